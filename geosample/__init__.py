@@ -1,0 +1,76 @@
+"""Spatial cross-validation for GeoPandas: folds that respect geography, scored and mapped."""
+
+from geosample import datasets
+from geosample.diagnostics.applicability import Applicability, area_of_applicability
+from geosample.diagnostics.distances import FoldDistances, fold_distances
+from geosample.diagnostics.lags import Correlogram, correlogram
+from geosample.diagnostics.moran import Moran, morans_i
+from geosample.diagnostics.sorting_bias import (
+    SortingBias,
+    fold_sorting_bias,
+    match_absences,
+    spatial_sorting_bias,
+)
+from geosample.diagnostics.variogram import Variogram, autocorrelation_range, variogram
+from geosample.errors import CRSError, FoldError
+from geosample.evaluation.compare import Comparison, compare
+from geosample.evaluation.evaluate import evaluate
+from geosample.evaluation.evaluation import Evaluation
+from geosample.evaluation.importance import Importance, plot_importance_ranks
+from geosample.evaluation.model_importance import model_importance
+from geosample.evaluation.permutation import permutation_importance
+from geosample.folds.fold import Fold
+from geosample.folds.folds import Folds, read_folds
+from geosample.schemes.block import spatial_block_cv
+from geosample.schemes.clustering import spatial_clustering_cv
+from geosample.schemes.holdout import spatial_holdout
+from geosample.schemes.knndm import spatial_knndm_cv
+from geosample.schemes.location import spatial_leave_location_out_cv
+from geosample.schemes.nndm import spatial_nndm_cv
+from geosample.schemes.vfold import spatial_buffer_vfold_cv, vfold_cv
+from geosample.space.points import from_xy
+from geosample.space.projection import project
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Applicability",
+    "CRSError",
+    "Comparison",
+    "Correlogram",
+    "Evaluation",
+    "Fold",
+    "FoldDistances",
+    "FoldError",
+    "Folds",
+    "Importance",
+    "Moran",
+    "SortingBias",
+    "Variogram",
+    "area_of_applicability",
+    "autocorrelation_range",
+    "compare",
+    "correlogram",
+    "datasets",
+    "evaluate",
+    "fold_distances",
+    "fold_sorting_bias",
+    "from_xy",
+    "match_absences",
+    "model_importance",
+    "morans_i",
+    "permutation_importance",
+    "plot_importance_ranks",
+    "project",
+    "read_folds",
+    "spatial_block_cv",
+    "spatial_buffer_vfold_cv",
+    "spatial_clustering_cv",
+    "spatial_holdout",
+    "spatial_knndm_cv",
+    "spatial_leave_location_out_cv",
+    "spatial_nndm_cv",
+    "spatial_sorting_bias",
+    "variogram",
+    "vfold_cv",
+]

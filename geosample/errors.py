@@ -1,0 +1,52 @@
+"""The package's exceptions, and the wording their messages share."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+
+class CRSError(ValueError):
+    """The coordinate reference system can't give true distances over the data.
+
+    Examples
+    --------
+    >>> sites = gs.from_xy({"lon": [-122.3, -120.5], "lat": [47.6, 46.6]}, crs=4326)
+    >>> gs.spatial_block_cv(sites, n_splits=2)
+    Traceback (most recent call last):
+    geosample.errors.CRSError: ... Fix: data = gs.project(data)
+    """
+
+
+class FoldError(ValueError):
+    """The folds can't be built, fitted or matched to the rows given.
+
+    Examples
+    --------
+    >>> gs.vfold_cv(gs.datasets.make_landscape().sample(3), n_splits=5)
+    Traceback (most recent call last):
+    geosample.errors.FoldError: 5 folds need at least 5 rows, but the data has 3...
+    """
+
+
+def listing(values: Iterable[object], limit: int = 5) -> str:
+    """The first few values, for a message."""
+    first = list(islice(values, limit + 1))
+    shown = [repr(str(value)) if isinstance(value, str) else str(value) for value in first[:limit]]
+    return ", ".join(shown) + (", ..." if len(first) > limit else "")
+
+
+def count(number: int, noun: str) -> str:
+    """A number with its noun: "1 row", "1,200 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    """Turn a failed import into the command that mends it."""
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(
+            f"{feature} needs the package {error.name}. In geosample's source folder, run: "
+            f'pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,16 @@
+"""Frames and arrays in, Axes out. Each module loads on first use, and matplotlib with it."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from geosample.plotting import charts, comparison, curves, interactive, maps
+
+__all__ = ["charts", "comparison", "curves", "interactive", "maps"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in __all__:
+        raise AttributeError(name)
+    return import_module(f"{__name__}.{name}")

@@ -1,0 +1,1 @@
+"""The CRS check, units, tables and grids: the only code that measures distance."""

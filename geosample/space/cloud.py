@@ -1,0 +1,172 @@
+"""Nearest neighbours and near pairs, for points and shapes, in the plane and on the sphere."""
+
+from functools import cached_property
+
+import numpy as np
+import shapely
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from geosample.arrays import Array, batches, complement
+from geosample.space.ruler import Ruler
+
+_THREADED_QUERY = 5_000
+_SMALL_SEARCH = 20_000
+
+
+class Cloud:
+    """Things to measure between. With `shapes`, distances are edge to edge.
+
+    Points may have any number of dimensions, so a cloud also serves for feature space.
+    """
+
+    def __init__(self, xy: Array, ruler: Ruler | None = None, shapes: Array | None = None) -> None:
+        self.xy = xy
+        self.ruler = ruler or Ruler()
+        self.shapes = shapes
+
+    def __len__(self) -> int:
+        return len(self.xy)
+
+    def __getitem__(self, rows: Array) -> "Cloud":
+        coords = self.coords.take(rows, axis=0)
+        xy = coords if self.ruler.sphere is None else self.xy[rows]
+        part = Cloud(xy, self.ruler, None if self.shapes is None else self.shapes[rows])
+        part.coords = coords
+        return part
+
+    @cached_property
+    def coords(self) -> Array:
+        """Centroids, placed so that straight lines between them measure distance."""
+        return np.ascontiguousarray(self.ruler.place(self.xy))
+
+    @cached_property
+    def centres(self) -> "Cloud":
+        return self if self.shapes is None else Cloud(self.xy, self.ruler)
+
+    @cached_property
+    def tree(self) -> KDTree:
+        return KDTree(self.coords, leafsize=16, balanced_tree=False)
+
+    @cached_property
+    def _geometry(self) -> Array:
+        return shapely.points(self.xy) if self.shapes is None else self.shapes
+
+    @cached_property
+    def _shape_tree(self) -> shapely.STRtree:
+        return shapely.STRtree(self._geometry)
+
+    @cached_property
+    def reach(self) -> float:
+        """How far any row extends from its centroid, at most."""
+        if self.shapes is None:
+            return 0.0
+        box = shapely.bounds(self.shapes)
+        return float(np.hypot(*np.maximum(self.xy - box[:, :2], box[:, 2:] - self.xy).T).max())
+
+    @cached_property
+    def rounding(self) -> float:
+        """Distances this close together differ only by the rounding of the coordinates."""
+        return float(16 * np.spacing(max(self.coords.max(), -self.coords.min(), 1e-9)))
+
+    def nearest(self, queries: "Cloud", limit: float = np.inf) -> tuple[Array, Array]:
+        """Each query's distance to its nearest row here, and that row's position.
+
+        Rows beyond `limit` may go unfound, leaving an infinite distance.
+        """
+        if self.shapes is None and queries.shapes is None:
+            chords, rows = self._query(queries, 1, self.ruler.chord(limit) * (1 + 1e-9) + 1e-100)
+            return self.ruler.distance(chords), rows
+        distances, rows = np.full(len(queries), np.inf), np.full(len(queries), len(self))
+        (asked, found), gaps = self._shape_tree.query_nearest(
+            queries._geometry,
+            max_distance=limit if 0 < limit < np.inf else None,
+            return_distance=True,
+            all_matches=False,
+        )
+        if self.ruler.sphere is not None:
+            # The nearest edges on the map, measured on the ground.
+            links = shapely.shortest_line(queries._geometry[asked], self._geometry[found])
+            ends = self.ruler.place(shapely.get_coordinates(links))
+            gaps = self.ruler.distance(np.linalg.norm(ends[::2] - ends[1::2], axis=1))
+        distances[asked], rows[asked] = gaps, found
+        return distances, rows
+
+    def nearest_outside(self, queries: "Cloud", held: Array) -> tuple[Array, Array]:
+        """Each query's distance to the nearest row that is not in `held`, and its position."""
+        is_small = len(queries) * len(held) <= max(len(self) // 4, _SMALL_SEARCH)
+        if not len(held):
+            return self.nearest(queries)
+        if is_small and self.shapes is None and queries.shapes is None:
+            # Among a row's nearest len(held) + 1, one is free; no tree is built per fold.
+            chords, found = self._query(queries, len(held) + 1)
+            taken = np.sort(held)
+            is_held = taken.take(taken.searchsorted(found), mode="clip") == found
+            first = np.arange(len(queries)), is_held.argmin(axis=1)
+            return self.ruler.distance(chords[first]), found[first]
+        if is_small and self.ruler.sphere is None:
+            # The nearest free centroid caps the search, so only shapes within that are measured.
+            cap = self.centres.nearest_outside(queries.centres, held)[0].max()
+            cap += 2 * (self.reach + queries.reach) + self.rounding
+            free = np.setdiff1d(self.centres.around(queries.centres, cap), held)
+        else:
+            free = complement(len(self), held)
+        distances, found = self[free].nearest(queries)
+        return distances, free[found]
+
+    def neighbours(self, k: int) -> Array:
+        """Each row's `k` nearest other rows, by centroid."""
+        # Asking in the tree's own order keeps its nodes in the processor's cache.
+        order = self.tree.indices
+        found = np.empty((len(self), k + 1), dtype=np.intp)
+        found[order] = self._query(self[order], k + 1)[1]
+        is_self = found == np.arange(len(self))[:, None]
+        is_self[~is_self.any(axis=1), -1] = True  # Crowded out by coincident rows.
+        return found[~is_self].reshape(-1, k)
+
+    def around(self, queries: "Cloud", limit: float) -> Array:
+        """Sorted positions within `limit` of any of a few `queries`."""
+        if self.shapes is not None:
+            found = self._shape_tree.query(queries._geometry, "dwithin", distance=limit)
+            return np.unique(found[1])
+        balls = self.tree.query_ball_point(
+            queries.coords, self.ruler.chord(limit), return_sorted=True
+        )
+        if len(balls) == 1:
+            return np.array(balls[0], dtype=np.intp)
+        return np.unique(np.concatenate(balls).astype(np.intp))
+
+    def pairs(
+        self, rows: Array, limit: float, *, beyond: float = -1.0
+    ) -> tuple[Array, Array, Array]:
+        """Each (one of `rows`, another row, distance) farther than `beyond` and within `limit`."""
+        parts = []
+        for batch in batches(len(rows), max(256, 20_000_000 // len(self))):
+            asked = self[rows[batch]]
+            if self.shapes is None:
+                found = asked.tree.sparse_distance_matrix(
+                    self.tree, self.ruler.chord(limit) * (1 + 1e-12), output_type="ndarray"
+                )
+                left, right, distances = found["i"], found["j"], self.ruler.distance(found["v"])
+            else:
+                left, right = self._shape_tree.query(asked._geometry, "dwithin", distance=limit)
+                distances = shapely.distance(asked._geometry[left], self.shapes[right])
+            left = rows[batch][left]
+            keep = ((distances > beyond) & (distances <= limit) & (left != right)).nonzero()[0]
+            parts.append((left[keep], right[keep], distances[keep]))
+        left, right, distances = map(np.concatenate, zip(*parts, strict=True))
+        return left, right, distances
+
+    def distances(self, rows: Array | slice, others: Array | slice = slice(None)) -> Array:
+        """The table of centroid distances from a few `rows` to `others`."""
+        return self.ruler.distance(cdist(self.coords[rows], self.coords[others]))
+
+    def diagonal(self) -> float:
+        """The length of the diagonal of the centroids' bounding box."""
+        return float(
+            self.ruler.distance(np.linalg.norm(np.ptp(self.coords, axis=0), keepdims=True))[0]
+        )
+
+    def _query(self, queries: "Cloud", k: int, limit: float = np.inf) -> tuple[Array, Array]:
+        workers = -1 if len(queries) >= _THREADED_QUERY else 1
+        return self.tree.query(queries.coords, k, distance_upper_bound=limit, workers=workers)

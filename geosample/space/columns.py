@@ -1,0 +1,123 @@
+"""Per-row values, given as a column name or as the values themselves."""
+
+from collections.abc import Hashable
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_bool_dtype, is_list_like, is_numeric_dtype
+
+from geosample.arrays import Array
+from geosample.errors import listing
+from geosample.space.geometry import is_geometry, refuse_rows
+
+MAX_CLASS_CODES = 20
+
+
+def column(table: pd.DataFrame, label: Hashable, name: str) -> pd.Series:
+    if label not in table.columns:
+        known = {str(other).lower(): other for other in table.columns}
+        close = get_close_matches(str(label).lower(), known, n=1)
+        hint = f"Did you mean {known[close[0]]!r}?" if close else f"It has {listing(table, 30)}."
+        raise ValueError(f"{name}: the data has no column {label!r}. {hint}")
+    values = table[label]
+    if isinstance(values, pd.DataFrame):
+        raise ValueError(f"{name}: the data has {values.shape[1]} columns {label!r}. Rename one.")
+    return values
+
+
+def column_names(table: pd.DataFrame, given: Any, name: str) -> list[Hashable]:
+    """One name or several as a list, each a column of attributes."""
+    labels = list(dict.fromkeys(given)) if is_list_like(given) else [given]
+    if not labels:
+        raise ValueError(f"{name} is empty. Name at least one column.")
+    for label in labels:
+        if is_geometry(column(table, label, name)):
+            raise ValueError(
+                f"{name}: {label!r} is a geometry column. To use location, add coordinate "
+                "columns: data.assign(x=data.centroid.x, y=data.centroid.y)."
+            )
+    return labels
+
+
+def is_default_index(index: pd.Index) -> bool:
+    return bool(index.equals(pd.RangeIndex(len(index))))
+
+
+def per_row(given: Any, name: str, table: pd.DataFrame | None, index: pd.Index) -> pd.Series:
+    """One value per row, none missing. Values are taken in order and never realigned."""
+    if not is_list_like(given):
+        if table is None:
+            raise ValueError(
+                f"{name}={given!r} names a column, but only the geometry is at hand here. "
+                f"Pass the values instead: data[{given!r}]."
+            )
+        values = column(table, given, name)
+    elif np.ndim(given) != 1 or len(given) != len(index):
+        raise ValueError(
+            f"{name} must be a column name or one value for each of the {len(index):,} rows; "
+            f"got values of shape {np.shape(given)}."
+        )
+    else:
+        values = pd.Series(given)
+        if not (is_default_index(values.index) or values.index.equals(index)):
+            raise ValueError(
+                f"{name} has another index than the data, or the same in another order. Put it "
+                f"in the data's order, as in {name}.loc[data.index]."
+            )
+    missing = values.isna().to_numpy()
+    if values.dtype.kind == "f":
+        missing = missing | np.isinf(values.to_numpy(dtype=float, na_value=np.nan))
+    label = name if values.name is None else f"{name} {values.name!r}"
+    refuse_rows(missing, index, f"{label} is missing or infinite")
+    return values
+
+
+def flags(values: pd.Series, name: str) -> Array:
+    """True/False or 1/0 values as a mask."""
+    if not values.isin([0, 1]).all() and not is_bool_dtype(values):
+        raise ValueError(
+            f"{name} must be True/False or 1/0 for each row; got {listing(values.unique())}. "
+            "Pass a comparison, such as data['status'] == 'present'."
+        )
+    return values.to_numpy(dtype=bool)
+
+
+def numbers(table: pd.DataFrame, label: Hashable, name: str) -> Array:
+    """A numeric column as floats, with NaN for its gaps."""
+    values = column(table, label, name)
+    if not is_numeric_dtype(values):
+        raise ValueError(
+            f"{name}: column {label!r} holds {values.dtype} values, not numbers. Convert it, or "
+            "for a class use a comparison, such as data[column] == 'yes'."
+        )
+    return values.to_numpy(dtype=float, na_value=np.nan)
+
+
+def categories(values: pd.Series) -> tuple[Array, pd.Index]:
+    """Each row's code, and the distinct values in sorted order."""
+    if isinstance(values.dtype, pd.CategoricalDtype) and not values.dtype.ordered:
+        values = values.astype(values.dtype.categories.dtype)
+    return pd.factorize(values, sort=True)
+
+
+def is_measurement(values: pd.Series) -> bool:
+    """Whether values are quantities, rather than classes or a few whole-number class codes."""
+    if not is_numeric_dtype(values) or is_bool_dtype(values):
+        return False
+    distinct = values.dropna().unique()
+    if len(distinct) <= 2:
+        return False
+    return len(distinct) > MAX_CLASS_CODES or bool((distinct % 1 != 0).any())
+
+
+def strata(values: pd.Series) -> tuple[Array, list[Any]]:
+    """Class codes and names; quantities are binned into quartiles."""
+    if not is_measurement(values):
+        codes, names = categories(values)
+        return codes, list(names)
+    quantities = values.to_numpy(dtype=float)
+    quartile = np.searchsorted(np.quantile(quantities, [0.25, 0.5, 0.75]), quantities)
+    found, codes = np.unique(quartile, return_inverse=True)
+    return codes, [f"q{number + 1}" for number in found]

@@ -1,0 +1,141 @@
+"""The CRS check: whether a CRS gives true distances over the data, and if not, why."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pyproj import CRS
+
+from geosample.arrays import Array
+from geosample.errors import CRSError
+from geosample.space.ruler import Ruler, from_lon_lat, to_lon_lat, unit_of
+from geosample.space.units import Unit
+
+MAX_SCALE_ERROR = 0.05
+# Equal-area projections defined on a sphere are off by up to 0.7% on the ellipsoid.
+_MAX_AREA_ERROR = 0.01
+_PROJECT = "Fix: data = gs.project(data)"
+_RELABEL = "Fix, if they are lon/lat: data = gs.project(data.set_crs(4326, allow_override=True))"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How to measure in a CRS, and why blocks and buffers can't be built in it, if so."""
+
+    ruler: Ruler
+    objection: str | None = None
+    scale_error: float = 0.0
+
+
+def crs_name(crs: CRS | None) -> str:
+    if crs is None:
+        return "no CRS"
+    code = crs.to_json_dict().get("id")
+    return f"{code['authority']}:{code['code']} ({crs.name})" if code else str(crs.name)
+
+
+def judge(crs: CRS | None, probes: Array) -> Verdict:
+    """Judge a CRS at coordinates that span the data. Raises where nothing can be measured."""
+    if crs is None:
+        raise CRSError(
+            "The data has no CRS, so the unit of its coordinates is unknown. Fix: "
+            "data = gs.project(data.set_crs(...)) with the CRS they are in, 4326 for lon/lat."
+        )
+    if crs.is_geographic:
+        check_degrees(probes)
+        return Verdict(
+            Ruler.great_circle(crs, Unit()),
+            f"The data is in {crs_name(crs)}, a geographic CRS: its lon/lat degrees are not "
+            f"distances. {_PROJECT}",
+        )
+    if crs.is_projected:
+        return _judge_projection(crs, probes)
+    if any(part.is_engineering for part in (crs, *crs.sub_crs_list)):
+        return Verdict(Ruler(unit_of(crs)))
+    kind = "geocentric" if crs.is_geocentric else f"a {crs.type_name}"
+    raise CRSError(f"The data is in {crs_name(crs)}, which is {kind}, not a map plane. {_PROJECT}")
+
+
+def check_degrees(xy: Array) -> None:
+    """Refuse coordinates that can't be longitude and latitude."""
+    if _fit_degrees(xy):
+        return
+    found = f"The CRS is lon/lat, but {_span(xy)}"
+    if _fit_degrees(xy[:, ::-1]):
+        raise CRSError(
+            f"{found}, and latitude ends at 90: longitude and latitude look swapped. Fix: swap "
+            "them, so that x is longitude and y is latitude."
+        )
+    raise CRSError(f"{found}, which can't be degrees. Fix: give the CRS the values are really in.")
+
+
+def _judge_projection(crs: CRS, probes: Array) -> Verdict:
+    lon, lat = to_lon_lat(crs, probes)
+    found = f"The data is in {crs_name(crs)}"
+    if (_fit_degrees(probes) or _fit_degrees(probes[:, ::-1])) and _outside_area(crs, lon, lat):
+        raise CRSError(
+            f"{found}, but its values look like degrees ({_span(probes)}) and lie outside that "
+            f"CRS's area of use. {_RELABEL}"
+        )
+    axes = _tissot_axes(crs, lon, lat)
+    if not np.isfinite(axes).all():
+        raise CRSError(
+            f"{found}, but {_span(probes)}, which is off that CRS's map. Fix: data = "
+            "data.set_crs(..., allow_override=True) with the CRS the values are really in."
+        )
+    worst = float(axes.flat[np.abs(axes - 1).argmax()])
+    error = abs(worst - 1)
+    if error <= MAX_SCALE_ERROR:
+        return Verdict(Ruler(unit_of(crs)), None, error)
+    if np.abs(axes.prod(axis=1) - 1).max() <= _MAX_AREA_ERROR:
+        return Verdict(Ruler.great_circle(crs, unit_of(crs)), None, error)
+    objection = (
+        f"{found}, whose scale error over the data reaches {error:.0%} (the limit is "
+        f"{MAX_SCALE_ERROR:.0%}): 10 km on this map is {10 / worst:.1f} km on the ground. {_PROJECT}"
+    )
+    return Verdict(Ruler.great_circle(crs, Unit()), objection, error)
+
+
+def _tissot_axes(crs: CRS, lon: Array, lat: Array) -> Array:
+    """The greatest and least map length of one unit on the ground, at each point."""
+    if not np.isfinite(lon + lat).all():
+        return np.full((len(lon), 2), np.nan)
+    geod: Any = crs.get_geod()
+    lat = np.clip(lat, -89.9, 89.9)  # World maps stretch the pole itself into a line.
+    here = from_lon_lat(crs, lon, lat)
+
+    def step(azimuth: float) -> Array:
+        there = geod.fwd(lon, lat, np.full(len(lon), azimuth), np.ones(len(lon)))
+        return (from_lon_lat(crs, there[0], there[1]) - here) * unit_of(crs).metres
+
+    def derivative(azimuth: float) -> Array:
+        # At the map's seam one of the two steps jumps to the far side.
+        ahead, back = step(azimuth), -step(azimuth + 180)
+        return np.where((np.hypot(*ahead.T) <= np.hypot(*back.T))[:, None], ahead, back)
+
+    with np.errstate(invalid="ignore"):
+        jacobian = np.stack([derivative(90), derivative(0)], axis=2)
+    if not np.isfinite(jacobian).all():
+        return np.full((len(lon), 2), np.nan)
+    return np.linalg.svd(jacobian, compute_uv=False)
+
+
+def _fit_degrees(xy: Array) -> bool:
+    return bool((np.abs(xy) <= (360, 90 + 1e-9)).all())
+
+
+def _outside_area(crs: CRS, lon: Array, lat: Array) -> bool:
+    area = crs.area_of_use
+    if area is None and (code := crs.to_authority()):
+        area = CRS.from_authority(*code).area_of_use  # Files often store a CRS without its area.
+    if area is None:
+        return False
+    width = (area.east - area.west) % 360 or 360
+    with np.errstate(invalid="ignore"):
+        inside = ((lon - area.west) % 360 <= width) & (lat >= area.south) & (lat <= area.north)
+    return not inside.any()
+
+
+def _span(xy: Array) -> str:
+    (x0, y0), (x1, y1) = xy.min(axis=0), xy.max(axis=0)
+    return f"x runs from {x0:.7g} to {x1:.7g} and y from {y0:.7g} to {y1:.7g}"

@@ -1,0 +1,80 @@
+"""Rows placed in feature space, where distance means unlike conditions."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from geosample.arrays import Array
+from geosample.errors import listing
+from geosample.space.columns import column, column_names, numbers, per_row
+
+MAX_LEVELS = 500
+
+
+class FeatureSpace:
+    """Numbers standardised by the training rows' sample deviation, and one 0/1 axis per level.
+
+    Two rows of different levels are then as far apart as two typical rows on one number.
+    """
+
+    def __init__(self, data: pd.DataFrame, features: Any, weights: Any = None) -> None:
+        self.names = column_names(data, features, "features")
+        self._weights = _weights(self.names, weights)
+        self._scales: dict[Hashable, tuple[float, float]] = {}
+        self._levels: dict[Hashable, pd.Index] = {}
+        for name in self._weights:
+            values = per_row(name, "The feature", data, data.index)
+            if not is_numeric_dtype(values):
+                self._levels[name] = pd.Index(values.astype(object).unique())
+                if len(self._levels[name]) > MAX_LEVELS:
+                    raise ValueError(
+                        f"The feature {name!r} has {len(self._levels[name]):,} levels, past the "
+                        f"limit of {MAX_LEVELS}. Leave it out, or convert it to numbers."
+                    )
+            elif values.min() == values.max():
+                self._scales[name] = (float(values.iloc[0]), 1.0)
+            else:
+                floats = values.to_numpy(dtype=float)
+                self._scales[name] = (floats.mean(), floats.std(ddof=1))
+
+    def place(self, table: pd.DataFrame, name: str = "data") -> Array:
+        """Coordinates for each row, with NaN where a feature is missing."""
+        axes = []
+        for feature, weight in self._weights.items():
+            if feature in self._scales:
+                mean, deviation = self._scales[feature]
+                axes.append(weight * (numbers(table, feature, name) - mean) / deviation)
+            else:
+                values = column(table, feature, name)
+                is_level = self._codes(values)[:, None] == np.arange(len(self._levels[feature]))
+                axes.append(np.where(values.isna().to_numpy()[:, None], np.nan, weight * is_level))
+        return np.column_stack(axes)
+
+    def has_unseen_level(self, table: pd.DataFrame) -> Array:
+        unseen = np.zeros(len(table), dtype=bool)
+        for feature in self._levels:
+            unseen |= self._codes(table[feature]) < 0
+        return unseen
+
+    def _codes(self, values: pd.Series) -> Array:
+        return self._levels[values.name].get_indexer(values.astype(object))
+
+
+def _weights(names: list[Hashable], weights: Any) -> dict[Hashable, float]:
+    """The weights above zero, by name. An importance below zero is noise around none."""
+    if weights is None:
+        return dict.fromkeys(names, 1.0)
+    if not isinstance(weights, Mapping | pd.Series):
+        raise TypeError(
+            "weights must map feature names to numbers: a dict, or a Series such as "
+            "importance.table['importance']."
+        )
+    if lacking := [name for name in names if not np.isfinite(weights.get(name, np.nan))]:
+        raise ValueError(f"weights has no number for {listing(lacking)}. Give one per feature.")
+    positive = {name: float(weights[name]) for name in names if weights[name] > 0}
+    if not positive:
+        raise ValueError("weights must be above zero for at least one feature.")
+    return positive

@@ -1,0 +1,73 @@
+"""Users' geometry, checked and reduced to coordinates."""
+
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from geosample.arrays import Array, batches
+from geosample.errors import count, listing
+
+_BATCH = 200_000
+
+
+def geometry_of(data: Any, name: str = "data") -> gpd.GeoSeries:
+    """The active geometry of a frame that has at least one row."""
+    if not isinstance(data, gpd.GeoDataFrame | gpd.GeoSeries):
+        raise TypeError(
+            f"{name} must be a GeoDataFrame or GeoSeries; got {type(data).__name__}. For a table "
+            "with coordinate columns, use gs.from_xy(table, crs=...)."
+        )
+    if len(data) == 0:
+        raise ValueError(f"{name} is empty: it has no rows.")
+    if isinstance(data, gpd.GeoDataFrame) and data.active_geometry_name not in data.columns:
+        raise ValueError(f"{name} has no active geometry column. Use {name}.set_geometry(...).")
+    return data.geometry
+
+
+def refuse_rows(bad: Array, index: pd.Index, problem: str, fix: str = "Drop or mend them") -> None:
+    """Raise if any row is `bad`, listing the first ones by their index labels."""
+    if bad.any():
+        raise ValueError(
+            f"{problem} in {count(int(bad.sum()), 'row')} "
+            f"({index.name or 'index'} {listing(index[bad])}). {fix}."
+        )
+
+
+def centroids(shapes: Array, index: pd.Index, name: str = "data") -> tuple[Array, bool]:
+    """Each row's centroid as x, y, and whether every row is a point."""
+    all_points = not shapely.get_type_id(shapes).any()
+    # Column order keeps x and y each contiguous, for the arithmetic done on them.
+    xy = np.empty((len(shapes), 2), order="F")
+    with np.errstate(invalid="ignore"):
+        for rows in batches(len(shapes), _BATCH):
+            points = shapes[rows] if all_points else shapely.centroid(shapes[rows])
+            xy[rows] = shapely.bounds(points)[:, :2]
+            if not all_points:
+                # GEOS skips some non-finite vertices when it finds a centroid.
+                vertices, owner = shapely.get_coordinates(shapes[rows], return_index=True)
+                xy[rows][owner[~np.isfinite(vertices[:, 0] + vertices[:, 1])]] = np.nan
+        broken = ~np.isfinite(xy[:, 0] + xy[:, 1])
+    refuse_rows(broken, index, f"{name} has missing, empty or non-finite geometry")
+    return xy, all_points
+
+
+def outermost(xy: Array) -> Array:
+    """Positions of the rows farthest out along the axes and the diagonals."""
+    x, y = xy[:, 0], xy[:, 1]
+    return np.array([end for v in (x, y, x + y, x - y) for end in (v.argmin(), v.argmax())])
+
+
+def probe_points(shapes: Array, xy: Array) -> Array:
+    """A few hundred coordinates at most that span the data, out to its edges."""
+    vertices = shapely.get_coordinates(shapes[outermost(xy)])
+    return np.concatenate([vertices[outermost(vertices)], xy[:: max(1, len(xy) // 64)]])
+
+
+def is_geometry(column: pd.Series) -> bool:
+    """Whether a column holds shapes, also where it lost its geometry dtype."""
+    if column.dtype == object:
+        return bool(shapely.is_geometry(column.to_numpy()).any())
+    return bool(column.dtype.name == "geometry")

@@ -1,0 +1,141 @@
+"""Points from a table's coordinate columns."""
+
+import re
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+from pyproj import CRS
+from pyproj.exceptions import CRSError as UnknownCRS
+
+from geosample.arguments import one_of
+from geosample.arrays import Array
+from geosample.errors import CRSError, listing
+from geosample.space import numerals
+from geosample.space.columns import column
+from geosample.space.crs import check_degrees
+from geosample.space.geometry import is_geometry, refuse_rows
+
+_DEGREE_WORDS = {"lon": "lat", "long": "lat", "lng": "lat", "longitude": "latitude"}
+_PLANE_WORDS = {"x": "y", "easting": "northing", "east": "north", "xcoord": "ycoord"}
+
+
+def from_xy(
+    table: Any,
+    x: Hashable | None = None,
+    y: Hashable | None = None,
+    *,
+    crs: Any,
+    keep: bool = False,
+    decimal: str | None = None,
+) -> gpd.GeoDataFrame:
+    """Make a GeoDataFrame of points from a table's coordinate columns.
+
+    Parameters
+    ----------
+    table : DataFrame, or anything `pandas.DataFrame` takes
+    x, y : column names, optional
+        Found by default, in any letter case: lon/lat, long, longitude, x/y, easting/northing,
+        and names built on those, such as gauge_lon or decimalLongitude.
+    crs
+        The CRS the coordinates are in: 4326 for GPS longitude and latitude.
+    keep : bool
+        Keep the coordinate columns. They are dropped by default so that they don't become
+        predictors unasked.
+    decimal : "." or ",", optional
+        The decimal mark of coordinates given as text, where the values leave it open ("1,234").
+
+    Examples
+    --------
+    >>> gs.from_xy({"Lon": ["-122,33"], "Lat": ["47,61"], "city": ["Seattle"]}, crs=4326)
+          city               geometry
+    0  Seattle  POINT (-122.33 47.61)
+    """
+    table, crs = pd.DataFrame(table), _known_crs(crs)
+    found = coordinate_columns(table.columns, x, y, degrees=crs.is_geographic)
+    if len(found) != 1:
+        problem = f"could be {listing(found)}" if found else f"are not among {listing(table, 30)}"
+        asked = "".join(f" {axis}={name!r}" for axis, name in (("x", x), ("y", y)) if name)
+        raise ValueError(f"The coordinate columns{asked} {problem}. Name them with x and y.")
+    if "geometry" in table and not is_geometry(table["geometry"]):
+        raise ValueError("The table has a column named 'geometry' already. Rename or drop it.")
+    xy = _coordinates([column(table, name, "coordinates") for name in found[0]], crs, decimal)
+    refuse_rows(~np.isfinite(xy).all(axis=1), table.index, "A coordinate is missing or infinite")
+    if crs.is_geographic:
+        check_degrees(xy)
+    attributes = table.copy() if keep else table.drop(columns=list(found[0]))
+    if keep:
+        attributes[list(found[0])] = xy
+    return gpd.GeoDataFrame(attributes, geometry=gpd.points_from_xy(*xy.T, crs=crs))
+
+
+def matching_names(names: Iterable[Hashable], wanted: Hashable) -> list[Hashable]:
+    """The name itself, or else those that differ from it only in case, spaces or punctuation."""
+    names = list(dict.fromkeys(names))
+    if wanted in names:
+        return [wanted]
+    return [name for name in names if _squeezed(name) == _squeezed(wanted)]
+
+
+def coordinate_columns(
+    names: Iterable[Hashable], x: Hashable | None, y: Hashable | None, *, degrees: bool
+) -> list[tuple[Hashable, Hashable]]:
+    """The pairs of names that are equally likely to be the coordinates."""
+    names = list(dict.fromkeys(names))
+    xs = names if x is None else matching_names(names, x)
+    ys = names if y is None else matching_names(names, y)
+    if x is not None and y is not None:
+        return [(a, b) for a in xs for b in ys if a != b]
+    words = {name: _words(name) for name in names}
+    ranked: dict[tuple[bool, bool], list[tuple[Hashable, Hashable]]] = {}
+    for a in xs:
+        for place, word in enumerate(words[a]):
+            is_degree = word in _DEGREE_WORDS
+            partners = _DEGREE_WORDS.values() if is_degree else [_PLANE_WORDS.get(word)]
+            twins = [(*words[a][:place], other, *words[a][place + 1 :]) for other in partners]
+            for b in ys:
+                if words[b] in twins:
+                    # Names that suit the CRS come first, and then bare ones.
+                    ranked.setdefault((is_degree != degrees, len(words[a]) > 1), []).append((a, b))
+    return ranked[min(ranked)] if ranked else []
+
+
+def _words(name: Hashable) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower()))
+
+
+def _squeezed(name: Hashable) -> str:
+    return "".join(_words(name))
+
+
+def _known_crs(crs: Any) -> CRS:
+    try:
+        return CRS.from_user_input(crs)
+    except UnknownCRS:
+        raise CRSError(
+            f"crs={crs!r} is not a known CRS. Give the one the coordinates are in, such as 4326 "
+            "for lon/lat or 'EPSG:32610' for UTM zone 10N."
+        ) from None
+
+
+def _coordinates(columns: list[pd.Series], crs: CRS, decimal: str | None) -> Array:
+    one_of("decimal", decimal, [None, ".", ","])
+    texts = {axis: numerals.tidy(c) for axis, c in enumerate(columns) if not is_numeric_dtype(c)}
+    marks = {axis: numerals.possible_marks(text, decimal) for axis, text in texts.items()}
+    hints = {mark for found in marks.values() if len(found) == 1 for mark in found}
+    for axis, text in texts.items():
+        if not marks[axis]:
+            bad = numerals.non_numbers(text, decimal)
+            raise ValueError(
+                f"Coordinate column {text.name!r} holds text that is not a number, or mixes decimal "
+                f"marks: {listing(bad)} ({text.index.name or 'index'} {listing(bad.index)}). "
+                "Write each coordinate as a plain decimal number."
+            )
+        if crs.is_geographic and len(marks[axis]) > 1:
+            # Degrees never reach a thousand, so a separator can only mark decimals.
+            text, marks[axis] = text.str.replace(",", "."), {"."}
+        columns[axis] = numerals.read_numbers(text, marks[axis], hints)
+    return np.column_stack([c.to_numpy(dtype=float, na_value=np.nan) for c in columns])

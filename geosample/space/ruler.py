@@ -1,0 +1,76 @@
+"""How distance is measured in a CRS: straight across the plane, or along great circles."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from pyproj import CRS, Transformer
+
+from geosample.arrays import Array
+from geosample.space.units import Unit
+
+
+@lru_cache(maxsize=32)
+def _to_geodetic(crs: CRS) -> tuple[Transformer, float]:
+    geodetic: Any = crs.geodetic_crs
+    degrees = float(np.degrees(geodetic.axis_info[0].unit_conversion_factor))
+    return Transformer.from_crs(crs, geodetic, always_xy=True), round(degrees, 12)
+
+
+def to_lon_lat(crs: CRS, xy: Array) -> tuple[Array, Array]:
+    """Degrees on the CRS's own datum."""
+    transformer, degrees = _to_geodetic(crs)
+    lon, lat = transformer.transform(xy[:, 0].copy(), xy[:, 1].copy(), inplace=True)
+    return lon * degrees, lat * degrees
+
+
+def from_lon_lat(crs: CRS, lon: Array, lat: Array) -> Array:
+    transformer, degrees = _to_geodetic(crs)
+    return np.column_stack(transformer.transform(lon / degrees, lat / degrees, direction="INVERSE"))
+
+
+def unit_vectors(lon: Array, lat: Array) -> Array:
+    lon, lat = np.radians(lon), np.radians(lat)
+    return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+
+
+def unit_of(crs: CRS) -> Unit:
+    axis = crs.axis_info[0]
+    return Unit.sized(axis.unit_name, axis.unit_conversion_factor)
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """Places coordinates where straight lines rank pairs as true distances do.
+
+    On the sphere that is 3D space, so one KD-tree serves both cases: a chord converts to an arc.
+    """
+
+    unit: Unit = field(default_factory=Unit)
+    sphere: CRS | None = None
+    radius: float = 0.0
+
+    @classmethod
+    def great_circle(cls, crs: CRS, unit: Unit) -> "Ruler":
+        body: Any = crs.ellipsoid
+        mean_radius = (2 * body.semi_major_metre + body.semi_minor_metre) / 3
+        return cls(unit, crs, mean_radius / unit.metres)
+
+    def place(self, xy: Array) -> Array:
+        if self.sphere is None:
+            return xy
+        return self.radius * unit_vectors(*to_lon_lat(self.sphere, xy))
+
+    def chord(self, distance: float) -> float:
+        if self.sphere is None:
+            return distance
+        if distance >= np.pi * self.radius:
+            return 3 * self.radius
+        return float(2 * self.radius * np.sin(distance / (2 * self.radius)))
+
+    def distance(self, chords: Array) -> Array:
+        if self.sphere is None:
+            return chords
+        arcs = 2 * self.radius * np.arcsin(np.minimum(chords / (2 * self.radius), 1))
+        return np.where(np.isinf(chords), np.inf, arcs)

@@ -1,0 +1,109 @@
+"""The rows of a frame as places: a private copy of their geometry, index and CRS."""
+
+from functools import cached_property
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from geosample.arrays import Array
+from geosample.errors import CRSError
+from geosample.space.cloud import Cloud
+from geosample.space.columns import per_row
+from geosample.space.crs import Verdict, crs_name, judge
+from geosample.space.geometry import centroids, geometry_of, probe_points
+from geosample.space.units import Unit
+
+
+class Sites:
+    """Checked geometry that later edits to the user's frame can't reach."""
+
+    def __init__(self, data: Any, name: str = "data") -> None:
+        geometry = geometry_of(data, name)
+        self.shapes = np.array(geometry.array, dtype=object)
+        self.index = geometry.index.copy()
+        self.crs: Any = geometry.crs
+        self.table = data.copy(deep=False) if isinstance(data, pd.DataFrame) else None
+        self.xy, self.all_points = centroids(self.shapes, self.index, name)
+
+    def __len__(self) -> int:
+        return len(self.xy)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Folds travel to every worker: leave the user's columns and the search trees behind, and
+        # send points as numbers, which pickle a hundred times faster than shapes.
+        state = {**self.__dict__, "table": None}
+        state.pop("cloud", None)
+        if "shapes" in state and self.all_points and not shapely.has_z(self.shapes).any():
+            del state["shapes"]
+        return state
+
+    @cached_property
+    def shapes(self) -> Array:
+        return shapely.points(self.xy)
+
+    @cached_property
+    def bounds(self) -> Array:
+        if self.all_points:
+            return np.concatenate([self.xy.min(axis=0), self.xy.max(axis=0)])
+        return shapely.total_bounds(self.shapes)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return judge(self.crs, probe_points(self.shapes, self.xy))
+
+    @property
+    def unit(self) -> Unit:
+        return self.verdict.ruler.unit
+
+    @cached_property
+    def cloud(self) -> Cloud:
+        """The rows, measured edge to edge."""
+        return Cloud(self.xy, self.verdict.ruler, None if self.all_points else self.shapes)
+
+    def check_crs(self, *, edge_to_edge: bool = False) -> None:
+        """The gate before any block, buffer, radius, cluster or distance-matched fold."""
+        if self.verdict.objection:
+            raise CRSError(self.verdict.objection)
+        if edge_to_edge and not self.all_points and self.verdict.ruler.sphere is not None:
+            raise CRSError(
+                f"The data is in {crs_name(self.crs)}, whose scale error over the data reaches "
+                f"{self.verdict.scale_error:.0%}, so buffers on lines or polygons would be wrong. "
+                "Fix: data = data.set_geometry(data.centroid), or work region by region with "
+                "gs.project(region.to_crs(4326))."
+            )
+
+    def beside(self, other: Any, name: str) -> "Sites":
+        """A second geometry argument, in these rows' CRS."""
+        if isinstance(other, shapely.Geometry):
+            other = gpd.GeoSeries([other], crs=self.crs)
+        geometry = geometry_of(other, name)
+        if geometry.crs is None:
+            raise CRSError(
+                f"{name} has no CRS, so it can't be placed beside data in {crs_name(self.crs)}. "
+                f"Fix: {name} = {name}.set_crs(...) with the CRS it is in."
+            )
+        sites = Sites(other, name)
+        sites.verdict  # noqa: B018 - raises for swapped or mislabelled coordinates
+        if sites.crs != self.crs:
+            sites = Sites(other.to_crs(self.crs), name)
+        sites.verdict = self.verdict  # One ruler measures both sets.
+        return sites
+
+    def values(self, given: Any, name: str) -> pd.Series:
+        """One value per row, none missing, from a column name or from the values themselves."""
+        return per_row(given, name, self.table, self.index)
+
+    def series(self, rows: Array | slice = slice(None)) -> gpd.GeoSeries:
+        return gpd.GeoSeries(self.shapes[rows].copy(), index=self.index[rows].copy(), crs=self.crs)
+
+    def frame(self, columns: dict[str, Any], rows: Array | slice = slice(None)) -> gpd.GeoDataFrame:
+        """Columns of plain arrays beside the geometry and index of `rows`."""
+        geometry = self.series(rows)
+        return gpd.GeoDataFrame(columns, index=geometry.index, geometry=geometry.array)
+
+    def extent(self) -> str:
+        x0, y0, x1, y1 = self.bounds
+        return f"{self.unit.show(x1 - x0)} by {self.unit.show(y1 - y0)}"

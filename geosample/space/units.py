@@ -1,0 +1,77 @@
+"""Distances as users write them, converted to and from the unit of a CRS."""
+
+import math
+import re
+from dataclasses import dataclass
+from numbers import Real
+from typing import TypeAlias
+
+import numpy as np
+
+Distance: TypeAlias = float | str
+
+FOOT = 0.3048
+_METRES_IN = {
+    **dict.fromkeys(["m", "metre", "metres", "meter", "meters"], 1.0),
+    **dict.fromkeys(["km", "kilometre", "kilometres", "kilometer", "kilometers"], 1000.0),
+    **dict.fromkeys(["mi", "mile", "miles"], 1609.344),
+    **dict.fromkeys(["ft", "foot", "feet"], FOOT),
+    **dict.fromkeys(["yd", "yard", "yards"], 0.9144),
+    "cm": 0.01,
+    "mm": 0.001,
+    "nmi": 1852.0,
+}
+_WRITTEN = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z]*)")
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A unit of length: its name, and how many metres it is."""
+
+    name: str = "m"
+    metres: float = 1.0
+
+    @classmethod
+    def sized(cls, name: str, metres: float) -> "Unit":
+        # Survey feet differ from the international foot by parts in a million.
+        if math.isclose(metres, FOOT, rel_tol=1e-4):
+            return cls("ft", metres)
+        return cls({1.0: "m", 1000.0: "km"}.get(metres, name), metres)
+
+    def parse(self, name: str, distance: Distance, *, positive: bool = False) -> float:
+        """`distance` as a number of this unit.
+
+        >>> Unit().parse("buffer", "2 mi")
+        3218.688
+        """
+        value = math.nan
+        if isinstance(distance, str):
+            written = _WRITTEN.fullmatch(distance.strip().lower())
+            if written and (not written[2] or written[2] in _METRES_IN):
+                metres = _METRES_IN.get(written[2], self.metres)
+                own_foot = metres == FOOT and self.name == "ft"
+                value = float(written[1]) * (1.0 if own_foot else metres / self.metres)
+        elif isinstance(distance, Real) and not isinstance(distance, bool):
+            value = float(distance)
+        if not math.isfinite(value) or value < 0 or (positive and value == 0):
+            raise ValueError(
+                f"{name} must be a distance {'above zero' if positive else 'of zero or more'}: "
+                f"a number in the CRS's unit ({self.name}), or text such as '10 km', '500 m', "
+                f"'2 mi' or '300 ft'; got {distance!r}."
+            )
+        return value
+
+    def show(self, distance: Distance) -> str:
+        """`distance` with a unit, in the user's own words where they gave one.
+
+        >>> Unit().show(12500), Unit().show("2 mi")
+        ('12.5 km', '2 mi')
+        """
+        if isinstance(distance, str) and distance.strip()[-1].isalpha():
+            return distance.strip()
+        value, name = float(distance), self.name
+        if name == "m" and value >= 1000:
+            value, name = value / 1000, "km"
+        if value >= 1000:
+            return f"{value:,.0f} {name}"
+        return f"{np.format_float_positional(value, 4, fractional=False, trim='-')} {name}"
