@@ -1,0 +1,186 @@
+"""A simulated landscape whose truth is known everywhere."""
+
+from dataclasses import dataclass
+
+import geopandas as gpd
+import numpy as np
+import shapely
+
+from geosample.arguments import Seed, fraction, one_of, refuse_unused, resolve_seed, whole_number
+from geosample.arrays import Array
+from geosample.space.cloud import Cloud
+from geosample.space.units import Distance, Unit
+
+_CRS = 32633
+_CENTRE = np.array([500_000.0, 5_000_000.0])
+_MAX_SIZE = 2_000_000
+_MAX_RESOLUTION = 2_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Landscape:
+    """What `make_landscape` returns.
+
+    Attributes
+    ----------
+    grid : GeoDataFrame
+        A point for every cell of the study area, with the features and both responses: the
+        class `forest` ("yes" or "no") and the quantity `biomass`.
+    area : GeoDataFrame
+        The study area, one polygon with a lake in it.
+    features : list of str
+        The numeric covariates. `grid` also has a categorical one, `soil`.
+
+    Examples
+    --------
+    >>> land = gs.datasets.make_landscape()
+    >>> land.features
+    ['elevation', 'rainfall', 'temperature', 'slope', 'noise']
+    """
+
+    grid: gpd.GeoDataFrame
+    area: gpd.GeoDataFrame
+    features: list[str]
+
+    def __repr__(self) -> str:
+        return f"<Landscape: {len(self.grid):,} cells over {self.area.area.sum() / 1e6:,.0f} km²>"
+
+    def sample(
+        self,
+        n: int,
+        *,
+        design: str = "random",
+        n_clusters: int | None = None,
+        random_state: Seed = 0,
+    ) -> gpd.GeoDataFrame:
+        """`n` distinct rows of `grid`, on its index.
+
+        Parameters
+        ----------
+        design : str
+            "random" gives every cell the same chance. "clustered" samples around `n_clusters`
+            field camps, 12 by default. "preferential" favours low ground, as surveys do.
+        """
+        n = whole_number("n", n, 1, len(self.grid))
+        one_of("design", design, ["random", "clustered", "preferential"])
+        if design != "clustered":
+            refuse_unused(f"with design={design!r}", n_clusters=n_clusters)
+        rng = np.random.default_rng(resolve_seed(random_state))
+        log_odds = np.zeros(len(self.grid))
+        if design == "preferential":
+            elevation = self.grid["elevation"].to_numpy()
+            log_odds = -2 * elevation / elevation.std()
+        elif design == "clustered":
+            xy = self.grid.get_coordinates().to_numpy()
+            n_camps = whole_number(
+                "n_clusters", 12 if n_clusters is None else n_clusters, 1, len(xy)
+            )
+            camps = Cloud(xy[rng.choice(len(xy), n_camps, replace=False)])
+            log_odds = -0.5 * (camps.nearest(Cloud(xy))[0] / (0.025 * np.ptp(xy[:, 0]))) ** 2
+        # The highest Gumbel-perturbed keys are a weighted sample without replacement.
+        keys = log_odds + rng.gumbel(size=len(log_odds))
+        return self.grid.iloc[np.sort(np.argsort(-keys)[:n])].copy()
+
+
+def make_landscape(
+    *,
+    size: Distance = "300 km",
+    resolution: int = 200,
+    patch_size: Distance | None = None,
+    hidden: float = 0.35,
+    noise: float = 0.1,
+    random_state: Seed = 0,
+) -> Landscape:
+    """Simulate a spatially autocorrelated landscape, to compare estimates with the truth.
+
+    Each response mixes a curved effect of the covariates, a smooth field that no covariate
+    reveals, and noise. A model can learn the hidden field only by memorising places, which is
+    what random folds reward.
+
+    Parameters
+    ----------
+    size : distance
+        The side of the square around the study area; a bare number is in metres.
+    resolution : int
+        Cells along that side.
+    patch_size : distance, optional
+        About how far the hidden field stays correlated; a fifth of `size` by default.
+    hidden, noise : float
+        The shares of the responses' variance that are hidden field and noise.
+    random_state : int or NumPy generator, optional
+
+    Examples
+    --------
+    >>> land = gs.datasets.make_landscape(random_state=1)
+    >>> land.sample(50, design="clustered").shape
+    (50, 9)
+    """
+    side = Unit().parse("size", size, positive=True)
+    if side > _MAX_SIZE:
+        raise ValueError(f"size can be {Unit().show(_MAX_SIZE)} at most; got {size!r}.")
+    cells = whole_number("resolution", resolution, 10, _MAX_RESOLUTION)
+    patch = (
+        0.2 if patch_size is None else Unit().parse("patch_size", patch_size, positive=True) / side
+    )
+    explained = 1 - fraction("hidden", hidden) - fraction("noise", noise)
+    if explained < -1e-12:
+        raise ValueError(f"hidden and noise can add up to 1 at most; got {hidden} and {noise}.")
+    rng = np.random.default_rng(resolve_seed(random_state))
+    area = _study_area(side, rng)
+    steps = ((np.arange(cells) + 0.5) / cells - 0.5) * side
+    x, y = (axis.ravel() for axis in np.meshgrid(steps + _CENTRE[0], steps + _CENTRE[1]))
+    inside = shapely.contains_xy(area, x, y)
+
+    def field(reach: float) -> Array:
+        return _standard(_smooth_noise(cells, reach, rng).ravel()[inside])
+
+    def response(effect: Array) -> Array:
+        parts = _standard(effect), field(patch), rng.normal(size=len(effect))
+        return np.sqrt([max(explained, 0), hidden, noise]) @ np.array(parts)
+
+    height, wet, steep, ground = field(0.35), field(0.6), field(0.05), field(0.25)
+    warm = _standard(field(0.9) - 0.7 * height)
+    vigour = response(
+        wet + np.tanh(1.5 * warm) - 0.4 * height**2 - 0.4 * steep + 0.5 * (ground > 0.5)
+    )
+    cover = response(wet + 0.8 * height - 0.3 * warm**2 + 0.4 * steep)
+    columns = {
+        "elevation": (900 + 220 * height).round(),
+        "rainfall": (1100 + 230 * wet).round(),
+        "temperature": (9 + 2.5 * warm).round(2),
+        "slope": np.exp(2 + 0.45 * steep).round(1),
+        "noise": rng.normal(size=len(height)).round(3),
+        "soil": np.array(["sand", "clay", "loam"])[np.digitize(ground, [-0.5, 0.5])],
+        "forest": np.where(cover > 0, "yes", "no"),
+        "biomass": (200 + 40 * vigour).round(1),
+    }
+    grid = gpd.GeoDataFrame(columns, geometry=gpd.points_from_xy(x[inside], y[inside]), crs=_CRS)
+    return Landscape(grid, gpd.GeoDataFrame(geometry=[area], crs=_CRS), list(columns)[:5])
+
+
+def _standard(values: Array) -> Array:
+    return (values - values.mean()) / values.std()
+
+
+def _smooth_noise(cells: int, reach: float, rng: np.random.Generator) -> Array:
+    """A Matérn field (smoothness 1.5) whose correlation fades by `reach` of the side."""
+    padded = 2 * cells  # Keeps opposite edges from mirroring each other.
+    frequency = np.hypot(*np.meshgrid(np.fft.rfftfreq(padded), np.fft.fftfreq(padded)))
+    amplitude = (1 + (2 * np.pi * frequency * min(reach, 100) * cells / 4.7) ** 2) ** -1.25
+    spectrum = np.fft.rfft2(rng.normal(size=(padded, padded))) * amplitude
+    return np.fft.irfft2(spectrum)[:cells, :cells]
+
+
+def _study_area(side: float, rng: np.random.Generator) -> shapely.Polygon:
+    angles = np.linspace(0, 2 * np.pi, 120, endpoint=False)
+    waves = np.arange(2, 8)[:, None]
+
+    def ring(radius: float, centre: Array) -> Array:
+        wobble = (np.sin(waves * angles + rng.uniform(0, 7, waves.shape)) / waves).sum(axis=0)
+        radii = radius * side * (1 + 0.15 * wobble / np.abs(wobble).max())
+        return (centre + radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])).round(
+            2
+        )
+
+    lake = _CENTRE + rng.uniform(-0.15, 0.15, 2) * side
+    return shapely.Polygon(ring(0.43, _CENTRE), [ring(0.06, lake)])

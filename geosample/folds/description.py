@@ -1,0 +1,126 @@
+"""What folds say about themselves: how they were made, and a table of their sizes."""
+
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geosample.errors import CRSError, count
+from geosample.folds.rule import Rule
+from geosample.space.columns import strata
+from geosample.space.crs import crs_name
+
+_SHOWN_FOLDS = 10
+MAX_SUMMARY_CELLS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """The scheme's name, its settings as text, its seed, and a name for each fold if it has any."""
+
+    scheme: str
+    settings: dict[str, str] = field(default_factory=dict)
+    seed: int | None = None
+    names: list[str] | None = None
+
+    @property
+    def details(self) -> str:
+        return ", ".join(f"{name} {value}" for name, value in self.settings.items())
+
+
+class Tabular:
+    """Shows a result as its table, under its caption."""
+
+    table: pd.DataFrame
+
+    @property
+    def _caption(self) -> str:
+        return type(self).__name__
+
+    def __repr__(self) -> str:
+        return f"{self._caption}\n{self.table!r}"
+
+    def _repr_html_(self) -> str:
+        return captioned(self._caption.splitlines(), self.table.to_html(border=0, max_rows=60))
+
+
+def captioned(lines: list[str], html: str) -> str:
+    """HTML under lines of plain text, of which the first is the title."""
+    title, *rest = map(escape, lines)
+    return f"<div><p>{'<br>'.join([f'<strong>{title}</strong>', *rest])}</p>{html}</div>"
+
+
+def fold_table(rule: Rule, provenance: Provenance, n_folds: int) -> pd.DataFrame:
+    """The columns that identify each of the first folds, beyond its number."""
+    table = pd.DataFrame(index=pd.RangeIndex(n_folds, name="fold"))
+    if len(rule.labels) > 1:
+        table["repeat"] = table.index // rule.per_repeat
+    if provenance.names is not None:
+        table["name"] = provenance.names[:n_folds]
+    return table
+
+
+def summarise(rule: Rule, provenance: Provenance, target: Any) -> pd.DataFrame:
+    sites = rule.sites
+    codes, classes = (None, []) if target is None else strata(sites.values(target, "target"))
+    if len(classes) * len(rule) > MAX_SUMMARY_CELLS:
+        raise ValueError(f"target has {len(classes):,} classes, too many to count in every fold.")
+    try:
+        cloud = sites.cloud
+    except CRSError:
+        cloud = None  # Random and grouped folds take any CRS, even none.
+    sizes = np.empty((len(rule), 2), dtype=np.int64)
+    gaps = np.full(len(rule), np.nan)
+    counts = np.empty((len(rule), len(classes)), dtype=np.int64)
+    for fold in range(len(rule)):
+        test, excluded = rule.held_out(fold)
+        sizes[fold] = len(test), len(excluded)
+        if cloud is not None:
+            gaps[fold] = cloud.nearest_outside(cloud[test], np.concatenate([test, excluded]))[
+                0
+            ].min()
+        if codes is not None:
+            counts[fold] = np.bincount(codes[test], minlength=len(classes))
+    table = _size_table(rule, provenance, sizes)
+    table["min_distance"] = gaps
+    table["unit"] = None if cloud is None else sites.unit.name
+    return table.join(pd.DataFrame(counts, table.index, [f"n_test_{name}" for name in classes]))
+
+
+def headline(rule: Rule, provenance: Provenance) -> str:
+    folds = count(rule.per_repeat, "fold")
+    if len(rule.labels) > 1:
+        folds += f" in each of {len(rule.labels)} repeats"
+    return f"{provenance.scheme}: {folds}"
+
+
+def as_text(rule: Rule, provenance: Provenance) -> str:
+    lines, table, rest = _overview(rule, provenance)
+    return "\n".join([*lines, table.to_string(index=False), *rest])
+
+
+def as_html(rule: Rule, provenance: Provenance) -> str:
+    lines, table, rest = _overview(rule, provenance)
+    return captioned(lines, table.to_html(index=False, border=0) + "".join(rest))
+
+
+def _size_table(rule: Rule, provenance: Provenance, sizes: Any) -> pd.DataFrame:
+    n_test, n_excluded = np.transpose(sizes)
+    return fold_table(rule, provenance, len(sizes)).assign(
+        n_train=len(rule.sites) - n_test - n_excluded, n_test=n_test, n_excluded=n_excluded
+    )
+
+
+def _overview(rule: Rule, provenance: Provenance) -> tuple[list[str], pd.DataFrame, list[str]]:
+    rows = f"{count(len(rule.sites), 'row')} in {crs_name(rule.sites.crs)}"
+    if spare := int((rule.labels.max(axis=0) < 0).sum()):
+        rows += f", {spare:,} of them in no test fold"
+    seed = "" if provenance.seed is None else f"seed {provenance.seed}"
+    settings = ", ".join(filter(None, [provenance.details, seed]))
+    shown = min(len(rule), _SHOWN_FOLDS)
+    sizes = [[len(rows) for rows in rule.held_out(fold)] for fold in range(shown)]
+    rest = [f"... and {len(rule) - shown:,} more; see summary()"] if len(rule) > shown else []
+    lines = [line for line in (headline(rule, provenance), rows, settings) if line]
+    return lines, _size_table(rule, provenance, sizes).reset_index(), rest

@@ -1,0 +1,84 @@
+"""One fold: its three roles, as positions and as geometry."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import geopandas as gpd
+import numpy as np
+import shapely
+
+from geosample import plotting
+from geosample.arrays import Array, complement
+from geosample.folds.layout import Layout
+from geosample.folds.rule import Rule
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Fold:
+    """One split of the rows into training, test and excluded ones. Get it from `Folds`.
+
+    Examples
+    --------
+    >>> line = gs.from_xy({"x": range(500000, 508000, 1000), "y": 5e6}, crs=32633)
+    >>> fold = gs.spatial_block_cv(line, cellsize="2 km", n_splits=None, buffer="1 km")[1]
+    >>> fold.train, fold.test, fold.excluded
+    (array([0, 5, 6, 7]), array([2, 3]), array([1, 4]))
+    """
+
+    def __init__(self, rule: Rule, layout: Layout, number: int) -> None:
+        self._rule = rule
+        self._layout = layout
+        self._number = number
+
+    @cached_property
+    def _held_out(self) -> tuple[Array, Array]:
+        return self._rule.held_out(self._number)
+
+    @property
+    def train(self) -> Array:
+        """Sorted positions of the rows to fit on."""
+        return complement(len(self._rule.sites), *self._held_out)
+
+    @property
+    def test(self) -> Array:
+        """Sorted positions of the rows to score."""
+        return self._held_out[0].copy()
+
+    @property
+    def excluded(self) -> Array:
+        """Sorted positions of the rows too near the test rows to train on."""
+        return self._held_out[1].copy()
+
+    @property
+    def analysis(self) -> gpd.GeoSeries:
+        """The geometry of the training rows, on the data's index."""
+        return self._rule.sites.series(self.train)
+
+    @property
+    def assessment(self) -> gpd.GeoSeries:
+        """The geometry of the test rows, on the data's index."""
+        return self._rule.sites.series(self.test)
+
+    @property
+    def region(self) -> shapely.Geometry:
+        """The territory held out: the fold's blocks, or else its rows' Voronoi cells."""
+        return self._layout.regions(range(self._number, self._number + 1))[0]
+
+    def plot(self, ax: Axes | None = None, *, legend: bool = True) -> Axes:
+        """Map the training, test and excluded rows in three colours."""
+        repeat, label = divmod(self._number, self._rule.per_repeat)
+        roles = np.zeros(len(self._rule.sites), dtype=np.intp)
+        roles[self.test], roles[self.excluded] = 2, 1
+        outlines = self._layout.block_polygons[self._layout.block_labels(repeat) == label]
+        return plotting.maps.role_map(
+            self._rule.sites, roles, outlines, title=f"Fold {self._number}", legend=legend, ax=ax
+        )
+
+    def __repr__(self) -> str:
+        n_test, n_excluded = map(len, self._held_out)
+        n_train = len(self._rule.sites) - n_test - n_excluded
+        return f"<Fold {self._number}: {n_train:,} train, {n_test:,} test, {n_excluded:,} excluded>"

@@ -1,0 +1,278 @@
+"""The object that every scheme returns."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from os import PathLike
+from typing import TYPE_CHECKING, Any, overload
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from geosample import plotting
+from geosample.arguments import whole_number
+from geosample.arrays import Array
+from geosample.errors import FoldError
+from geosample.folds import description, storage
+from geosample.folds.alignment import check_same_rows
+from geosample.folds.description import Provenance
+from geosample.folds.fold import Fold
+from geosample.folds.layout import Layout
+from geosample.folds.rule import NEVER_TESTED, Rule
+from geosample.space.columns import categories
+from geosample.space.sites import Sites
+from geosample.space.units import Distance
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_PANELS = 36
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Folds:
+    """An immutable sequence of `Fold`s that works as scikit-learn's ``cv=``.
+
+    Schemes make it. With repeats, a fold's number is its position in the sequence: the folds of
+    the second repeat follow those of the first.
+
+    Examples
+    --------
+    >>> line = gs.from_xy({"x": range(500000, 509000, 1000), "y": 5e6}, crs=32633)
+    >>> folds = gs.spatial_block_cv(line, cellsize="3 km", n_splits=None, buffer="1 km")
+    >>> for train, test in folds.split(line):
+    ...     print("".join("T" if i in test else "o" if i in train else "." for i in range(9)))
+    TTT.ooooo
+    oo.TTT.oo
+    ooooo.TTT
+    """
+
+    rule: Rule
+    layout: Layout
+    provenance: Provenance
+
+    @classmethod
+    def from_labels(
+        cls,
+        data: gpd.GeoDataFrame,
+        labels: Any,
+        *,
+        radius: Distance | None = None,
+        buffer: Distance | None = None,
+    ) -> Folds:
+        """Folds made elsewhere: one per distinct label, in sorted order.
+
+        `labels` is a column name or one value per row. As in scikit-learn's `PredefinedSplit`,
+        rows labelled -1 are never tested.
+
+        Examples
+        --------
+        >>> plots = gs.datasets.make_landscape().sample(6)
+        >>> gs.Folds.from_labels(plots, list("bbaacc")).labels().tolist()
+        [1, 1, 0, 0, 2, 2]
+        """
+        sites = Sites(data)
+        distances, settings = parse_margins(sites, radius=radius, buffer=buffer)
+        values = sites.values(labels, "labels")
+        tested = ~values.isin([NEVER_TESTED]).to_numpy()
+        if not tested.any():
+            raise FoldError("Every label is -1, so no row is tested. Give some rows a fold.")
+        codes = np.full((1, len(sites)), NEVER_TESTED)
+        codes[0, tested], names = categories(values[tested])
+        shown = None if list(names) == list(range(len(names))) else [str(name) for name in names]
+        rule = Rule(sites, codes, radius=distances.get("radius"), buffer=distances.get("buffer"))
+        return cls(rule, Layout(rule, None), Provenance("Given folds", settings, names=shown))
+
+    def __len__(self) -> int:
+        return len(self.rule)
+
+    @overload
+    def __getitem__(self, number: int) -> Fold: ...
+    @overload
+    def __getitem__(self, number: slice) -> list[Fold]: ...
+    def __getitem__(self, number: int | slice) -> Fold | list[Fold]:
+        if isinstance(number, slice):
+            return [self[fold] for fold in range(len(self))[number]]
+        if not -len(self) <= operator.index(number) < len(self):
+            raise IndexError(f"There is no fold {number}: they run from 0 to {len(self) - 1}.")
+        return Fold(self.rule, self.layout, int(number) % len(self))
+
+    def __iter__(self) -> Iterator[Fold]:
+        return (self[fold] for fold in range(len(self)))
+
+    def __repr__(self) -> str:
+        return description.as_text(self.rule, self.provenance)
+
+    def _repr_html_(self) -> str:
+        return description.as_html(self.rule, self.provenance)
+
+    def __sklearn_clone__(self) -> Folds:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Folds:
+        return self
+
+    def split(
+        self, X: Any = None, y: Any = None, groups: Any = None
+    ) -> Iterator[tuple[Array, Array]]:
+        """Yield each fold's sorted training and test positions.
+
+        Raises `FoldError` if `X` or `y` are not the rows the folds were built on, in their order.
+        `groups` is part of scikit-learn's protocol and plays no role.
+        """
+        if X is not None:
+            check_same_rows(self.rule.sites, X, "X")
+        on_checked_index = isinstance(X, pd.DataFrame) and X.index.equals(getattr(y, "index", None))
+        if y is not None and not on_checked_index:
+            check_same_rows(self.rule.sites, y, "y")
+        return map(self.rule.split, range(len(self)))
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """The number of folds, over all repeats."""
+        return len(self)
+
+    def get_metadata_routing(self) -> Any:
+        """Tell scikit-learn's metadata routing that `split` needs nothing passed to it."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        return MetadataRequest(owner=type(self).__name__)
+
+    @property
+    def seed(self) -> int | None:
+        """The `random_state` that builds these folds again; None if no chance was involved."""
+        return self.provenance.seed
+
+    def in_repeat(self, repeat: int) -> range:
+        """The numbers of the folds of one repeat."""
+        repeat = whole_number("repeat", repeat, 0, len(self.rule.labels) - 1)
+        return range(repeat * self.rule.per_repeat, (repeat + 1) * self.rule.per_repeat)
+
+    def labels(self, repeat: int = 0) -> pd.Series:
+        """Each row's fold within a repeat, from 0, on the data's index; -1 if it is in none."""
+        self.in_repeat(repeat)
+        labels = self.rule.labels[repeat].astype(np.int64)
+        return pd.Series(labels, index=self.rule.sites.index.copy(), name="fold")
+
+    @property
+    def blocks(self) -> gpd.GeoDataFrame | None:
+        """The occupied blocks with their `fold`, once per repeat; None for other schemes."""
+        return self.layout.block_frame()
+
+    @property
+    def regions(self) -> gpd.GeoDataFrame:
+        """One row per fold, with the territory it holds out."""
+        return self.layout.region_frame(self.provenance)
+
+    def summary(self, target: Any = None) -> pd.DataFrame:
+        """Per fold: its sizes, and the least distance from a test row to a training row.
+
+        `target`, a column name or values, adds the test rows' count of each class, or of each
+        quartile if it is a quantity.
+        """
+        return description.summarise(self.rule, self.provenance, target)
+
+    def plot(self, values: Any = None, *, repeat: int = 0, ax: Axes | None = None) -> Axes:
+        """Map the folds of one repeat or, given one value per fold, map those on their regions."""
+        folds = self.in_repeat(repeat)
+        title = description.headline(self.rule, self.provenance)
+        if len(self.rule.labels) > 1:
+            title += f" (repeat {repeat})"
+        if values is None:
+            return plotting.maps.fold_map(
+                self.rule.sites,
+                self.rule.labels[repeat],
+                self.provenance.names or [str(fold) for fold in folds],
+                self.layout.block_polygons,
+                self.layout.block_labels(repeat),
+                title=f"{title}\n{self.provenance.details}".strip(),
+                ax=ax,
+            )
+        scores = pd.Series(values).to_numpy(dtype=float, na_value=np.nan)
+        if len(scores) not in (len(self), len(folds)):
+            raise ValueError(f"values must be one number per fold, {len(self)}; got {len(scores)}.")
+        label = str(getattr(values, "name", None) or "Value")
+        return plotting.maps.score_map(
+            self.rule.sites,
+            self.layout.regions(folds),
+            scores[folds] if len(scores) == len(self) else scores,
+            label=label,
+            title=f"{label} by fold\n{title}",
+            ax=ax,
+        )
+
+    def plot_folds(self, *, repeat: int = 0, max_panels: int = 12, ax: Any = None) -> Array:
+        """One small map per fold, up to `max_panels`. Takes and returns an array of Axes."""
+        folds = self.in_repeat(repeat)
+        shown = folds[: whole_number("max_panels", max_panels, 1, MAX_PANELS)]
+        title = description.headline(self.rule, self.provenance)
+        if len(shown) < len(folds):
+            title += f" (the first {len(shown)})"
+        panels = [self[fold].plot for fold in shown]
+        return plotting.maps.role_panels(self.rule.sites, panels, title=title, ax=ax)
+
+    def explore(self, *, repeat: int = 0, **options: Any) -> Any:
+        """An interactive fold map; needs the `explore` extra. `options` go to GeoPandas' own."""
+        folds = self.in_repeat(repeat)
+        names = self.provenance.names or [str(fold) for fold in folds]
+        blocks = gpd.GeoSeries(self.layout.block_polygons, crs=self.rule.sites.crs)
+        return plotting.interactive.fold_map(
+            self.rule.sites.series(),
+            self.rule.labels[repeat],
+            names,
+            blocks,
+            self.layout.block_labels(repeat),
+            options,
+        )
+
+    def to_file(
+        self, path: str | PathLike[str], *, data: Any = None, overwrite: bool = False
+    ) -> None:
+        """Write the folds to a GeoPackage that a GIS shows and `read_folds` loads back.
+
+        Parameters
+        ----------
+        path
+            A ``.gpkg`` file. If it exists, its other layers are kept.
+        data : DataFrame, optional
+            The rows the folds were built on, to store their columns beside the fold numbers.
+        overwrite : bool
+            Replace folds stored in the file before, or a file that is not a GeoPackage.
+        """
+        storage.write(path, self.rule, self.layout, self.provenance, data, overwrite)
+
+
+def read_folds(path: str | PathLike[str]) -> Folds:
+    """Load folds written by `Folds.to_file`, with the same splits, index and CRS.
+
+    Examples
+    --------
+    >>> plots = gs.datasets.make_landscape().sample(200)
+    >>> folds = gs.spatial_block_cv(plots, buffer="5 km", random_state=0)
+    >>> folds.to_file("folds.gpkg")
+    >>> gs.read_folds("folds.gpkg").labels().equals(folds.labels())
+    True
+    """
+    return Folds(*storage.read(path))
+
+
+def check_is_folds(folds: Any) -> Folds:
+    if not isinstance(folds, Folds):
+        raise TypeError(
+            f"folds must come from a scheme such as gs.spatial_block_cv(data); got "
+            f"{type(folds).__name__}. For folds made elsewhere, use gs.Folds.from_labels."
+        )
+    return folds
+
+
+def parse_margins(
+    sites: Sites, **given: Distance | None
+) -> tuple[dict[str, float], dict[str, str]]:
+    """The radius and buffer that were given, as numbers and as text, once the CRS allows them."""
+    margins = {name: distance for name, distance in given.items() if distance is not None}
+    if margins:
+        sites.check_crs(edge_to_edge=True)
+    numbers = {name: sites.unit.parse(name, distance) for name, distance in margins.items()}
+    return numbers, {name: sites.unit.show(distance) for name, distance in margins.items()}

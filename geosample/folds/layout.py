@@ -1,0 +1,76 @@
+"""Where folds lie on the map: their blocks and regions."""
+
+from functools import cached_property
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+
+from geosample.arrays import Array, members
+from geosample.folds.description import Provenance, fold_table
+from geosample.folds.rule import Rule
+from geosample.space.grid import Blocks
+from geosample.space.territory import dissolve, voronoi_cells
+
+
+class Layout:
+    """Builds polygons only when asked, and once."""
+
+    def __init__(self, rule: Rule, blocks: Blocks | None) -> None:
+        self._rule = rule
+        self.blocks = blocks
+        self._regions: dict[int, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Layout, (self._rule, self.blocks)
+
+    @cached_property
+    def block_polygons(self) -> Array:
+        return np.empty(0, dtype=object) if self.blocks is None else self.blocks.polygons()
+
+    def block_labels(self, repeat: int) -> Array:
+        """Each block's fold within a repeat."""
+        labels = np.empty(len(self.block_polygons), dtype=np.intp)
+        if self.blocks is not None:
+            labels[self.blocks.of_row] = self._rule.labels[repeat]
+        return labels
+
+    def block_frame(self) -> gpd.GeoDataFrame | None:
+        if self.blocks is None:
+            return None
+        n_repeats = len(self._rule.labels)
+        repeat, block = np.divmod(np.arange(n_repeats * len(self.blocks)), len(self.blocks))
+        labels = np.concatenate([self.block_labels(number) for number in range(n_repeats)])
+        columns = {
+            "block": block,
+            "fold": np.where(labels < 0, labels, labels + repeat * self._rule.per_repeat),
+            **({"repeat": repeat} if n_repeats > 1 else {}),
+            "n_rows": np.bincount(self.blocks.of_row)[block],
+        }
+        polygons = self.block_polygons[block]
+        return gpd.GeoDataFrame(columns, geometry=polygons, crs=self._rule.sites.crs)
+
+    def region_frame(self, provenance: Provenance) -> gpd.GeoDataFrame:
+        table = fold_table(self._rule, provenance, len(self._rule)).reset_index()
+        regions = self.regions(range(len(self._rule)))
+        return gpd.GeoDataFrame(table, geometry=regions, crs=self._rule.sites.crs)
+
+    def regions(self, folds: range) -> Array:
+        """The union of each fold's blocks, or else of its rows' Voronoi cells."""
+        if self.blocks is None:
+            cells, cell_of = self._voronoi
+        else:
+            cells, cell_of = self.block_polygons, self.blocks.of_row
+        new = [fold for fold in folds if fold not in self._regions]
+        built = dissolve(cells, [cell_of[self._rule.seeds(fold)] for fold in new])
+        self._regions.update(zip(new, built, strict=True))
+        return np.array([self._regions[fold] for fold in folds], dtype=object)
+
+    def territories(self, codes: Array) -> Array:
+        """The union of the Voronoi cells of the rows that carry each code."""
+        cells, cell_of = self._voronoi
+        return dissolve(cells, [cell_of[rows] for rows in members(codes, codes.max() + 1)])
+
+    @cached_property
+    def _voronoi(self) -> tuple[Array, Array]:
+        return voronoi_cells(self._rule.sites)

@@ -1,0 +1,154 @@
+"""The rule that turns fold labels into test, excluded and training rows."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from geosample.arrays import Array, compact, complement
+from geosample.errors import FoldError, count
+from geosample.space.buffer import Buffers
+from geosample.space.cloud import Cloud
+from geosample.space.geometry import outermost
+from geosample.space.sites import Sites
+
+NEVER_TESTED = -1
+# Up to this many folds, measured roles are kept at two bits a row and fold.
+_FEW_FOLDS = 128
+_NO_ROWS = np.empty(0, dtype=np.intp)
+
+
+class Rule:
+    """Folds in linear memory: one label per row and repeat, and what to do around them.
+
+    ``test`` is a fold's seed rows and the rows within `radius` of them. ``excluded`` is the other
+    rows that lie within `buffer` of a test row, or share one of its codes in `apart`.
+
+    `buffer` is one distance or one per fold, where NaN means none.
+    """
+
+    def __init__(
+        self,
+        sites: Sites,
+        labels: Array,
+        *,
+        radius: float | None = None,
+        buffer: float | Array | None = None,
+        apart: tuple[Array, ...] = (),
+    ) -> None:
+        self.sites = sites
+        self.per_repeat = int(labels.max()) + 1
+        self.labels = compact(labels)
+        self.labels.flags.writeable = False
+        self.radius = radius
+        self.buffer = buffer
+        self.apart = apart
+        self._measured: dict[int, list[Array]] = {}
+        self._check_trainable()
+
+    def __len__(self) -> int:
+        return self.per_repeat * len(self.labels)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in self.__dict__.items() if k not in ("_buffers", "_by_label")}
+
+    def seeds(self, fold: int) -> Array:
+        repeat, label = divmod(fold, self.per_repeat)
+        if self.per_repeat <= _FEW_FOLDS:
+            return (self.labels[repeat] == label).nonzero()[0]
+        order, starts = self._by_label[repeat]
+        return order[starts[label] : starts[label + 1]].copy()
+
+    def held_out(self, fold: int) -> tuple[Array, Array]:
+        """The sorted positions of a fold's test rows, and of its excluded rows."""
+        if self.radius is None and self.buffer is None and not self.apart:
+            return self.seeds(fold), _NO_ROWS
+        if fold in self._measured:
+            test, excluded = (
+                np.unpackbits(b).view(bool).nonzero()[0] for b in self._measured[fold]
+            )
+            return test, excluded
+        test = self._near(self.seeds(fold), self.radius)
+        held = self._tied_to(test, self.buffer_of(fold))
+        excluded = np.delete(held, np.searchsorted(held, test))
+        if len(self) <= _FEW_FOLDS:
+            self._measured[fold] = [np.packbits(self._mask(rows)) for rows in (test, excluded)]
+        return test, excluded
+
+    def split(self, fold: int) -> tuple[Array, Array]:
+        test, excluded = self.held_out(fold)
+        return complement(len(self.sites), test, excluded), test
+
+    def nearest_training(self, fold: int, cloud: Cloud) -> tuple[Array, Array, Array]:
+        """A fold's test rows, and the distance and position of each one's nearest training row."""
+        test, excluded = self.held_out(fold)
+        return test, *cloud.nearest_outside(cloud[test], np.concatenate([test, excluded]))
+
+    def buffer_of(self, fold: int) -> float | None:
+        if not isinstance(self.buffer, np.ndarray):
+            return self.buffer
+        return None if np.isnan(self.buffer[fold]) else float(self.buffer[fold])
+
+    @cached_property
+    def _buffers(self) -> Buffers:
+        return Buffers(self.sites.cloud)
+
+    @cached_property
+    def _by_label(self) -> list[tuple[Array, Array]]:
+        orders = np.argsort(self.labels, axis=1, kind="stable")
+        return [
+            (order, np.searchsorted(labels[order], np.arange(self.per_repeat + 1)))
+            for labels, order in zip(self.labels, orders, strict=True)
+        ]
+
+    def _mask(self, rows: Array) -> Array:
+        mask = np.zeros(len(self.sites), dtype=bool)
+        mask[rows] = True
+        return mask
+
+    def _near(self, rows: Array, distance: float | None) -> Array:
+        return rows if distance is None else self._buffers.within(rows, distance)
+
+    def _tied_to(self, rows: Array, buffer: float | None) -> Array:
+        near = self._near(rows, buffer)
+        if not self.apart:
+            return near
+        tied = self._mask(near)
+        for codes in self.apart:
+            tied |= np.isin(codes, codes[rows])
+        return tied.nonzero()[0]
+
+    def _check_trainable(self) -> None:
+        if self.radius is None and self.buffer is None and not self.apart:
+            doubtful = (self.labels.min(axis=1) == self.per_repeat - 1).nonzero()[0]
+        else:
+            doubtful = self._doubtful_folds()
+        for fold in map(int, doubtful):
+            if sum(map(len, self.held_out(fold))) == len(self.sites):
+                raise FoldError(self._untrainable(fold))
+
+    def _doubtful_folds(self) -> Array:
+        """The folds not shown to train on one of the outermost rows, without building them all."""
+        doubtful = np.ones((len(self.labels), self.per_repeat), dtype=bool)
+        if len(self) > _FEW_FOLDS:
+            widest = None if self.buffer is None else float(np.nan_to_num(self.buffer).max())
+            for witness in outermost(self.sites.xy):
+                # The rule run backwards gives the seeds whose folds would hold the witness out.
+                seeds = self._near(self._tied_to(np.array([witness]), widest), self.radius)
+                for repeat, labels in enumerate(self.labels):
+                    doubtful[repeat] &= np.isin(np.arange(self.per_repeat), labels[seeds])
+        return doubtful.ravel().nonzero()[0]
+
+    def _untrainable(self, fold: int) -> str:
+        found = (
+            f"Fold {fold} has no training rows: all {count(len(self.sites), 'row')} are held out"
+        )
+        distances = {"radius": self.radius, "buffer": self.buffer_of(fold)}
+        given = {name: value for name, value in distances.items() if value is not None}
+        if not given:
+            return f"{found}. It takes at least two folds, locations or periods."
+        shown = " and ".join(f"{name} {self.sites.unit.show(d)}" for name, d in given.items())
+        return (
+            f"{found} with {shown}, in data whose extent is {self.sites.extent()}. Use a smaller "
+            f"{' or '.join(given)}, or more folds."
+        )

@@ -1,0 +1,1 @@
+"""One module per way of choosing the held-out rows."""

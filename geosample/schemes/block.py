@@ -1,0 +1,128 @@
+"""Folds of whole blocks."""
+
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+
+from geosample.arguments import Seed, one_of
+from geosample.arrays import Array
+from geosample.errors import FoldError
+from geosample.folds.folds import Folds
+from geosample.schemes.recipe import DEFAULT_SPLITS, Recipe
+from geosample.schemes.tiling import tile
+from geosample.space.grid import Blocks
+from geosample.space.units import Distance
+
+METHODS = ("random", "balanced", "continuous", "snake", "checkerboard")
+
+
+def spatial_block_cv(
+    data: gpd.GeoDataFrame,
+    *,
+    cellsize: Distance | None = None,
+    grid: tuple[int, int] | None = None,
+    blocks: Any = None,
+    shape: str = "square",
+    origin: tuple[float, float] | None = None,
+    method: str = "random",
+    n_splits: int | None = DEFAULT_SPLITS,
+    radius: Distance | None = None,
+    buffer: Distance | None = None,
+    stratify: Any = None,
+    n_repeats: int = 1,
+    random_state: Seed = None,
+) -> Folds:
+    """Tile the map with blocks and hold out whole ones. A row's centroid decides its block.
+
+    Parameters
+    ----------
+    data : GeoDataFrame
+        Points, lines or polygons in a projected CRS; see `project`.
+    cellsize : distance, optional
+        The side of a square, or the distance between a hexagon's opposite edges: a number in the
+        CRS's unit, or text such as "50 km". Give one of `cellsize`, `grid` and `blocks`.
+    grid : (int, int), optional
+        Columns and rows over the data's extent; 10 by 10 by default. Hexagons stay regular and
+        get the area of such a cell.
+    blocks : GeoDataFrame or GeoSeries, optional
+        Your own polygons, such as catchments. Every row must lie in one.
+    shape : "square" or "hexagon"
+    origin : (x, y), optional
+        A corner of the grid; by default the lower left of the data.
+    method : str
+        "random" deals shuffled blocks evenly, and "balanced" evens out row counts. "continuous"
+        cycles through the folds left to right from the bottom row up, "snake" walks every second
+        row backwards, and "checkerboard" gives two folds.
+    n_splits : int or None
+        The number of folds; None for one per block.
+    radius : distance, optional
+        Rows this near a held-out row are tested with it.
+    buffer : distance, optional
+        Rows this near a test row, or nearer, are not trained on.
+    stratify : column name or values, optional
+        Even out these classes over the folds. Quantities are binned into quartiles; up to 20
+        distinct whole numbers count as classes.
+    n_repeats : int
+        Draw the folds this many times.
+    random_state : int or NumPy generator, optional
+        The seed. If left out, one is drawn and recorded as `Folds.seed`.
+
+    Examples
+    --------
+    >>> x, y = np.meshgrid(range(500000, 506000, 1000), range(5000000, 5004000, 1000))
+    >>> lattice = gs.from_xy({"x": x.ravel(), "y": y.ravel()}, crs=32633)
+    >>> folds = gs.spatial_block_cv(lattice, cellsize="2 km", n_splits=4, method="snake")
+    >>> folds.labels().to_numpy().reshape(4, 6)[::-1]
+    array([[1, 1, 0, 0, 3, 3],
+           [1, 1, 0, 0, 3, 3],
+           [0, 0, 1, 1, 2, 2],
+           [0, 0, 1, 1, 2, 2]])
+    """
+    one_of("method", method, METHODS)
+    recipe = Recipe(
+        "Block folds",
+        data,
+        radius=radius,
+        buffer=buffer,
+        stratify=stratify,
+        n_repeats=n_repeats,
+        random_state=random_state,
+    )
+    tiles = tile(recipe, cellsize, grid, blocks, shape, origin)
+    if method != "random":
+        recipe.settings["method"] = method
+    if method in ("random", "balanced"):
+        if method == "balanced" and n_splits is None:
+            raise ValueError("method='balanced' can't apply with one fold per block. Set n_splits.")
+        labels = recipe.spread(
+            tiles.of_row, n_splits, "occupied blocks", balanced=method == "balanced"
+        )
+        return recipe.folds(labels, blocks=tiles)
+    recipe.without_chance(f"with method={method!r}")
+    if method == "checkerboard":
+        if shape != "square" or blocks is not None:
+            raise ValueError("method='checkerboard' needs a grid of squares.")
+        fold_of = _checkerboard(tiles, n_splits)
+    else:
+        steps = _snake(tiles) if method == "snake" else np.arange(len(tiles))
+        fold_of = steps % recipe.count_folds(n_splits, len(tiles), "occupied blocks")
+    return recipe.folds(fold_of[tiles.of_row][None], blocks=tiles)
+
+
+def _snake(tiles: Blocks) -> Array:
+    """Each block's step on a walk that turns round at the end of every occupied row."""
+    row = np.unique(tiles.grid_row, return_inverse=True)[1]
+    return np.argsort(np.lexsort((np.where(row % 2, -1, 1) * tiles.grid_column, row)))
+
+
+def _checkerboard(tiles: Blocks, n_splits: int | None) -> Array:
+    if n_splits is not DEFAULT_SPLITS and n_splits != 2:
+        raise ValueError(f"method='checkerboard' gives 2 folds, not n_splits={n_splits}.")
+    colour = (tiles.grid_column + tiles.grid_row) % 2
+    if colour.min() == colour.max():
+        raise FoldError(
+            "2 folds need rows on both colours of the checkerboard, but all lie on one. Use a "
+            "smaller cellsize."
+        )
+    return colour

@@ -1,0 +1,132 @@
+"""Folds of whole clusters, on the map or in feature space."""
+
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+
+from geosample.arguments import Seed, one_of, refuse_unused, whole_number
+from geosample.arrays import Array, dense_codes
+from geosample.errors import FoldError
+from geosample.folds.folds import Folds
+from geosample.schemes import clusterers
+from geosample.schemes.recipe import DEFAULT_SPLITS, Recipe
+from geosample.space.features import FeatureSpace
+from geosample.space.units import Distance
+
+MAX_CLUSTERS = 2_000
+_CLUSTERS_PER_STRATIFIED_FOLD = 5
+_STARTS = 5
+
+
+def spatial_clustering_cv(
+    data: gpd.GeoDataFrame,
+    *,
+    method: Any = "kmeans",
+    features: Any = None,
+    n_clusters: int | None = None,
+    n_splits: int | None = DEFAULT_SPLITS,
+    radius: Distance | None = None,
+    buffer: Distance | None = None,
+    stratify: Any = None,
+    n_repeats: int = 1,
+    random_state: Seed = None,
+) -> Folds:
+    """Cluster the rows and hold out whole clusters, so that each fold is one compact region.
+
+    Parameters
+    ----------
+    method : "kmeans", "ward" or a scikit-learn clusterer
+        A clusterer of your own decides how many clusters there are, and each is a fold unless you
+        give `n_splits`. Rows it calls noise join the nearest cluster.
+    features : list of column names, optional
+        Cluster on these covariates, standardised, instead of on location.
+    n_clusters : int, optional
+        Make more clusters than folds, and share them out by row count. By default there is one
+        per fold, or five with `stratify`, which needs some to choose from.
+    n_splits, radius, buffer, stratify, n_repeats, random_state
+        As in `spatial_block_cv`.
+
+    Examples
+    --------
+    >>> towns = gs.from_xy({"x": [500000, 500100, 560000, 560100, 560200], "y": 5e6}, crs=32633)
+    >>> gs.spatial_clustering_cv(towns, n_splits=2).labels().tolist()
+    [0, 0, 1, 1, 1]
+    """
+    recipe = Recipe(
+        "Cluster folds",
+        data,
+        radius=radius,
+        buffer=buffer,
+        stratify=stratify,
+        n_repeats=n_repeats,
+        random_state=random_state,
+    )
+    is_own = hasattr(method, "fit_predict")
+    recipe.settings["method"] = type(method).__name__ if is_own else str(method)
+    if features is None:
+        recipe.sites.check_crs()
+        coords, units = recipe.sites.cloud.coords, "distinct sites"
+    else:
+        space = FeatureSpace(data, features)
+        coords, units = space.place(data), "distinct sets of feature values"
+        recipe.settings["on"] = " + ".join(map(str, space.names))
+    if is_own:
+        refuse_unused("to a clusterer of your own", n_clusters=n_clusters)
+        n_splits = None if n_splits is DEFAULT_SPLITS else n_splits
+        is_random = getattr(method, "random_state", 0) is None
+    else:
+        one_of("method", method, ["kmeans", "ward"])
+        n_clusters = _count_clusters(recipe, coords, units, n_splits, n_clusters)
+        is_random = method == "kmeans"
+
+    def draw() -> Array:
+        if n_clusters is None:
+            found = clusterers.own_clusters(method, coords, recipe.rng)
+        elif method == "ward":
+            found = clusterers.ward(coords, n_clusters)
+        else:
+            # The best of several starts would come out the same in every repeat.
+            n_starts = _STARTS if recipe.n_repeats == 1 else 1
+            found = clusterers.kmeans(coords, n_clusters, recipe.rng, n_starts=n_starts)
+        clusters = _west_to_east(dense_codes(found)[1], recipe.sites.xy)
+        n_folds = recipe.count_folds(n_splits, clusters.max() + 1, "clusters")
+        if n_folds <= clusters.max():
+            return recipe.assign(clusters, np.ones(n_folds), balanced=True)
+        refuse_unused("with as many folds as clusters", stratify=stratify)
+        if not is_random:
+            recipe.once(f"with method={method!r}")
+        return clusters
+
+    labels = recipe.repeat(draw)
+    if np.ptp(labels.max(axis=1)):
+        raise FoldError(
+            "The clusterer found another number of clusters in each repeat. Set n_splits."
+        )
+    return recipe.folds(labels)
+
+
+def _count_clusters(
+    recipe: Recipe, coords: Array, units: str, n_splits: int | None, n_clusters: int | None
+) -> int:
+    if n_splits is None and n_clusters is None:
+        raise ValueError("n_splits=None means one fold per cluster, so give n_clusters too.")
+    n_folds = 2 if n_splits is None else whole_number("n_splits", n_splits, 2)
+    if n_clusters is None:
+        wanted = n_folds * (1 if recipe.classes is None else _CLUSTERS_PER_STRATIFIED_FOLD)
+    else:
+        wanted = whole_number("n_clusters", n_clusters, n_folds)
+    distinct = clusterers.distinct_rows(coords, wanted)
+    recipe.count_folds(n_folds, distinct, units)
+    if n_clusters is not None and distinct < wanted:
+        raise FoldError(f"n_clusters={wanted:,} needs as many {units}; the data has {distinct:,}.")
+    if (wanted := min(wanted, distinct)) > MAX_CLUSTERS:
+        raise ValueError(f"{wanted:,} clusters is past the limit of {MAX_CLUSTERS:,}. Use blocks.")
+    if wanted != n_splits:
+        recipe.settings["clusters"] = str(wanted)
+    return wanted
+
+
+def _west_to_east(clusters: Array, xy: Array) -> Array:
+    eastings = np.bincount(clusters, xy[:, 0]) / np.bincount(clusters)
+    return np.argsort(np.argsort(eastings, kind="stable"))[clusters]

@@ -1,0 +1,58 @@
+"""One split of whole blocks."""
+
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+
+from geosample.arguments import Seed, fraction
+from geosample.folds.folds import Folds
+from geosample.schemes.recipe import Recipe
+from geosample.schemes.tiling import tile
+from geosample.space.units import Distance
+
+
+def spatial_holdout(
+    data: gpd.GeoDataFrame,
+    *,
+    test_size: float = 0.2,
+    cellsize: Distance | None = None,
+    grid: tuple[int, int] | None = None,
+    blocks: Any = None,
+    shape: str = "square",
+    origin: tuple[float, float] | None = None,
+    radius: Distance | None = None,
+    buffer: Distance | None = None,
+    stratify: Any = None,
+    n_repeats: int = 1,
+    random_state: Seed = None,
+) -> Folds:
+    """One train/test split, of random whole blocks that hold close to `test_size` of the rows.
+
+    The other options are those of `spatial_block_cv`.
+
+    Examples
+    --------
+    >>> plots = gs.datasets.make_landscape().sample(500)
+    >>> (split,) = gs.spatial_holdout(plots, test_size=0.2, random_state=0)
+    >>> train, test = plots.iloc[split.train], plots.iloc[split.test]
+    >>> len(train), len(test)
+    (400, 100)
+    """
+    if fraction("test_size", test_size) in (0, 1):
+        raise ValueError(f"test_size must lie strictly between 0 and 1; got {test_size!r}.")
+    recipe = Recipe(
+        "Block hold-out",
+        data,
+        radius=radius,
+        buffer=buffer,
+        stratify=stratify,
+        n_repeats=n_repeats,
+        random_state=random_state,
+    )
+    tiles = tile(recipe, cellsize, grid, blocks, shape, origin)
+    recipe.count_folds(2, len(tiles), "occupied blocks")
+    recipe.settings["test_size"] = f"{test_size:g}"
+    shares = np.array([1 - test_size, test_size])
+    labels = recipe.repeat(lambda: recipe.assign(tiles.of_row, shares, balanced=True) - 1)
+    return recipe.folds(labels, blocks=tiles)

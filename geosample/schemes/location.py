@@ -1,0 +1,110 @@
+"""Folds of whole groups, and of groups and periods."""
+
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+
+from geosample.arguments import Seed, refuse_unused
+from geosample.arrays import Array, dense_codes
+from geosample.errors import FoldError
+from geosample.folds.folds import Folds
+from geosample.folds.rule import NEVER_TESTED
+from geosample.schemes.recipe import Recipe
+from geosample.space.columns import categories
+from geosample.space.units import Distance
+
+MAX_TIME_SPLITS = 1_000
+
+
+def spatial_leave_location_out_cv(
+    data: gpd.GeoDataFrame,
+    group: Any,
+    *,
+    time: Any = None,
+    n_splits: int | None = None,
+    radius: Distance | None = None,
+    buffer: Distance | None = None,
+    stratify: Any = None,
+    n_repeats: int = 1,
+    random_state: Seed = None,
+) -> Folds:
+    """Hold out whole groups, such as counties or stations. Takes any CRS without radius or buffer.
+
+    Parameters
+    ----------
+    group : column name or values
+        Each row's location.
+    time : column name or values, optional
+        Each row's period. Training rows then share neither a location nor a period with the test
+        rows. By default each pair of location and period is a fold, so every row is tested. With
+        `n_splits`, each fold tests one set of locations in one set of periods, as in Meyer et
+        al. (2018), and the rows of other combinations are only trained on.
+    n_splits : int, optional
+        Deal the groups into this many folds. By default each is a fold, in sorted order.
+    radius, buffer, stratify, n_repeats, random_state
+        As in `spatial_block_cv`.
+
+    Examples
+    --------
+    >>> visits = gs.from_xy(
+    ...     {"x": [0, 0, 1, 1], "y": 0, "site": list("aabb"), "year": [2020, 2021] * 2}, crs=4326
+    ... )
+    >>> gs.spatial_leave_location_out_cv(visits, "site")[0].train
+    array([2, 3])
+    >>> gs.spatial_leave_location_out_cv(visits, "site", time="year")[0].train
+    array([3])
+    """
+    if time is not None:
+        # A radius would pull a location's other periods into the test set, leaving none to train.
+        refuse_unused("together with time", radius=radius)
+    recipe = Recipe(
+        "Leave-location-out" if time is None else "Leave-location-and-time-out",
+        data,
+        radius=radius,
+        buffer=buffer,
+        stratify=stratify,
+        n_repeats=n_repeats,
+        random_state=random_state,
+    )
+    locations, places = _codes(recipe, group, "group")
+    if time is None:
+        labels = recipe.spread(locations, n_splits, "groups")
+        return recipe.folds(labels, names=places if labels.max() + 1 == len(places) else None)
+    periods, times = _codes(recipe, time, "time")
+    n_folds = recipe.count_folds(n_splits, len(places), "groups")
+    recipe.count_folds(n_splits, len(times), "periods")
+    if n_splits is None:
+        recipe.without_chance("with one fold per location and period")
+        pairs, labels = dense_codes(locations * len(times) + periods)
+        names = [f"{places[pair // len(times)]}, {times[pair % len(times)]}" for pair in pairs]
+        return recipe.folds(labels[None], names=names, apart=(locations, periods))
+    if n_folds > MAX_TIME_SPLITS:
+        raise ValueError(f"With time, n_splits can be {MAX_TIME_SPLITS:,} at most, or None.")
+    labels = recipe.repeat(lambda: _paired(recipe, locations, periods, n_folds))
+    return recipe.folds(labels, apart=(locations, periods))
+
+
+def _codes(recipe: Recipe, given: Any, name: str) -> tuple[Array, list[str]]:
+    values = recipe.sites.values(given, name)
+    if values.name is not None:
+        recipe.settings[name] = str(values.name)
+    codes, labels = categories(values)
+    return codes, [str(label) for label in labels]
+
+
+def _paired(recipe: Recipe, locations: Array, periods: Array, n_folds: int) -> Array:
+    """Sets of locations matched to sets of periods so that the most rows are tested."""
+    from scipy.optimize import linear_sum_assignment
+
+    by_place, by_time = (recipe.assign(codes, np.ones(n_folds)) for codes in (locations, periods))
+    rows = np.zeros((n_folds, n_folds))
+    np.add.at(rows, (by_place, by_time), 1)
+    worth = np.where(rows > 0, rows + recipe.rng.random(rows.shape) / n_folds, -len(locations))
+    folds, partner = linear_sum_assignment(worth, maximize=True)
+    if not rows[folds, partner].all():
+        raise FoldError(
+            f"Some of the {n_folds} folds have no rows in both their locations and their periods. "
+            "Use fewer folds, or n_splits=None."
+        )
+    return np.where(partner[by_place] == by_time, by_place, NEVER_TESTED)

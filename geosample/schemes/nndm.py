@@ -1,0 +1,165 @@
+"""Nearest-neighbour distance matching leave-one-out."""
+
+from bisect import bisect_left, bisect_right
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+
+from geosample.arguments import fraction
+from geosample.arrays import Array
+from geosample.errors import FoldError
+from geosample.folds.folds import Folds
+from geosample.schemes.recipe import Recipe
+from geosample.space.cloud import Cloud
+from geosample.space.domain import domain_cloud
+from geosample.space.units import Distance
+
+MAX_EXCLUSIONS = 50_000_000
+_PAIRS_AT_ONCE = 600_000
+_PROBES = 32
+
+
+def spatial_nndm_cv(
+    data: gpd.GeoDataFrame,
+    domain: Any,
+    *,
+    min_train: float = 0.5,
+    max_distance: Distance | None = None,
+    n_points: int | None = None,
+) -> Folds:
+    """Leave-one-out in which test rows lie as far from the training rows as the map's will.
+
+    Near training rows are removed until the distances from test rows to their nearest training
+    row are distributed like those from the domain to the data (Milà et al. 2022,
+    doi:10.1111/2041-210X.13851). It takes one fit per row; `spatial_knndm_cv` takes a few.
+
+    Parameters
+    ----------
+    domain : GeoDataFrame, GeoSeries or shapely geometry
+        Where the model will predict: points, used as given, or polygons, sampled inside.
+    min_train : float
+        A fold loses rows only while it trains on more than this share of them.
+    max_distance : distance, optional
+        Match only up to here, such as the autocorrelation range.
+    n_points : int, optional
+        How many points stand for a domain of polygons; 1,000 by default.
+
+    Examples
+    --------
+    >>> land = gs.datasets.make_landscape()
+    >>> plots = land.sample(200, design="clustered")
+    >>> matched = gs.fold_distances(gs.spatial_nndm_cv(plots, land.area), land.area)
+    >>> plain = gs.fold_distances(gs.vfold_cv(plots, n_splits=None), land.area)
+    >>> matched.wasserstein < plain.wasserstein / 10
+    True
+    """
+    recipe = Recipe("NNDM leave-one-out", data)
+    sites = recipe.sites
+    sites.check_crs(edge_to_edge=True)
+    recipe.count_folds(None, len(sites), "rows")
+    recipe.settings["min_train"] = f"{fraction('min_train', min_train):g}"
+    wanted = np.sort(sites.cloud.nearest(domain_cloud(sites, domain, n_points))[0])
+    # Past the farthest domain point nothing is ever removed.
+    horizon = wanted[-1]
+    if max_distance is not None:
+        horizon = min(horizon, sites.unit.parse("max_distance", max_distance))
+        recipe.settings["max_distance"] = sites.unit.show(max_distance)
+    buffers = _Matcher(sites.cloud, wanted, min_train).exclusion_distances(horizon)
+    return recipe.folds(np.arange(len(sites))[None], buffers=buffers)
+
+
+class _Matcher:
+    """Sweeps outwards through all pairs of rows, one shell of distances at a time.
+
+    An open row has lost every neighbour nearer than the sweep, so the rows whose nearest training
+    distance is at most r are the closed ones and those with a neighbour at exactly r.
+    """
+
+    def __init__(self, cloud: Cloud, wanted: Array, min_train: float) -> None:
+        self.cloud = cloud
+        self.wanted = wanted.tolist()
+        n = len(cloud)
+        self.most_lost = n - 1 - max(int(min_train * n + 1e-9), 1)
+        self.is_open = np.ones(n, dtype=bool)
+        self.n_closed = 0
+        self.n_lost = np.zeros(n, dtype=np.intp)
+        self.exclusion = np.full(n, np.nan)
+
+    def exclusion_distances(self, horizon: float) -> Array:
+        """For each row, the distance of the farthest neighbour it loses; NaN if it loses none."""
+        self._check_size(horizon)
+        reached = -1.0
+        while reached < horizon and self.is_open.any():
+            rows = self.is_open.nonzero()[0]
+            ahead = self._probe(rows).ravel()
+            ahead = ahead[ahead > max(reached, 0) * (1 + 1e-6)]
+            room = max(_PAIRS_AT_ONCE, 50 * len(self.cloud)) * min(_PROBES, len(rows)) // len(rows)
+            edge = np.partition(ahead, room)[room] * (1 + 1e-7) if room < len(ahead) else np.inf
+            edge = min(edge, horizon + self.cloud.rounding)
+            rows, _, distances = self.cloud.pairs(rows, edge, beyond=reached)
+            if len(rows):
+                self._sweep(rows, distances)
+            reached = edge
+        return self.exclusion
+
+    def _probe(self, rows: Array) -> Array:
+        """Distances from a few of `rows` to all rows, to judge how many pairs lie ahead."""
+        few = rows[np.linspace(0, len(rows) - 1, min(_PROBES, len(rows))).astype(int)]
+        return self.cloud.distances(few)
+
+    def _check_size(self, horizon: float) -> None:
+        distances = self._probe(np.arange(len(self.cloud)))
+        still_open = 1 - np.searchsorted(self.wanted, distances) / len(self.wanted)
+        lost = (still_open * (distances <= horizon)).sum(axis=1).clip(max=self.most_lost).mean()
+        if lost * len(self.cloud) > MAX_EXCLUSIONS:
+            raise FoldError(
+                f"NNDM would remove about {lost:,.0f} rows from each of {len(self.cloud):,} folds, "
+                f"past the limit of {MAX_EXCLUSIONS:,} in all. Use spatial_knndm_cv, or a "
+                "max_distance."
+            )
+
+    def _sweep(self, rows: Array, distances: Array) -> None:
+        order = np.argsort(distances)
+        rows, distances = rows[order], distances[order]
+        is_first = np.diff(distances, prepend=-np.inf) > self.cloud.rounding
+        starts = np.append(is_first.nonzero()[0], len(rows))
+        stops = np.full(len(self.cloud), len(rows))
+        limits = self._limits(rows)
+        limit_list = np.sort(limits[limits < len(rows)]).tolist()
+        n, m = len(self.cloud), len(self.wanted)
+        at = 0
+        while self.n_closed < n:
+            # While enough rows are closed to match the domain, every neighbour goes: skip ahead
+            # to where that ends, or to where a row would train on too few.
+            skip = distances.searchsorted(self.wanted[self.n_closed * m // n] - self.cloud.rounding)
+            next_limit = bisect_left(limit_list, at)
+            at = max(at, min([skip, *limit_list[next_limit : next_limit + 1]]))
+            while at < len(rows) and not self.is_open[rows[at]]:
+                ahead = self.is_open[rows[at : at + 256]]
+                at += ahead.argmax() if ahead.any() else len(ahead)
+            if at >= len(rows):
+                break
+            tie = starts.searchsorted(at, "right")
+            start, at = starts[tie - 1], starts[tie]
+            tied = sorted({row for row in rows[start:at].tolist() if self.is_open[row]})
+            within = bisect_right(self.wanted, distances[start] + self.cloud.rounding)
+            for place, row in enumerate(tied):
+                if (self.n_closed + len(tied) - place - 1) * m < within * n or limits[row] < at:
+                    self.is_open[tied[place:]], stops[tied[place:]] = False, start
+                    self.n_closed += len(tied) - place
+                    break
+        is_lost = np.arange(len(rows)) < stops[rows]
+        self.n_lost += np.bincount(rows[is_lost], minlength=n)
+        self.exclusion[rows[is_lost]] = -1
+        np.maximum.at(self.exclusion, rows[is_lost], distances[is_lost])
+
+    def _limits(self, rows: Array) -> Array:
+        """For each row, the place among the sorted pairs of the first neighbour it must keep."""
+        allowed = np.maximum(self.most_lost - self.n_lost, 0)
+        counts = np.bincount(rows, minlength=len(self.cloud))
+        limits = np.full(len(self.cloud), len(rows))
+        if (over := counts > allowed).any():
+            firsts = counts.cumsum() - counts
+            limits[over] = np.argsort(rows, kind="stable")[(firsts + allowed)[over]]
+        return limits

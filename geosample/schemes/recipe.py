@@ -1,0 +1,135 @@
+"""The steps that all schemes share: check the options, assign units to folds, construct Folds."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from geosample.arguments import Seed, refuse_unused, resolve_seed, whole_number
+from geosample.arrays import Array, compact
+from geosample.errors import FoldError
+from geosample.folds.description import Provenance
+from geosample.folds.folds import Folds, parse_margins
+from geosample.folds.layout import Layout
+from geosample.folds.rule import Rule
+from geosample.schemes.balance import balance, deal
+from geosample.space.columns import strata
+from geosample.space.grid import Blocks
+from geosample.space.sites import Sites
+from geosample.space.units import Distance
+
+MAX_REPEATS = 1_000
+MAX_LABELS = 500_000_000
+MAX_CLASSES = 200
+
+
+class _Default(int):
+    """Tells a default apart from the same number given on purpose."""
+
+
+DEFAULT_SPLITS = _Default(10)
+
+
+class Recipe:
+    """A scheme's checked options, on the way to its `Folds`."""
+
+    def __init__(
+        self,
+        scheme: str,
+        data: Any,
+        *,
+        radius: Distance | None = None,
+        buffer: Distance | None = None,
+        stratify: Any = None,
+        n_repeats: int = 1,
+        random_state: Seed = None,
+    ) -> None:
+        self.scheme = scheme
+        self.sites = Sites(data)
+        self.settings: dict[str, str] = {}
+        self._margins, self._last_settings = parse_margins(self.sites, radius=radius, buffer=buffer)
+        most_repeats = max(1, min(MAX_REPEATS, MAX_LABELS // len(self.sites)))
+        self.n_repeats = whole_number("n_repeats", n_repeats, 1, most_repeats)
+        self._seed = resolve_seed(random_state)
+        self.classes: Array | None = None
+        if stratify is not None:
+            values = self.sites.values(stratify, "stratify")
+            self.classes, names = strata(values)
+            if len(names) > MAX_CLASSES:
+                raise ValueError(
+                    f"stratify has {len(names):,} classes, past the limit of {MAX_CLASSES}. "
+                    "Merge the rare ones."
+                )
+            self._last_settings["stratified by"] = str(values.name or "the given values")
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self._seed)
+
+    def count_folds(self, n_splits: int | None, n_units: int, units: str) -> int:
+        n_folds = max(n_units, 2) if n_splits is None else whole_number("n_splits", n_splits, 2)
+        if n_units < n_folds:
+            remedy = f"Use n_splits={n_units} or fewer, or" if n_units > 1 else "Use"
+            raise FoldError(
+                f"{n_folds:,} folds need at least {n_folds:,} {units}, but the data has "
+                f"{n_units:,}. {remedy} more {units}."
+            )
+        return n_folds
+
+    def without_chance(self, reason: str) -> None:
+        """Refuse the options that need a choice between assignments."""
+        refuse_unused(reason, stratify=self.classes)
+        self.once(reason)
+
+    def once(self, reason: str) -> None:
+        if self.n_repeats > 1:
+            raise FoldError(
+                f"n_repeats can't apply {reason}: there is no randomness, so every repeat would "
+                "be the same. Leave n_repeats out."
+            )
+
+    def assign(self, unit_of: Array, shares: Array, *, balanced: bool = False) -> Array:
+        """Each row's fold, with units kept whole and each fold given its share of them.
+
+        It is a share of the rows if `balanced`, and of each class if stratified.
+        """
+        n_units = int(unit_of.max()) + 1
+        if self.classes is None and not balanced:
+            fold_of = deal(self.rng.permutation(n_units), shares, self.rng)
+        else:
+            classes = 0 if self.classes is None else self.classes
+            width = int(np.max(classes)) + 1
+            counts = np.bincount(unit_of * width + classes, minlength=n_units * width)
+            fold_of = balance(counts.reshape(n_units, width), shares, self.rng)
+        return compact(fold_of).take(unit_of)
+
+    def spread(
+        self, unit_of: Array, n_splits: int | None, units: str, *, balanced: bool = False
+    ) -> Array:
+        """Labels for every repeat, with the units spread evenly over `n_splits` folds."""
+        n_units = int(unit_of.max()) + 1
+        n_folds = self.count_folds(n_splits, n_units, units)
+        if n_folds == n_units:
+            self.without_chance(f"with as many folds as {units}")
+            return unit_of[None]
+        return self.repeat(lambda: self.assign(unit_of, np.ones(n_folds), balanced=balanced))
+
+    def repeat(self, draw: Callable[[], Array]) -> Array:
+        return np.stack([compact(draw()) for _ in range(self.n_repeats)])
+
+    def folds(
+        self,
+        labels: Array,
+        *,
+        blocks: Blocks | None = None,
+        names: list[str] | None = None,
+        buffers: Array | None = None,
+        apart: tuple[Array, ...] = (),
+    ) -> Folds:
+        buffer = self._margins.get("buffer") if buffers is None else buffers
+        radius = self._margins.get("radius")
+        rule = Rule(self.sites, labels, radius=radius, buffer=buffer, apart=apart)
+        seed = self._seed if "rng" in self.__dict__ else None
+        provenance = Provenance(self.scheme, self.settings | self._last_settings, seed, names)
+        return Folds(rule, Layout(rule, blocks), provenance)

@@ -1,0 +1,101 @@
+"""Folds of single rows: the random baseline, and the same with a buffer."""
+
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+
+from geosample.arguments import Seed
+from geosample.arrays import Array
+from geosample.folds.folds import Folds
+from geosample.folds.rule import NEVER_TESTED
+from geosample.schemes.recipe import Recipe
+from geosample.space.columns import flags
+from geosample.space.units import Distance
+
+
+def vfold_cv(
+    data: gpd.GeoDataFrame,
+    *,
+    n_splits: int | None = 10,
+    stratify: Any = None,
+    n_repeats: int = 1,
+    random_state: Seed = None,
+) -> Folds:
+    """Random folds, the baseline that ignores geography. Takes any CRS.
+
+    `n_splits=None` is leave-one-out. The options are those of `spatial_block_cv`.
+
+    Examples
+    --------
+    >>> plots = gs.datasets.make_landscape().sample(100)
+    >>> [len(fold.test) for fold in gs.vfold_cv(plots, n_splits=4, stratify="forest")]
+    [25, 25, 25, 25]
+    """
+    recipe = Recipe(
+        "Random folds", data, stratify=stratify, n_repeats=n_repeats, random_state=random_state
+    )
+    return _deal_rows(recipe, np.arange(len(recipe.sites)), n_splits, "rows")
+
+
+def spatial_buffer_vfold_cv(
+    data: gpd.GeoDataFrame,
+    *,
+    buffer: Distance | None,
+    where: Any = None,
+    n_splits: int | None = 10,
+    radius: Distance | None = None,
+    stratify: Any = None,
+    n_repeats: int = 1,
+    random_state: Seed = None,
+) -> Folds:
+    """Random folds whose training rows keep a distance from the test rows.
+
+    `n_splits=None` is buffered leave-one-out; with `radius` too, it is leave-disc-out.
+
+    Parameters
+    ----------
+    buffer : distance
+        Rows this near a test row, or nearer, are not trained on.
+    where : column name or values, optional
+        True/False or 1/0 for each row. Only these rows are held out, as with presences among
+        background points; `radius` brings the background around them into the test set.
+    n_splits, radius, stratify, n_repeats, random_state
+        As in `spatial_block_cv`.
+
+    Examples
+    --------
+    >>> line = gs.from_xy({"x": range(500000, 506000, 1000), "y": 5e6}, crs=32633)
+    >>> gs.spatial_buffer_vfold_cv(line, buffer="1 km", n_splits=None)[2].train
+    array([0, 4, 5])
+    """
+    recipe = Recipe(
+        "Buffered leave-one-out" if n_splits is None else "Buffered random folds",
+        data,
+        radius=radius,
+        buffer=buffer,
+        stratify=stratify,
+        n_repeats=n_repeats,
+        random_state=random_state,
+    )
+    recipe.sites.check_crs()
+    if where is None:
+        return _deal_rows(recipe, np.arange(len(recipe.sites)), n_splits, "rows")
+    chosen = flags(recipe.sites.values(where, "where"), "where").nonzero()[0]
+    return _deal_rows(recipe, chosen, n_splits, "rows chosen by where")
+
+
+def _deal_rows(recipe: Recipe, rows: Array, n_splits: int | None, units: str) -> Folds:
+    n_folds = recipe.count_folds(n_splits, len(rows), units)
+    if n_folds == len(rows):
+        recipe.without_chance("to leave-one-out")
+
+    def draw() -> Array:
+        order = rows if n_folds == len(rows) else recipe.rng.permutation(rows)
+        if recipe.classes is not None:
+            order = order[np.argsort(recipe.classes[order], kind="stable")]
+        labels = np.full(len(recipe.sites), NEVER_TESTED, dtype=np.int32)
+        labels[order] = np.arange(len(order), dtype=np.int32) % n_folds
+        return labels
+
+    return recipe.folds(recipe.repeat(draw))
