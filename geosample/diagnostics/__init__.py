@@ -1,0 +1,1 @@
+"""Measures of nearness and autocorrelation that explain a score."""

@@ -1,0 +1,23 @@
+"""The ROC curve and the area under it."""
+
+import numpy as np
+
+from geosample.arrays import Array
+
+
+def tallies(is_positive: Array, score: Array, weights: Array | None = None) -> tuple[Array, Array]:
+    """The false and true positives let through as the threshold falls past each distinct score."""
+    order = np.argsort(-score)
+    ranked, hits = score[order], is_positive[order]
+    weights = np.ones(len(score)) if weights is None else weights[order]
+    last_of_tie = np.append(ranked[1:] != ranked[:-1], True)
+    false, true = (np.append(0, (weights * rows).cumsum()[last_of_tie]) for rows in (~hits, hits))
+    return false, true
+
+
+def roc_auc(is_positive: Array, score: Array, weights: Array | None = None) -> float:
+    """The chance that a positive outscores a negative, ties counting half; NaN without both."""
+    false, true = tallies(is_positive, score, weights)
+    if not (false[-1] and true[-1]):
+        return np.nan
+    return float(np.diff(false) @ (true[1:] + true[:-1]) / (2 * false[-1] * true[-1]))

@@ -1,0 +1,107 @@
+"""How near the test rows lie to the training rows."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from geosample import plotting
+from geosample.folds.folds import Folds, check_is_folds
+from geosample.space.domain import domain_cloud
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class FoldDistances:
+    """What `fold_distances` returns.
+
+    Attributes
+    ----------
+    table : GeoDataFrame
+        One row per fold and test row, on the data's index: `fold`, the `distance` to the nearest
+        training row, and that row's position, `nearest`.
+    domain : ndarray or None
+        Each domain point's distance to the nearest row of the data.
+    wasserstein : float or None
+        The area between the two distributions; near zero, the folds imitate the prediction task.
+    unit : str
+    """
+
+    def __init__(self, folds: Folds, domain: Any, n_points: int | None) -> None:
+        self._folds = folds
+        sites = folds.rule.sites
+        self.unit = sites.unit.name
+        self.domain = self.wasserstein = None
+        if domain is not None:
+            self.domain = sites.cloud.nearest(domain_cloud(sites, domain, n_points))[0]
+        parts = [folds.rule.nearest_training(fold, sites.cloud) for fold in range(len(folds))]
+        self._rows, distances, nearest = map(np.concatenate, zip(*parts, strict=True))
+        fold = np.repeat(np.arange(len(folds)), [len(part[0]) for part in parts])
+        self.table = sites.frame(
+            {"fold": fold, "distance": distances, "nearest": nearest}, self._rows
+        )
+        if self.domain is not None:
+            from scipy.stats import wasserstein_distance
+
+            self.wasserstein = float(wasserstein_distance(distances, self.domain))
+
+    def __repr__(self) -> str:
+        show = self._folds.rule.sites.unit.show
+        text = f"median {show(self.table['distance'].median())} from test to training rows"
+        if self.domain is not None and self.wasserstein is not None:
+            text += f", {show(pd.Series(self.domain).median())} from the domain to the data"
+            text += f"; Wasserstein distance {show(self.wasserstein)}"
+        return f"<FoldDistances: {text}>"
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The distribution of test-to-train distances, beside the domain's."""
+        unit = self._folds.rule.sites.unit
+        curves = {"Test rows to training rows": self.table["distance"].to_numpy()}
+        title = self._folds.provenance.scheme
+        if self.domain is not None and self.wasserstein is not None:
+            curves["Domain to data"] = self.domain
+            title += f": Wasserstein distance {unit.show(self.wasserstein)}"
+        return plotting.charts.distance_curves(
+            curves, unit, what="Distance to the nearest row", title=title, ax=ax
+        )
+
+    def plot_map(self, fold: int | None = None, ax: Axes | None = None) -> Axes:
+        """A line from each test row to its nearest training row, in one fold or in all."""
+        sites = self._folds.rule.sites
+        title = f"{self._folds.provenance.scheme}: test rows and their nearest training rows"
+        shown = np.ones(len(self.table), dtype=bool)
+        if fold is not None:
+            self._folds[fold]
+            shown = self.table["fold"].to_numpy() == fold % len(self._folds)
+            title += f", fold {fold}"
+        links = self.table[shown]
+        return plotting.maps.link_map(
+            sites,
+            self._rows[shown],
+            links["nearest"].to_numpy(),
+            links["distance"].to_numpy(),
+            sites.unit,
+            title=title,
+            ax=ax,
+        )
+
+
+def fold_distances(
+    folds: Folds, domain: Any = None, *, n_points: int | None = None
+) -> FoldDistances:
+    """Each test row's distance to its nearest training row, beside the domain's to the data.
+
+    `domain` and `n_points` are as in `spatial_knndm_cv`. In lon/lat, distances are great-circle.
+
+    Examples
+    --------
+    >>> line = gs.from_xy({"x": [500000, 501000, 505000], "y": 5e6}, crs=32633)
+    >>> gs.fold_distances(gs.vfold_cv(line, n_splits=None)).table["distance"].tolist()
+    [1000.0, 1000.0, 4000.0]
+    """
+    if domain is None and n_points is not None:
+        raise ValueError("n_points can't apply without a domain. Leave n_points out.")
+    return FoldDistances(check_is_folds(folds), domain, n_points)

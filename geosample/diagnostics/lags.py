@@ -1,0 +1,128 @@
+"""Sums over pairs of rows, binned by the distance between them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from geosample import plotting
+from geosample.arguments import Seed, resolve_seed, whole_number
+from geosample.arrays import Array, subsample
+from geosample.diagnostics.moran import standard_scores
+from geosample.diagnostics.variables import MAX_PAIRED_ROWS, Variables, why_undefined
+from geosample.folds.description import Tabular
+from geosample.space.pairs import Pairs
+from geosample.space.units import Distance, Unit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_LAGS = 1_000
+
+
+class Lags:
+    """One column's known values, with equal bins of distance: (0, w], (w, 2w], and so on."""
+
+    def __init__(
+        self, data: Any, column: Hashable, max_lag: Distance | None, n_lags: int, seed: Seed
+    ) -> None:
+        if is_list_like(column):
+            raise TypeError("column must be one name. For several, see gs.autocorrelation_range.")
+        variables = Variables(data, [column])
+        self.n_lags = whole_number("n_lags", n_lags, 1, MAX_LAGS)
+        self.unit = variables.unit
+        known = (~np.isnan(variables.values[:, 0])).nonzero()[0]
+        self.n_missing = len(variables.values) - len(known)
+        rng = np.random.default_rng(resolve_seed(seed))
+        rows = known[subsample(len(known), MAX_PAIRED_ROWS, rng)]
+        self.values, self.cloud = variables.values[rows, 0], variables.cloud[rows]
+        self.reason = why_undefined(self.values)
+        if max_lag is not None:
+            self.max_lag = self.unit.parse("max_lag", max_lag, positive=True)
+        else:
+            self.max_lag = self.cloud.diagonal() / 3 if len(rows) else 0.0
+            if not self.max_lag:
+                self.reason = self.reason or "all rows lie at one place"
+
+    def means(
+        self, values: Array, of_pair: Callable[[Array, Array], Array], name: str
+    ) -> pd.DataFrame:
+        """The pair count, mean distance and mean of `of_pair`, for each bin that has pairs."""
+        n_lags, sums = self.n_lags, np.zeros((3, self.n_lags))
+        # A hair under one bin per width keeps a pair exactly on an edge in the nearer bin.
+        per_width = n_lags / (self.max_lag or 1) * (1 - 1e-12)
+
+        def summand(rows: Array, columns: Array, distances: Array) -> Array:
+            flat = distances.ravel()
+            bins = np.minimum(flat * per_width, n_lags).astype(np.intp)
+            terms = of_pair(values[rows, None], values[columns]).ravel()
+            return np.array([np.bincount(bins, w, n_lags)[:n_lags] for w in (None, flat, terms)])
+
+        if len(values) > 1 and self.max_lag:
+            sums = Pairs(self.cloud).total(summand, self.max_lag)
+        pairs, distances, totals = sums[:, sums[0] > 0]
+        return pd.DataFrame(
+            {"pairs": pairs.astype(np.int64), "distance": distances / pairs, name: totals / pairs}
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Correlogram(Tabular):
+    """What `correlogram` returns.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each distance bin that has any: the `pairs`, their mean `distance`, and Moran's `I`.
+    reason : str or None
+        Why I is undefined, if it is.
+    n, n_missing : int
+        The rows used, and those dropped for a missing value.
+    """
+
+    table: pd.DataFrame
+    column: Hashable
+    reason: str | None
+    n: int
+    n_missing: int
+    _unit: Unit = field(repr=False)
+
+    @property
+    def _caption(self) -> str:
+        return f"Correlogram of {self.column}" + (f"\nUndefined: {self.reason}" * bool(self.reason))
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Moran's I against distance."""
+        return plotting.charts.lag_chart(
+            self.table, "I", self._unit, label="Moran's I", title=self._caption, ax=ax
+        )
+
+
+def correlogram(
+    data: Any,
+    column: Hashable,
+    *,
+    max_lag: Distance | None = None,
+    n_lags: int = 15,
+    random_state: Seed = 0,
+) -> Correlogram:
+    """Moran's I among the pairs of rows in each band of distance, all pairs weighing the same.
+
+    The options are those of `variogram`.
+
+    Examples
+    --------
+    >>> plots = gs.datasets.make_landscape().sample(500)
+    >>> by_distance = gs.correlogram(plots, "elevation").table["I"]
+    >>> bool(by_distance.iloc[0] > 0.7 > 0.2 > by_distance.iloc[-1])
+    True
+    """
+    lags = Lags(data, column, max_lag, n_lags, random_state)
+    scores = np.full(len(lags.values), np.nan) if lags.reason else standard_scores(lags.values)
+    table = lags.means(scores, np.multiply, "I")
+    return Correlogram(table, column, lags.reason, len(scores), lags.n_missing, lags.unit)

@@ -1,0 +1,214 @@
+"""Moran's I, for many columns at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from geosample import plotting
+from geosample.arguments import Seed, resolve_seed, whole_number
+from geosample.arrays import Array, batches, subsample
+from geosample.diagnostics import weights as spatial_weights
+from geosample.diagnostics.variables import MAX_PAIRED_ROWS, MIN_ROWS, Variables, why_undefined
+from geosample.diagnostics.weights import Weights
+from geosample.errors import listing
+from geosample.folds.description import Tabular
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_PERMUTATIONS = 99_999
+DEFAULT_K = 8
+_VALUES_AT_ONCE = 1_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Moran(Tabular):
+    """What `morans_i` returns.
+
+    Attributes
+    ----------
+    table : DataFrame
+        By column: `I`; its `expected` value and `sd` without autocorrelation; the two-sided
+        `p_value`; the `n` rows used and the `n_missing`; and the `reason` where I is undefined.
+        With permutations there is also `p_permutation`.
+    weights : str
+        The weights, in words.
+    """
+
+    table: pd.DataFrame
+    weights: str
+    _scatter: dict[Hashable, tuple[Array, Array]] = field(repr=False)
+
+    @property
+    def _caption(self) -> str:
+        return f"Moran's I, {self.weights}"
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Rank the columns by I."""
+        return plotting.charts.ranking(
+            self.table["I"],
+            1.96 * self.table["sd"],
+            label="Moran's I (line: 95% margin of chance)",
+            title=self._caption,
+            ax=ax,
+        )
+
+    def plot_scatter(self, column: Hashable | None = None, ax: Axes | None = None) -> Axes:
+        """Each value against the mean of its neighbours. The slope of the line is I."""
+        if column is None and len(self.table) == 1:
+            column = self.table.index[0]
+        if column not in self.table.index:
+            raise ValueError(
+                f"column must be one of {listing(self.table.index, 30)}; got {column!r}."
+            )
+        if column not in self._scatter:
+            raise ValueError(f"I is undefined for {column!r}: {self.table['reason'][column]}.")
+        return plotting.charts.moran_scatter(
+            *self._scatter[column], self.table["I"][column], name=str(column), ax=ax
+        )
+
+
+def morans_i(
+    data: Any,
+    columns: Any = None,
+    *,
+    weights: Any = "knn",
+    k: int = DEFAULT_K,
+    permutations: int = 0,
+    random_state: Seed = 0,
+) -> Moran:
+    """How much nearby rows resemble each other: near 0 not at all, near 1 strongly.
+
+    The p-value is two-sided, under randomisation (Cliff and Ord 1981). Distances run between
+    centroids, along great circles in lon/lat. Missing values are dropped column by column.
+
+    Parameters
+    ----------
+    columns : column name or list, optional
+        By default every numeric column, or the residuals of an `Evaluation.predictions`.
+    weights
+        "knn", "inverse_distance", a distance band such as "20 km", a SciPy sparse matrix or a
+        libpysal Graph. Always row-standardised. Inverse distance gives coincident rows no weight,
+        and past 20,000 rows takes a sample of that many.
+    k : int
+        The number of neighbours, for "knn".
+    permutations : int
+        Also find a p-value from this many shuffles.
+    random_state : int or NumPy generator, optional
+
+    Examples
+    --------
+    >>> plots = gs.datasets.make_landscape().sample(500)
+    >>> gs.morans_i(plots, ["rainfall", "noise"]).table["I"].round(1).abs().tolist()
+    [0.9, 0.0]
+    """
+    variables = Variables(data, columns)
+    permutations = whole_number("permutations", permutations, 0, MAX_PERMUTATIONS)
+    rng = np.random.default_rng(resolve_seed(random_state))
+    build, in_words = _builder(variables, weights, whole_number("k", k, 1), data.index)
+    records: dict[int, dict[str, Any]] = {}
+    scatter = {}
+    for known, positions in variables.by_gaps():
+        all_pairs = isinstance(weights, str) and weights == "inverse_distance"
+        rows = known[subsample(len(known), MAX_PAIRED_ROWS, rng)] if all_pairs else known
+        built = build(rows) if len(rows) >= MIN_ROWS else "too few values"
+        for position in positions:
+            reason = why_undefined(variables.values[rows, position])
+            records[position] = {
+                "n": len(rows),
+                "n_missing": len(variables.values) - len(known),
+                "reason": reason or (built if isinstance(built, str) else None),
+            }
+        usable = [position for position in positions if records[position]["reason"] is None]
+        if isinstance(built, str) or not usable:
+            continue
+        scores = standard_scores(variables.values[np.ix_(rows, usable)])
+        lags = built.lag(scores) * (len(rows) / built.s0)
+        for position, score, lag in zip(usable, scores.T, lags.T, strict=True):
+            records[position] |= statistics(score, lag, built)
+            if permutations:
+                records[position]["p_permutation"] = _shuffled(score, lag, built, permutations, rng)
+            scatter[variables.names[position]] = score, lag
+    fields = ["I", "expected", "sd", "p_value", *(["p_permutation"] if permutations else [])]
+    table = pd.DataFrame(
+        [records[position] for position in sorted(records)],
+        index=pd.Index(variables.names, name="column", tupleize_cols=False),
+        columns=[*fields, "n", "n_missing", "reason"],
+    )
+    return Moran(table.astype(dict.fromkeys(fields, float)), in_words, scatter)
+
+
+def standard_scores(values: Array) -> Array:
+    centred = values - values.mean(axis=0)
+    centred /= np.abs(centred).max(axis=0)  # Keeps the squares of huge or tiny values finite.
+    return centred / centred.std(axis=0)
+
+
+def statistics(score: Array, lag: Array, weights: Weights) -> dict[str, float]:
+    n, s0, s1, s2 = float(len(score)), weights.s0, weights.s1, weights.s2
+    observed, expected = float((score * lag).mean()), -1 / (n - 1)
+    kurtosis = np.square(score * score).mean()
+    normal_part = n * ((n * n - 3 * n + 3) * s1 - n * s2 + 3 * s0 * s0)
+    kurtosis_part = kurtosis * ((n * n - n) * s1 - 2 * n * s2 + 6 * s0 * s0)
+    second_moment = (normal_part - kurtosis_part) / ((n - 1) * (n - 2) * (n - 3) * s0 * s0)
+    # Where every row neighbours every other, no shuffle changes I.
+    varies = second_moment > expected**2 * (1 + 1e-9)
+    sd = float(np.sqrt(second_moment - expected**2)) if varies else 0.0
+    p_value = float(2 * ndtr(-abs(observed - expected) / sd)) if varies else 1.0
+    return {"I": observed, "expected": expected, "sd": sd, "p_value": p_value}
+
+
+def _shuffled(
+    score: Array, lag: Array, weights: Weights, permutations: int, rng: np.random.Generator
+) -> float:
+    n, expected = len(score), -1 / (len(score) - 1)
+    observed, as_extreme = abs((score * lag).mean() - expected), 0
+    for batch in batches(permutations, _VALUES_AT_ONCE // n):
+        shuffles = rng.permuted(np.tile(score, (batch.stop - batch.start, 1)), axis=1).T
+        null = (shuffles * weights.lag(shuffles)).sum(axis=0) / weights.s0
+        as_extreme += int((np.abs(null - expected) >= observed - 1e-12).sum())
+    return (as_extreme + 1) / (permutations + 1)
+
+
+def _builder(
+    variables: Variables, weights: Any, k: int, index: pd.Index
+) -> tuple[Callable[[Array], Weights | str], str]:
+    """A function from rows to their weights, or to the reason for none; and its description."""
+    cloud, kind = variables.cloud, weights if isinstance(weights, str) else None
+    if kind != "knn" and k != DEFAULT_K:
+        raise ValueError("k can't apply unless weights='knn'. Leave k out.")
+    if kind == "knn":
+        if k >= len(cloud):
+            raise ValueError(f"k={k:,} neighbours need more than {len(cloud):,} rows. Lower k.")
+        in_words = f"{k} nearest neighbours"
+    elif kind == "inverse_distance":
+        in_words = "inverse distance weights"
+    elif kind is not None and not any(map(str.isdigit, kind)):
+        raise ValueError(f"weights must be 'knn', 'inverse_distance' or a distance; got {kind!r}.")
+    elif kind is not None or isinstance(weights, Real):
+        kind, band = "band", variables.unit.parse("weights", weights, positive=True)
+        in_words = f"neighbours within {variables.unit.show(weights)}"
+    else:
+        matrix, in_words = spatial_weights.given_matrix(weights, index, len(cloud)), "given weights"
+
+    def build(rows: Array) -> Weights | str:
+        if kind == "knn" and len(rows) <= k:
+            return f"too few values for {k} neighbours"
+        if kind == "knn":
+            built = spatial_weights.nearest_neighbours(cloud[rows], k)
+        elif kind == "inverse_distance":
+            built = spatial_weights.inverse_distance(cloud[rows])
+        elif kind == "band":
+            built = spatial_weights.distance_band(cloud[rows], band, variables.unit)
+        else:
+            built = spatial_weights.from_matrix(matrix[rows][:, rows])
+        return built if built.s0 else "no row has a neighbour"
+
+    return build, in_words

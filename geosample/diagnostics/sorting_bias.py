@@ -1,0 +1,190 @@
+"""Spatial sorting bias: how well nearness to a training presence alone sorts the test rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from geosample import plotting
+from geosample.arguments import Seed, resolve_seed
+from geosample.arrays import Array
+from geosample.diagnostics.auc import roc_auc
+from geosample.folds.folds import Folds, check_is_folds
+from geosample.space.columns import flags
+from geosample.space.points import coordinate_columns
+from geosample.space.sites import Sites
+from geosample.space.units import Unit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_ANY_PLANE = 'LOCAL_CS["plane",LOCAL_DATUM["none",0],UNIT["map units",1.0000001]]'
+
+
+@dataclass(frozen=True, eq=False)
+class SortingBias:
+    """What `spatial_sorting_bias` returns.
+
+    Attributes
+    ----------
+    presence, absence : float
+        The mean distance from test presences, and from test absences, to a training presence.
+    ssb : float
+        Their ratio. Near 1 is unbiased; near 0, nearness alone scores well.
+    unit : str
+    """
+
+    presence: float
+    absence: float
+    ssb: float
+    unit: str
+    _distances: dict[str, Array] = field(repr=False)
+    _unit: Unit = field(repr=False)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The two distributions of distance. The further apart, the stronger the bias."""
+        return plotting.charts.distance_curves(
+            self._distances,
+            self._unit,
+            what="Distance to the nearest training presence",
+            title=f"Spatial sorting bias {self.ssb:.2f} (1 is unbiased)",
+            ax=ax,
+        )
+
+
+def spatial_sorting_bias(
+    presence: Any, absence: Any, reference: Any, *, geo: bool = False
+) -> SortingBias:
+    """How much nearer to the training presences the test presences lie than the test absences.
+
+    After Hijmans (2012), doi:10.1890/11-0826.1.
+
+    Parameters
+    ----------
+    presence, absence, reference
+        The test presences, the test absences and the training presences: geometry, whose CRS
+        decides how distance is measured, or arrays and frames of two columns, x and y.
+    geo : bool
+        Arrays and frames hold lon/lat; measure great circles, in metres.
+
+    Examples
+    --------
+    >>> gs.spatial_sorting_bias([[1, 0]], [[0, 4]], reference=[[0, 0]]).ssb
+    0.25
+    """
+    to_presence, to_absence, unit = _distances(presence, absence, reference, geo)
+    distances = {"Test presences": to_presence, "Test absences": to_absence}
+    return SortingBias(*_bias(to_presence, to_absence), unit.name, distances, unit)
+
+
+def fold_sorting_bias(folds: Folds, is_presence: Any) -> pd.DataFrame:
+    """The sorting bias of each fold, with `null_auc`, the AUC that distance alone achieves.
+
+    `is_presence` is True/False or 1/0 for each row, or the name of such a column. Values that a
+    fold's rows leave undefined are NaN.
+
+    Examples
+    --------
+    >>> plots = gs.datasets.make_landscape().sample(500)
+    >>> bias = gs.fold_sorting_bias(gs.vfold_cv(plots, random_state=0), plots["forest"] == "yes")
+    >>> bool(bias["null_auc"].mean() > 0.7)
+    True
+    """
+    sites = check_is_folds(folds).rule.sites
+    present = flags(sites.values(is_presence, "is_presence"), "is_presence")
+    presences = sites.cloud[present.nonzero()[0]]
+    place = present.cumsum() - 1
+    table = np.full((len(folds), 4), np.nan)
+    for fold in range(len(folds)):
+        test, excluded = folds.rule.held_out(fold)
+        held = np.concatenate([test, excluded])
+        if len(held := place[held[present[held]]]) < len(presences):
+            distances, hit = presences.nearest_outside(sites.cloud[test], held)[0], present[test]
+            table[fold] = *_bias(distances[hit], distances[~hit]), roc_auc(hit, -distances)
+    columns = ["presence", "absence", "ssb", "null_auc"]
+    return pd.DataFrame(table, pd.RangeIndex(len(folds), name="fold"), columns)
+
+
+def match_absences(
+    presence: Any,
+    absence: Any,
+    reference: Any,
+    *,
+    tolerance: float = 0.33,
+    geo: bool = False,
+    random_state: Seed = None,
+) -> pd.DataFrame:
+    """Pair test presences with absences equally far from the training presences.
+
+    Scoring only the pairs removes the sorting bias (Hijmans 2012). Presences choose in random
+    order. Each takes the unused absence whose distance is closest to its own, if it differs by at
+    most `tolerance` times its own. The other arguments are those of `spatial_sorting_bias`.
+
+    Returns
+    -------
+    DataFrame
+        The positions `presence` and `absence` of each pair. Unmatched presences are left out.
+
+    Examples
+    --------
+    >>> gs.match_absences([[10, 0], [1, 0]], [[0, 50], [0, 11]], reference=[[0, 0]])
+       presence  absence
+    0         0        1
+    """
+    if not 0 <= tolerance < np.inf:
+        raise ValueError(f"tolerance must be a share of zero or more; got {tolerance!r}.")
+    to_presence, to_absence, _ = _distances(presence, absence, reference, geo)
+    order = np.argsort(to_absence, kind="stable")
+    # Sentinels at both ends, and links that skip the absences already taken.
+    ranked = np.concatenate([[-np.inf], to_absence[order], [np.inf]])
+    below, above = list(range(len(ranked))), list(range(len(ranked)))
+    slots, offered = np.searchsorted(ranked, to_presence).tolist(), ranked.tolist()
+    pairs = []
+    for row in np.random.default_rng(resolve_seed(random_state)).permutation(len(slots)).tolist():
+        own = to_presence[row]
+        low, high = _unused(below, slots[row] - 1), _unused(above, slots[row])
+        pick = low if own - offered[low] <= offered[high] - own else high
+        if abs(offered[pick] - own) <= tolerance * own:
+            below[pick], above[pick] = pick - 1, pick + 1
+            pairs.append((row, order[pick - 1]))
+    return pd.DataFrame(sorted(pairs), columns=["presence", "absence"], dtype=np.int64)
+
+
+def _unused(links: list[int], slot: int) -> int:
+    while links[slot] != slot:
+        links[slot] = links[links[slot]]
+        slot = links[slot]
+    return slot
+
+
+def _bias(to_presence: Array, to_absence: Array) -> tuple[float, float, float]:
+    presence, absence = (float(d.mean()) if len(d) else np.nan for d in (to_presence, to_absence))
+    return presence, absence, presence / absence if absence else np.nan
+
+
+def _distances(presence: Any, absence: Any, reference: Any, geo: bool) -> tuple[Array, Array, Unit]:
+    given = {"presence": presence, "absence": absence, "reference": reference}
+    is_geometry = {isinstance(rows, gpd.GeoDataFrame | gpd.GeoSeries) for rows in given.values()}
+    if len(is_geometry) > 1:
+        raise TypeError("Give presence, absence and reference all as geometry, or all as x and y.")
+    if is_geometry == {False}:
+        given = {name: _as_points(rows, name, geo) for name, rows in given.items()}
+    known = Sites(given.pop("reference"), "reference")
+    if geo and not known.crs.is_geographic and known.verdict.objection is None:
+        raise ValueError("geo can't apply to projected geometry: its CRS decides. Leave geo out.")
+    found = [known.cloud.nearest(known.beside(rows, name).cloud)[0] for name, rows in given.items()]
+    return found[0], found[1], known.unit
+
+
+def _as_points(rows: Any, name: str, geo: bool) -> gpd.GeoSeries:
+    if isinstance(rows, pd.DataFrame):
+        named = coordinate_columns(rows.columns, None, None, degrees=geo)
+        rows = rows[list(named[0])] if len(named) == 1 else rows
+    xy = np.asarray(rows, dtype=float)
+    if xy.size and (xy.ndim != 2 or xy.shape[1] != 2):
+        raise ValueError(f"{name} must have two columns, x and y; got shape {xy.shape}.")
+    return gpd.GeoSeries.from_xy(*xy.reshape(-1, 2).T, crs=4326 if geo else _ANY_PLANE)

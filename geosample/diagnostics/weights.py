@@ -1,0 +1,109 @@
+"""Row-standardised spatial weights, reduced to what Moran's I needs of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from geosample.arrays import Array, subsample
+from geosample.space.cloud import Cloud
+from geosample.space.pairs import Pairs
+from geosample.space.units import Unit
+
+MAX_LINKS = 30_000_000
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The weighted mean of each row's neighbours, and the three sums of Cliff and Ord."""
+
+    lag: Callable[[Array], Array]
+    s0: float
+    s1: float
+    s2: float
+
+
+def from_matrix(matrix: Any) -> Weights:
+    totals = matrix.sum(axis=1)
+    standard = matrix.copy()
+    standard.data = matrix.data / np.repeat(totals, np.diff(matrix.indptr))
+    has_neighbours = totals > 0
+    s1 = standard.data @ standard.data + standard.multiply(standard.T).sum()
+    s2 = ((has_neighbours + standard.sum(axis=0)) ** 2).sum()
+    return Weights(standard.dot, float(has_neighbours.sum()), float(s1), float(s2))
+
+
+def nearest_neighbours(cloud: Cloud, k: int) -> Weights:
+    n = len(cloud)
+    _check_links(n * k, f"k={k:,}")
+    neighbours = np.sort(cloud.neighbours(k), axis=1).ravel()
+    starts = np.arange(0, n * k + 1, k)
+    return from_matrix(sparse.csr_array((np.ones(n * k), neighbours, starts), shape=(n, n)))
+
+
+def distance_band(cloud: Cloud, band: float, unit: Unit) -> Weights:
+    n = len(cloud)
+    probes = subsample(n, 32, np.random.default_rng(0))
+    near = np.mean([(cloud.distances(np.array([row])) <= band).sum() for row in probes])
+    _check_links(n * near, f"A band of {unit.show(band)}")
+    left, right, _ = cloud.pairs(np.arange(n), band + cloud.rounding)
+    return from_matrix(sparse.csr_array((np.ones(len(left)), (left, right)), shape=(n, n)))
+
+
+def inverse_distance(cloud: Cloud) -> Weights:
+    pairs = Pairs(cloud)
+
+    def product(values: Array, power: int = 1) -> Array:
+        def summand(rows: Array, columns: Array, distances: Array) -> Array:
+            distances[distances <= cloud.rounding] = np.inf  # Coincident rows get no weight.
+            weights = np.reciprocal(distances, out=distances)
+            if power == 2:
+                weights *= weights
+            sums = np.zeros_like(values)
+            sums[rows] = weights @ values[columns]
+            sums[columns] += weights.T @ values[rows]
+            return sums
+
+        return pairs.total(summand)
+
+    totals = product(np.ones(len(cloud)))
+    scale = np.divide(1, totals, out=np.zeros(len(cloud)), where=totals > 0)
+    squared = product(np.column_stack([np.ones(len(cloud)), scale]), power=2)
+    return Weights(
+        lambda values: scale[:, None] * product(values),
+        float((totals > 0).sum()),
+        float(scale**2 @ squared[:, 0] + scale @ squared[:, 1]),
+        float((((totals > 0) + product(scale)) ** 2).sum()),
+    )
+
+
+def given_matrix(weights: Any, index: pd.Index, n: int) -> Any:
+    """A user's sparse matrix or libpysal graph, checked, without its diagonal."""
+    ids = getattr(weights, "unique_ids", None)
+    matrix = getattr(weights, "sparse", weights)
+    if not sparse.issparse(matrix):
+        raise TypeError(
+            "weights must be 'knn', 'inverse_distance', a distance, a SciPy sparse matrix or a "
+            f"libpysal Graph; got {type(weights).__name__}."
+        )
+    if matrix.shape != (n, n):
+        raise ValueError(f"weights must be {n:,} by {n:,}, like the rows; got {matrix.shape}.")
+    if ids is not None and not (ids.equals(index) or ids.equals(pd.RangeIndex(n))):
+        raise ValueError("weights was built on other rows, or another order. Build it on data.")
+    matrix = sparse.csr_array(matrix, dtype=float)
+    if not (np.isfinite(matrix.data) & (matrix.data >= 0)).all():
+        raise ValueError("weights must be finite and not negative.")
+    matrix = sparse.csr_array(matrix - sparse.diags_array(matrix.diagonal()))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _check_links(links: float, cause: str) -> None:
+    if links > MAX_LINKS:
+        raise ValueError(
+            f"{cause} links about {links:,.0f} pairs of rows, past the limit of {MAX_LINKS:,}. "
+            "Use fewer neighbours, or a sample of the rows."
+        )

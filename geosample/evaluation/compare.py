@@ -1,0 +1,159 @@
+"""Several models under several schemes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from geosample import plotting
+from geosample.arguments import one_of
+from geosample.arrays import members
+from geosample.errors import listing
+from geosample.evaluation import curves
+from geosample.evaluation.evaluate import evaluate_all
+from geosample.evaluation.evaluation import Evaluation
+from geosample.evaluation.learner import Learner
+from geosample.folds.description import Tabular
+from geosample.folds.folds import Folds
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Comparison(Tabular):
+    """What `compare` returns. ``comparison[model, scheme]`` is an `Evaluation`."""
+
+    def __init__(self, results: dict[tuple[Hashable, Hashable], Evaluation]) -> None:
+        self._results = results
+
+    def __getitem__(self, key: tuple[Hashable, Hashable]) -> Evaluation:
+        if key not in self._results:
+            raise KeyError(f"Ask for [model, scheme], one of {listing(self._results, 12)}.")
+        return self._results[key]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.summary()
+
+    def summary(self) -> pd.DataFrame:
+        """Every `Evaluation.summary`, indexed by model, scheme and metric."""
+        return _stack({key: result.summary() for key, result in self._results.items()})
+
+    def gaps(self, baseline: Hashable) -> pd.DataFrame:
+        """How much higher each model scores under the scheme `baseline` than under each other.
+
+        `gap` is the baseline's mean less the scheme's. Part of it is no leakage: a compact test
+        region is more uniform, and harder to sort. `paired_gap` removes that part, by scoring the
+        baseline's predictions on the scheme's own test sets.
+        """
+        schemes = list(dict.fromkeys(scheme for _, scheme in self._results))
+        one_of("baseline", baseline, schemes)
+        if len(schemes) < 2:
+            raise ValueError("A gap takes two schemes, but only one was compared.")
+        return _stack(
+            {
+                (model, scheme): _gaps(self[model, baseline], result)
+                for (model, scheme), result in self._results.items()
+                if scheme != baseline
+            }
+        )
+
+    def plot(self, metric: str | None = None, ax: Axes | None = None) -> Axes:
+        """Bars of the mean score, with its standard error, by model and scheme."""
+        return plotting.comparison.bars(*self._fold_scores(metric), ax=ax)
+
+    def plot_folds(self, metric: str | None = None, ax: Axes | None = None) -> Axes:
+        """Each fold's score as a point, in a box per model and scheme."""
+        return plotting.comparison.boxes(*self._fold_scores(metric), ax=ax)
+
+    def plot_roc(self, label: Any = None, ax: Axes | None = None) -> Axes:
+        """The pooled out-of-fold ROC curve of each model and scheme."""
+        pooled = {key: curves.roc(r.held_out.pooled(), label) for key, r in self._results.items()}
+        return plotting.curves.roc(pooled, [], title="Out-of-fold ROC curves", ax=ax)
+
+    def _fold_scores(self, metric: str | None) -> tuple[dict[Any, pd.Series], str]:
+        results = list(self._results.values())
+        shared = [name for name in results[0].metrics if all(name in r.metrics for r in results)]
+        name = next(iter(shared), None) if metric is None else metric
+        one_of("metric", name, shared)
+        scores = {key: result.fold_scores[name] for key, result in self._results.items()}
+        return scores, results[0].metrics[str(name)].label
+
+
+def compare(
+    models: Mapping[Any, Any],
+    data: Any,
+    schemes: Mapping[Any, Folds],
+    *,
+    target: Any,
+    features: Any = None,
+    metrics: Any = None,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    keep_models: bool = False,
+    n_jobs: int | None = None,
+    progress: bool | str = "auto",
+) -> Comparison:
+    """Evaluate every model under every scheme, to see how much random folds flatter each.
+
+    `models` and `schemes` are dicts by name. `features` is one list, or a dict of lists by model.
+    The other options are those of `evaluate`.
+
+    Examples
+    --------
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> plots = gs.datasets.make_landscape().sample(500)
+    >>> plots = plots.assign(x=plots.geometry.x, y=plots.geometry.y)
+    >>> schemes = {
+    ...     "random": gs.vfold_cv(plots, random_state=0),
+    ...     "clusters": gs.spatial_clustering_cv(plots, random_state=0),
+    ... }
+    >>> models = {"location": KNeighborsRegressor()}
+    >>> comparison = gs.compare(models, plots, schemes, target="biomass", features=["x", "y"])
+    >>> bool(comparison.gaps("random").loc[("location", "clusters", "rmse"), "paired_gap"] < -5)
+    True
+    """
+    for name, given in (("models", models), ("schemes", schemes)):
+        if not isinstance(given, Mapping) or not given:
+            raise TypeError(f"{name} must be a dict by name with at least one entry.")
+    by_model = features if isinstance(features, Mapping) else dict.fromkeys(models, features)
+    if set(by_model) != set(models):
+        raise ValueError(
+            f"features must have one list per model, {listing(models)}; got {listing(by_model)}."
+        )
+    options = {"target": target, "pos_label": pos_label, "sample_weight": sample_weight}
+    learners = {
+        name: Learner(m, data, features=by_model[name], **options) for name, m in models.items()
+    }
+    studies = {(m, s): (learners[m], schemes[s]) for m in models for s in schemes}
+    results = evaluate_all(list(studies.values()), data, metrics, keep_models, n_jobs, progress)
+    return Comparison(dict(zip(studies, results, strict=True)))
+
+
+def _stack(tables: dict[Any, pd.DataFrame]) -> pd.DataFrame:
+    """One table in the order given, with codes in that order too so that look-ups never warn."""
+    keys = [(*key, metric) for key, table in tables.items() for metric in table.index]
+    parts = [pd.Index(part, tupleize_cols=False).factorize() for part in zip(*keys, strict=True)]
+    codes, levels = zip(*parts, strict=True)
+    index = pd.MultiIndex(levels, codes, names=["model", "scheme", "metric"])
+    return pd.concat(tables.values()).set_axis(index)
+
+
+def _gaps(baseline: Evaluation, result: Evaluation) -> pd.DataFrame:
+    base, own = baseline.held_out, result.held_out
+    entries_of = members(base.rows, len(result.learner.y))
+    is_covered = np.array([len(entries) > 0 for entries in entries_of])
+    paired = np.full((len(result.folds), len(result.metrics)), np.nan)
+    for fold in range(len(result.folds)):
+        rows = own.rows[own.span(fold)]
+        if (shared := is_covered[rows]).any():
+            theirs = base.pooled(np.concatenate([entries_of[row] for row in rows[shared]]))
+            paired[fold] = np.subtract(
+                result.score(theirs), result.score(own.in_fold(fold)[shared])
+            )
+    gap = baseline.fold_scores.mean() - result.fold_scores.mean()
+    paired_gap = pd.DataFrame(paired, columns=list(result.metrics)).mean()
+    return pd.DataFrame({"gap": gap, "paired_gap": paired_gap})

@@ -1,0 +1,52 @@
+"""Curves of one class against the rest: ROC, calibration, and rates by threshold."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geosample.arrays import Array
+from geosample.diagnostics.auc import tallies
+from geosample.evaluation.metrics import rates
+from geosample.evaluation.outcomes import Outcomes
+
+THRESHOLDS = np.arange(101) / 100
+THRESHOLD_RATES = ["sensitivity", "specificity", "tss", "precision"]
+
+
+def roc(outcomes: Outcomes, label: Any) -> tuple[Array, Array]:
+    """False and true positive rates; empty where the rows are all of one class."""
+    is_positive, score, _ = outcomes.against_rest(label, probabilities=False)
+    false, true = tallies(is_positive, score, outcomes.weights)
+    return (false / false[-1], true / true[-1]) if false[-1] and true[-1] else (false[:0], true[:0])
+
+
+def calibration(outcomes: Outcomes, label: Any, n_bins: int) -> tuple[Array, Array]:
+    """The mean prediction and the mean observation, in bins that hold equally many rows."""
+    if outcomes.classes is None:
+        observed, predicted = outcomes.observed, outcomes.predicted
+    else:
+        observed, predicted, _ = outcomes.against_rest(label, probabilities=True)
+    bins = np.searchsorted(np.quantile(predicted, np.arange(1, n_bins) / n_bins), predicted)
+    weights = np.ones(len(bins)) if outcomes.weights is None else outcomes.weights
+    totals = np.bincount(bins, weights)
+    x, y = (
+        np.bincount(bins, weights * v)[totals > 0] / totals[totals > 0]
+        for v in (predicted, observed)
+    )
+    return x, y
+
+
+def by_threshold(outcomes: Outcomes, label: Any) -> pd.DataFrame:
+    """The rates when a probability of at least each threshold counts as positive."""
+    is_positive, chance, _ = outcomes.against_rest(label, probabilities=True)
+    weights = np.ones(len(chance)) if outcomes.weights is None else outcomes.weights
+    passed = np.searchsorted(THRESHOLDS, chance, "right")
+    cells = []
+    for rows in (is_positive, ~is_positive):
+        counts = np.bincount(passed, weights * rows, len(THRESHOLDS) + 1)
+        cells += [counts[::-1].cumsum()[::-1][1:], counts.cumsum()[:-1]]
+    found = rates(*cells)
+    return pd.DataFrame(
+        {"threshold": THRESHOLDS, **{name: found[name] for name in THRESHOLD_RATES}}
+    )

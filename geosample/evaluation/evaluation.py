@@ -1,0 +1,268 @@
+"""Out-of-fold predictions, and the scores and pictures derived from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from geosample import plotting
+from geosample.arguments import one_of, whole_number
+from geosample.arrays import members
+from geosample.evaluation import curves
+from geosample.evaluation.learner import Learner
+from geosample.evaluation.metrics import Metric
+from geosample.evaluation.outcomes import HeldOut, Outcomes
+from geosample.folds import geopackage, index_fields
+from geosample.folds.description import Tabular, headline
+from geosample.folds.folds import Folds
+from geosample.space.columns import categories, per_row
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_CURVES = 100
+
+
+class Evaluation(Tabular):
+    """What `evaluate` returns. Wherever a method takes a `metric`, the default is the first.
+
+    Attributes
+    ----------
+    folds : Folds
+    models : list or None
+        The fitted model of each fold, with `keep_models=True`.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> land = gs.datasets.make_landscape()
+    >>> plots = land.sample(300)
+    >>> folds = gs.spatial_block_cv(plots, random_state=0)
+    >>> result = gs.evaluate(GaussianNB(), plots, folds, target="forest", features=land.features)
+    >>> list(result.predictions)
+    ['fold', 'row', 'observed', 'predicted', 'prob_no', 'prob_yes', 'residual', 'geometry']
+    >>> ax = result.plot_scores("roc_auc")
+    """
+
+    def __init__(
+        self,
+        folds: Folds,
+        learner: Learner,
+        data: pd.DataFrame,
+        held_out: HeldOut,
+        metrics: dict[str, Metric],
+        models: list[Any] | None,
+    ) -> None:
+        self.folds = folds
+        self.models = models
+        self.learner = learner
+        self.held_out = held_out
+        self.metrics = metrics
+        self._data = data
+        self._sites = folds.rule.sites
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.summary()
+
+    @property
+    def _caption(self) -> str:
+        return f"Evaluation of {self.learner.target}\n{self._scheme}"
+
+    @property
+    def _scheme(self) -> str:
+        return headline(self.folds.rule, self.folds.provenance)
+
+    def score(self, outcomes: Outcomes | None) -> list[float]:
+        return [np.nan if outcomes is None else m.score(outcomes) for m in self.metrics.values()]
+
+    def metric_name(self, metric: str | None) -> str:
+        if metric is None:
+            return next(iter(self.metrics))
+        one_of("metric", metric, list(self.metrics))
+        return metric
+
+    @cached_property
+    def fold_scores(self) -> pd.DataFrame:
+        """The metrics by fold, without the regions, which take time to build."""
+        scores = [self.score(self.held_out.in_fold(fold)) for fold in range(len(self.folds))]
+        return pd.DataFrame(scores, pd.RangeIndex(len(scores), name="fold"), list(self.metrics))
+
+    @property
+    def scores(self) -> gpd.GeoDataFrame:
+        """One row per fold, with its region and a column per metric; NaN where undefined."""
+        regions = self.folds.regions
+        sizes = {"n_train": self.held_out.n_train, "n_test": self.held_out.n_test}
+        table = regions.assign(**sizes).join(self.fold_scores)
+        return table[[*table.columns.drop("geometry"), "geometry"]]
+
+    @property
+    def predictions(self) -> gpd.GeoDataFrame:
+        """One row per fold and test row, on the data's index; `row` is its position in the data.
+
+        `residual` is observed less predicted. For a classifier it is 1 or 0 less the probability
+        of the positive class or, with no such class, 1 less that of the observed one.
+        """
+        held, outcomes = self.held_out, self.held_out.outcomes
+        columns = {"fold": held.fold}
+        if len(self.folds.rule.labels) > 1:
+            columns["repeat"] = held.fold // self.folds.rule.per_repeat
+        columns["row"] = held.rows
+        columns["observed"] = outcomes.labels(outcomes.observed)
+        columns["predicted"] = outcomes.labels(outcomes.predicted)
+        if outcomes.classes is not None and outcomes.scores is not None:
+            prefix = "prob" if outcomes.has_probabilities else "score"
+            names = [f"{prefix}_{label}" for label in outcomes.classes]
+            columns |= dict(zip(names, outcomes.scores.T, strict=True))
+        return self._sites.frame({**columns, "residual": outcomes.residuals}, held.rows)
+
+    def summary(self) -> pd.DataFrame:
+        """By metric: the `mean` over the `n` folds where it is defined, and its `std_err`.
+
+        `pooled` scores all predictions together instead, each row counting equally.
+        """
+        scores = self.fold_scores
+        columns = {"mean": scores.mean(), "std_err": scores.sem(), "n": scores.count()}
+        pooled = self.score(self.held_out.pooled())
+        return pd.DataFrame(columns).assign(pooled=pooled).rename_axis("metric")
+
+    def scores_by(self, groups: Any) -> gpd.GeoDataFrame:
+        """The pooled metrics and territory of each group: "block", a column name, or values."""
+        layout = self.folds.layout
+        if isinstance(groups, str) and groups == "block" and "block" not in self._data:
+            if layout.blocks is None:
+                raise ValueError(f"{self.folds.provenance.scheme} have no blocks. Name a column.")
+            codes, areas = layout.blocks.of_row, layout.block_polygons.copy()
+            index = pd.RangeIndex(len(areas), name="block")
+        else:
+            values = per_row(groups, "groups", self._data, self._sites.index)
+            codes, labels = categories(values)
+            index, areas = labels.rename(values.name or "group"), layout.territories(codes)
+        entries = members(codes[self.held_out.rows], len(index))
+        scores = [self.score(self.held_out.pooled(e) if len(e) else None) for e in entries]
+        table = pd.DataFrame(scores, index, list(self.metrics))
+        table.insert(
+            0, "n", np.bincount(codes[np.unique(self.held_out.rows)], minlength=len(index))
+        )
+        return gpd.GeoDataFrame(table, geometry=areas, crs=self._sites.crs)
+
+    def thresholds(self, label: Any = None) -> pd.DataFrame:
+        """Sensitivity, specificity, TSS and precision by `fold` and `threshold`, from 0 to 1.
+
+        `label` is the class to detect; by default the positive one.
+        """
+        folds = range(len(self.folds))
+        tables = {fold: curves.by_threshold(self.held_out.in_fold(fold), label) for fold in folds}
+        return pd.concat(tables, names=["fold"]).reset_index("fold").reset_index(drop=True)
+
+    def plot_scores(
+        self, metric: str | None = None, by: Any = None, *, repeat: int = 0, ax: Axes | None = None
+    ) -> Axes:
+        """Map a metric on each fold's region or, with `by`, on the groups of `scores_by`."""
+        name = self.metric_name(metric)
+        label = self.metrics[name].label
+        if by is None:
+            return self.folds.plot(self.fold_scores[name].rename(label), repeat=repeat, ax=ax)
+        if repeat:
+            raise ValueError("repeat can't apply with by, which pools all repeats. Leave it out.")
+        scores = self.scores_by(by)
+        return plotting.maps.score_map(
+            self._sites,
+            np.asarray(scores.geometry.array),
+            scores[name].to_numpy(),
+            label=label,
+            title=f"{label} by {scores.index.name}\n{self._scheme}",
+            ax=ax,
+        )
+
+    def plot_predictions(self, ax: Axes | None = None) -> Axes:
+        """Map the out-of-fold prediction: a quantity, the positive class's chance, or a class."""
+        outcomes, n_rows = self.held_out.outcomes, len(self._sites)
+        title = f"Out-of-fold predictions of {self.learner.target}\n{self._scheme}"
+        if outcomes.classes is None:
+            values, label = outcomes.predicted, f"Predicted {self.learner.target}"
+        elif outcomes.has_probabilities and outcomes.positive is not None:
+            _, values, positive = outcomes.against_rest(None, probabilities=True)
+            label = f"Probability of {positive}"
+        else:
+            codes = np.full(n_rows, -1)
+            codes[self.held_out.rows] = outcomes.predicted
+            names = [str(name) for name in outcomes.classes]
+            return plotting.maps.class_map(
+                self._sites, codes, names, "Predicted", title=title, ax=ax
+            )
+        values = self.held_out.row_means(values, n_rows)
+        return plotting.maps.value_map(self._sites, values, label=label, title=title, ax=ax)
+
+    def plot_residuals(self, ax: Axes | None = None) -> Axes:
+        """Map the out-of-fold residuals. Patches of one colour are structure the model missed."""
+        return plotting.maps.value_map(
+            self._sites,
+            self.held_out.row_means(self.held_out.outcomes.residuals, len(self._sites)),
+            label="Observed less predicted",
+            title=f"Out-of-fold residuals of {self.learner.target}\n{self._scheme}",
+            centred=True,
+            ax=ax,
+        )
+
+    def plot_roc(self, label: Any = None, ax: Axes | None = None) -> Axes:
+        """The ROC curve of each fold, under the pooled one."""
+        by_fold, pooled = self._curves(lambda outcomes: curves.roc(outcomes, label))
+        title = f"ROC curves\n{self._scheme}"
+        return plotting.curves.roc({"Pooled": pooled}, by_fold, title=title, ax=ax)
+
+    def plot_calibration(
+        self, label: Any = None, *, n_bins: int = 8, ax: Axes | None = None
+    ) -> Axes:
+        """Observed against predicted, for each fold and pooled. Calibrated is on the diagonal."""
+        n_bins = whole_number("n_bins", n_bins, 2, 1_000)
+        by_fold, pooled = self._curves(lambda outcomes: curves.calibration(outcomes, label, n_bins))
+        what = str(self.learner.target)
+        if self.held_out.outcomes.classes is not None:
+            what = f"share of {self.held_out.outcomes.against_rest(label, probabilities=True)[2]}"
+        title = f"Calibration\n{self._scheme}"
+        return plotting.curves.calibration(pooled, by_fold, what=what, title=title, ax=ax)
+
+    def plot_thresholds(self, label: Any = None, ax: Axes | None = None) -> Axes:
+        """Sensitivity, specificity and TSS by threshold, with each fold's best TSS marked."""
+        by_fold, pooled = self._curves(lambda outcomes: curves.by_threshold(outcomes, label))
+        title = f"Choosing a threshold\n{self._scheme}"
+        return plotting.curves.thresholds(pooled, by_fold, title=title, ax=ax)
+
+    def explore(self, metric: str | None = None, *, repeat: int = 0, **options: Any) -> Any:
+        """An interactive score map; needs the `explore` extra. `options` go to GeoPandas' own."""
+        scores = self.scores.iloc[self.folds.in_repeat(repeat)]
+        return plotting.interactive.score_map(scores, self.metric_name(metric), options)
+
+    def to_file(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the layers `scores` and `predictions` to a GeoPackage, as `Folds.to_file` does."""
+        predictions = self.predictions
+        table = pd.DataFrame(predictions.drop(columns="geometry")).reset_index(drop=True)
+        index, _ = index_fields.to_fields(predictions.index, list(table))
+        rows = self._sites.shapes[self.held_out.rows]
+        scores = geopackage.as_multi(self.scores)
+        layers = {
+            "scores": geopackage.layer(
+                scores.drop(columns="geometry"), scores.geometry.array, scores.crs
+            ),
+            "predictions": geopackage.layer(table.assign(**index), rows, self._sites.crs),
+        }
+        contents = {
+            "target": str(self.learner.target),
+            "features": [str(name) for name in self.learner.features],
+            "scheme": self.folds.provenance.scheme,
+            "settings": self.folds.provenance.settings,
+            "seed": self.folds.seed,
+        }
+        geopackage.write(path, "evaluation", layers, contents, overwrite)
+
+    def _curves(self, curve: Callable[[Outcomes], Any]) -> tuple[list[Any], Any]:
+        """One curve per fold, unless folds are too many to tell apart, and the pooled one."""
+        shown = range(len(self.folds) if len(self.folds) <= _MAX_CURVES else 0)
+        return [curve(self.held_out.in_fold(fold)) for fold in shown], curve(self.held_out.pooled())

@@ -1,0 +1,94 @@
+"""Which features mattered: the result, and its pictures."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from geosample import plotting
+from geosample.diagnostics.moran import Moran
+from geosample.evaluation.evaluation import Evaluation
+from geosample.folds.description import Tabular
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Importance(Tabular):
+    """What `permutation_importance` and `model_importance` return.
+
+    Attributes
+    ----------
+    table : DataFrame
+        By feature, most important first: the mean `importance` over the folds, its `std` between
+        them, and the `rank`, from 1.
+    by_fold : DataFrame
+        The importances of each fold.
+    measure : str
+        What the numbers are.
+    """
+
+    def __init__(self, by_fold: pd.DataFrame, measure: str) -> None:
+        self.by_fold = by_fold.rename_axis(index="fold", columns="feature")
+        self.measure = measure
+        table = pd.DataFrame({"importance": self.by_fold.mean(), "std": self.by_fold.std()})
+        self.table = table.sort_values("importance", ascending=False, kind="stable")
+        self.table["rank"] = range(1, len(table) + 1)
+
+    @property
+    def _caption(self) -> str:
+        return f"Importance: {self.measure}"
+
+    def plot(self, ax: Axes | None = None, *, moran: Moran | None = None) -> Axes:
+        """Rank the features or, given their `morans_i`, set importance against autocorrelation.
+
+        A feature high in both may be standing in for location.
+        """
+        importance = self.table["importance"]
+        if moran is None:
+            label = f"{self.measure} (line: deviation between folds)"
+            title = "Feature importance"
+            return plotting.charts.ranking(
+                importance, self.table["std"], label=label, title=title, ax=ax
+            )
+        autocorrelation = moran.table["I"].reindex(importance.index).dropna()
+        if autocorrelation.empty:
+            raise ValueError("moran has no I for any of these features. Compute it on them.")
+        return plotting.charts.named_scatter(
+            autocorrelation,
+            importance[autocorrelation.index],
+            labels=("Moran's I", self.measure),
+            title="Importance against autocorrelation\nUpper right may stand in for location",
+            ax=ax,
+        )
+
+
+def plot_importance_ranks(importances: Mapping[Any, Importance], ax: Axes | None = None) -> Axes:
+    """A slope chart of each feature's rank across models, given as a dict by name.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> land = gs.datasets.make_landscape()
+    >>> plots = land.sample(300)
+    >>> folds = gs.spatial_block_cv(plots, n_splits=3, random_state=0)
+    >>> result = gs.evaluate(Ridge(), plots, folds, target="biomass", features=land.features)
+    >>> ax = gs.plot_importance_ranks(
+    ...     {"own": gs.model_importance(result), "shuffled": gs.permutation_importance(result)}
+    ... )
+    """
+    if not isinstance(importances, Mapping) or not importances:
+        raise TypeError("importances must be a dict of names to Importance results.")
+    ranks = pd.DataFrame({name: result.table["rank"] for name, result in importances.items()})
+    return plotting.charts.slope_chart(ranks, ax=ax)
+
+
+def check_is_evaluation(result: Any) -> Evaluation:
+    if not isinstance(result, Evaluation):
+        raise TypeError(
+            "result must come from gs.evaluate, or from comparison[model, scheme]; got "
+            f"{type(result).__name__}."
+        )
+    return result
