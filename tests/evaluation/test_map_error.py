@@ -1,0 +1,253 @@
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import approx_fprime
+from sklearn import metrics
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+import geosample as gs
+from geosample.evaluation.map_error_surrogate import Kernel, Points
+
+LAND = gs.datasets.make_landscape(resolution=60)
+GRID, FEATURES = LAND.grid, LAND.features
+PLOTS = LAND.sample(100, design="clustered")
+TREE = DecisionTreeRegressor(min_samples_leaf=3, random_state=0)
+
+
+def estimate(model=TREE, data=PLOTS, domain=GRID, **options):
+    defaults = {"target": "biomass", "features": FEATURES, "random_state": 0, "progress": False}
+    return gs.estimate_map_error(model, data, domain, **defaults | options)
+
+
+def true_score(model, data, domain, metric="rmse", target="biomass", features=FEATURES):
+    fitted = clone(model).fit(data[features], data[target])
+    if metric == "brier":
+        chances = fitted.predict_proba(domain[features])
+        return metrics.brier_score_loss(domain[target], chances, labels=fitted.classes_)
+    score = {
+        "rmse": metrics.root_mean_squared_error,
+        "mae": metrics.mean_absolute_error,
+        "accuracy": metrics.accuracy_score,
+    }[metric]
+    return score(domain[target], fitted.predict(domain[features]))
+
+
+def line(n, seed, noise=1.0):
+    """y = 3 x + noise, at places that say nothing about either."""
+    rng = np.random.default_rng(seed)
+    x, places = rng.normal(size=n), rng.uniform(0, 1e5, (2, n))
+    geometry = gpd.points_from_xy(places[0] + 45e4, places[1] + 5e6)
+    y = 3 * x + noise * rng.normal(size=n)
+    return gpd.GeoDataFrame({"x": x, "y": y}, geometry=geometry, crs=32633)
+
+
+def assert_sound(error):
+    assert np.isfinite(error.expected_error).all()
+    assert 0 <= error.interval[0] <= error.estimate <= error.interval[1] < np.inf
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return estimate()
+
+
+@pytest.mark.parametrize(("metric", "truth"), [("rmse", 1), ("mae", np.sqrt(2 / np.pi))])
+def test_a_right_model_is_left_with_the_noise(metric, truth):
+    options = {"target": "y", "features": None, "metric": metric}
+    error = estimate(LinearRegression(), line(400, 0), line(2000, 1), **options)
+    assert error.estimate == pytest.approx(truth, rel=0.08)
+    assert error.interval[0] < truth < error.interval[1] < 1.4 * error.interval[0]
+
+
+def test_it_is_nearer_the_truth_than_random_folds_on_biased_samples():
+    misses, covered = [], 0
+    for seed in range(8):
+        land = gs.datasets.make_landscape(resolution=100, random_state=seed)
+        plots = land.sample(150, design=["clustered", "preferential"][seed % 2])
+        domain = land.grid.iloc[::4]
+        error, truth = estimate(TREE, plots, domain), true_score(TREE, plots, domain)
+        misses.append(np.abs(np.array([error.estimate, error.random_cv]) / truth - 1))
+        covered += error.interval[0] < truth < error.interval[1]
+    own, random = np.mean(misses, axis=0)
+    assert own < 0.7 * random
+    assert covered >= 6
+
+
+@pytest.mark.parametrize("metric", ["brier", "accuracy"])
+@pytest.mark.parametrize("names", [["low", "high"], ["low", "middle", "high"]])
+def test_classes_by_name(metric, names):
+    grid = GRID.assign(kind=pd.qcut(GRID["biomass"], len(names), labels=names).astype(str))
+    plots = grid.sample(300, random_state=0)
+    error = estimate(GaussianNB(), plots, grid, target="kind", metric=metric)
+    truth = true_score(GaussianNB(), plots, grid, metric, "kind")
+    assert error.estimate == pytest.approx(truth, rel=0.12)
+    assert error.interval[0] < truth < error.interval[1]
+    mean = error.expected_error.mean()
+    assert error.estimate == pytest.approx(1 - mean if metric == "accuracy" else mean)
+
+
+def test_the_expected_error_is_high_where_the_model_is_wrong():
+    domain = line(500, 1)
+    error = estimate(DummyRegressor(), line(200, 0), domain, target="y", features=["x"])
+    assert np.corrcoef(error.expected_error, np.hypot(3 * domain["x"], 1))[0, 1] > 0.95
+    assert np.sqrt((error.expected_error**2).mean()) == pytest.approx(error.estimate)
+
+
+def test_the_result_keeps_the_index_and_leaves_the_input_alone(plain):
+    data, domain = PLOTS.set_index("soil"), GRID.set_index(["soil", "forest"])
+    before = data.copy(), domain.copy()
+    error = estimate(TREE, data, domain)
+    assert error.expected_error.index.equals(domain.index)
+    assert error.estimate == plain.estimate
+    assert data.equals(before[0])
+    assert domain.equals(before[1])
+    assert not hasattr(TREE, "tree_")
+
+
+def test_repr_and_map(plain):
+    assert f"RMSE {plain.estimate:.4g} (90% interval" in repr(plain)
+    ax = plain.plot()
+    assert "RMSE" in ax.get_title() + ax.get_title("left")
+
+
+def test_workers_give_the_same_result(plain):
+    assert estimate(n_jobs=2).expected_error.equals(plain.expected_error)
+
+
+def test_it_fits_at_most_50_models():
+    sizes = []
+    estimate(lambda train: sizes.append(len(train)) or TREE)
+    assert len(sizes) <= 50
+    assert sizes.count(len(PLOTS)) == 1
+
+
+def test_polygons_and_a_domain_in_another_crs(plain):
+    error = estimate(TREE, PLOTS.set_geometry(PLOTS.buffer(100)), GRID.to_crs(4326))
+    assert error.estimate == pytest.approx(plain.estimate, rel=0.05)
+
+
+def test_a_constant_feature_changes_nothing():
+    model, data = LinearRegression(), PLOTS.assign(year=2020)
+    error = estimate(model, data, GRID.assign(year=2030), features=[*FEATURES, "year"])
+    assert error.estimate == pytest.approx(estimate(model).estimate)
+    assert_sound(estimate(model, data, GRID.assign(year=2030), features=["year"]))
+
+
+def test_gaps_in_the_features():
+    grid = GRID.assign(slope=GRID["slope"].mask(GRID["noise"] > 0.5))
+    assert_sound(estimate(TREE, grid.loc[PLOTS.index], grid))
+    with pytest.raises(gs.FoldError, match=r"failed to predict the domain.*NaN"):
+        estimate(LinearRegression(), PLOTS, grid)
+
+
+def test_a_category_that_a_holdout_takes_whole():
+    data, domain = line(90, 0), line(500, 1)
+    for frame in (data, domain):
+        frame["kind"] = np.where(frame["x"].abs() < 0.1, "rare", "common")
+        frame.loc[frame["kind"] == "rare", "geometry"] = data.geometry.iloc[0]
+    encoder = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
+    error = estimate(
+        make_pipeline(encoder, LinearRegression()), data, domain, target="y", features=None
+    )
+    assert error.estimate == pytest.approx(1, rel=0.2)
+    assert error.n_failed >= 2
+    assert f"failed on {error.n_failed} hold-outs" in repr(error)
+
+
+def test_a_model_that_fails_on_most_holdouts_says_why():
+    def fussy(train):
+        return TREE if len(train) == len(PLOTS) else DecisionTreeRegressor(max_depth=-1)
+
+    with pytest.raises(gs.FoldError, match=r"Only 0 of .*max_depth"):
+        estimate(fussy)
+
+
+def test_repeated_rows_do_not_flatter_the_estimate():
+    data, model = line(60, 0), DecisionTreeRegressor(random_state=0)
+    options = {"target": "y", "features": ["x"]}
+    error = estimate(model, pd.concat([data] * 3), line(1000, 1), **options)
+    truth = true_score(model, data, line(1000, 1), **options)
+    assert error.random_cv < truth / 3
+    assert error.estimate == pytest.approx(truth, rel=0.3)
+
+
+def test_all_rows_at_one_site():
+    assert_sound(estimate(data=PLOTS.set_geometry([PLOTS.geometry.iloc[0]] * 100, crs=PLOTS.crs)))
+
+
+@pytest.mark.parametrize("metric", ["rmse", "brier", "accuracy"])
+def test_a_distant_domain_stays_in_range(metric):
+    far = GRID.set_geometry(GRID.translate(0, 2e6)).assign(rainfall=GRID["rainfall"] + 1e6)
+    if metric == "rmse":
+        error, limit = estimate(domain=far), np.ptp(PLOTS["biomass"])
+        assert PLOTS["biomass"].std() < error.estimate < limit
+    else:
+        error = estimate(GaussianNB(), domain=far, target="forest", metric=metric)
+        assert error.interval[1] <= 1
+    assert_sound(error)
+
+
+@pytest.mark.parametrize("slope", [0, 1])
+def test_a_perfect_regressor(slope):
+    data = line(50, 0).assign(y=lambda rows: slope * rows["x"])
+    error = estimate(LinearRegression(), data, line(99, 1), target="y", features=["x"])
+    assert_sound(error)
+    assert error.interval[1] < 1e-9
+
+
+def test_a_perfect_classifier_leaves_room_for_rare_mistakes():
+    data = line(100, 0).assign(x=lambda rows: np.sign(rows["x"]), y=lambda rows: rows["x"] > 0)
+    options = {"target": "y", "features": ["x"], "metric": "accuracy"}
+    error = estimate(DecisionTreeClassifier(), data, data, **options)
+    assert error.estimate == pytest.approx(1, abs=1e-3)
+    assert error.interval == pytest.approx((0.97, 1), abs=1e-3)
+
+
+def test_a_large_sample_is_judged_by_the_model_and_not_by_the_surrogate(monkeypatch):
+    monkeypatch.setattr("geosample.evaluation.map_error._SURROGATE_ROWS", 100)
+    grid = gs.datasets.make_landscape(resolution=120, noise=0.02).grid
+    grid = grid.join(grid.get_coordinates()).sample(frac=1, random_state=0)
+    data, domain, features = grid.iloc[:4000], grid.iloc[4000:], ["x", "y"]
+    error = estimate(TREE, data, domain, features=features)
+    truth = true_score(TREE, data, domain, features=features)
+    assert error.estimate == pytest.approx(truth, rel=0.2)
+
+
+def test_the_likelihood_gradient_matches_finite_differences():
+    rng = np.random.default_rng(0)
+    points = Points(rng.normal(size=(20, 3)), rng.normal(size=(20, 2)))
+    targets, logs = rng.normal(size=(20, 2)), rng.normal(size=8) / 2
+    numeric = approx_fprime(logs, lambda at: Kernel(at).misfit(points, targets)[0])
+    assert Kernel(logs).misfit(points, targets)[1] == pytest.approx(numeric, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"metric": "r2"}, "metric must be one of 'rmse', 'mae', 'brier', 'accuracy'"),
+        ({"metric": "brier"}, "fits it: 'rmse', 'mae'"),
+        ({"model": GaussianNB(), "target": "forest"}, "fits it: 'brier', 'accuracy'"),
+        ({"model": RidgeClassifier(), "target": "forest", "metric": "brier"}, "it: 'accuracy'"),
+        ({"model": LogisticRegression(C=-1), "target": "forest"}, "failed to fit the data"),
+        ({"data": PLOTS.head(29)}, "at least 30 rows of data; got 29"),
+        ({"data": PLOTS.to_crs(4326)}, "gs.project"),
+        ({"domain": LAND.area}, "carry the features, but it lacks 'elevation'"),
+        ({"domain": GRID.head(0)}, "domain is empty"),
+    ],
+)
+def test_refusals_name_the_cause(options, message):
+    with pytest.raises(ValueError, match=message):
+        estimate(**options)
+
+
+def test_the_smallest_inputs():
+    assert_sound(estimate(data=PLOTS.head(30), domain=GRID.head(1)))
+    assert_sound(estimate(RidgeClassifier(), target="forest", metric="accuracy"))
