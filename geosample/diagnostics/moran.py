@@ -129,7 +129,7 @@ def morans_i(
         usable = [position for position in positions if records[position]["reason"] is None]
         if isinstance(built, str) or not usable:
             continue
-        scores = standard_scores(variables.values[np.ix_(rows, usable)])
+        scores = standard_scores(variables.values[rows][:, usable])
         lags = built.lag(scores) * (len(rows) / built.s0)
         for position, score, lag in zip(usable, scores.T, lags.T, strict=True):
             records[position] |= statistics(score, lag, built)

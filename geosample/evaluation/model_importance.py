@@ -28,7 +28,8 @@ def model_importance(
     >>> from sklearn.linear_model import Ridge
     >>> plots = gs.datasets.make_landscape().sample(300)
     >>> folds = gs.spatial_block_cv(plots, n_splits=5, random_state=0)
-    >>> result = gs.evaluate(Ridge(), plots, folds, target="biomass", features=["noise", "rainfall"])
+    >>> features = ["noise", "rainfall"]
+    >>> result = gs.evaluate(Ridge(), plots, folds, target="biomass", features=features)
     >>> list(gs.model_importance(result).table.index)
     ['rainfall', 'noise']
     """

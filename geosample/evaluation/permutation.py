@@ -54,7 +54,8 @@ def permutation_importance(
     >>> from sklearn.linear_model import Ridge
     >>> plots = gs.datasets.make_landscape().sample(300)
     >>> folds = gs.spatial_block_cv(plots, n_splits=5, random_state=0)
-    >>> result = gs.evaluate(Ridge(), plots, folds, target="biomass", features=["noise", "rainfall"])
+    >>> features = ["noise", "rainfall"]
+    >>> result = gs.evaluate(Ridge(), plots, folds, target="biomass", features=features)
     >>> list(gs.permutation_importance(result, random_state=0).table.index)
     ['rainfall', 'noise']
     """
@@ -78,14 +79,16 @@ def permutation_importance(
     )
     held = result.held_out
     folds = [
-        f for f in (held.n_test > 1).nonzero()[0] if np.isfinite(chosen.score(held.in_fold(f)))
+        f
+        for f in range(len(result.folds))
+        if held.n_test[f] > 1 and np.isfinite(chosen.score(held.in_fold(f)))
     ]
     if not folds:
         raise FoldError(
             f"No fold has several test rows to shuffle and a defined {chosen.label}. Use fewer, "
             "larger folds."
         )
-    losses = list(run_jobs(_losses, plan, list(map(int, folds)), n_jobs=n_jobs, progress=progress))
+    losses = list(run_jobs(_losses, plan, folds, n_jobs=n_jobs, progress=progress))
     by_fold = pd.DataFrame(losses, folds, pd.Index(list(groups), tupleize_cols=False))
     change = "Fall" if chosen.higher_is_better else "Rise"
     return Importance(by_fold, f"{change} in {chosen.label} when shuffled")

@@ -40,7 +40,7 @@ class Tabular:
         return type(self).__name__
 
     def __repr__(self) -> str:
-        return f"{self._caption}\n{self.table!r}"
+        return f"{self._caption}\n{self.table.to_string(max_rows=60)}"
 
     def _repr_html_(self) -> str:
         return captioned(self._caption.splitlines(), self.table.to_html(border=0, max_rows=60))

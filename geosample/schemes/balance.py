@@ -111,7 +111,8 @@ class _Search:
         change = (change + change.T) + (lost + lost.T)
         change[folds[:, None] == folds] = 0
         partner, gain = change.argmin(axis=1), change.min(axis=1)
-        moves, busy = [], set()
+        moves = []
+        busy: set[int] = set()
         for i in np.argsort(gain)[: (gain < -1e-15).sum()].tolist():
             j = partner[i]
             if busy.isdisjoint((folds[i], folds[j])):

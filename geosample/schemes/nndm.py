@@ -137,7 +137,7 @@ class _Matcher:
             at = max(at, min([skip, *limit_list[next_limit : next_limit + 1]]))
             while at < len(rows) and not self.is_open[rows[at]]:
                 ahead = self.is_open[rows[at : at + 256]]
-                at += ahead.argmax() if ahead.any() else len(ahead)
+                at += int(ahead.argmax()) if ahead.any() else len(ahead)
             if at >= len(rows):
                 break
             tie = starts.searchsorted(at, "right")

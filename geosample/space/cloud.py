@@ -163,9 +163,7 @@ class Cloud:
 
     def diagonal(self) -> float:
         """The length of the diagonal of the centroids' bounding box."""
-        return float(
-            self.ruler.distance(np.linalg.norm(np.ptp(self.coords, axis=0), keepdims=True))[0]
-        )
+        return float(self.ruler.distance(np.sqrt(np.square(np.ptp(self.coords, axis=0)).sum())))
 
     def _query(self, queries: "Cloud", k: int, limit: float = np.inf) -> tuple[Array, Array]:
         workers = -1 if len(queries) >= _THREADED_QUERY else 1

@@ -91,7 +91,8 @@ def _judge_projection(crs: CRS, probes: Array) -> Verdict:
         return Verdict(Ruler.great_circle(crs, unit_of(crs)), None, error)
     objection = (
         f"{found}, whose scale error over the data reaches {error:.0%} (the limit is "
-        f"{MAX_SCALE_ERROR:.0%}): 10 km on this map is {10 / worst:.1f} km on the ground. {_PROJECT}"
+        f"{MAX_SCALE_ERROR:.0%}): 10 km on this map is {10 / worst:.1f} km on the ground. "
+        f"{_PROJECT}"
     )
     return Verdict(Ruler.great_circle(crs, Unit()), objection, error)
 

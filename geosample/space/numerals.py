@@ -47,8 +47,8 @@ def read_numbers(text: pd.Series, marks: set[str], hints: set[str]) -> pd.Series
         if len(marked) and len(hints) != 1:
             raise ValueError(
                 f"Column {text.name!r} is ambiguous: in {listing(marked, 1)} "
-                f"({text.index.name or 'index'} {marked.index[0]}) the separator could mark decimals "
-                "or thousands. Give the decimal mark, '.' or ',', with the decimal option."
+                f"({text.index.name or 'index'} {marked.index[0]}) the separator could mark "
+                "decimals or thousands. Give the mark, '.' or ',', with the decimal option."
             )
         marks = hints if len(marked) else {"."}
     (mark,) = marks

@@ -54,7 +54,7 @@ def from_xy(
           city               geometry
     0  Seattle  POINT (-122.33 47.61)
     """
-    table, crs = pd.DataFrame(table), _known_crs(crs)
+    table, crs = pd.DataFrame(table), known_crs(crs)
     found = coordinate_columns(table.columns, x, y, degrees=crs.is_geographic)
     if len(found) != 1:
         problem = f"could be {listing(found)}" if found else f"are not among {listing(table, 30)}"
@@ -63,7 +63,9 @@ def from_xy(
     if "geometry" in table and not is_geometry(table["geometry"]):
         raise ValueError("The table has a column named 'geometry' already. Rename or drop it.")
     xy = _coordinates([column(table, name, "coordinates") for name in found[0]], crs, decimal)
-    refuse_rows(~np.isfinite(xy).all(axis=1), table.index, "A coordinate is missing or infinite")
+    refuse_rows(
+        ~np.isfinite(xy[:, 0] + xy[:, 1]), table.index, "A coordinate is missing or infinite"
+    )
     if crs.is_geographic:
         check_degrees(xy)
     attributes = table.copy() if keep else table.drop(columns=list(found[0]))
@@ -111,7 +113,7 @@ def _squeezed(name: Hashable) -> str:
     return "".join(_words(name))
 
 
-def _known_crs(crs: Any) -> CRS:
+def known_crs(crs: Any) -> CRS:
     try:
         return CRS.from_user_input(crs)
     except UnknownCRS:
@@ -130,8 +132,8 @@ def _coordinates(columns: list[pd.Series], crs: CRS, decimal: str | None) -> Arr
         if not marks[axis]:
             bad = numerals.non_numbers(text, decimal)
             raise ValueError(
-                f"Coordinate column {text.name!r} holds text that is not a number, or mixes decimal "
-                f"marks: {listing(bad)} ({text.index.name or 'index'} {listing(bad.index)}). "
+                f"Coordinate column {text.name!r} holds text that is not a number, or mixes "
+                f"decimal marks: {listing(bad)} ({text.index.name or 'index'} {listing(bad.index)}). "
                 "Write each coordinate as a plain decimal number."
             )
         if crs.is_geographic and len(marks[axis]) > 1:

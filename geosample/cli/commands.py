@@ -1,0 +1,192 @@
+"""What each command does."""
+
+import inspect
+from argparse import Namespace
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import pandas as pd
+
+from geosample.arguments import resolve_seed
+from geosample.cli import inputs, models
+from geosample.cli.parser import SCHEME_OPTIONS, SCHEMES, flag
+from geosample.errors import listing
+from geosample.evaluation.compare import compare
+from geosample.evaluation.evaluation import Evaluation
+from geosample.folds import geopackage
+from geosample.folds.folds import Folds
+from geosample.schemes.vfold import vfold_cv
+from geosample.space.columns import is_measurement
+from geosample.space.crs import crs_name
+from geosample.space.geometry import is_geometry
+from geosample.space.projection import project
+
+_TABLE_OPTIONS = ("crs", "x", "y", "decimal", "encoding")
+_PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".tif", ".tiff")
+_FOLD_LAYERS = ["rows", "regions"]
+_BASELINE_FOLDS = 10
+
+
+def run_folds(arguments: Namespace) -> None:
+    if arguments.out:
+        geopackage.check_writable(arguments.out, "folds", _FOLD_LAYERS, arguments.overwrite)
+    if arguments.map:
+        _check_picture(arguments.map, arguments.overwrite)
+    data = _read(arguments)
+    folds = _make_folds(data, arguments, resolve_seed(arguments.seed))
+    print(folds)
+    if arguments.out:
+        folds.to_file(arguments.out, data=data, overwrite=arguments.overwrite)
+        print(f"Wrote {arguments.out}")
+    if arguments.map:
+        _save(folds.plot, arguments.map)
+
+
+def run_evaluate(arguments: Namespace) -> None:
+    out = arguments.out
+    if out and out.exists():
+        if not out.is_dir():
+            raise ValueError(f"--out must be a folder, but {out} is a file.")
+        _check_picture(out / "folds.png", arguments.overwrite)
+        _check_picture(out / "scores.png", arguments.overwrite)
+        for kind, layers in (("folds", _FOLD_LAYERS), ("evaluation", ["scores", "predictions"])):
+            geopackage.check_writable(out / "results.gpkg", kind, layers, arguments.overwrite)
+    data, seed = _read(arguments), resolve_seed(arguments.seed)
+    folds = _make_folds(data, arguments, seed)
+    results = _evaluate(data, folds, arguments, seed)
+    print(f"{folds}\n\n{_side_by_side(results)}\n")
+    if out:
+        result = results[arguments.scheme]
+        out.mkdir(parents=True, exist_ok=True)
+        _save(folds.plot, out / "folds.png")
+        _save(result.plot_scores, out / "scores.png")
+        folds.to_file(out / "results.gpkg", data=data, overwrite=arguments.overwrite)
+        result.to_file(out / "results.gpkg", overwrite=arguments.overwrite)
+        print(f"Wrote {out / 'results.gpkg'}")
+
+
+def _table_options(arguments: Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in _TABLE_OPTIONS}
+
+
+def _read(arguments: Namespace) -> gpd.GeoDataFrame:
+    data = inputs.read_input(arguments.input, layer=arguments.layer, **_table_options(arguments))
+    projected = project(data)
+    if projected.crs != data.crs:
+        print(f"Projected from {crs_name(data.crs)} to {crs_name(projected.crs)}")
+    return projected
+
+
+def _make_folds(data: gpd.GeoDataFrame, arguments: Namespace, seed: int) -> Folds:
+    scheme = SCHEMES[arguments.scheme]
+    accepted = inspect.signature(scheme).parameters
+    options: dict[str, Any] = {"random_state": seed} if "random_state" in accepted else {}
+    for name in filter(vars(arguments).__contains__, SCHEME_OPTIONS):
+        keyword, value = "features" if name == "cluster_on" else name, getattr(arguments, name)
+        if keyword not in accepted:
+            raise ValueError(f"{flag(name)} can't apply to --scheme {arguments.scheme}.")
+        if isinstance(value, Path):
+            value = inputs.read_areas(value, _table_options(arguments))
+        elif name == "cluster_on":
+            value = [inputs.find_column(data, column, flag(name)) for column in value]
+        elif SCHEME_OPTIONS[name]["metavar"] == "COLUMN":
+            value = inputs.label_column(data, value, flag(name))
+        options[keyword] = value
+    for name, parameter in list(accepted.items())[1:]:
+        if parameter.default is parameter.empty and name not in options:
+            raise ValueError(f"--scheme {arguments.scheme} needs {flag(name)}.")
+    return scheme(data, **options)
+
+
+def _evaluate(
+    data: gpd.GeoDataFrame, folds: Folds, arguments: Namespace, seed: int
+) -> dict[str, Evaluation]:
+    target = inputs.label_column(data, arguments.target, "--target")
+    observed = models.as_target(data[target], arguments.task)
+    classify = (
+        arguments.task == "classification" if arguments.task else not is_measurement(observed)
+    )
+    table = pd.DataFrame(
+        {str(n): models.as_feature(data[n]) for n in _features(data, target, arguments)}, data.index
+    )
+    if arguments.use_location:
+        centres = data.centroid
+        table["location x"], table["location y"] = centres.x, centres.y
+    if table.columns.empty:
+        raise ValueError(
+            "There is nothing to predict from. Name --features, or add --use-location."
+        )
+    task = "Classification" if classify else "Regression"
+    print(f"{task} of {target} by a {arguments.model} model, seed {seed}")
+    print(f"Features: {', '.join(table.columns)}\n")
+    schemes = {arguments.scheme: folds}
+    if arguments.scheme != "random":
+        n_splits = (
+            folds.rule.per_repeat
+            if 2 <= folds.rule.per_repeat < _BASELINE_FOLDS
+            else min(_BASELINE_FOLDS, len(data))
+        )
+        schemes = {"random": vfold_cv(data, n_splits=n_splits, random_state=seed), **schemes}
+    by_text = {str(label): label for label in observed.unique()} if classify else {}
+    comparison = compare(
+        {"model": models.make_model(arguments.model, classify=classify, seed=seed, table=table)},
+        table,
+        schemes,
+        target=observed,
+        features=list(table),
+        metrics=arguments.metrics,
+        pos_label=by_text.get(arguments.pos_label, arguments.pos_label),
+        n_jobs=arguments.jobs,
+    )
+    return {name: comparison["model", name] for name in schemes}
+
+
+def _features(data: gpd.GeoDataFrame, target: Hashable, arguments: Namespace) -> list[Hashable]:
+    excluded = {inputs.find_column(data, name, "--exclude") for name in arguments.exclude}
+    if arguments.features:
+        named = [inputs.find_column(data, name, "--features") for name in arguments.features]
+        return [name for name in named if name not in excluded]
+    others = [n for n in data if n != target and n not in excluded and not is_geometry(data[n])]
+    location = inputs.location_columns(data, arguments.x, arguments.y)
+    skipped = [name for name in others if name in location or models.is_identifier(data[name])]
+    if skipped:
+        print(f"Left out as coordinates or identifiers: {listing(skipped, 20)}")
+    return [name for name in others if name not in skipped]
+
+
+def _side_by_side(results: dict[str, Evaluation]) -> str:
+    def mean(row: pd.Series) -> str:
+        text = "undefined" if row["n"] == 0 else f"{row['mean']:.3f}"
+        return text + (f" +/- {row['std_err']:.3f}" if row["n"] > 1 else "")
+
+    summaries = {name: result.summary() for name, result in results.items()}
+    columns = {f"{name} mean": summary.apply(mean, axis=1) for name, summary in summaries.items()}
+    columns |= {f"{name} pooled": s["pooled"].map("{:.3f}".format) for name, s in summaries.items()}
+    notes = [
+        f"{metric} is undefined in {len(results[name].folds) - n:,} of the {name} folds."
+        for name, summary in summaries.items()
+        for metric, n in summary["n"].items()
+        if n < len(results[name].folds)
+    ]
+    return "\n".join([pd.DataFrame(columns).rename_axis(None).to_string(col_space=16), *notes])
+
+
+def _check_picture(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in _PICTURES:
+        raise ValueError(f"{path.name} must end in one of {', '.join(_PICTURES)}.")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"The folder {path.parent} does not exist. Create it first.")
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists. Choose another name, or add --overwrite.")
+
+
+def _save(draw: Any, path: Path) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.switch_backend("agg")  # No window, and no need for a display.
+    figure = draw().figure
+    figure.savefig(path, dpi=150, bbox_inches="tight")
+    plt.close(figure)
+    print(f"Wrote {path}")

@@ -1,0 +1,98 @@
+"""Ready-made models that cope with text columns and gaps, and the table they are given."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
+
+from geosample.errors import listing
+from geosample.space import numerals
+
+MODELS = ("forest", "boosting", "linear", "tree")
+_MAX_LEVELS = 50
+_ID_NAME = re.compile(r"(.*[\W_])?(id|fid|objectid|index|unnamed[\W_]+\d+)", re.IGNORECASE)
+
+
+def make_model(name: str, *, classify: bool, seed: int, table: pd.DataFrame) -> Any:
+    from sklearn import ensemble, linear_model, tree
+    from sklearn.compose import make_column_transformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    forest: Any = {
+        "min_samples_leaf": 2,
+        "max_features": "sqrt" if classify else 0.5,
+        "random_state": seed,
+    }
+    pruned: Any = {"min_samples_leaf": 10, "random_state": seed}
+    regressor, classifier, options = {
+        "forest": (ensemble.RandomForestRegressor, ensemble.RandomForestClassifier, forest),
+        "boosting": (
+            ensemble.HistGradientBoostingRegressor,
+            ensemble.HistGradientBoostingClassifier,
+            pruned,
+        ),
+        "linear": (linear_model.Ridge, linear_model.LogisticRegression, {"max_iter": 2000}),
+        "tree": (tree.DecisionTreeRegressor, tree.DecisionTreeClassifier, pruned),
+    }[name]
+    numeric = [label for label, kind in table.dtypes.items() if is_numeric_dtype(kind)]
+    filled = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+    levels = OneHotEncoder(handle_unknown="ignore", max_categories=_MAX_LEVELS, sparse_output=False)
+    columns = make_column_transformer(
+        (make_pipeline(filled, StandardScaler()), numeric),
+        (levels, [label for label in table if label not in numeric]),
+    )
+    return make_pipeline(columns, (classifier if classify else regressor)(**options))
+
+
+def is_identifier(values: pd.Series) -> bool:
+    """Whether a column merely names the rows. A serial number would leak their order on the map."""
+    if not values.is_unique or values.dtype.kind == "M":
+        return False
+    if is_numeric_dtype(values):
+        return bool(_ID_NAME.fullmatch(str(values.name)))
+    return not _mostly_numbers(values) or bool(_ID_NAME.fullmatch(str(values.name)))
+
+
+def as_feature(values: pd.Series) -> pd.Series:
+    """Floats with NaN for gaps, or text in which a gap is one more level."""
+    if is_datetime64_any_dtype(values):
+        return (values - values.min()).dt.total_seconds()
+    if is_numeric_dtype(values):
+        return values.astype(float).replace([np.inf, -np.inf], np.nan)
+    if _mostly_numbers(values):
+        return as_numbers(values)
+    return numerals.tidy(values).fillna("(missing)").astype(object)
+
+
+def as_target(values: pd.Series, task: str | None) -> pd.Series:
+    """Numbers where text stands for them; else as they are."""
+    is_text = not is_numeric_dtype(values)
+    if is_text and (task == "regression" or (task is None and _mostly_numbers(values))):
+        return as_numbers(values)
+    return values
+
+
+def as_numbers(values: pd.Series) -> pd.Series:
+    text = numerals.tidy(values)
+    if marks := numerals.possible_marks(text):
+        return numerals.read_numbers(text, marks, hints=set())
+    bad = numerals.non_numbers(text)
+    raise ValueError(
+        f"Column {values.name!r} should hold numbers, but has {listing(bad, 3)} "
+        f"({values.index.name or 'index'} {listing(bad.index, 3)}). Write plain numbers or leave "
+        "those cells empty, or leave the column out with --exclude."
+    )
+
+
+def _mostly_numbers(values: pd.Series) -> bool:
+    """Whether text stands for quantities, perhaps with a few cells such as "<5" or "12%"."""
+    text = numerals.tidy(values).dropna().drop_duplicates().head(1_000)
+    bare = text.str.strip("%$€£<> ()")
+    is_plain_codes = text.str.fullmatch(r"\d+").all() and (
+        len(text) <= 20 or text.str.match(r"0\d").any()
+    )
+    return not is_plain_codes and len(numerals.non_numbers(bare)) <= 0.4 * len(text)

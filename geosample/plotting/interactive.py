@@ -1,0 +1,87 @@
+"""Interactive maps, through GeoPandas' own `explore`."""
+
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.colors import to_hex
+
+from geosample.arrays import Array, subsample
+from geosample.errors import CRSError, needs_extra
+from geosample.plotting import style
+
+# A browser slows to a crawl past this many features.
+MAX_FEATURES = 20_000
+
+
+def fold_map(
+    rows: gpd.GeoSeries,
+    labels: Array,
+    names: list[str],
+    blocks: gpd.GeoSeries,
+    block_labels: Array,
+    options: dict[str, Any],
+) -> Any:
+    few = len(names) <= len(style.PALETTE)
+    shades = style.PALETTE if few else colormaps["viridis"](np.linspace(0, 1, len(names)))
+    colours = [*map(to_hex, shades[: len(names)]), style.GREY]
+    texts = np.array([*map(as_text, names), "not tested"], dtype=object)
+    shown = subsample(len(rows), MAX_FEATURES, np.random.default_rng(0))
+    table = {"fold": texts[labels[shown]], "row": [as_text(label) for label in rows.index[shown]]}
+    marks = gpd.GeoDataFrame(table, geometry=rows.array[shown])
+    look: dict[str, Any] = {"color": [colours[label] for label in labels[shown]]}
+    if few:
+        used = len(names) + int(labels.min() < 0)
+        marks["fold"] = pd.Categorical(marks["fold"], pd.unique(texts[:used]))
+        caption = "Fold" + f" (a sample of {len(shown):,} rows)" * (len(shown) < len(rows))
+        look = {"column": "fold", "cmap": colours[:used], "legend_kwds": {"caption": caption}}
+    canvas = _explore(marks, {**look, "marker_kwds": {"radius": 3}, **options})
+    if 0 < len(blocks) <= MAX_FEATURES:
+        outlines = gpd.GeoDataFrame({"fold": texts[block_labels]}, geometry=blocks.array)
+        line = {"fill": False, "weight": 1}
+        _explore(outlines, {"m": canvas, "color": style.INK, "style_kwds": line})
+    return canvas
+
+
+def score_map(scores: gpd.GeoDataFrame, metric: str, options: dict[str, Any]) -> Any:
+    if len(scores) > MAX_FEATURES:
+        raise ValueError(f"{len(scores):,} folds are past the {MAX_FEATURES:,} a browser can show.")
+    table = scores.round(4).rename(columns=as_text)
+    if "name" in table:
+        table["name"] = table["name"].map(as_text)
+    look: dict[str, Any] = {"color": style.PALE}
+    if scores[metric].notna().any():
+        # The colour bar is drawn by a script, which would show the codes of `as_text` as they are.
+        caption = "".join(c if c.isalnum() or c in " _-.%()" else " " for c in str(metric))
+        look = {
+            "column": as_text(metric),
+            "cmap": "viridis",
+            "missing_kwds": {"color": style.PALE},
+            "legend_kwds": {"caption": caption},
+        }
+    line = {"color": "white", "weight": 1, "fillOpacity": 0.75}
+    return _explore(table, {**look, "style_kwds": line, **options})
+
+
+def as_text(value: Any) -> str:
+    """Users' text in character codes that mean nothing to HTML, JavaScript or Jinja templates."""
+    return "".join(c if c.isalnum() or c in " _-.,:" else f"&#{ord(c)};" for c in str(value))
+
+
+def _explore(frame: gpd.GeoDataFrame, options: dict[str, Any]) -> Any:
+    with needs_extra("explore", "explore"):
+        import folium  # noqa: F401
+        import mapclassify  # noqa: F401
+
+    if frame.crs is None or not (frame.crs.is_projected or frame.crs.is_geographic):
+        raise CRSError("A web map needs a CRS with a place on the Earth. Use plot() instead.")
+    frame = frame.to_crs(4326)
+    west, _, east, _ = frame.total_bounds
+    if east - west > 180:
+        # Data across the antimeridian is compact on longitudes from 0 to 360.
+        wrapped = frame.geometry.transform(lambda xy: np.column_stack([xy[:, 0] % 360, xy[:, 1]]))
+        if np.ptp(wrapped.total_bounds[::2]) < 180:
+            frame = frame.set_geometry(wrapped)
+    return frame.explore(**options)

@@ -1,0 +1,83 @@
+"""What all pictures share: colours, text, legends and readable distances."""
+
+import math
+import textwrap
+from typing import Any, Protocol
+
+import matplotlib.pyplot as plt
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+# Petroff's ten colours (arXiv:2107.02270), chosen to stay distinct under colour blindness.
+PALETTE = list(plt.color_sequences["petroff10"])
+BLUE, ORANGE, RED = PALETTE[:3]
+GREY, PALE, INK = "#8c8c8c", "#d4d4d4", "#222222"
+_LONGEST_NAME = 32
+
+
+class Length(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def metres(self) -> float: ...
+
+
+def plain(text: Any) -> str:
+    """Users' text as it is: a pair of dollar signs would otherwise start a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def short(name: Any) -> str:
+    text = str(name)
+    return plain(text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…")
+
+
+def number(value: float, digits: int) -> str:
+    """A score to so many decimals, or fewer where it is large and more where it is tiny."""
+    magnitude = math.floor(math.log10(abs(value))) if value else 0
+    if magnitude < -digits:
+        return f"{value:.2g}"
+    return f"{value:,.{max(digits - max(magnitude, 0), 0)}f}"
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = (6.8, 4.4)) -> Axes:
+    return plt.subplots(figsize=size, layout="compressed")[1] if ax is None else ax
+
+
+def set_title(ax: Axes, title: str) -> None:
+    lines = [part for line in title.splitlines() for part in textwrap.wrap(line, 64)]
+    ax.set_title(plain("\n".join(lines)), fontsize="medium")
+
+
+def finish(ax: Axes, title: str, x: str, y: str, *, grid: Any = "both") -> Axes:
+    """Title and label a chart, and quieten its frame."""
+    set_title(ax, title)
+    ax.set(xlabel=plain(x), ylabel=plain(y), axisbelow=True)
+    ax.grid(axis=grid, color="#ececec")
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def legend(ax: Axes, entries: list[tuple[Artist, str]], title: str | None = None) -> None:
+    """A legend beside the Axes, where it covers no data."""
+    handles, labels = zip(*entries, strict=True)
+    box = ax.legend(
+        handles,
+        ["-"] * len(labels),
+        title=title,
+        loc="upper left",
+        bbox_to_anchor=(1.01, 1),
+        frameon=False,
+        fontsize="small",
+        alignment="left",
+    )
+    # Set afterwards, since matplotlib hides a label that starts with an underscore.
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set_text(label)
+
+
+def readable(unit: Length, span: float) -> tuple[float, str]:
+    """The factor and unit in which to show distances up to `span`: km, unless they are short."""
+    if span * unit.metres >= 3000 and unit.name in ("m", "ft", "km"):
+        return unit.metres / 1000, "km"
+    return 1.0, unit.name
