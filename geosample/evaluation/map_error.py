@@ -54,6 +54,9 @@ class MapError:
         The metric under random folds, to compare.
     n_failed : int
         Hold-outs left out because the model raised an error, as when one takes a whole class.
+    n_capped : int
+        For a regressor, domain points whose expected error was cut to the worst in any hold-out.
+        Their real error may be far larger.
     """
 
     metric: str
@@ -62,13 +65,15 @@ class MapError:
     expected_error: pd.Series
     random_cv: float
     n_failed: int
+    n_capped: int
     _domain: Sites = field(repr=False)
 
     def __repr__(self) -> str:
         failed = f"; the model failed on {count(self.n_failed, 'hold-out')}" * (self.n_failed > 0)
+        capped = f"; capped at {count(self.n_capped, 'point')}" * (self.n_capped > 0)
         return (
             f"<MapError: {self._headline()} over {count(len(self.expected_error), 'point')}; "
-            f"random folds give {self.random_cv:.4g}{failed}>"
+            f"random folds give {self.random_cv:.4g}{failed}{capped}>"
         )
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -169,6 +174,9 @@ def estimate_map_error(
         ]
     )
     expected = trial.correct(expected, sampled.nearest(wanted)[0])
+    # Far outside the data a trend grows without limit, and no hold-out vouches for that.
+    n_capped = int((expected > trial.worst_loss).sum()) if mapped.classes is None else 0
+    expected = np.minimum(expected, trial.worst_loss)
 
     few = subsample(len(table), _DOUBT_POINTS, rng)
     here, guess = guess_at(few)
@@ -177,7 +185,7 @@ def estimate_map_error(
     ends = expected.mean() * np.exp(np.array([-_Z_90, _Z_90]) * np.sqrt(np.clip(doubt, 0, 1)))
     if metric == "accuracy":
         ends[1] = max(ends[1], 3 / len(tested))  # No mistakes in n rows still allows 3 in n.
-    low, high = np.sort(loss.as_metric(ends.clip(0, loss.worst)))
+    low, high = np.sort(loss.as_metric(ends.clip(0, loss.limit(mapped))))
     return MapError(
         metric,
         float(loss.as_metric(expected.mean())),
@@ -185,6 +193,7 @@ def estimate_map_error(
         pd.Series(loss.as_error(expected), places.index.copy(), name="expected_error"),
         float(loss.as_metric(trial.random_losses.mean())),
         len(holdouts) - len(done),
+        n_capped,
         places,
     )
 
@@ -212,6 +221,7 @@ class _Trial:
         self.loss = loss_type(guess, held, self._n_rows)
         self._distances = np.concatenate(distances)
         self._actual, self._expected = self.loss.actual(held), self.loss.expected(guess, held)
+        self.worst_loss = self._actual.max()
         self.random_losses = np.concatenate([self.loss.actual(o) for h, o in done if h.is_random])
 
     def correct(self, expected: Array, distances: Array) -> Array:
@@ -225,9 +235,7 @@ class _Trial:
             np.bincount(band, losses) + losses.sum() * _BAND_PRIOR_ROWS / self._n_rows
             for losses in (self._actual, self._expected)
         )
-        # Far outside the data a trend grows without limit, and no hold-out vouches for that.
-        ceiling = self._actual.max()
-        return np.minimum(expected * np.interp(distances, middles, real / foreseen), ceiling)
+        return expected * np.interp(distances, middles, real / foreseen)
 
 
 def _domain_features(domain: Any, learner: Learner) -> pd.DataFrame:

@@ -17,7 +17,6 @@ class Loss(ABC):
     """
 
     label: str
-    worst = np.inf
 
     @abstractmethod
     def __init__(self, guess: Guess, held: Outcomes, n_rows: int) -> None: ...
@@ -31,6 +30,10 @@ class Loss(ABC):
     @abstractmethod
     def doubt(self, guess: Guess, outcomes: Outcomes, covariance: Array) -> float:
         """The relative variance of the mean loss, from guesses that are wrong together."""
+
+    def limit(self, outcomes: Outcomes) -> float:
+        """The top of the range of the loss."""
+        return np.inf
 
     def as_error(self, loss: Array) -> Array:
         return loss
@@ -129,7 +132,6 @@ class _ClassLoss(Loss):
             return value, penalty * shift + share * gradient
 
         self._weights = minimize(misfit, prior, jac=True, method="L-BFGS-B").x
-        self.worst = 2.0 if isinstance(self, _Brier) and n_classes > 2 else 1.0
 
     @abstractmethod
     def _costs(self, outcomes: Outcomes) -> Array:
@@ -151,6 +153,9 @@ class _ClassLoss(Loss):
         )
         return float(variance / max(total, 1e-12) ** 2)
 
+    def limit(self, outcomes: Outcomes) -> float:
+        return 1.0
+
     def _clues(self, guess: Guess, outcomes: Outcomes) -> Array:
         answer = outcomes.scores
         if answer is None or not outcomes.has_probabilities:
@@ -166,6 +171,10 @@ class _Brier(_ClassLoss):
         assert chances is not None
         costs = (chances**2).sum(axis=1, keepdims=True) - 2 * chances + 1
         return costs.clip(0) / (2 if chances.shape[1] == 2 else 1)
+
+    def limit(self, outcomes: Outcomes) -> float:
+        assert outcomes.classes is not None
+        return 2.0 if len(outcomes.classes) > 2 else 1.0
 
 
 class _Wrong(_ClassLoss):
