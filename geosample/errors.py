@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from typing import Any
 
 
 class CRSError(ValueError):
@@ -33,6 +34,11 @@ def listing(values: Iterable[object], limit: int = 5) -> str:
     first = list(islice(values, limit + 1))
     shown = [repr(str(value)) if isinstance(value, str) else str(value) for value in first[:limit]]
     return ", ".join(shown) + (", ..." if len(first) > limit else "")
+
+
+def labels_of(index: Any) -> str:
+    """The first labels of some rows, as in "index 3, 8" or "line 12"."""
+    return f"{index.name or 'index'} {listing(index)}"
 
 
 def count(number: int, noun: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
-from geosample.errors import listing
+from geosample.errors import labels_of, listing
 from geosample.space import numerals
 
 MODELS = ("forest", "boosting", "linear", "tree")
@@ -83,7 +83,7 @@ def as_numbers(values: pd.Series) -> pd.Series:
     bad = numerals.non_numbers(text)
     raise ValueError(
         f"Column {values.name!r} should hold numbers, but has {listing(bad, 3)} "
-        f"({values.index.name or 'index'} {listing(bad.index, 3)}). Write plain numbers or leave "
+        f"({labels_of(bad.index[:3])}). Write plain numbers or leave "
         "those cells empty, or leave the column out with --exclude."
     )
 

@@ -41,6 +41,18 @@ def _mse(o: Outcomes) -> float:
     return o.mean(o.residuals**2)
 
 
+def _rmse(o: Outcomes) -> float:
+    return _mse(o) ** 0.5
+
+
+def _mae(o: Outcomes) -> float:
+    return o.mean(np.abs(o.residuals))
+
+
+def _accuracy(o: Outcomes) -> float:
+    return o.mean(o.observed == o.predicted)
+
+
 def _r2(o: Outcomes) -> float:
     if np.ptp(o.observed) == 0:
         return np.nan
@@ -67,6 +79,10 @@ def _brier(o: Outcomes) -> float:
 def _log_loss(o: Outcomes) -> float:
     tiny = np.finfo(float).eps
     return o.mean(-np.log(_scores(o)[np.arange(len(o)), o.observed].clip(tiny, 1 - tiny)))
+
+
+def _deviance(o: Outcomes) -> float:
+    return 2 * _log_loss(o)
 
 
 def rates(hit: Any, missed: Any, false_alarm: Any, rejected: Any) -> dict[str, Any]:
@@ -110,10 +126,10 @@ def _kappa(o: Outcomes) -> float:
 
 METRICS = {
     "roc_auc": Metric("ROC AUC", _auc, "scores"),
-    "accuracy": Metric("Accuracy", lambda o: o.mean(o.observed == o.predicted), "classes"),
+    "accuracy": Metric("Accuracy", _accuracy, "classes"),
     "brier": Metric("Brier score", _brier, "probabilities", False),
     "log_loss": Metric("Log loss", _log_loss, "probabilities", False),
-    "deviance": Metric("Mean deviance", lambda o: 2 * _log_loss(o), "probabilities", False),
+    "deviance": Metric("Mean deviance", _deviance, "probabilities", False),
     "tss": Metric("TSS", partial(_rate, "tss"), "classes"),
     "sensitivity": Metric("Sensitivity", partial(_rate, "sensitivity"), "classes"),
     "recall": Metric("Recall", partial(_rate, "sensitivity"), "classes"),
@@ -125,9 +141,9 @@ METRICS = {
     ),
     "kappa": Metric("Cohen's kappa", _kappa, "classes"),
     "r2": Metric("R²", _r2, "numbers"),
-    "rmse": Metric("RMSE", lambda o: _mse(o) ** 0.5, "numbers", False),
+    "rmse": Metric("RMSE", _rmse, "numbers", False),
     "mse": Metric("MSE", _mse, "numbers", False),
-    "mae": Metric("MAE", lambda o: o.mean(np.abs(o.residuals)), "numbers", False),
+    "mae": Metric("MAE", _mae, "numbers", False),
 }
 _DEFAULTS = ("roc_auc", "accuracy", "brier", "r2", "rmse", "mae")
 _RESERVED = ("fold", "repeat", "name", "geometry", "n", "n_train", "n_test", "n_excluded")

@@ -43,7 +43,7 @@ def _encode(level: pd.Index) -> tuple[Array, dict[str, Any]]:
     if isinstance(dtype, pd.CategoricalDtype):
         categories, note = _encode(dtype.categories)
         note |= {"categories": categories.tolist(), "ordered": bool(dtype.ordered)}
-        return pd.api.extensions.take(categories.astype(object), level.codes, allow_fill=True), note
+        return np.array([*map(str, note["categories"]), None], dtype=object)[level.codes], note
     if not level.hasnans:
         if dtype.kind in "bif" or (dtype.kind == "u" and level.max() < 2**63):
             plain = {"b": bool, "f": float}.get(dtype.kind, np.int64)
@@ -64,7 +64,9 @@ def _decode(values: Array, note: dict[str, Any]) -> pd.Index:
     if "categories" in note:
         plain = {key: note[key] for key in ("dtype", "as")}
         categories = _decode(np.array(note["categories"], dtype=object), plain)
-        codes = pd.Index(note["categories"], dtype=object).get_indexer(values.astype(object))
+        codes = pd.Index(list(map(str, note["categories"])), dtype=object).get_indexer(
+            values.astype(object)
+        )
         return pd.CategoricalIndex(pd.Categorical.from_codes(codes, categories, note["ordered"]))
     # "str" is a dtype of its own from pandas 3; before that it names NumPy's fixed-width text.
     dtype = pd.Index(["text"]).dtype if note["dtype"] == "str" else note["dtype"]

@@ -17,6 +17,7 @@ from geosample.space.units import Distance
 
 MAX_EXCLUSIONS = 50_000_000
 _PAIRS_AT_ONCE = 600_000
+_PAIRS_PER_ROW = 50
 _PROBES = 32
 
 
@@ -94,7 +95,11 @@ class _Matcher:
             rows = self.is_open.nonzero()[0]
             ahead = self._probe(rows).ravel()
             ahead = ahead[ahead > max(reached, 0) * (1 + 1e-6)]
-            room = max(_PAIRS_AT_ONCE, 50 * len(self.cloud)) * min(_PROBES, len(rows)) // len(rows)
+            room = (
+                max(_PAIRS_AT_ONCE, _PAIRS_PER_ROW * len(self.cloud))
+                * min(_PROBES, len(rows))
+                // len(rows)
+            )
             edge = np.partition(ahead, room)[room] * (1 + 1e-7) if room < len(ahead) else np.inf
             edge = min(edge, horizon + self.cloud.rounding)
             rows, _, distances = self.cloud.pairs(rows, edge, beyond=reached)

@@ -8,7 +8,7 @@ import pandas as pd
 import shapely
 
 from geosample.arrays import Array, batches
-from geosample.errors import count, listing
+from geosample.errors import count, labels_of
 
 _BATCH = 200_000
 
@@ -31,8 +31,7 @@ def refuse_rows(bad: Array, index: pd.Index, problem: str, fix: str = "Drop or m
     """Raise if any row is `bad`, listing the first ones by their index labels."""
     if bad.any():
         raise ValueError(
-            f"{problem} in {count(int(bad.sum()), 'row')} "
-            f"({index.name or 'index'} {listing(index[bad])}). {fix}."
+            f"{problem} in {count(int(bad.sum()), 'row')} ({labels_of(index[bad])}). {fix}."
         )
 
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from geosample.errors import listing
+from geosample.errors import labels_of, listing
 
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"])
 _MINUS = "\u2212"
@@ -47,7 +47,7 @@ def read_numbers(text: pd.Series, marks: set[str], hints: set[str]) -> pd.Series
         if len(marked) and len(hints) != 1:
             raise ValueError(
                 f"Column {text.name!r} is ambiguous: in {listing(marked, 1)} "
-                f"({text.index.name or 'index'} {marked.index[0]}) the separator could mark "
+                f"({labels_of(marked.index[:1])}) the separator could mark "
                 "decimals or thousands. Give the mark, '.' or ',', with the decimal option."
             )
         marks = hints if len(marked) else {"."}

@@ -13,7 +13,7 @@ from pyproj.exceptions import CRSError as UnknownCRS
 
 from geosample.arguments import one_of
 from geosample.arrays import Array
-from geosample.errors import CRSError, listing
+from geosample.errors import CRSError, labels_of, listing
 from geosample.space import numerals
 from geosample.space.columns import column
 from geosample.space.crs import check_degrees
@@ -133,8 +133,7 @@ def _coordinates(columns: list[pd.Series], crs: CRS, decimal: str | None) -> Arr
             bad = numerals.non_numbers(text, decimal)
             raise ValueError(
                 f"Coordinate column {text.name!r} holds text that is not a number, or mixes "
-                f"decimal marks: {listing(bad)} ({text.index.name or 'index'} {listing(bad.index)}). "
-                "Write each coordinate as a plain decimal number."
+                f"decimal marks: {listing(bad)} ({labels_of(bad.index)}). Write each coordinate as a plain decimal number."
             )
         if crs.is_geographic and len(marks[axis]) > 1:
             # Degrees never reach a thousand, so a separator can only mark decimals.

@@ -1,0 +1,87 @@
+"""Tables as people save them give the clean table, or a message that names the cause."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from geosample.cli import inputs, models
+
+CLEAN = "lon,lat,depth,code,site\n15.125,45.5,1.25,007,a\n15.5,45.75,1000,008,b c\n16,46,,009,é\n"
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def read(text, crs="4326", **options):
+    Path("in.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return inputs.read_input(Path("in.csv"), crs=crs, **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        SEMICOLONS,
+        SEMICOLONS.replace("1000", "1.000,0"),
+        CLEAN.replace("1000", '"1,000"'),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",,", ",NA,"),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("lon,lat,depth", " LON ,Lat, Depth"),
+        CLEAN.replace("\n", "\n\n,,,,\n"),
+        CLEAN.replace("\n", ",,\n"),
+        "Survey of 2026, spring\n\n" + CLEAN,
+        "Coordinates,lon,lat,,\n" + CLEAN,
+        "sep=;\n" + SEMICOLONS,
+    ],
+)
+def test_same_table(text):
+    data = read(text).rename(columns=str.lower)
+    assert data.get_coordinates().to_numpy().tolist() == [[15.125, 45.5], [15.5, 45.75], [16, 46]]
+    assert data["depth"].fillna(-1).tolist() == [1.25, 1000, -1]
+    assert data[["code", "site"]].to_numpy().tolist() == [
+        ["007", "a"],
+        ["008", "b c"],
+        ["009", "é"],
+    ]
+    assert len(data.columns) == 6
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("lon,lat\n", "no rows"),
+        ("a,b\n1,2\n", "No line of in.csv names the coordinate columns"),
+        (CLEAN + "15,5,45,5,1,2,x\n", "Line 5 of in.csv has 7 values where the header has 5"),
+        (CLEAN + "15,45\n", "Line 5 of in.csv has 2 values"),
+        (CLEAN + "Total,,3,,\n", r"'Total' \(line 5\)"),
+        (CLEAN + ",,3,010,d\n", r"missing or infinite in 1 row \(line 5\)"),
+        (CLEAN.replace(",a", ',"a'), "Line 2 of in.csv opens a quote"),
+        (CLEAN.replace("code", "depth"), "two columns 'depth'"),
+        (CLEAN.encode("cp1252"), "not utf-8 text.*encoding"),
+    ],
+)
+def test_named_causes(text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def test_options_settle_what_is_ambiguous():
+    text = "E;N;mass\n500000;5000000;1,234\n"
+    with pytest.raises(ValueError, match="'mass' is ambiguous"):
+        read(text, "32633", x="e", y="n")
+    assert read(text, "32633", x="e", y="n", decimal=",")["mass"].tolist() == [1.234]
+    assert read(text, "32633", x="e", y="n", decimal=".")["mass"].tolist() == [1234]
+    assert read(CLEAN.encode("cp1252"), encoding="cp1252")["site"].iloc[-1] == "é"
+
+
+def test_a_stray_word_does_not_turn_numbers_into_classes():
+    with pytest.raises(ValueError, match=r"'lead' should hold numbers, but has '<5' \(index 2\)"):
+        models.as_feature(pd.Series(["1.5", "2.5", "<5", "7"], name="lead"))
+
+
+def test_one_class_spelled_two_ways_is_refused():
+    with pytest.raises(ValueError, match="'Yes', 'yes'"):
+        inputs.label_column(pd.DataFrame({"forest": ["Yes", "No", "yes"]}), "Forest", "--target")

@@ -1,0 +1,252 @@
+import pickle
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_validate
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+import geosample as gs
+from tests.support import FEATURES, landscape, splits
+
+LOGISTIC = make_pipeline(StandardScaler(), LogisticRegression())
+
+
+@pytest.fixture
+def plots():
+    return landscape().sample(400).assign(wooded=lambda d: (d["forest"] == "yes").astype(int))
+
+
+@pytest.fixture
+def folds(plots):
+    return gs.spatial_block_cv(plots, n_splits=4, stratify="soil", random_state=0)
+
+
+BINARY = {
+    "roc_auc": "roc_auc",
+    "accuracy": "accuracy",
+    "brier": "neg_brier_score",
+    "log_loss": "neg_log_loss",
+    "precision": "precision",
+    "sensitivity": "recall",
+    "f1": "f1",
+    "balanced_accuracy": "balanced_accuracy",
+    "specificity": metrics.make_scorer(metrics.recall_score, pos_label=0),
+    "tss": metrics.make_scorer(metrics.balanced_accuracy_score, adjusted=True),
+    "kappa": metrics.make_scorer(metrics.cohen_kappa_score),
+    "average_precision": "average_precision",
+}
+MULTICLASS = {
+    "roc_auc": "roc_auc_ovr",
+    "f1": "f1_macro",
+    "log_loss": "neg_log_loss",
+    "f1_weighted": "f1_weighted",
+}
+REGRESSION = {
+    "r2": "r2",
+    "rmse": "neg_root_mean_squared_error",
+    "mae": "neg_mean_absolute_error",
+    "neg_median_absolute_error": "neg_median_absolute_error",
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "target", "their_target", "scoring"),
+    [
+        (LOGISTIC, "forest", "wooded", BINARY),
+        (DecisionTreeClassifier(max_depth=2, random_state=0), "wooded", "wooded", BINARY),
+        (make_pipeline(StandardScaler(), SVC()), "forest", "forest", {"roc_auc": "roc_auc"}),
+        (LOGISTIC, "soil", "soil", MULTICLASS),
+        (Ridge(), "biomass", "biomass", REGRESSION),
+    ],
+)
+def test_fold_scores_equal_scikit_learn(plots, folds, model, target, their_target, scoring):
+    result = gs.evaluate(
+        model, plots, folds, target=target, features=FEATURES, metrics=list(scoring)
+    )
+    theirs = cross_validate(model, plots[FEATURES], plots[their_target], cv=folds, scoring=scoring)
+    for name, scorer in scoring.items():
+        sign = -1 if str(scorer).startswith("neg_") and name != scorer else 1
+        assert result.scores[name].to_numpy() == pytest.approx(sign * theirs[f"test_{name}"])
+    predicted = result.predictions["predicted"].loc[plots.index]
+    assert predicted.tolist() == pytest.approx(
+        cross_val_predict(model, plots[FEATURES], plots[target], cv=folds).tolist()
+    )
+
+
+def test_functions_scorers_and_pos_label(plots, folds):
+    named = {
+        "theirs": metrics.roc_auc_score,
+        "roc_auc": "roc_auc",
+        "scorer": metrics.make_scorer(metrics.recall_score, pos_label="no"),
+        "recall": "recall",
+        "mine": lambda observed, predicted: np.mean(predicted[observed == "no"] == "no"),
+    }
+    result = gs.evaluate(
+        LOGISTIC, plots, folds, target="forest", features=FEATURES, metrics=named, pos_label="no"
+    )
+    scores, table = result.scores, result.predictions
+    assert scores["theirs"].to_numpy() == pytest.approx(scores["roc_auc"].to_numpy())
+    assert scores["scorer"].tolist() == scores["recall"].tolist() == scores["mine"].tolist()
+    assert table["residual"].equals((table["observed"] == "no") - table["prob_no"])
+
+
+def test_weights_reach_the_fit_and_the_metrics(plots, folds):
+    result = gs.evaluate(
+        LOGISTIC, plots, folds, target="wooded", features=FEATURES, sample_weight="slope"
+    )
+    train, test = plots.iloc[folds[0].train], plots.iloc[folds[0].test]
+    model = make_pipeline(StandardScaler(), LogisticRegression())
+    model.fit(train[FEATURES], train["wooded"], logisticregression__sample_weight=train["slope"])
+    chance = model.predict_proba(test[FEATURES])[:, 1]
+    assert result.scores["roc_auc"][0] == pytest.approx(
+        metrics.roc_auc_score(test["wooded"], chance, sample_weight=test["slope"])
+    )
+
+
+def test_nested_tuning_sees_only_training_rows(plots, folds):
+    seen = []
+
+    def tuned(train):
+        seen.append(train.index.tolist())
+        return GridSearchCV(
+            Ridge(), {"alpha": [1, 1e9]}, cv=gs.spatial_block_cv(train, n_splits=3, random_state=0)
+        )
+
+    result = gs.evaluate(tuned, plots, folds, target="biomass", features=FEATURES, keep_models=True)
+    assert seen == [fold.analysis.index.tolist() for fold in folds]
+    assert [model.best_params_["alpha"] for model in result.models] == [1] * 4
+
+
+def test_no_geometry_or_target_reaches_the_model(plots, folds):
+    data = plots[["biomass", "rainfall", "geometry"]].assign(
+        other=plots.buffer(1), lost=list(plots.geometry)
+    )
+    result = gs.evaluate(Ridge(), data, folds, target="biomass", keep_models=True)
+    assert list(result.models[0].feature_names_in_) == ["rainfall"]
+
+
+def test_leave_one_out_auc_is_undefined_but_pooled(plots):
+    few = plots[::8]
+    result = gs.evaluate(
+        GaussianNB(), few, gs.vfold_cv(few, n_splits=None), target="wooded", features=FEATURES
+    )
+    row = result.summary().loc["roc_auc"]
+    assert np.isnan(row["mean"])
+    assert row["n"] == 0
+    assert row["pooled"] == pytest.approx(
+        metrics.roc_auc_score(few["wooded"], result.predictions["prob_1"])
+    )
+    assert [c.get_hatch() for c in result.plot_scores().collections] == ["////"]
+
+
+def test_a_class_in_one_fold_only_stays_aligned(plots, folds):
+    plots.iloc[folds[1].test[:5], plots.columns.get_loc("forest")] = "burnt"
+    table = gs.evaluate(LOGISTIC, plots, folds, target="forest", features=FEATURES).predictions
+    assert (table.loc[table["fold"] == 1, "prob_burnt"] == 0).all()
+    assert table.filter(like="prob_").idxmax(axis=1).str[5:].tolist() == table["predicted"].tolist()
+    with pytest.raises(gs.FoldError, match=r"predict fold 1.*unknown categories"):
+        gs.evaluate(
+            make_pipeline(OneHotEncoder(), Ridge()),
+            plots,
+            folds,
+            target="biomass",
+            features=["forest"],
+        )
+
+
+def test_pooling_counts_each_row_equally(plots):
+    folds = gs.spatial_block_cv(plots, radius="15 km", n_repeats=2, random_state=0)
+    named = {"mae": "mae", "mine": lambda a, b: np.abs(a - b).mean()}
+    result = gs.evaluate(Ridge(), plots, folds, target="biomass", features=FEATURES, metrics=named)
+    table = result.predictions
+    assert len(table) == sum(len(fold.test) for fold in folds)
+    by_row = table["residual"].abs().groupby(level=0).mean()
+    assert result.summary()["pooled"]["mae"] == pytest.approx(by_row.mean())
+    assert result.summary()["pooled"]["mine"] == pytest.approx(by_row.mean(), rel=0.005)
+    assert result.scores_by("soil")["mae"].to_dict() == pytest.approx(
+        by_row.groupby(plots["soil"]).mean().to_dict()
+    )
+    assert (
+        result.scores_by("block")["n"].tolist()
+        == folds.blocks.query("repeat == 0")["n_rows"].tolist()
+    )
+
+
+def test_thresholds_equal_brute_force(plots, folds):
+    model = DecisionTreeClassifier(min_samples_leaf=4, random_state=0)
+    result = gs.evaluate(model, plots, folds, target="wooded", features=FEATURES)
+    for row in result.thresholds()[::5].itertuples():
+        own = result.predictions.query("fold == @row.fold")
+        called, hit = own["prob_1"] >= row.threshold, own["observed"] == 1
+        expected = called[hit].mean(), 1 - called[~hit].mean(), hit[called].mean()
+        assert (row.sensitivity, row.specificity, row.precision) == pytest.approx(
+            expected, nan_ok=True
+        )
+
+
+def test_parallel_pickled_and_stored_results_are_the_same(plots, folds):
+    options = {"target": "forest", "features": FEATURES}
+    result = gs.evaluate(LOGISTIC, plots, folds, **options)
+    assert gs.evaluate(LOGISTIC, plots, folds, n_jobs=2, **options).predictions.equals(
+        result.predictions
+    )
+    assert pickle.loads(pickle.dumps(result)).summary().equals(result.summary())
+    folds.to_file("r.gpkg")
+    result.to_file("r.gpkg")
+    stored = gpd.read_file("r.gpkg", layer="predictions").set_index("index")
+    assert stored["prob_yes"].equals(result.predictions["prob_yes"])
+    assert gpd.read_file("r.gpkg", layer="scores")["roc_auc"].equals(result.scores["roc_auc"])
+    assert splits(gs.read_folds("r.gpkg")) == splits(folds)
+
+
+def test_progress(plots, folds, capsys):
+    for progress in ("auto", True):
+        gs.evaluate(Ridge(), plots, folds, target="biomass", features=FEATURES, progress=progress)
+        assert ("fit" in capsys.readouterr().err) == (progress is True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"features": ["rainfall", "biomass"]}, "includes the target"),
+        ({"features": ["geometry"]}, "is a geometry column"),
+        ({"features": ["rainfal"]}, "Did you mean 'rainfall'"),
+        ({"features": ["soil"]}, "failed to fit fold 0"),
+        ({"target": pd.Series([np.nan] * 400)}, "target is missing or infinite in 400 rows"),
+        ({"target": np.ones(400), "features": None}, "name the features"),
+        ({"metrics": ["roc_auc"]}, "needs a classifier"),
+        ({"metrics": ["aucc"]}, "Unknown metric"),
+        ({"pos_label": 1}, "pos_label can't apply"),
+        ({"sample_weight": "noise"}, "zero or more"),
+    ],
+)
+def test_refusals(plots, folds, options, message):
+    with pytest.raises(ValueError, match=message):
+        gs.evaluate(Ridge(), plots, folds, **{"target": "biomass", "features": FEATURES, **options})
+
+
+def test_gaps_equal_their_definition(plots, folds):
+    schemes = {"random": gs.vfold_cv(plots, random_state=0), "blocks": folds}
+    features = {"few": ["rainfall"], "all": FEATURES}
+    comparison = gs.compare(
+        dict.fromkeys(features, LOGISTIC), plots, schemes, target="wooded", features=features
+    )
+    random, blocks = comparison["few", "random"], comparison["few", "blocks"]
+    assert blocks.scores.equals(
+        gs.evaluate(LOGISTIC, plots, folds, target="wooded", features=["rainfall"]).scores
+    )
+    tests = [random.predictions.loc[fold.assessment.index] for fold in folds]
+    paired = np.mean([metrics.roc_auc_score(test["observed"], test["prob_1"]) for test in tests])
+    mean = comparison.summary().loc[("few", "blocks"), "mean"]["roc_auc"]
+    expected = [random.scores["roc_auc"].mean() - mean, paired - mean]
+    assert comparison.gaps("random").loc["few", "blocks", "roc_auc"].tolist() == pytest.approx(
+        expected
+    )

@@ -1,0 +1,151 @@
+from functools import cache
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from matplotlib.colors import to_rgba_array
+from sklearn.linear_model import Ridge
+from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier
+
+import geosample as gs
+from geosample.plotting.style import PALETTE
+from tests.support import CORNER, lattice, points, reference, scattered, study_area
+
+# Two dollar signs around bad TeX crash a label that is not kept as text.
+ODD = r"_$\bad{$"
+
+
+@cache
+def study():
+    data = scattered(kind="mixed").rename(columns={"u": ODD}).replace({"kind": {"b": ODD}})
+    folds = gs.spatial_block_cv(data, n_splits=3, buffer="3 km", random_state=0)
+    models = {ODD: GaussianNB(), "tree": DecisionTreeClassifier(random_state=0)}
+    schemes = {ODD: folds, "groups": gs.spatial_leave_location_out_cv(data, "group")}
+    comparison = gs.compare(models, data, schemes, target="kind", features=[ODD, "v"])
+    return data, folds, comparison, comparison["tree", ODD]
+
+
+def regression(data, folds):
+    return gs.evaluate(Ridge(), data, folds, target=ODD, features=["v"])
+
+
+MAPS = {
+    "folds": lambda d, f, c, r: f.plot,
+    "named folds": lambda d, f, c, r: gs.spatial_leave_location_out_cv(d, "kind").plot,
+    "many folds": lambda d, f, c, r: gs.vfold_cv(d, n_splits=None).plot,
+    "holdout": lambda d, f, c, r: gs.spatial_holdout(d).plot,
+    "no CRS": lambda d, f, c, r: gs.vfold_cv(d.set_crs(None, allow_override=True)).plot,
+    "one place": lambda d, f, c, r: gs.vfold_cv(points([(0, 0)] * 12)).plot,
+    "roles": lambda d, f, c, r: f[0].plot,
+    "equal values": lambda d, f, c, r: lambda ax: f.plot([1, 1, np.nan], ax=ax),
+    "scores": lambda d, f, c, r: r.plot_scores,
+    "block scores": lambda d, f, c, r: lambda ax: r.plot_scores("brier", "block", ax=ax),
+    "predictions": lambda d, f, c, r: r.plot_predictions,
+    "classes": lambda d, f, c, r: (
+        gs.evaluate(GaussianNB(), d, f, target="year", features="v").plot_predictions
+    ),
+    "residuals": lambda d, f, c, r: regression(d, gs.spatial_holdout(d)).plot_residuals,
+    "links": lambda d, f, c, r: gs.fold_distances(f).plot_map,
+    "applicability": lambda d, f, c, r: (
+        gs.area_of_applicability(d, d.assign(v=d["v"] * 2), f, features="v").plot
+    ),
+}
+CHARTS = {
+    "roc": lambda d, f, c, r: r.plot_roc,
+    "calibration": lambda d, f, c, r: r.plot_calibration,
+    "regression calibration": lambda d, f, c, r: regression(d, f).plot_calibration,
+    "thresholds": lambda d, f, c, r: r.plot_thresholds,
+    "bars": lambda d, f, c, r: c.plot,
+    "boxes": lambda d, f, c, r: c.plot_folds,
+    "overlaid roc": lambda d, f, c, r: c.plot_roc,
+    "importance": lambda d, f, c, r: gs.model_importance(r).plot,
+    "against moran": lambda d, f, c, r: (
+        lambda ax: gs.model_importance(r).plot(ax, moran=gs.morans_i(d))
+    ),
+    "ranks": lambda d, f, c, r: (
+        lambda ax: gs.plot_importance_ranks({ODD: gs.model_importance(r)}, ax)
+    ),
+    "moran": lambda d, f, c, r: gs.morans_i(d.assign(flat=1)).plot,
+    "moran scatter": lambda d, f, c, r: gs.morans_i(d, ODD).plot_scatter,
+    "variogram": lambda d, f, c, r: gs.variogram(reference("survey"), "patchy").plot,
+    "empty variogram": lambda d, f, c, r: gs.variogram(d.assign(v=np.nan), "v").plot,
+    "correlogram": lambda d, f, c, r: gs.correlogram(d, ODD).plot,
+    "distances": lambda d, f, c, r: gs.fold_distances(f, study_area()).plot,
+    "sorting bias": lambda d, f, c, r: gs.spatial_sorting_bias(d[:9], d[9:30], d[30:]).plot,
+}
+
+
+@pytest.mark.parametrize("name", MAPS | CHARTS)
+def test_every_plot_draws_on_the_axes_given(name):
+    figure, ax = plt.subplots()
+    settings = dict(plt.rcParams)
+    assert (MAPS | CHARTS)[name](*study())(ax=ax) is ax
+    figure.canvas.draw()
+    assert ax.get_title()
+    assert ax.has_data()
+    assert plt.get_fignums() == [figure.number]
+    assert dict(plt.rcParams) == settings
+    if name in MAPS:
+        assert ax.get_aspect() == 1
+        assert ax.get_legend() or len(figure.axes) == 2
+    if ax.get_legend():
+        assert not ax.get_legend().get_window_extent().overlaps(ax.get_window_extent())
+
+
+def test_rows_are_drawn_in_the_colour_of_their_fold():
+    data = scattered()
+    folds = gs.spatial_block_cv(data, random_state=0)
+    marks = folds.plot().collections[0]
+    assert np.array_equal(marks.get_offsets(), data.get_coordinates())
+    assert np.array_equal(marks.get_facecolors(), to_rgba_array(PALETTE)[folds.labels()])
+
+
+def test_many_rows_become_an_image_the_right_way_up():
+    data = lattice(210, 100)
+    (image,) = gs.Folds.from_labels(data, data.geometry.y > CORNER[1] + 1e4).plot().images
+    assert image.origin == "lower"
+    assert image.get_array()[[0, -2], 0] / 255 == pytest.approx(
+        to_rgba_array(PALETTE[:2]), abs=0.005
+    )
+
+
+def test_a_map_in_feet_is_scaled_in_kilometres():
+    data = gs.from_xy({"lon": [-71.2, -71], "lat": [42.2, 42.4]}, crs=4326).to_crs(2249)
+    ax = gs.vfold_cv(data, n_splits=2).plot()
+    assert ax.get_xlabel() == "Easting (km)"
+    shown = [float(label.get_text()) for label in ax.get_xticklabels()]
+    assert shown == pytest.approx(ax.get_xticks() * 1200 / 3937 / 1000)
+
+
+def test_small_multiples_are_capped():
+    panels = gs.vfold_cv(scattered(), n_splits=None).plot_folds(max_panels=5)
+    assert [ax.get_title() for ax in panels] == [f"Fold {n}" for n in range(5)]
+    assert "the first 5" in panels[0].figure.get_suptitle()
+
+
+def test_labels_stay_text_in_web_maps_and_reprs():
+    label = "<img src=x>`${a}`{{7*7}}</script>"
+    data = scattered().replace({"kind": {"a": label}}).rename(columns={"u": label})
+    data.index = [f"{label}{n}" for n in data.index]
+    folds = gs.spatial_leave_location_out_cv(data, "kind")
+    result = gs.evaluate(Ridge(), data, folds, target=label, features="v", metrics={label: "mae"})
+    for web_map in (folds.explore(), result.explore()):
+        page = web_map.get_root().render()
+        assert "img src" in page
+        assert not any(code in page for code in ("<img src", r"\u003cimg", "${a}", "{{7*7}}"))
+    for shown in (
+        result,
+        gs.morans_i(data),
+        gs.variogram(data, label),
+        gs.model_importance(result),
+    ):
+        assert "&lt;img" in shown._repr_html_()
+        assert "<img" not in shown._repr_html_()
+
+
+def test_web_maps_of_blocks_and_undefined_scores():
+    data, folds, _, _ = study()
+    assert folds.explore().get_root().render().count('"fold":') == len(data) + len(folds.blocks)
+    each = gs.vfold_cv(data[:20], n_splits=None)
+    assert regression(data[:20], each).explore("r2").get_root().render().count('"r2": null') == 20

@@ -1,0 +1,62 @@
+import pandas as pd
+import pytest
+
+import geosample as gs
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("lon", "lat"),
+        ("LONG", "LAT"),
+        (" Longitude", "Latitude "),
+        ("X", "y"),
+        ("gauge_lon", "gauge_lat"),
+        ("decimalLongitude", "decimalLatitude"),
+        ("POINT_X", "POINT_Y"),
+    ],
+)
+def test_usual_names_are_found_and_dropped(names):
+    table = pd.DataFrame({names[1]: [47.0], "vapor_max": [1], names[0]: [-120.0]}, index=["a"])
+    data = gs.from_xy(table, crs=4326)
+    assert list(data) == ["vapor_max", "geometry"]
+    assert data.geometry["a"].coords[0] == (-120, 47)
+    assert list(gs.from_xy(table, crs=4326, keep=True)) == [*table, "geometry"]
+    assert table.shape == (1, 3)
+
+
+def test_the_crs_picks_between_degrees_and_metres():
+    table = {"lon": [15], "lat": [45], "easting": [5e5], "northing": [5e6]}
+    assert gs.from_xy(table, crs=4326).geometry.x[0] == 15
+    assert gs.from_xy(table, crs=32633).geometry.x[0] == 5e5
+
+
+@pytest.mark.parametrize(
+    ("x", "crs", "options", "expected"),
+    [
+        (["12,5", " 13 "], 4326, {}, [12.5, 13]),
+        (["12,345", "\u221213,456"], 4326, {}, [12.345, -13.456]),
+        (["500 000,5", "1.500.000"], 32633, {}, [500_000.5, 1_500_000]),
+        (["500,000.5", "5e5"], 32633, {}, [500_000.5, 500_000]),
+        (["500,123", "400,000"], 32633, {"decimal": ","}, [500.123, 400]),
+    ],
+)
+def test_coordinates_as_text(x, crs, options, expected):
+    assert gs.from_xy({"x": x, "y": ["1", "2"]}, crs=crs, **options).geometry.x.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("table", "crs", "message"),
+    [
+        ({"x": ["500,123"], "y": ["1"]}, 32633, "ambiguous"),
+        ({"x": ["1", "12°30'E"], "y": [1, 2]}, 4326, r"not a number.*index 1"),
+        ({"x": [1, None], "y": [1, 2]}, 4326, r"missing or infinite in 1 row \(index 1\)"),
+        ({"lon": [47], "lat": [-122]}, 4326, "swapped"),
+        ({"a": [1], "b": [1]}, 4326, "are not among 'a', 'b'"),
+        ({"a_lon": [1], "a_lat": [1], "b_lon": [1], "b_lat": [1]}, 4326, "could be"),
+        ({"x": [1], "y": [1]}, None, "not a known CRS"),
+    ],
+)
+def test_refusals(table, crs, message):
+    with pytest.raises(ValueError, match=message):
+        gs.from_xy(table, crs=crs)

@@ -1,0 +1,53 @@
+"""Memory stays linear: one n by n array of floats would be 20 GB here."""
+
+import pickle
+import subprocess
+import sys
+from functools import cache
+
+import pytest
+from sklearn.linear_model import Ridge
+
+import geosample as gs
+from tests.support import peak_megabytes, scattered, study_area
+
+JOBS = {
+    "buffered blocks": lambda d: gs.spatial_block_cv(d, buffer="2 km").summary(),
+    "ward": lambda d: gs.spatial_clustering_cv(d, method="ward"),
+    "leave-one-out": lambda d: repr(
+        pickle.loads(pickle.dumps(gs.spatial_buffer_vfold_cv(d, buffer="5 km", n_splits=None)))
+    ),
+    "nndm": lambda d: gs.spatial_nndm_cv(d, scattered(500, seed=1)),
+    "knndm": lambda d: gs.spatial_knndm_cv(d, study_area(), n_splits=3),
+    "moran": lambda d: gs.morans_i(d, "u"),
+    "variogram": lambda d: gs.variogram(d, "u", max_lag="9 km"),
+    "applicability": lambda d: gs.area_of_applicability(d, d, gs.vfold_cv(d), features=["u", "v"]),
+    "sorting bias": lambda d: gs.match_absences(d[:9_000], d[9_000:30_000], d[30_000:]),
+    "importance": lambda d: gs.permutation_importance(
+        gs.evaluate(Ridge(), d, gs.vfold_cv(d), target="u", features="v")
+    ),
+}
+
+
+@cache
+def many_rows():
+    return scattered(50_000)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_memory(job):
+    data = many_rows()
+    assert peak_megabytes(lambda: JOBS[job](data)) < 200
+
+
+def test_too_many_links_are_refused():
+    for options in ({"weights": "900 km"}, {"k": 40_000}):
+        with pytest.raises(ValueError, match="past the limit"):
+            gs.morans_i(many_rows(), "u", **options)
+
+
+def test_import_loads_neither_matplotlib_nor_scikit_learn():
+    code = (
+        "import sys, geosample; print([m for m in ('matplotlib', 'sklearn') if m in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
