@@ -81,9 +81,8 @@ def main():
             name: job for name, job in table.items() if any(text in name for text in options.only)
         }
 
-    print(
-        "| Job | Seconds | Peak MB | Peers, and how many times as long they take |\n|---|--:|--:|---|"
-    )
+    print("| Job | Seconds | Peak MB | Peers, and how many times as long they take |")
+    print("|---|--:|--:|---|")
     for name, (prepare, known) in chosen(jobs.FIXED).items():
         try:
             row(name, prepare(), known, options.patience)

@@ -50,7 +50,7 @@ def test_forested_scores_land_near_those_of_r(plots):
             metrics="roc_auc",
         )
         means.append(comparison.summary()["mean"])
-    print(found := np.mean(means, axis=0))
+    found = np.mean(means, axis=0)
     assert found == pytest.approx([0.831, 0.789, 0.96, 0.95], abs=0.015)
 
 
@@ -90,7 +90,7 @@ def test_species_sorting_bias():
             gs.fold_sorting_bias(scheme(species, n_splits=5, random_state=s), "occ")
             for s in range(10)
         ]
-        print(found := tuple(pd.concat(tables)[["ssb", "null_auc"]].mean()))
+        found = tuple(pd.concat(tables)[["ssb", "null_auc"]].mean())
         assert found == pytest.approx(expected, abs=0.1)
     fold = gs.vfold_cv(species, n_splits=5, random_state=0)[0]
     test, known = species.iloc[fold.test], species.iloc[fold.train].query("occ == 1")
@@ -99,5 +99,4 @@ def test_species_sorting_bias():
     matched = gs.spatial_sorting_bias(
         presence.iloc[pairs["presence"]], absence.iloc[pairs["absence"]], known
     )
-    print(matched)
     assert matched.ssb == pytest.approx(1, abs=0.1)

@@ -32,6 +32,13 @@ class Applicability:
         On the index of `new_data`; NaN where a feature is missing.
     threshold : float
         The greatest dissimilarity that the folds put to the test, outliers aside.
+
+    Examples
+    --------
+    >>> land = gs.datasets.make_landscape()
+    >>> plots = land.sample(300, design="clustered")
+    >>> folds = gs.spatial_block_cv(plots)
+    >>> ax = gs.area_of_applicability(plots, land.grid, folds, features=land.features).plot()
     """
 
     dissimilarity: pd.Series

@@ -28,6 +28,11 @@ class FoldDistances:
     wasserstein : float or None
         The area between the two distributions; near zero, the folds imitate the prediction task.
     unit : str
+
+    Examples
+    --------
+    >>> plots = gs.datasets.make_landscape().sample(300)
+    >>> ax = gs.fold_distances(gs.spatial_block_cv(plots)).plot_map(fold=0)
     """
 
     def __init__(self, folds: Folds, domain: Any, n_points: int | None) -> None:

@@ -49,19 +49,22 @@ class Lags:
             if not self.max_lag:
                 self.reason = self.reason or "all rows lie at one place"
 
-    def means(
-        self, values: Array, of_pair: Callable[[Array, Array], Array], name: str
-    ) -> pd.DataFrame:
+    def means(self, values: Array, of_pair: Callable[..., Array], name: str) -> pd.DataFrame:
         """The pair count, mean distance and mean of `of_pair`, for each bin that has pairs."""
         n_lags, sums = self.n_lags, np.zeros((3, self.n_lags))
         # A hair under one bin per width keeps a pair exactly on an edge in the nearer bin.
         per_width = n_lags / (self.max_lag or 1) * (1 - 1e-12)
 
         def summand(rows: Array, columns: Array, distances: Array) -> Array:
-            flat = distances.ravel()
-            bins = np.minimum(flat * per_width, n_lags).astype(np.intp)
-            terms = of_pair(values[rows, None], values[columns]).ravel()
-            return np.array([np.bincount(bins, w, n_lags)[:n_lags] for w in (None, flat, terms)])
+            # Work in place: fresh arrays of this size cost more than the arithmetic on them.
+            flat = np.minimum(distances, 1.001 * self.max_lag, out=distances).ravel()
+            bins = np.multiply(flat, per_width, out=np.empty(len(flat), np.intp), casting="unsafe")
+            sums = np.zeros((3, n_lags + 2))
+            sums[0] = np.bincount(bins, minlength=n_lags + 2)
+            np.add.at(sums[1], bins, flat)
+            of_pair(values[rows, None], values[columns], out=distances)
+            np.add.at(sums[2], bins, flat)
+            return sums[:, :n_lags]
 
         if len(values) > 1 and self.max_lag:
             sums = Pairs(self.cloud).total(summand, self.max_lag)
@@ -83,6 +86,11 @@ class Correlogram(Tabular):
         Why I is undefined, if it is.
     n, n_missing : int
         The rows used, and those dropped for a missing value.
+
+    Examples
+    --------
+    >>> plots = gs.datasets.make_landscape().sample(300)
+    >>> ax = gs.correlogram(plots, "elevation").plot()
     """
 
     table: pd.DataFrame

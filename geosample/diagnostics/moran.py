@@ -40,6 +40,11 @@ class Moran(Tabular):
         With permutations there is also `p_permutation`.
     weights : str
         The weights, in words.
+
+    Examples
+    --------
+    >>> plots = gs.datasets.make_landscape().sample(300)
+    >>> ax = gs.morans_i(plots).plot_scatter("elevation")
     """
 
     table: pd.DataFrame

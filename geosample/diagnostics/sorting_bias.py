@@ -36,6 +36,11 @@ class SortingBias:
     ssb : float
         Their ratio. Near 1 is unbiased; near 0, nearness alone scores well.
     unit : str
+
+    Examples
+    --------
+    >>> gs.spatial_sorting_bias([[1, 0]], [[0, 4]], reference=[[0, 0]])
+    SortingBias(presence=1.0, absence=4.0, ssb=0.25, unit='map units')
     """
 
     presence: float

@@ -49,6 +49,11 @@ class Variogram(Tabular):
         The fitted semivariance at zero distance, and in total beyond the range; NaN if unknown.
     n, n_missing : int
         The rows used, and those dropped for a missing value.
+
+    Examples
+    --------
+    >>> plots = gs.datasets.make_landscape().sample(300)
+    >>> ax = gs.variogram(plots, "biomass").plot()
     """
 
     table: pd.DataFrame
@@ -162,9 +167,8 @@ def autocorrelation_range(data: Any, columns: Any = None, **options: Any) -> pd.
     ).astype({"range": float})
 
 
-def _squared_difference(first: Array, second: Array) -> Array:
-    difference = first - second
-    return np.square(difference, out=difference)
+def _squared_difference(first: Array, second: Array, out: Array) -> Array:
+    return np.square(np.subtract(first, second, out=out), out=out)
 
 
 def _interpret(

@@ -24,7 +24,16 @@ if TYPE_CHECKING:
 
 
 class Comparison(Tabular):
-    """What `compare` returns. ``comparison[model, scheme]`` is an `Evaluation`."""
+    """What `compare` returns. ``comparison[model, scheme]`` is an `Evaluation`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> plots = gs.datasets.make_landscape().sample(300)
+    >>> sizes = {size: gs.spatial_block_cv(plots, cellsize=size) for size in ["30 km", "60 km"]}
+    >>> both = gs.compare({"ridge": Ridge()}, plots, sizes, target="biomass", features="rainfall")
+    >>> ax = both.plot("rmse")
+    """
 
     def __init__(self, results: dict[tuple[Hashable, Hashable], Evaluation]) -> None:
         self._results = results

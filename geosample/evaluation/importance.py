@@ -28,6 +28,14 @@ class Importance(Tabular):
         The importances of each fold.
     measure : str
         What the numbers are.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> plots = gs.datasets.make_landscape().sample(300)
+    >>> folds = gs.spatial_block_cv(plots)
+    >>> result = gs.evaluate(Ridge(), plots, folds, target="biomass", features=["slope", "noise"])
+    >>> ax = gs.model_importance(result).plot(moran=gs.morans_i(plots))
     """
 
     def __init__(self, by_fold: pd.DataFrame, measure: str) -> None:

@@ -42,6 +42,10 @@ def check_same_rows(sites: Sites, rows: Any, name: str) -> None:
 
 
 def _moved(sites: Sites, geometry: gpd.GeoSeries) -> Array:
+    # Shapes are immutable, so the very same objects (an object array's bytes) need no measuring.
+    shapes = np.asarray(geometry.array)
+    if "shapes" in vars(sites) and shapes.tobytes() == sites.shapes.tobytes():
+        return np.empty(0, dtype=np.intp)
     tolerance = 1e-9 * np.abs(sites.bounds).max()
     if geometry.crs is not None and sites.crs is not None and geometry.crs != sites.crs:
         geometry = geometry.to_crs(sites.crs)

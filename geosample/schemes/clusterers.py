@@ -3,14 +3,16 @@
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from geosample.arrays import Array, dense_codes, subsample
 from geosample.errors import FoldError
 from geosample.space.cloud import Cloud
 
 MAX_WARD_ROWS = 5_000
+_DRAWS = 4
 _SEEDING_ROWS = 1_000
-_FITTING_ROWS = 30_000
+_FITTING_ROWS = 20_000
 
 
 def distinct_rows(coords: Array, enough: int) -> int:
@@ -20,14 +22,50 @@ def distinct_rows(coords: Array, enough: int) -> int:
 
 
 def kmeans(coords: Array, k: int, rng: np.random.Generator, *, n_starts: int) -> Array:
-    """The best of several starts on a small sample, refined on a larger one."""
-    from sklearn.cluster import KMeans
+    """The best of several starts on a small sample, refined on a larger one.
 
-    seeding = _sample(coords, max(_SEEDING_ROWS, 50 * k), k, rng)
-    start = KMeans(k, n_init=n_starts, tol=1e-3, random_state=rng.integers(2**31)).fit(seeding)
-    fitting = _sample(coords, max(_FITTING_ROWS, 100 * k), k, rng)
-    model = KMeans(k, init=start.cluster_centers_, n_init=1).fit(fitting)
-    return model.labels_ if fitting is coords else model.predict(coords)
+    Written out because at these sizes scikit-learn's threads cost more than the arithmetic, a
+    hundredfold on a busy machine.
+    """
+    from scipy.cluster.vq import vq
+
+    middle = coords[0]  # Large offsets would swamp the distances in rounding.
+    seeding = _sample(coords, max(_SEEDING_ROWS, 50 * k), k, rng) - middle
+    starts = [_lloyd(seeding, _spread_out(seeding, k, rng), 3e-3) for _ in range(n_starts)]
+    fitting = _sample(coords, max(_FITTING_ROWS, 100 * k), k, rng) - middle
+    centres, _ = _lloyd(fitting, min(starts, key=lambda start: start[1])[0], 2e-4)
+    return vq(coords - middle, centres, check_finite=False)[0]
+
+
+def _spread_out(coords: Array, k: int, rng: np.random.Generator) -> Array:
+    """Greedy k-means++: each new centre is the best of a few drawn far from the others."""
+    chosen = [rng.integers(len(coords))]
+    nearest = cdist(coords[chosen], coords, "sqeuclidean")[0]
+    for draws in rng.random((k - 1, _DRAWS)):
+        totals = nearest.cumsum()
+        candidates = totals.searchsorted(draws * totals[-1], "right")
+        outcomes = np.minimum(cdist(coords[candidates], coords, "sqeuclidean"), nearest)
+        best = outcomes.sum(axis=1).argmin()
+        chosen.append(candidates[best])
+        nearest = outcomes[best]
+    return coords[chosen]
+
+
+def _lloyd(coords: Array, centres: Array, tolerance: float) -> tuple[Array, float]:
+    """Centres that each have rows, once a step gains less than `tolerance`; and their inertia."""
+    from scipy.cluster.vq import vq
+
+    axes, before = np.ascontiguousarray(coords.T), np.inf
+    while True:
+        labels, distances = vq(coords, centres, check_finite=False)
+        sizes, inertia = np.bincount(labels, minlength=len(centres)), np.square(distances).sum()
+        if inertia >= before * (1 if sizes.min() == 0 else 1 - tolerance):
+            return centres, float(inertia)
+        if sizes.all():
+            centres = np.column_stack([np.bincount(labels, axis) / sizes for axis in axes])
+        else:
+            centres[sizes.argmin()] = coords[distances.argmax()]
+        before = inertia
 
 
 def ward(coords: Array, k: int) -> Array:

@@ -6,7 +6,7 @@ import geopandas as gpd
 import numpy as np
 
 from geosample.arguments import Seed, one_of, refuse_unused, whole_number
-from geosample.arrays import Array, dense_codes
+from geosample.arrays import Array
 from geosample.errors import FoldError
 from geosample.folds.folds import Folds
 from geosample.schemes import clusterers
@@ -89,7 +89,7 @@ def spatial_clustering_cv(
             # The best of several starts would come out the same in every repeat.
             n_starts = _STARTS if recipe.n_repeats == 1 else 1
             found = clusterers.kmeans(coords, n_clusters, recipe.rng, n_starts=n_starts)
-        clusters = _west_to_east(dense_codes(found)[1], recipe.sites.xy)
+        clusters = _west_to_east(found.astype(np.intp), recipe.sites.xy)
         n_folds = recipe.count_folds(n_splits, clusters.max() + 1, "clusters")
         if n_folds <= clusters.max():
             return recipe.assign(clusters, np.ones(n_folds), balanced=True)
@@ -128,5 +128,7 @@ def _count_clusters(
 
 
 def _west_to_east(clusters: Array, xy: Array) -> Array:
-    eastings = np.bincount(clusters, xy[:, 0]) / np.bincount(clusters)
-    return np.argsort(np.argsort(eastings, kind="stable"))[clusters]
+    """The clusters numbered from 0 without gaps, in the order a reader meets them on the map."""
+    sizes = np.bincount(clusters)
+    eastings = np.where(sizes, np.bincount(clusters, xy[:, 0]) / sizes.clip(min=1), np.inf)
+    return np.argsort(np.argsort(eastings, kind="stable")).take(clusters)

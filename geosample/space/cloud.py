@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from geosample.arrays import Array, batches, complement
 from geosample.space.ruler import Ruler
 
-_THREADED_QUERY = 5_000
+_THREADED_QUERY = 10_000
 _SMALL_SEARCH = 20_000
 
 

@@ -10,7 +10,8 @@ import shapely
 from geosample.arrays import Array, batches
 from geosample.errors import count, labels_of
 
-_BATCH = 200_000
+# Centroids freed this soon never make the garbage collector sweep all the user's shapes.
+_BATCH = 2_000
 
 
 def geometry_of(data: Any, name: str = "data") -> gpd.GeoSeries:

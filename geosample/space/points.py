@@ -133,7 +133,8 @@ def _coordinates(columns: list[pd.Series], crs: CRS, decimal: str | None) -> Arr
             bad = numerals.non_numbers(text, decimal)
             raise ValueError(
                 f"Coordinate column {text.name!r} holds text that is not a number, or mixes "
-                f"decimal marks: {listing(bad)} ({labels_of(bad.index)}). Write each coordinate as a plain decimal number."
+                f"decimal marks: {listing(bad)} ({labels_of(bad.index)}). "
+                "Write each coordinate as a plain decimal number."
             )
         if crs.is_geographic and len(marks[axis]) > 1:
             # Degrees never reach a thousand, so a separator can only mark decimals.

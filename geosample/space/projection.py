@@ -59,7 +59,7 @@ def project(data: Frame, crs: Any = None) -> Frame:
 
 def _suitable_crs(sites: Sites) -> CRS:
     vertices = shapely.get_coordinates(sites.shapes)
-    # All vertices count where few rows lie far out, but a million say no more than a sample.
+    # The extremes and a sample say as much about the extent as a million vertices do.
     sample = np.concatenate(
         [vertices[outermost(vertices)], vertices[:: max(1, len(vertices) // 20_000)]]
     )
