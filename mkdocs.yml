@@ -1,11 +1,7 @@
 site_name: geosample
 strict: true
 theme:
-  name: material
-  font: false
-  features: [content.code.copy]
-markdown_extensions:
-  - pymdownx.superfences
+  name: readthedocs
 plugins:
   - search
   - mkdocstrings:

@@ -1,5 +1,6 @@
 """The command line: arguments in, library calls, files out."""
 
+import io
 import re
 import sys
 import warnings
@@ -24,6 +25,8 @@ _AS_OPTIONS: dict[str, Any] = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Any failure is one line on standard error, and exit status 1."""
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A place name must not stop a run.
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = _warn

@@ -1,6 +1,9 @@
 """What each command does."""
 
 import inspect
+import math
+import re
+import warnings
 from argparse import Namespace
 from collections.abc import Hashable
 from pathlib import Path
@@ -27,6 +30,9 @@ _TABLE_OPTIONS = ("crs", "x", "y", "decimal", "encoding")
 _PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".tif", ".tiff")
 _FOLD_LAYERS = ["rows", "regions"]
 _BASELINE_FOLDS = 10
+_BOOKKEEPING = re.compile(
+    r"(position|fold(_repeat_\d+)?|block|line|index|(location|period)_code)_*"
+)
 
 
 def run_folds(arguments: Namespace) -> None:
@@ -62,7 +68,9 @@ def run_evaluate(arguments: Namespace) -> None:
         out.mkdir(parents=True, exist_ok=True)
         _save(folds.plot, out / "folds.png")
         _save(result.plot_scores, out / "scores.png")
-        folds.to_file(out / "results.gpkg", data=data, overwrite=arguments.overwrite)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The folds and the scores")  # Those come next.
+            folds.to_file(out / "results.gpkg", data=data, overwrite=arguments.overwrite)
         result.to_file(out / "results.gpkg", overwrite=arguments.overwrite)
         print(f"Wrote {out / 'results.gpkg'}")
 
@@ -118,6 +126,14 @@ def _evaluate(
         raise ValueError(
             "There is nothing to predict from. Name --features, or add --use-location."
         )
+    if (
+        "where" in arguments
+        and "radius" not in arguments
+        and observed[folds.labels().to_numpy() >= 0].nunique() == 1
+    ):
+        raise ValueError(
+            "--where alone tests one class only. Add --radius to test the rows around."
+        )
     task = "Classification" if classify else "Regression"
     print(f"{task} of {target} by a {arguments.model} model, seed {seed}")
     print(f"Features: {', '.join(table.columns)}\n")
@@ -150,6 +166,8 @@ def _features(data: gpd.GeoDataFrame, target: Hashable, arguments: Namespace) ->
         return [name for name in named if name not in excluded]
     others = [n for n in data if n != target and n not in excluded and not is_geometry(data[n])]
     location = inputs.location_columns(data, arguments.x, arguments.y)
+    if {"position", "fold"} <= set(data):  # Our own output, read back in.
+        location |= set(filter(_BOOKKEEPING.fullmatch, map(str, data)))
     skipped = [name for name in others if name in location or models.is_identifier(data[name])]
     if skipped:
         print(f"Left out as coordinates or identifiers: {listing(skipped, 20)}")
@@ -157,20 +175,24 @@ def _features(data: gpd.GeoDataFrame, target: Hashable, arguments: Namespace) ->
 
 
 def _side_by_side(results: dict[str, Evaluation]) -> str:
-    def mean(row: pd.Series) -> str:
-        text = "undefined" if row["n"] == 0 else f"{row['mean']:.3f}"
-        return text + (f" +/- {row['std_err']:.3f}" if row["n"] > 1 else "")
+    def shown(value: float, error: float = math.nan) -> str:
+        if math.isnan(value):
+            return "undefined"
+        return f"{value:.3f}" + ("" if math.isnan(error) else f" +/- {error:.3f}")
 
     summaries = {name: result.summary() for name, result in results.items()}
-    columns = {f"{name} mean": summary.apply(mean, axis=1) for name, summary in summaries.items()}
-    columns |= {f"{name} pooled": s["pooled"].map("{:.3f}".format) for name, s in summaries.items()}
-    notes = [
-        f"{metric} is undefined in {len(results[name].folds) - n:,} of the {name} folds."
-        for name, summary in summaries.items()
-        for metric, n in summary["n"].items()
-        if n < len(results[name].folds)
-    ]
-    return "\n".join([pd.DataFrame(columns).rename_axis(None).to_string(col_space=16), *notes])
+    columns, notes = {}, ["pooled: all out-of-fold predictions scored together"]
+    # A fold of one row has no score worth averaging.
+    if not any(result.held_out.is_leave_one_out for result in results.values()):
+        notes.insert(0, "mean: the average over folds, +/- its standard error")
+        for name, summary in summaries.items():
+            columns[f"{name} mean"] = summary["mean"].combine(summary["std_err"], shown)
+            short = len(results[name].folds) - summary["n"]
+            notes += [f"{m} is undefined in {n:,} {name} folds" for m, n in short.items() if n]
+    columns |= {
+        f"{name} pooled": summary["pooled"].map(shown) for name, summary in summaries.items()
+    }
+    return "\n".join([pd.DataFrame(columns).rename_axis(None).to_string(col_space=16), "", *notes])
 
 
 def _check_picture(path: Path, overwrite: bool) -> None:

@@ -65,6 +65,8 @@ def read_areas(path: Path, table_options: dict[str, Any]) -> gpd.GeoDataFrame:
 def find_column(data: pd.DataFrame, name: str, option: str) -> Hashable:
     """The column of that name, give or take letter case, spaces and punctuation."""
     found = matching_names(data.columns, name)
+    if not found and "," in name:
+        raise ValueError(f"{option}: there is no column {name!r}. Separate names with spaces.")
     if len(found) > 1:
         raise ValueError(f"{option}: {name!r} could be {listing(found)}. Spell it exactly.")
     return column(data, found[0] if found else name, option).name

@@ -58,7 +58,9 @@ SCHEME_OPTIONS = {
     "test_size": _option("SHARE", "holdout: the share of rows to test (0.2)", type=float),
     "n_clusters": _option("N", "cluster: make more clusters than folds", type=int),
     "cluster_on": _option("COLUMN", "cluster: use these columns instead of location", nargs="+"),
-    "where": _option("COLUMN", "buffer: hold out only the rows where this is 1"),
+    "where": _option(
+        "COLUMN", "buffer: hold out the rows where this is 1, and those within --radius"
+    ),
     "group": _option("COLUMN", "location: each row's county, station or the like"),
     "time": _option("COLUMN", "location: each row's period, to hold out as well"),
     "domain": _option("FILE", "nndm, knndm: the points or polygons to predict", type=Path),

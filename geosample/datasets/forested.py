@@ -1,6 +1,7 @@
 """Forest inventory plots from the R package forested."""
 
 import os
+import warnings
 from pathlib import Path
 
 import geopandas as gpd
@@ -38,7 +39,8 @@ def fetch_forested(state: str = "wa") -> gpd.GeoDataFrame:
     7107
     """
     one_of("state", state, list(SHA256))
-    with needs_extra("datasets", "fetch_forested"):
+    with needs_extra("datasets", "fetch_forested"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # For a bar we never show.
         import pooch
         import rdata
 

@@ -60,7 +60,7 @@ class Moran(Tabular):
         return plotting.charts.ranking(
             self.table["I"],
             1.96 * self.table["sd"],
-            label="Moran's I (line: 95% margin of chance)",
+            label="Moran's I, with 1.96 standard deviations",
             title=self._caption,
             ax=ax,
         )

@@ -177,7 +177,7 @@ def _interpret(
     """The nugget, sill and range, or the reason why the data shows no range."""
     table = table[table["distance"] > 0]
     if lags.reason or len(table) < _MIN_LAGS:
-        too_few = f"fewer than {_MIN_LAGS} bins have pairs; raise max_lag or n_lags"
+        too_few = f"fewer than {_MIN_LAGS} bins have pairs; choose another max_lag, or more n_lags"
         return np.nan, np.nan, None, lags.reason or too_few
     pairs, distances, semivariance = table.to_numpy(dtype=float).T
     if not _is_autocorrelated(lags):
@@ -195,7 +195,7 @@ def _interpret(
             None,
             f"no rise beyond the first bin, at {first}; lower max_lag",
         )
-    return nugget, nugget + rise, reach, None
+    return nugget, nugget + rise, lags.unit.measured(reach), None
 
 
 def _is_autocorrelated(lags: Lags) -> bool:

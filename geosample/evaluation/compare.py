@@ -57,6 +57,8 @@ class Comparison(Tabular):
         `gap` is the baseline's mean less the scheme's. Part of it is no leakage: a compact test
         region is more uniform, and harder to sort. `paired_gap` removes that part, by scoring the
         baseline's predictions on the scheme's own test sets.
+
+        A fold of one row has no score worth averaging, so with leave-one-out both are pooled.
         """
         schemes = list(dict.fromkeys(scheme for _, scheme in self._results))
         one_of("baseline", baseline, schemes)
@@ -71,25 +73,33 @@ class Comparison(Tabular):
         )
 
     def plot(self, metric: str | None = None, ax: Axes | None = None) -> Axes:
-        """Bars of the mean score, with its standard error, by model and scheme."""
-        return plotting.comparison.bars(*self._fold_scores(metric), ax=ax)
+        """Bars of the mean score and its standard error; with leave-one-out, the pooled score."""
+        name, label = self._metric(metric)
+        rows = {key: result.summary().loc[name] for key, result in self._results.items()}
+        if any(result.held_out.is_leave_one_out for result in self._results.values()):
+            heights = {key: pd.Series([row["pooled"], 0]) for key, row in rows.items()}
+            return plotting.comparison.bars(heights, label, f"Pooled {label}", ax)
+        heights = {key: row[["mean", "std_err"]] for key, row in rows.items()}
+        title = f"Mean {label} over folds, with its standard error"
+        return plotting.comparison.bars(heights, label, title, ax)
 
     def plot_folds(self, metric: str | None = None, ax: Axes | None = None) -> Axes:
         """Each fold's score as a point, in a box per model and scheme."""
-        return plotting.comparison.boxes(*self._fold_scores(metric), ax=ax)
+        name, label = self._metric(metric)
+        scores = {key: result.fold_scores[name].dropna() for key, result in self._results.items()}
+        return plotting.comparison.boxes(scores, label, ax)
 
     def plot_roc(self, label: Any = None, ax: Axes | None = None) -> Axes:
         """The pooled out-of-fold ROC curve of each model and scheme."""
         pooled = {key: curves.roc(r.held_out.pooled(), label) for key, r in self._results.items()}
         return plotting.curves.roc(pooled, [], title="Out-of-fold ROC curves", ax=ax)
 
-    def _fold_scores(self, metric: str | None) -> tuple[dict[Any, pd.Series], str]:
+    def _metric(self, metric: str | None) -> tuple[str, str]:
         results = list(self._results.values())
         shared = [name for name in results[0].metrics if all(name in r.metrics for r in results)]
         name = next(iter(shared), None) if metric is None else metric
         one_of("metric", name, shared)
-        scores = {key: result.fold_scores[name] for key, result in self._results.items()}
-        return scores, results[0].metrics[str(name)].label
+        return str(name), results[0].metrics[str(name)].label
 
 
 def compare(
@@ -153,16 +163,17 @@ def _stack(tables: dict[Any, pd.DataFrame]) -> pd.DataFrame:
 
 def _gaps(baseline: Evaluation, result: Evaluation) -> pd.DataFrame:
     base, own = baseline.held_out, result.held_out
-    entries_of = members(base.rows, len(result.learner.y))
-    is_covered = np.array([len(entries) > 0 for entries in entries_of])
-    paired = np.full((len(result.folds), len(result.metrics)), np.nan)
-    for fold in range(len(result.folds)):
-        rows = own.rows[own.span(fold)]
-        if (shared := is_covered[rows]).any():
-            theirs = base.pooled(np.concatenate([entries_of[row] for row in rows[shared]]))
-            paired[fold] = np.subtract(
-                result.score(theirs), result.score(own.in_fold(fold)[shared])
+    pool = base.is_leave_one_out or own.is_leave_one_out
+    test_sets = [np.arange(len(own.rows))] if pool else members(own.fold, len(result.folds))
+    paired = []
+    for entries in test_sets:
+        theirs = np.isin(base.rows, own.rows[entries], kind="table").nonzero()[0]
+        ours = entries[np.isin(own.rows[entries], base.rows[theirs], kind="table")]
+        if len(ours):
+            paired.append(
+                np.subtract(result.score(base.pooled(theirs)), result.score(own.pooled(ours)))
             )
-    gap = baseline.fold_scores.mean() - result.fold_scores.mean()
-    paired_gap = pd.DataFrame(paired, columns=list(result.metrics)).mean()
+    column = "pooled" if pool else "mean"
+    gap = baseline.summary()[column] - result.summary()[column]
+    paired_gap = pd.DataFrame(paired, columns=list(result.metrics), dtype=float).mean()
     return pd.DataFrame({"gap": gap, "paired_gap": paired_gap})

@@ -16,7 +16,7 @@ from geosample.arguments import one_of, whole_number
 from geosample.arrays import members
 from geosample.evaluation import curves
 from geosample.evaluation.learner import Learner
-from geosample.evaluation.metrics import Metric
+from geosample.evaluation.metrics import METRICS, Metric
 from geosample.evaluation.outcomes import HeldOut, Outcomes
 from geosample.folds import geopackage, index_fields
 from geosample.folds.description import Tabular, headline
@@ -30,7 +30,8 @@ _MAX_CURVES = 100
 
 
 class Evaluation(Tabular):
-    """What `evaluate` returns. Wherever a method takes a `metric`, the default is the first.
+    """What `evaluate` returns. Wherever a method takes a `metric`, the default is the first
+    that some fold defines.
 
     Attributes
     ----------
@@ -84,7 +85,7 @@ class Evaluation(Tabular):
 
     def metric_name(self, metric: str | None) -> str:
         if metric is None:
-            return next(iter(self.metrics))
+            return str(self.fold_scores.notna().any().idxmax())
         one_of("metric", metric, list(self.metrics))
         return metric
 
@@ -125,12 +126,21 @@ class Evaluation(Tabular):
     def summary(self) -> pd.DataFrame:
         """By metric: the `mean` over the `n` folds where it is defined, and its `std_err`.
 
-        `pooled` scores all predictions together instead, each row counting equally.
+        `pooled` scores all predictions together instead, each row counting equally. Repeats
+        reuse the rows, so they don't shrink `std_err`.
         """
-        scores = self.fold_scores
-        columns = {"mean": scores.mean(), "std_err": scores.sem(), "n": scores.count()}
+        scores, n_repeats = self.fold_scores, len(self.folds.rule.labels)
+        independent = (scores.count() / n_repeats).clip(lower=1)
+        table = pd.DataFrame({"mean": scores.mean(), "std_err": scores.std() / independent**0.5})
+        if self.held_out.is_leave_one_out:
+            # One row's RMSE is its absolute error, whose plain mean would be the MAE.
+            for name in (
+                name for name, metric in self.metrics.items() if metric == METRICS["rmse"]
+            ):
+                root = (scores[name] ** 2).mean() ** 0.5
+                table.loc[name] = root, (scores[name] ** 2).sem() / (2 * root) if root else 0.0
         pooled = self.score(self.held_out.pooled())
-        return pd.DataFrame(columns).assign(pooled=pooled).rename_axis("metric")
+        return table.assign(n=scores.count(), pooled=pooled).rename_axis("metric")
 
     def scores_by(self, groups: Any) -> gpd.GeoDataFrame:
         """The pooled metrics and territory of each group: "block", a column name, or values."""
@@ -202,10 +212,13 @@ class Evaluation(Tabular):
 
     def plot_residuals(self, ax: Axes | None = None) -> Axes:
         """Map the out-of-fold residuals. Patches of one colour are structure the model missed."""
+        outcomes, label = self.held_out.outcomes, "Observed less predicted"
+        if outcomes.classes is not None and outcomes.positive is not None:
+            label += f" chance of {outcomes.classes[outcomes.positive]}"
         return plotting.maps.value_map(
             self._sites,
-            self.held_out.row_means(self.held_out.outcomes.residuals, len(self._sites)),
-            label="Observed less predicted",
+            self.held_out.row_means(outcomes.residuals, len(self._sites)),
+            label=label,
             title=f"Out-of-fold residuals of {self.learner.target}\n{self._scheme}",
             centred=True,
             ax=ax,
@@ -259,6 +272,7 @@ class Evaluation(Tabular):
             "scheme": self.folds.provenance.scheme,
             "settings": self.folds.provenance.settings,
             "seed": self.folds.seed,
+            "fingerprint": self.folds.rule.fingerprint(),
         }
         geopackage.write(path, "evaluation", layers, contents, overwrite)
 

@@ -56,7 +56,7 @@ class Importance(Tabular):
         """
         importance = self.table["importance"]
         if moran is None:
-            label = f"{self.measure} (line: deviation between folds)"
+            label = f"{self.measure} (mean and deviation over folds)"
             title = "Feature importance"
             return plotting.charts.ranking(
                 importance, self.table["std"], label=label, title=title, ax=ax

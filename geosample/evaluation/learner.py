@@ -9,7 +9,7 @@ import pandas as pd
 
 from geosample.arguments import refuse_unused
 from geosample.arrays import Array
-from geosample.errors import FoldError
+from geosample.errors import FoldError, listing
 from geosample.evaluation.outcomes import Outcomes, class_position
 from geosample.space.columns import column_names, per_row
 from geosample.space.geometry import is_geometry
@@ -67,7 +67,7 @@ class Learner:
             options = {} if self.weights is None else {_weight_option(model): self.weights[train]}
             model.fit(self.X.take(train), self.y[train], **options)
         except Exception as error:
-            raise _failure(f"to fit fold {fold}, on {len(train):,} rows", error) from error
+            raise self._failure(f"to fit fold {fold}, on {len(train):,} rows", error) from error
         return model
 
     def predict(self, model: Any, rows: Array, fold: int | str, X: Any = None) -> Outcomes:
@@ -79,7 +79,7 @@ class Learner:
                 model, self.X.take(rows) if X is None else X
             )
         except Exception as error:
-            raise _failure(f"to predict fold {fold}", error) from error
+            raise self._failure(f"to predict fold {fold}", error) from error
         weights = None if self.weights is None else self.weights[rows]
         if not (is_classifier(model) or hasattr(model, "classes_")):
             refuse_unused("to a regressor", pos_label=self._pos_label)
@@ -94,6 +94,15 @@ class Learner:
         return Outcomes(
             codes[rows], predicted, weights, classes, positive, scores, has_probabilities
         )
+
+    def _failure(self, doing: str, error: Exception) -> FoldError:
+        message = f"The model failed {doing}. {type(error).__name__}: {error}"
+        text = [name for name, kind in self.X.dtypes.items() if kind.kind == "O"]
+        if text and "convert string" in message:
+            message += f". Encode the text in {listing(text)} with a pipeline, or leave it out."
+        elif "NaN" in message and len(gaps := self.X.columns[self.X.isna().any()]):
+            message += f" There are gaps in {listing(gaps)}."
+        return FoldError(message)
 
 
 def _ask(model: Any, X: Any) -> tuple[Array, Array | None, bool]:
@@ -112,10 +121,6 @@ def _ask(model: Any, X: Any) -> tuple[Array, Array | None, bool]:
         values = model.decision_function(X)
         return predicted, np.column_stack([-values, values]) if values.ndim == 1 else values, False
     return predicted, None, False
-
-
-def _failure(doing: str, error: Exception) -> FoldError:
-    return FoldError(f"The model failed {doing}. {type(error).__name__}: {error}")
 
 
 def _features(data: pd.DataFrame, features: Any, target: pd.Series, weights: Any) -> list[Hashable]:

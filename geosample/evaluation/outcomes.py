@@ -96,6 +96,10 @@ class HeldOut:
         self.fold = np.repeat(np.arange(len(tests)), self.n_test)
         self._starts = np.append(0, self.n_test.cumsum())
 
+    @property
+    def is_leave_one_out(self) -> bool:
+        return bool(self.n_test.max() == 1)
+
     def span(self, fold: int) -> slice:
         return slice(self._starts[fold], self._starts[fold + 1])
 

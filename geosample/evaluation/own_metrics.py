@@ -29,8 +29,8 @@ def adapt(metric: Any, known: list[str]) -> tuple[Callable[[Outcomes], float], s
         return partial(_guarded, partial(_with_positive_as_one, get_scorer(metric))), None, True
     if not callable(metric):
         raise ValueError(
-            f"Unknown metric {metric!r}. Use one of {listing(known, 30)}, a scikit-learn scorer "
-            "or its name, or a function of the observed and predicted values."
+            f"Unknown metric {metric!r}. Use one of {listing(known, 30)}, or the name of a "
+            "scikit-learn scorer."
         )
     arguments = list(inspect.signature(metric).parameters)
     if arguments[:1] == ["estimator"]:

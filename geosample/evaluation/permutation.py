@@ -86,12 +86,12 @@ def permutation_importance(
     if not folds:
         raise FoldError(
             f"No fold has several test rows to shuffle and a defined {chosen.label}. Use fewer, "
-            "larger folds."
+            "larger folds, or another metric."
         )
     losses = list(run_jobs(_losses, plan, folds, n_jobs=n_jobs, progress=progress))
     by_fold = pd.DataFrame(losses, folds, pd.Index(list(groups), tupleize_cols=False))
-    change = "Fall" if chosen.higher_is_better else "Rise"
-    return Importance(by_fold, f"{change} in {chosen.label} when shuffled")
+    change = "lost" if chosen.higher_is_better else "added"
+    return Importance(by_fold, f"{chosen.label} {change} by shuffling")
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ def _moved(sites: Sites, geometry: gpd.GeoSeries) -> Array:
         return np.empty(0, dtype=np.intp)
     tolerance = 1e-9 * np.abs(sites.bounds).max()
     if geometry.crs is not None and sites.crs is not None and geometry.crs != sites.crs:
+        tolerance *= 100  # A datum shift there and back is not exact.
         geometry = geometry.to_crs(sites.crs)
     try:
         xy = centroids(np.asarray(geometry.array), geometry.index)[0]

@@ -116,7 +116,8 @@ def _size_table(rule: Rule, provenance: Provenance, sizes: Any) -> pd.DataFrame:
 def _overview(rule: Rule, provenance: Provenance) -> tuple[list[str], pd.DataFrame, list[str]]:
     rows = f"{count(len(rule.sites), 'row')} in {crs_name(rule.sites.crs)}"
     if spare := int((rule.labels.max(axis=0) < 0).sum()):
-        rows += f", {spare:,} of them in no test fold"
+        rows += f", {spare:,} of them in no fold"
+        rows += "" if rule.radius is None else " unless within the radius"
     seed = "" if provenance.seed is None else f"seed {provenance.seed}"
     settings = ", ".join(filter(None, [provenance.details, seed]))
     shown = min(len(rule), _SHOWN_FOLDS)

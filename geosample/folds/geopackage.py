@@ -33,6 +33,7 @@ def write(
     """Write `layers`, and a table ``geosample_<kind>`` that lists them and holds `contents`."""
     target = Path(path).expanduser().resolve()
     stale = check_writable(target, kind, list(layers), overwrite)
+    _warn_of_other_folds(target, kind, contents["fingerprint"])
     manifest = {"format_version": [FORMAT_VERSION], "layers": [json.dumps([*layers, *stale])]}
     layers = {
         **layers,
@@ -90,8 +91,8 @@ def read_contents(path: Path, kind: str) -> dict[str, Any]:
             "it is not a GeoPackage" if existing is None else f"it has no table geosample_{kind}"
         )
         raise ValueError(
-            f"{path} holds no {kind} written by geosample: {found}. For folds made elsewhere, "
-            "read the file and use gs.Folds.from_labels."
+            f"{path} holds no {kind} written by geosample: {found}. Folds.to_file writes "
+            "them. For folds made elsewhere, read the file and use gs.Folds.from_labels."
         )
     return json.loads(_manifest(path, kind)["contents"])
 
@@ -120,6 +121,17 @@ def as_multi(areas: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     multi = np.full(len(areas), shapely.MultiPolygon(), dtype=object)
     shapely.multipolygons(parts[is_area], indices=owner[is_area], out=multi)
     return areas.set_geometry(gpd.array.from_shapely(multi, crs=areas.crs))
+
+
+def _warn_of_other_folds(target: Path, kind: str, fingerprint: str) -> None:
+    other = "evaluation" if kind == "folds" else "folds"
+    if f"geosample_{other}" in (_layer_names(target) or []):
+        if read_contents(target, other).get("fingerprint", fingerprint) != fingerprint:
+            warnings.warn(
+                f"The folds and the scores in {target.name} are of different splits now, so their "
+                f"fold numbers don't join. Write the matching {other} too.",
+                stacklevel=4,
+            )
 
 
 def _manifest(path: Path, kind: str) -> pd.Series:

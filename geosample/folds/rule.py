@@ -1,6 +1,7 @@
 """The rule that turns fold labels into test, excluded and training rows."""
 
 from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,10 @@ class Rule:
         """A fold's test rows, and the distance and position of each one's nearest training row."""
         test, excluded = self.held_out(fold)
         return test, *cloud.nearest_outside(cloud[test], np.concatenate([test, excluded]))
+
+    def fingerprint(self) -> str:
+        """Equal for rules that label the rows alike and grow them by the same radius."""
+        return sha256(self.labels.tobytes() + repr(self.radius).encode()).hexdigest()[:16]
 
     def buffer_of(self, fold: int) -> float | None:
         if not isinstance(self.buffer, np.ndarray):

@@ -55,6 +55,7 @@ def write(
     contents = {
         **asdict(provenance),
         "crs": None if sites.crs is None else sites.crs.to_wkt(),
+        "fingerprint": rule.fingerprint(),
         "n_rows": len(sites),
         "n_repeats": len(rule.labels),
         "folds_per_repeat": rule.per_repeat,

@@ -13,17 +13,17 @@ from geosample.plotting import style
 Scores = dict[tuple[Any, Any], pd.Series]
 
 
-def bars(scores: Scores, label: str, ax: Axes | None) -> Axes:
+def bars(scores: Scores, label: str, title: str, ax: Axes | None) -> Axes:
+    """Each of `scores` is a height and its error."""
+
     def draw(ax: Axes, at: float, width: float, values: pd.Series, colour: Any) -> None:
-        mean, error = values.mean(), np.nan_to_num(values.sem())
+        mean, error = np.nan_to_num(values.to_numpy(dtype=float))
         bar = ax.bar(at, mean, width, yerr=error, color=colour, error_kw={"linewidth": 1})
         ax.bar_label(bar, [style.number(mean, 3)], fontsize="small", padding=2)
 
     ax = _grouped(scores, draw, ax)
     ax.margins(y=0.1)
-    return style.finish(
-        ax, f"Mean {label} over folds, with its standard error", "", label, grid="y"
-    )
+    return style.finish(ax, title, "", label, grid="y")
 
 
 def boxes(scores: Scores, label: str, ax: Axes | None) -> Axes:
@@ -54,8 +54,8 @@ def _grouped(scores: Scores, draw: Callable[..., None], ax: Axes | None) -> Axes
     for (model, scheme), values in scores.items():
         number = schemes.index(scheme)
         at = models.index(model) - 0.4 + step * (number + 0.5)
-        if values.notna().any():
-            draw(ax, at, step * 0.92, values.dropna(), colours[number])
+        if values.head(1).notna().any():
+            draw(ax, at, step * 0.92, values, colours[number])
         else:
             ax.text(
                 at, 0.05, "undefined", rotation=90, ha="center", transform=ax.get_xaxis_transform()

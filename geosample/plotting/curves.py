@@ -72,4 +72,4 @@ def _faint(ax: Axes, curves: list[Curve], colour: Any) -> list[tuple[Artist, str
 
 def _diagonal(ax: Axes, low: float, high: float) -> Artist:
     ax.set_aspect("equal")
-    return ax.plot([low, high], [low, high], color=style.GREY, linewidth=1, linestyle=":")[0]
+    return ax.plot([low, high], [low, high], color="#555555", linewidth=1, dashes=(1, 3))[0]

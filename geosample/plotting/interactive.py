@@ -1,5 +1,7 @@
 """Interactive maps, through GeoPandas' own `explore`."""
 
+import re
+from html import escape
 from typing import Any
 
 import geopandas as gpd
@@ -27,7 +29,7 @@ def fold_map(
     few = len(names) <= len(style.PALETTE)
     shades = style.PALETTE if few else colormaps["viridis"](np.linspace(0, 1, len(names)))
     colours = [*map(to_hex, shades[: len(names)]), style.GREY]
-    texts = np.array([*map(as_text, names), "not tested"], dtype=object)
+    texts = np.array([*map(as_text, names), "in no fold"], dtype=object)
     shown = subsample(len(rows), MAX_FEATURES, np.random.default_rng(0))
     table = {"fold": texts[labels[shown]], "row": [as_text(label) for label in rows.index[shown]]}
     marks = gpd.GeoDataFrame(table, geometry=rows.array[shown])
@@ -58,7 +60,7 @@ def score_map(scores: gpd.GeoDataFrame, metric: str, options: dict[str, Any]) ->
         look = {
             "column": as_text(metric),
             "cmap": "viridis",
-            "missing_kwds": {"color": style.PALE},
+            "missing_kwds": {"color": style.GREY, "label": "Undefined"},
             "legend_kwds": {"caption": caption},
         }
     line = {"color": "white", "weight": 1, "fillOpacity": 0.75}
@@ -66,13 +68,13 @@ def score_map(scores: gpd.GeoDataFrame, metric: str, options: dict[str, Any]) ->
 
 
 def as_text(value: Any) -> str:
-    """Users' text in character codes that mean nothing to HTML, JavaScript or Jinja templates."""
-    return "".join(c if c.isalnum() or c in " _-.,:" else f"&#{ord(c)};" for c in str(value))
+    """Users' text with codes for whatever means something to HTML, JavaScript or Jinja."""
+    return re.sub(r"[`${}\\]", lambda found: f"&#{ord(found[0])};", escape(str(value)))
 
 
 def _explore(frame: gpd.GeoDataFrame, options: dict[str, Any]) -> Any:
     with needs_extra("explore", "explore"):
-        import folium  # noqa: F401
+        import folium
         import mapclassify  # noqa: F401
 
     if frame.crs is None or not (frame.crs.is_projected or frame.crs.is_geographic):
@@ -84,4 +86,18 @@ def _explore(frame: gpd.GeoDataFrame, options: dict[str, Any]) -> Any:
         wrapped = frame.geometry.transform(lambda xy: np.column_stack([xy[:, 0] % 360, xy[:, 1]]))
         if np.ptp(wrapped.total_bounds[::2]) < 180:
             frame = frame.set_geometry(wrapped)
+    if "tooltip" not in options:
+        # Our own, since only some versions of folium escape theirs, and text is escaped already.
+        fields = frame.drop(columns="geometry").to_dict("records")
+        about = [
+            "<br>".join(
+                f"<b>{name}</b> {'undefined' if pd.isna(v) else v}" for name, v in row.items()
+            )
+            for row in fields
+        ]
+        bind = folium.JsCode("(f, layer) => layer.bindTooltip(f.properties.about, {sticky: true})")
+        frame, options = (
+            frame.assign(about=about),
+            {"tooltip": False, "on_each_feature": bind, **options},
+        )
     return frame.explore(**options)

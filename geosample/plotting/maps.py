@@ -26,6 +26,7 @@ _MAX_OUTLINES = 3_000
 _MAX_TAGS = 130
 _MAX_NAMED = 60
 _MAX_LINKS = 5_000
+_MAX_DOTS = 12_000
 _SHADES = 256
 
 
@@ -41,7 +42,9 @@ def fold_map(
 ) -> Axes:
     """Rows coloured by fold, inside the outlines of their blocks."""
     blocks = blocks[: 0 if len(blocks) > _MAX_OUTLINES else None]
-    ax = class_map(rows, labels, names, "Fold", title=title, areas=blocks, ax=ax)
+    ax = class_map(
+        rows, labels, names, "Fold", title=title, areas=blocks, spare="In no fold", ax=ax
+    )
     canvas.draw_areas(ax, blocks, facecolors="none", edgecolors=style.INK, linewidths=0.5, zorder=3)
     if 0 < len(blocks) <= _MAX_TAGS and len(names) > 2:
         centres = shapely.get_coordinates(shapely.point_on_surface(blocks))
@@ -62,6 +65,7 @@ def class_map(
     *,
     title: str,
     areas: Array = _NO_AREAS,
+    spare: str = "Not tested",
     ax: Axes | None = None,
 ) -> Axes:
     """Rows coloured by class, with a legend for a few and a colour bar for many. -1 is grey."""
@@ -79,9 +83,9 @@ def class_map(
     if codes.min() < 0:
         order = np.argsort(codes >= 0, kind="stable")
         if entries:
-            entries.append((_dot(style.PALE), "Not tested"))
+            entries.append((_dot(style.PALE), spare))
         else:
-            _footnote(ax, [(_dot(style.PALE), "Not tested")])
+            _footnote(ax, [(_dot(style.PALE), spare)])
     canvas.draw_rows(ax, rows, np.vstack([colours, to_rgba_array(style.PALE)]), codes, order)
     if entries:
         style.legend(ax, entries, label)
@@ -170,6 +174,10 @@ def score_map(
         hatched: dict[str, Any] = {"facecolor": "white", "edgecolor": style.GREY, "hatch": "////"}
         canvas.draw_areas(ax, areas[~known], **hatched, linewidths=edge)
         _footnote(ax, [(Patch(**hatched), f"Undefined ({(~known).sum():,})")])
+    if len(rows.xy) <= _MAX_DOTS:
+        # The rows show how much stands behind each score.
+        size = np.clip(2_000 / len(rows.xy), 0.5, 5)
+        ax.scatter(rows.xy[:, 0], rows.xy[:, 1], size, color="black", alpha=0.3, linewidths=0)
     parts, owner = shapely.get_parts(areas[known], return_index=True)
     roomy = shapely.area(parts) > np.prod(rows.bounds[2:] - rows.bounds[:2]) / 180
     texts = [style.number(value, 2) for value in values[known][owner[roomy]]]
@@ -247,7 +255,7 @@ def _dot(colour: Any) -> Artist:
 
 
 def _tag(ax: Axes, centres: Array, texts: Sequence[str]) -> None:
-    plate = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.85, "linewidth": 0}
+    plate = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.92, "linewidth": 0}
     for (x, y), text in zip(centres, texts, strict=True):
         tag = ax.text(x, y, style.short(text), ha="center", va="center", color=style.INK, zorder=5)
         tag.set(fontsize="x-small", bbox=plate, in_layout=False)

@@ -9,7 +9,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 # Petroff's ten colours (arXiv:2107.02270), chosen to stay distinct under colour blindness.
-PALETTE = list(plt.color_sequences["petroff10"])
+# The greys come last, where they are least often taken for rows in no fold.
+PALETTE = [plt.color_sequences["petroff10"][n] for n in (0, 1, 2, 4, 9, 5, 7, 6, 8, 3)]
 BLUE, ORANGE, RED = PALETTE[:3]
 GREY, PALE, INK = "#8c8c8c", "#d4d4d4", "#222222"
 _LONGEST_NAME = 32

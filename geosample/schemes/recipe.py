@@ -71,9 +71,14 @@ class Recipe:
         n_folds = max(n_units, 2) if n_splits is None else whole_number("n_splits", n_splits, 2)
         if n_units < n_folds:
             remedy = f"Use n_splits={n_units} or fewer, or" if n_units > 1 else "Use"
+            more = (
+                f"smaller blocks; it spans {self.sites.extent()}"
+                if "blocks" in units
+                else f"more {units}"
+            )
             raise FoldError(
                 f"{n_folds:,} folds need at least {n_folds:,} {units}, but the data has "
-                f"{n_units:,}. {remedy} more {units}."
+                f"{n_units:,}. {remedy} {more}."
             )
         return n_folds
 

@@ -72,11 +72,8 @@ def check_degrees(xy: Array) -> None:
 def _judge_projection(crs: CRS, probes: Array) -> Verdict:
     lon, lat = to_lon_lat(crs, probes)
     found = f"The data is in {crs_name(crs)}"
-    if (_fit_degrees(probes) or _fit_degrees(probes[:, ::-1])) and _outside_area(crs, lon, lat):
-        raise CRSError(
-            f"{found}, but its values look like degrees ({_span(probes)}) and lie outside that "
-            f"CRS's area of use. {_RELABEL}"
-        )
+    if _fit_degrees(probes) or _fit_degrees(probes[:, ::-1]):
+        _refuse_mislabelled(crs, probes, lon, lat)
     axes = _tissot_axes(crs, lon, lat)
     if not np.isfinite(axes).all():
         raise CRSError(
@@ -95,6 +92,18 @@ def _judge_projection(crs: CRS, probes: Array) -> Verdict:
         f"{_PROJECT}"
     )
     return Verdict(Ruler.great_circle(crs, Unit()), objection, error)
+
+
+def _refuse_mislabelled(crs: CRS, probes: Array, lon: Array, lat: Array) -> None:
+    # Web Mercator covers the open sea at 0, 0 too, where a patch of fractions can only be degrees.
+    is_patch = (
+        np.abs(probes).min(axis=0).max() > np.ptp(probes, axis=0).max() and (probes % 1).any()
+    )
+    if _outside_area(crs, lon, lat) or ("Pseudo-Mercator" in crs.name and is_patch):
+        raise CRSError(
+            f"The data is in {crs_name(crs)}, but its values look like degrees ({_span(probes)}) "
+            f"and lie where that CRS is not used. {_RELABEL}"
+        )
 
 
 def _tissot_axes(crs: CRS, lon: Array, lat: Array) -> Array:
@@ -121,8 +130,12 @@ def _tissot_axes(crs: CRS, lon: Array, lat: Array) -> Array:
     return np.linalg.svd(jacobian, compute_uv=False)
 
 
+def could_be_degrees(xy: Array) -> Array:
+    return (np.abs(xy[:, 0]) <= 360) & (np.abs(xy[:, 1]) <= 90 + 1e-9)
+
+
 def _fit_degrees(xy: Array) -> bool:
-    return bool((np.abs(xy) <= (360, 90 + 1e-9)).all())
+    return bool(could_be_degrees(xy).all())
 
 
 def _outside_area(crs: CRS, lon: Array, lat: Array) -> bool:

@@ -49,6 +49,8 @@ class FeatureSpace:
                 axes.append(weight * (numbers(table, feature, name) - mean) / deviation)
             else:
                 values = column(table, feature, name)
+                if is_numeric_dtype(values) and self._levels[feature].inferred_type == "string":
+                    raise ValueError(f"{name} has numbers for {feature!r}, where data has text.")
                 is_level = self._codes(values)[:, None] == np.arange(len(self._levels[feature]))
                 axes.append(np.where(values.isna().to_numpy()[:, None], np.nan, weight * is_level))
         return np.column_stack(axes)

@@ -17,9 +17,11 @@ _BATCH = 2_000
 def geometry_of(data: Any, name: str = "data") -> gpd.GeoSeries:
     """The active geometry of a frame that has at least one row."""
     if not isinstance(data, gpd.GeoDataFrame | gpd.GeoSeries):
+        fix = "For a table with coordinate columns, use gs.from_xy(table, crs=...)"
+        if hasattr(type(data), "predictions"):
+            fix = "Pass its .predictions"
         raise TypeError(
-            f"{name} must be a GeoDataFrame or GeoSeries; got {type(data).__name__}. For a table "
-            "with coordinate columns, use gs.from_xy(table, crs=...)."
+            f"{name} must be a GeoDataFrame or GeoSeries; got {type(data).__name__}. {fix}."
         )
     if len(data) == 0:
         raise ValueError(f"{name} is empty: it has no rows.")
@@ -28,10 +30,16 @@ def geometry_of(data: Any, name: str = "data") -> gpd.GeoSeries:
     return data.geometry
 
 
-def refuse_rows(bad: Array, index: pd.Index, problem: str, fix: str = "Drop or mend them") -> None:
+def refuse_rows(
+    bad: Array,
+    index: pd.Index,
+    problem: str,
+    fix: str = "Drop or mend them",
+    error: type[ValueError] = ValueError,
+) -> None:
     """Raise if any row is `bad`, listing the first ones by their index labels."""
     if bad.any():
-        raise ValueError(
+        raise error(
             f"{problem} in {count(int(bad.sum()), 'row')} ({labels_of(index[bad])}). {fix}."
         )
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable
+from os import PathLike
 from typing import Any
 
 import geopandas as gpd
@@ -16,7 +17,7 @@ from geosample.arrays import Array
 from geosample.errors import CRSError, labels_of, listing
 from geosample.space import numerals
 from geosample.space.columns import column
-from geosample.space.crs import check_degrees
+from geosample.space.crs import check_degrees, could_be_degrees
 from geosample.space.geometry import is_geometry, refuse_rows
 
 _DEGREE_WORDS = {"lon": "lat", "long": "lat", "lng": "lat", "longitude": "latitude"}
@@ -54,12 +55,18 @@ def from_xy(
           city               geometry
     0  Seattle  POINT (-122.33 47.61)
     """
+    if isinstance(table, str | PathLike):
+        raise TypeError("table must be a table, not a path. Read it first, as with pd.read_csv.")
     table, crs = pd.DataFrame(table), known_crs(crs)
     found = coordinate_columns(table.columns, x, y, degrees=crs.is_geographic)
     if len(found) != 1:
         problem = f"could be {listing(found)}" if found else f"are not among {listing(table, 30)}"
         asked = "".join(f" {axis}={name!r}" for axis, name in (("x", x), ("y", y)) if name)
         raise ValueError(f"The coordinate columns{asked} {problem}. Name them with x and y.")
+    if set(_words(found[0][0])) & set(_DEGREE_WORDS.values()) and set(_words(found[0][1])) & set(
+        _DEGREE_WORDS
+    ):
+        raise CRSError(f"x is longitude and y latitude, so {listing(found[0])} look swapped.")
     if "geometry" in table and not is_geometry(table["geometry"]):
         raise ValueError("The table has a column named 'geometry' already. Rename or drop it.")
     xy = _coordinates([column(table, name, "coordinates") for name in found[0]], crs, decimal)
@@ -67,6 +74,14 @@ def from_xy(
         ~np.isfinite(xy[:, 0] + xy[:, 1]), table.index, "A coordinate is missing or infinite"
     )
     if crs.is_geographic:
+        wild = ~could_be_degrees(xy)
+        if wild.mean() < 0.5:  # Stray rows, such as a total, rather than a swap or a wrong CRS.
+            refuse_rows(
+                wild,
+                table.index,
+                "Longitude or latitude is out of range, or swapped,",
+                error=CRSError,
+            )
         check_degrees(xy)
     attributes = table.copy() if keep else table.drop(columns=list(found[0]))
     if keep:

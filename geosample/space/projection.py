@@ -53,7 +53,8 @@ def project(data: Frame, crs: Any = None) -> Frame:
     if not (sites.crs.is_projected or sites.crs.is_geographic):
         raise CRSError("The data is in a local CRS with no place on the Earth. Leave crs out.")
     projected = data.to_crs(_suitable_crs(sites) if crs is None else crs)
-    Sites(projected).check_crs()
+    if objection := Sites(projected).verdict.objection:
+        raise CRSError(f"crs={crs!r} can't serve. Once in it: {objection}")
     return projected
 
 

@@ -24,6 +24,12 @@ _METRES_IN = {
 _WRITTEN = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z]*)")
 
 
+class Measured(float):
+    """A distance that remembers its unit, so that it stays right on data in another CRS."""
+
+    metres_per_unit: float
+
+
 @dataclass(frozen=True)
 class Unit:
     """A unit of length: its name, and how many metres it is."""
@@ -51,6 +57,8 @@ class Unit:
                 metres = _METRES_IN.get(written[2], self.metres)
                 own_foot = metres == FOOT and self.name == "ft"
                 value = float(written[1]) * (1.0 if own_foot else metres / self.metres)
+        elif isinstance(distance, Measured):
+            value = distance * (distance.metres_per_unit / self.metres)
         elif isinstance(distance, Real) and not isinstance(distance, bool):
             value = float(distance)
         if not math.isfinite(value) or value < 0 or (positive and value == 0):
@@ -61,6 +69,11 @@ class Unit:
             )
         return value
 
+    def measured(self, value: float) -> Measured:
+        distance = Measured(value)
+        distance.metres_per_unit = self.metres
+        return distance
+
     def show(self, distance: Distance) -> str:
         """`distance` with a unit, in the user's own words where they gave one.
 
@@ -69,9 +82,11 @@ class Unit:
         """
         if isinstance(distance, str) and distance.strip()[-1].isalpha():
             return distance.strip()
-        value, name = float(distance), self.name
+        value, name = self.parse("distance", distance), self.name
         if name == "m" and value >= 1000:
             value, name = value / 1000, "km"
+        if name == "ft" and value * self.metres >= 1000:
+            return f"{value:,.0f} ft ({Unit().show(value * self.metres)})"
         if value >= 1000:
             return f"{value:,.0f} {name}"
         return f"{np.format_float_positional(value, 4, fractional=False, trim='-')} {name}"

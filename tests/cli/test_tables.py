@@ -57,6 +57,7 @@ def test_same_table(text):
         (CLEAN + "15,5,45,5,1,2,x\n", "Line 5 of in.csv has 7 values where the header has 5"),
         (CLEAN + "15,45\n", "Line 5 of in.csv has 2 values"),
         (CLEAN + "Total,,3,,\n", r"'Total' \(line 5\)"),
+        (CLEAN + "46.6,137,3,,Total\n", r"out of range.*line 5"),
         (CLEAN + ",,3,010,d\n", r"missing or infinite in 1 row \(line 5\)"),
         (CLEAN.replace(",a", ',"a'), "Line 2 of in.csv opens a quote"),
         (CLEAN.replace("code", "depth"), "two columns 'depth'"),

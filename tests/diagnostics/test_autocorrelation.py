@@ -155,3 +155,12 @@ def test_a_trend_or_noise_has_no_range(model, seed):
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call(scattered())
+
+
+def test_a_range_keeps_its_unit_on_data_in_feet():
+    data = reference("survey")
+    reach = gs.variogram(data, "patchy").range
+    in_feet = data.to_crs("+proj=laea +lat_0=37 +lon_0=-95 +units=ft")
+    assert gs.spatial_block_cv(in_feet, cellsize=reach).blocks.area[0] == pytest.approx(
+        (reach / 0.3048) ** 2
+    )

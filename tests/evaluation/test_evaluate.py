@@ -144,7 +144,7 @@ def test_leave_one_out_auc_is_undefined_but_pooled(plots):
     assert row["pooled"] == pytest.approx(
         metrics.roc_auc_score(few["wooded"], result.predictions["prob_1"])
     )
-    assert [c.get_hatch() for c in result.plot_scores().collections] == ["////"]
+    assert result.plot_scores("roc_auc").collections[0].get_hatch() == "////"
 
 
 def test_a_class_in_one_fold_only_stays_aligned(plots, folds):
@@ -250,3 +250,27 @@ def test_gaps_equal_their_definition(plots, folds):
     assert comparison.gaps("random").loc["few", "blocks", "roc_auc"].tolist() == pytest.approx(
         expected
     )
+
+
+def test_leave_one_out_is_compared_on_pooled_scores(plots):
+    few = plots[::8]
+    schemes = {"random": gs.vfold_cv(few, random_state=0), "each": gs.vfold_cv(few, n_splits=None)}
+    comparison = gs.compare({"m": Ridge()}, few, schemes, target="biomass", features=FEATURES)
+    true = [np.sqrt(np.mean(comparison["m", s].predictions["residual"] ** 2)) for s in schemes]
+    assert comparison["m", "each"].summary()["mean"]["rmse"] == pytest.approx(true[1])
+    assert comparison.gaps("random").loc["m", "each", "rmse"].tolist() == pytest.approx(
+        [true[0] - true[1]] * 2
+    )
+    assert [bar.get_height() for bar in comparison.plot("rmse").patches] == pytest.approx(true)
+
+
+def test_repeats_do_not_shrink_the_standard_error(plots):
+    folds = gs.spatial_block_cv(plots, n_splits=4, n_repeats=6, random_state=0)
+    result = gs.evaluate(Ridge(), plots, folds, target="biomass", features=FEATURES)
+    assert result.summary()["std_err"]["mae"] == pytest.approx(result.scores["mae"].std() / 2)
+
+
+def test_scores_beside_other_folds_in_one_file_warn(plots, folds):
+    gs.vfold_cv(plots).to_file("r.gpkg")
+    with pytest.warns(UserWarning, match="different splits"):
+        gs.evaluate(Ridge(), plots, folds, target="biomass", features=FEATURES).to_file("r.gpkg")

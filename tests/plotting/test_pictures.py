@@ -105,7 +105,7 @@ def test_many_rows_become_an_image_the_right_way_up():
     data = lattice(210, 100)
     (image,) = gs.Folds.from_labels(data, data.geometry.y > CORNER[1] + 1e4).plot().images
     assert image.origin == "lower"
-    assert image.get_array()[[0, -2], 0] / 255 == pytest.approx(
+    assert np.asarray(image.get_array())[[0, -2], 0] / 255 == pytest.approx(
         to_rgba_array(PALETTE[:2]), abs=0.005
     )
 

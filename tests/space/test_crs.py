@@ -33,6 +33,7 @@ def world():
         (washington().to_crs(3857), r"reaches 53%.*10 km on this map is 6\.6 km"),
         (washington().to_crs(32618), "scale error"),
         (washington().set_crs(4978, allow_override=True), "geocentric"),
+        (washington().set_crs(3857, allow_override=True), "look like degrees"),
         (washington().set_crs(2263, allow_override=True), "look like degrees"),
         (washington().geometry.transform(lambda xy: xy[:, ::-1]), "swapped"),
         (scattered().set_crs(4326, allow_override=True), "can't be degrees"),

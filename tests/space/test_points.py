@@ -60,3 +60,8 @@ def test_coordinates_as_text(x, crs, options, expected):
 def test_refusals(table, crs, message):
     with pytest.raises(ValueError, match=message):
         gs.from_xy(table, crs=crs)
+
+
+def test_names_give_away_a_swap_that_the_values_do_not():
+    with pytest.raises(gs.CRSError, match="swapped"):
+        gs.from_xy({"lon": [-83], "lat": [32]}, "lat", "lon", crs=4326)
