@@ -76,8 +76,7 @@ def study_area():
 
 
 def distance_table(data):
-    shapes = data.geometry.to_numpy()
-    return shapely.distance(shapes[:, None], shapes)
+    return np.array([data.distance(shape) for shape in data.geometry])
 
 
 def haversine_table(lon, lat):

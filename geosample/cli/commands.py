@@ -80,7 +80,10 @@ def _table_options(arguments: Namespace) -> dict[str, Any]:
 
 
 def _read(arguments: Namespace) -> gpd.GeoDataFrame:
-    data = inputs.read_input(arguments.input, layer=arguments.layer, **_table_options(arguments))
+    labels = [getattr(arguments, name) for name in ("group", "time") if name in arguments]
+    data = inputs.read_input(
+        arguments.input, layer=arguments.layer, labels=labels, **_table_options(arguments)
+    )
     projected = project(data)
     if projected.crs != data.crs:
         print(f"Projected from {crs_name(data.crs)} to {crs_name(projected.crs)}")
@@ -167,7 +170,7 @@ def _features(data: gpd.GeoDataFrame, target: Hashable, arguments: Namespace) ->
     others = [n for n in data if n != target and n not in excluded and not is_geometry(data[n])]
     location = inputs.location_columns(data, arguments.x, arguments.y)
     if {"position", "fold"} <= set(data):  # Our own output, read back in.
-        location |= set(filter(_BOOKKEEPING.fullmatch, map(str, data)))
+        location |= {name for name in data if _BOOKKEEPING.fullmatch(str(name))}
     skipped = [name for name in others if name in location or models.is_identifier(data[name])]
     if skipped:
         print(f"Left out as coordinates or identifiers: {listing(skipped, 20)}")

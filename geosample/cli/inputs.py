@@ -1,6 +1,6 @@
 """Reading the user's file, and finding the columns they name."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ def read_input(
     decimal: str | None = None,
     encoding: str | None = None,
     layer: str | None = None,
+    labels: Collection[str] = (),
 ) -> gpd.GeoDataFrame:
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path}.")
@@ -42,7 +43,13 @@ def read_input(
         if is_text:
             codec = encoding or "utf-8-sig"
             table = read_table(
-                path, x, y, degrees=given.is_geographic, decimal=decimal, encoding=codec
+                path,
+                x,
+                y,
+                degrees=given.is_geographic,
+                decimal=decimal,
+                encoding=codec,
+                labels=labels,
             )
         return from_xy(table, x, y, crs=given, keep=True, decimal=decimal)
     refuse_unused("to a file with geometry", **{"--x": x, "--y": y, "--decimal": decimal})

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
+from pandas.api.types import is_numeric_dtype
 
 from geosample.errors import labels_of, listing
 from geosample.space import numerals
+from geosample.space.columns import without_dates
 
 MODELS = ("forest", "boosting", "linear", "tree")
 _MAX_LEVELS = 50
@@ -59,8 +60,7 @@ def is_identifier(values: pd.Series) -> bool:
 
 def as_feature(values: pd.Series) -> pd.Series:
     """Floats with NaN for gaps, or text in which a gap is one more level."""
-    if is_datetime64_any_dtype(values):
-        return (values - values.min()).dt.total_seconds()
+    values = without_dates(values)
     if is_numeric_dtype(values):
         return values.astype(float).replace([np.inf, -np.inf], np.nan)
     if _mostly_numbers(values):

@@ -14,6 +14,7 @@ from geosample.diagnostics.variables import MAX_PAIRED_ROWS
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.folds import Folds, check_is_folds
 from geosample.space.cloud import Cloud
+from geosample.space.columns import snapshot
 from geosample.space.features import FeatureSpace
 from geosample.space.pairs import Pairs
 from geosample.space.sites import Sites
@@ -117,7 +118,7 @@ def area_of_applicability(
     values[complete] = known.nearest(Cloud(new[complete]))[0] / scale
     values += space.has_unseen_level(new_data) * max(threshold, 1)
     dissimilarity = pd.Series(values, new_data.index.copy(), name="dissimilarity")
-    return Applicability(dissimilarity, threshold, new_data.copy(deep=False))
+    return Applicability(dissimilarity, threshold, snapshot(new_data))
 
 
 def _mean_distance(cloud: Cloud) -> float:

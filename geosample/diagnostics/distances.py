@@ -73,7 +73,7 @@ class FoldDistances:
             curves, unit, what="Distance to the nearest row", title=title, ax=ax
         )
 
-    def plot_map(self, fold: int | None = None, ax: Axes | None = None) -> Axes:
+    def plot_map(self, fold: int | None = None, *, ax: Axes | None = None) -> Axes:
         """A line from each test row to its nearest training row, in one fold or in all."""
         sites = self._folds.rule.sites
         title = f"{self._folds.provenance.scheme}: test rows and their nearest training rows"

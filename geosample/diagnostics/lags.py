@@ -15,7 +15,7 @@ from geosample.arguments import Seed, resolve_seed, whole_number
 from geosample.arrays import Array, subsample
 from geosample.diagnostics.moran import standard_scores
 from geosample.diagnostics.variables import MAX_PAIRED_ROWS, Variables, why_undefined
-from geosample.folds.description import Tabular
+from geosample.display import Tabular
 from geosample.space.pairs import Pairs
 from geosample.space.units import Distance, Unit
 
@@ -99,6 +99,10 @@ class Correlogram(Tabular):
     n: int
     n_missing: int
     _unit: Unit = field(repr=False)
+
+    @property
+    def unit(self) -> str:
+        return self._unit.name
 
     @property
     def _caption(self) -> str:

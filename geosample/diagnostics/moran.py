@@ -17,13 +17,14 @@ from geosample.arrays import Array, batches, subsample
 from geosample.diagnostics import weights as spatial_weights
 from geosample.diagnostics.variables import MAX_PAIRED_ROWS, MIN_ROWS, Variables, why_undefined
 from geosample.diagnostics.weights import Weights
+from geosample.display import Tabular
 from geosample.errors import listing
-from geosample.folds.description import Tabular
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_PERMUTATIONS = 99_999
+MAX_SHUFFLED_ROWS = 1_000_000_000
 DEFAULT_K = 8
 _VALUES_AT_ONCE = 1_000_000
 
@@ -65,7 +66,7 @@ class Moran(Tabular):
             ax=ax,
         )
 
-    def plot_scatter(self, column: Hashable | None = None, ax: Axes | None = None) -> Axes:
+    def plot_scatter(self, column: Hashable | None = None, *, ax: Axes | None = None) -> Axes:
         """Each value against the mean of its neighbours. The slope of the line is I."""
         if column is None and len(self.table) == 1:
             column = self.table.index[0]
@@ -115,13 +116,18 @@ def morans_i(
     [0.9, 0.0]
     """
     variables = Variables(data, columns)
-    permutations = whole_number("permutations", permutations, 0, MAX_PERMUTATIONS)
+    all_pairs = isinstance(weights, str) and weights == "inverse_distance"
+    n = len(variables.values)
+    # A shuffle costs a pass over the rows or, at about a thousandth each, over their pairs.
+    cost = max(min(n, MAX_PAIRED_ROWS) ** 2 // 1_000, n) if all_pairs else n
+    permutations = whole_number(
+        "permutations", permutations, 0, min(MAX_PERMUTATIONS, MAX_SHUFFLED_ROWS // cost)
+    )
     rng = np.random.default_rng(resolve_seed(random_state))
     build, in_words = _builder(variables, weights, whole_number("k", k, 1), data.index)
     records: dict[int, dict[str, Any]] = {}
     scatter = {}
     for known, positions in variables.by_gaps():
-        all_pairs = isinstance(weights, str) and weights == "inverse_distance"
         rows = known[subsample(len(known), MAX_PAIRED_ROWS, rng)] if all_pairs else known
         built = build(rows) if len(rows) >= MIN_ROWS else "too few values"
         for position in positions:

@@ -16,7 +16,7 @@ from geosample.diagnostics.lags import Lags
 from geosample.diagnostics.moran import DEFAULT_K, standard_scores, statistics
 from geosample.diagnostics.variables import Variables
 from geosample.diagnostics.weights import nearest_neighbours
-from geosample.folds.description import Tabular
+from geosample.display import Tabular
 from geosample.space.units import Distance, Unit
 
 if TYPE_CHECKING:

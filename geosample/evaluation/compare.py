@@ -11,12 +11,12 @@ import pandas as pd
 from geosample import plotting
 from geosample.arguments import one_of
 from geosample.arrays import members
+from geosample.display import Tabular
 from geosample.errors import listing
 from geosample.evaluation import curves
 from geosample.evaluation.evaluate import evaluate_all
 from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.learner import Learner
-from geosample.folds.description import Tabular
 from geosample.folds.folds import Folds
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class Comparison(Tabular):
             }
         )
 
-    def plot(self, metric: str | None = None, ax: Axes | None = None) -> Axes:
+    def plot(self, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
         """Bars of the mean score and its standard error; with leave-one-out, the pooled score."""
         name, label = self._metric(metric)
         rows = {key: result.summary().loc[name] for key, result in self._results.items()}
@@ -83,13 +83,13 @@ class Comparison(Tabular):
         title = f"Mean {label} over folds, with its standard error"
         return plotting.comparison.bars(heights, label, title, ax)
 
-    def plot_folds(self, metric: str | None = None, ax: Axes | None = None) -> Axes:
+    def plot_folds(self, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
         """Each fold's score as a point, in a box per model and scheme."""
         name, label = self._metric(metric)
         scores = {key: result.fold_scores[name].dropna() for key, result in self._results.items()}
         return plotting.comparison.boxes(scores, label, ax)
 
-    def plot_roc(self, label: Any = None, ax: Axes | None = None) -> Axes:
+    def plot_roc(self, label: Any = None, *, ax: Axes | None = None) -> Axes:
         """The pooled out-of-fold ROC curve of each model and scheme."""
         pooled = {key: curves.roc(r.held_out.pooled(), label) for key, r in self._results.items()}
         return plotting.curves.roc(pooled, [], title="Out-of-fold ROC curves", ax=ax)

@@ -13,6 +13,7 @@ from geosample.evaluation.outcomes import HeldOut, Outcomes
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.folds import Folds, check_is_folds
 from geosample.folds.rule import Rule
+from geosample.space.columns import snapshot
 
 
 def evaluate(
@@ -97,7 +98,7 @@ def evaluate_all(
         (study, fold) for study, (_, folds) in enumerate(studies) for fold in range(len(folds))
     ]
     results = list(run_jobs(_fit_fold, shared, items, n_jobs=n_jobs, progress=progress))
-    evaluations, table = [], data.copy(deep=False)
+    evaluations, table = [], snapshot(data)
     for learner, folds in studies:
         own, results = results[: len(folds)], results[len(folds) :]
         tests, parts, n_train, models = map(list, zip(*own, strict=True))
@@ -124,5 +125,6 @@ def _fit_fold(
     model = learner.fit(train, fold)
     outcomes = learner.predict(model, test, fold)
     if fold == 0:
-        choose_metrics(named, outcomes)  # A metric that can't apply stops the run now, not last.
+        for metric in choose_metrics(named, outcomes).values():
+            metric.score(outcomes)  # A metric that can't apply stops the run now, not at its end.
     return test, outcomes, len(train), model if keep_models else None

@@ -14,12 +14,13 @@ import pandas as pd
 from geosample import plotting
 from geosample.arguments import one_of, whole_number
 from geosample.arrays import members
+from geosample.display import Tabular
 from geosample.evaluation import curves
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import METRICS, Metric
 from geosample.evaluation.outcomes import HeldOut, Outcomes
 from geosample.folds import geopackage, index_fields
-from geosample.folds.description import Tabular, headline
+from geosample.folds.description import headline
 from geosample.folds.folds import Folds
 from geosample.space.columns import categories, per_row
 
@@ -149,7 +150,10 @@ class Evaluation(Tabular):
             if layout.blocks is None:
                 raise ValueError(f"{self.folds.provenance.scheme} have no blocks. Name a column.")
             codes, areas = layout.blocks.of_row, layout.block_polygons.copy()
-            index = pd.RangeIndex(len(areas), name="block")
+            names = layout.blocks.names
+            index = pd.Index(
+                range(len(areas)) if names is None else names, tupleize_cols=False, name="block"
+            )
         else:
             values = per_row(groups, "groups", self._data, self._sites.index)
             codes, labels = categories(values)
@@ -224,7 +228,7 @@ class Evaluation(Tabular):
             ax=ax,
         )
 
-    def plot_roc(self, label: Any = None, ax: Axes | None = None) -> Axes:
+    def plot_roc(self, label: Any = None, *, ax: Axes | None = None) -> Axes:
         """The ROC curve of each fold, under the pooled one."""
         by_fold, pooled = self._curves(lambda outcomes: curves.roc(outcomes, label))
         title = f"ROC curves\n{self._scheme}"
@@ -242,7 +246,7 @@ class Evaluation(Tabular):
         title = f"Calibration\n{self._scheme}"
         return plotting.curves.calibration(pooled, by_fold, what=what, title=title, ax=ax)
 
-    def plot_thresholds(self, label: Any = None, ax: Axes | None = None) -> Axes:
+    def plot_thresholds(self, label: Any = None, *, ax: Axes | None = None) -> Axes:
         """Sensitivity, specificity and TSS by threshold, with each fold's best TSS marked."""
         by_fold, pooled = self._curves(lambda outcomes: curves.by_threshold(outcomes, label))
         title = f"Choosing a threshold\n{self._scheme}"

@@ -9,8 +9,8 @@ import pandas as pd
 
 from geosample import plotting
 from geosample.diagnostics.moran import Moran
+from geosample.display import Tabular
 from geosample.evaluation.evaluation import Evaluation
-from geosample.folds.description import Tabular
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,7 +73,7 @@ class Importance(Tabular):
         )
 
 
-def plot_importance_ranks(importances: Mapping[Any, Importance], ax: Axes | None = None) -> Axes:
+def plot_importance_ranks(importances: Mapping[Any, Importance], *, ax: Axes | None = None) -> Axes:
     """A slope chart of each feature's rank across models, given as a dict by name.
 
     Examples

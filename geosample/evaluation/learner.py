@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from geosample.arguments import refuse_unused
 from geosample.arrays import Array
@@ -116,7 +117,8 @@ def _ask(model: Any, X: Any) -> tuple[Array, Array | None, bool]:
         return _ask(model.steps[-1][1], X)
     predicted = np.asarray(model.predict(X)).reshape(X.shape[0])
     if hasattr(model, "classes_") and hasattr(model, "predict_proba"):
-        return predicted, model.predict_proba(X), True
+        # Some models give two columns even after training on one class.
+        return predicted, model.predict_proba(X)[:, : len(model.classes_)], True
     if hasattr(model, "classes_") and hasattr(model, "decision_function"):
         values = model.decision_function(X)
         return predicted, np.column_stack([-values, values]) if values.ndim == 1 else values, False
@@ -128,7 +130,7 @@ def _features(data: pd.DataFrame, features: Any, target: pd.Series, weights: Any
         if target.name not in data.columns:
             # The values may well be a column in disguise, which would then predict itself.
             raise ValueError("With target given as values, name the features too.")
-        weight_name = getattr(weights, "name", weights if isinstance(weights, str) else None)
+        weight_name = getattr(weights, "name", None if is_list_like(weights) else weights)
         features = [
             name
             for name, values in data.items()

@@ -1,7 +1,7 @@
 """Metrics computed from stored predictions. An undefined one is NaN, never a stand-in number."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,14 @@ class Metric:
     label: str
     score: Callable[[Outcomes], float]
     needs: str | None = None
-    higher_is_better: bool = True
+
+    def rewards_more(self, outcomes: Outcomes) -> bool:
+        """Whether higher is better: found by scoring right answers, and the same in a muddle."""
+        observed = outcomes.observed
+        scores = None if outcomes.scores is None else np.eye(outcomes.scores.shape[1])[observed]
+        perfect = replace(outcomes, predicted=observed, scores=scores)
+        reversed_ranks = np.sort(observed)[::-1][np.argsort(np.argsort(observed))]
+        return not self.score(perfect) < self.score(replace(perfect, observed=reversed_ranks))
 
     def objection(self, outcomes: Outcomes) -> str | None:
         is_classifier = outcomes.classes is not None
@@ -127,9 +134,9 @@ def _kappa(o: Outcomes) -> float:
 METRICS = {
     "roc_auc": Metric("ROC AUC", _auc, "scores"),
     "accuracy": Metric("Accuracy", _accuracy, "classes"),
-    "brier": Metric("Brier score", _brier, "probabilities", False),
-    "log_loss": Metric("Log loss", _log_loss, "probabilities", False),
-    "deviance": Metric("Mean deviance", _deviance, "probabilities", False),
+    "brier": Metric("Brier score", _brier, "probabilities"),
+    "log_loss": Metric("Log loss", _log_loss, "probabilities"),
+    "deviance": Metric("Mean deviance", _deviance, "probabilities"),
     "tss": Metric("TSS", partial(_rate, "tss"), "classes"),
     "sensitivity": Metric("Sensitivity", partial(_rate, "sensitivity"), "classes"),
     "recall": Metric("Recall", partial(_rate, "sensitivity"), "classes"),
@@ -141,12 +148,12 @@ METRICS = {
     ),
     "kappa": Metric("Cohen's kappa", _kappa, "classes"),
     "r2": Metric("R²", _r2, "numbers"),
-    "rmse": Metric("RMSE", _rmse, "numbers", False),
-    "mse": Metric("MSE", _mse, "numbers", False),
-    "mae": Metric("MAE", _mae, "numbers", False),
+    "rmse": Metric("RMSE", _rmse, "numbers"),
+    "mse": Metric("MSE", _mse, "numbers"),
+    "mae": Metric("MAE", _mae, "numbers"),
 }
 _DEFAULTS = ("roc_auc", "accuracy", "brier", "r2", "rmse", "mae")
-_RESERVED = ("fold", "repeat", "name", "geometry", "n", "n_train", "n_test", "n_excluded")
+_RESERVED = ("fold", "repeat", "name", "geometry", "n", "n_train", "n_test")
 
 
 def name_metrics(metrics: Any) -> dict[str, Any] | None:

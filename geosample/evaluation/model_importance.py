@@ -88,10 +88,8 @@ def _unwrap(model: Any, X: Any, names: list[str]) -> tuple[Any, Any, list[str]]:
 
 def _source(name: str, features: list[Hashable]) -> Hashable:
     """The feature behind a name such as "encoder__soil_clay"; else the name, as for a PCA axis."""
-    while True:
-        found = [f for f in features if name == str(f) or name.startswith(f"{f}_")]
-        if found:
+    parts = name.split("__")
+    for bare in ("__".join(parts[start:]) for start in reversed(range(len(parts)))):
+        if found := [f for f in features if bare == str(f) or bare.startswith(f"{f}_")]:
             return max(found, key=lambda feature: len(str(feature)))
-        if "__" not in name:
-            return name
-        name = name.split("__", 1)[1]
+    return parts[-1]

@@ -21,12 +21,12 @@ def name_of(metric: Any) -> str:
     return metric if isinstance(metric, str) else getattr(metric, "__name__", "score").strip("<>")
 
 
-def adapt(metric: Any, known: list[str]) -> tuple[Callable[[Outcomes], float], str | None, bool]:
-    """A function of outcomes, what it needs of them, and whether higher is better."""
+def adapt(metric: Any, known: list[str]) -> tuple[Callable[[Outcomes], float], str | None]:
+    """A function of outcomes, and what it needs of them."""
     from sklearn.metrics import get_scorer, get_scorer_names
 
     if isinstance(metric, str) and metric in get_scorer_names():
-        return partial(_guarded, partial(_with_positive_as_one, get_scorer(metric))), None, True
+        return partial(_guarded, partial(_with_positive_as_one, get_scorer(metric))), None
     if not callable(metric):
         raise ValueError(
             f"Unknown metric {metric!r}. Use one of {listing(known, 30)}, or the name of a "
@@ -34,11 +34,10 @@ def adapt(metric: Any, known: list[str]) -> tuple[Callable[[Outcomes], float], s
         )
     arguments = list(inspect.signature(metric).parameters)
     if arguments[:1] == ["estimator"]:
-        return partial(_guarded, partial(_by_scorer, metric)), None, True
+        return partial(_guarded, partial(_by_scorer, metric)), None
     wants_scores = not _SCORE_ARGUMENTS.isdisjoint(arguments[1:2])
-    is_loss = any(word in name_of(metric) for word in ("error", "loss", "deviance"))
-    score = partial(_by_function, metric, wants_scores, "sample_weight" in arguments)
-    return partial(_guarded, score), "scores" if wants_scores else None, not is_loss
+    score = partial(_by_function, metric, wants_scores, arguments)
+    return partial(_guarded, score), "scores" if wants_scores else None
 
 
 def _guarded(score: Callable[[Outcomes], float], outcomes: Outcomes) -> float:
@@ -59,15 +58,21 @@ def _guarded(score: Callable[[Outcomes], float], outcomes: Outcomes) -> float:
             raise
 
 
-def _by_function(function: Any, wants_scores: bool, takes_weights: bool, o: Outcomes) -> float:
+def _by_function(function: Any, wants_scores: bool, arguments: list[str], o: Outcomes) -> float:
     observed, predicted = o.labels(o.observed), o.labels(o.predicted)
     if wants_scores and o.scores is not None:
         predicted = o.scores
         if o.positive is not None:
             observed, predicted = (o.observed == o.positive).astype(int), o.scores[:, o.positive]
+    elif (
+        "pos_label" in set(arguments) - set(getattr(function, "keywords", ()))
+        and o.classes is not None
+        and o.positive is not None
+    ):
+        function = partial(function, pos_label=o.classes[o.positive])
     if o.weights is None:
         return function(observed, predicted)
-    if takes_weights:
+    if "sample_weight" in arguments:
         return function(observed, predicted, sample_weight=o.weights)
     # A function that takes no weights gets the rows in proportion to them.
     rows = in_proportion(o.weights, max(10 * len(o), 10_000))

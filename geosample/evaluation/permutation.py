@@ -88,10 +88,11 @@ def permutation_importance(
             f"No fold has several test rows to shuffle and a defined {chosen.label}. Use fewer, "
             "larger folds, or another metric."
         )
-    losses = list(run_jobs(_losses, plan, folds, n_jobs=n_jobs, progress=progress))
-    by_fold = pd.DataFrame(losses, folds, pd.Index(list(groups), tupleize_cols=False))
-    change = "lost" if chosen.higher_is_better else "added"
-    return Importance(by_fold, f"{chosen.label} {change} by shuffling")
+    falls = list(run_jobs(_falls, plan, folds, n_jobs=n_jobs, progress=progress))
+    by_fold = pd.DataFrame(falls, folds, pd.Index(list(groups), tupleize_cols=False))
+    if chosen.rewards_more(held.outcomes):
+        return Importance(by_fold, f"{chosen.label} lost by shuffling")
+    return Importance(-by_fold, f"{chosen.label} added by shuffling")
 
 
 @dataclass(frozen=True)
@@ -105,8 +106,8 @@ class _Plan:
     seed: int
 
 
-def _losses(plan: _Plan, fold: int) -> Array:
-    """One fold's loss by group. Many shuffled copies go to the model in each call."""
+def _falls(plan: _Plan, fold: int) -> Array:
+    """How far one fold's score falls, by group. Each call predicts many shuffled copies."""
     learner, (train, test) = plan.learner, plan.rule.split(fold)
     model = learner.fit(train, fold) if plan.models is None else plan.models[fold]
     rng, n = np.random.default_rng([plan.seed, fold]), len(test)
@@ -121,5 +122,4 @@ def _losses(plan: _Plan, fold: int) -> Array:
         X = pd.DataFrame(columns, copy=False).astype(learner.X.dtypes)
         outcomes = learner.predict(model, np.tile(test, len(shuffles)), fold, X)
         scores += [plan.metric.score(outcomes[rows]) for rows in batches(len(outcomes), n)]
-    fall = scores[0] - np.reshape(scores[1:], (-1, plan.n_repeats)).mean(axis=1)
-    return fall if plan.metric.higher_is_better else -fall
+    return scores[0] - np.reshape(scores[1:], (-1, plan.n_repeats)).mean(axis=1)

@@ -1,12 +1,12 @@
 """What folds say about themselves: how they were made, and a table of their sizes."""
 
 from dataclasses import dataclass, field
-from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from geosample.display import captioned
 from geosample.errors import CRSError, count
 from geosample.folds.rule import Rule
 from geosample.space.columns import strata
@@ -28,28 +28,6 @@ class Provenance:
     @property
     def details(self) -> str:
         return ", ".join(f"{name} {value}" for name, value in self.settings.items())
-
-
-class Tabular:
-    """Shows a result as its table, under its caption."""
-
-    table: pd.DataFrame
-
-    @property
-    def _caption(self) -> str:
-        return type(self).__name__
-
-    def __repr__(self) -> str:
-        return f"{self._caption}\n{self.table.to_string(max_rows=60)}"
-
-    def _repr_html_(self) -> str:
-        return captioned(self._caption.splitlines(), self.table.to_html(border=0, max_rows=60))
-
-
-def captioned(lines: list[str], html: str) -> str:
-    """HTML under lines of plain text, of which the first is the title."""
-    title, *rest = map(escape, lines)
-    return f"<div><p>{'<br>'.join([f'<strong>{title}</strong>', *rest])}</p>{html}</div>"
 
 
 def fold_table(rule: Rule, provenance: Provenance, n_folds: int) -> pd.DataFrame:

@@ -158,7 +158,10 @@ class Folds:
 
     @property
     def blocks(self) -> gpd.GeoDataFrame | None:
-        """The occupied blocks with their `fold`, once per repeat; None for other schemes."""
+        """The occupied blocks with their `fold`, once per repeat; None for other schemes.
+
+        Your own polygons carry their index label as `name`.
+        """
         return self.layout.block_frame()
 
     @property
@@ -190,6 +193,8 @@ class Folds:
                 title=f"{title}\n{self.provenance.details}".strip(),
                 ax=ax,
             )
+        if isinstance(values, pd.Series) and values.index.dtype.kind in "iu":
+            values = values.sort_index()  # Its index is the fold number.
         scores = pd.Series(values).to_numpy(dtype=float, na_value=np.nan)
         if len(scores) not in (len(self), len(folds)):
             raise ValueError(f"values must be one number per fold, {len(self)}; got {len(scores)}.")

@@ -111,6 +111,9 @@ def field_names(wanted: list[Any], taken: list[str]) -> list[str]:
 
 def layer(columns: pd.DataFrame, geometry: Any, crs: Any) -> gpd.GeoDataFrame:
     table = columns.reset_index(drop=True).set_axis(field_names(list(columns), []), axis=1)
+    for name, kind in table.dtypes.items():
+        if kind.kind in "mc" or isinstance(kind, pd.PeriodDtype | pd.IntervalDtype):
+            table[name] = table[name].astype("string")  # A GeoPackage has no such types.
     return gpd.GeoDataFrame(table, geometry=gpd.array.from_shapely(geometry, crs=crs))
 
 
@@ -125,13 +128,14 @@ def as_multi(areas: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
 
 def _warn_of_other_folds(target: Path, kind: str, fingerprint: str) -> None:
     other = "evaluation" if kind == "folds" else "folds"
-    if f"geosample_{other}" in (_layer_names(target) or []):
-        if read_contents(target, other).get("fingerprint", fingerprint) != fingerprint:
-            warnings.warn(
-                f"The folds and the scores in {target.name} are of different splits now, so their "
-                f"fold numbers don't join. Write the matching {other} too.",
-                stacklevel=4,
-            )
+    if f"geosample_{other}" not in (_layer_names(target) or []):
+        return
+    if read_contents(target, other)["fingerprint"] != fingerprint:
+        warnings.warn(
+            f"The folds and the scores in {target.name} are of different splits now, so their "
+            f"fold numbers don't join. Write the matching {other} too.",
+            stacklevel=4,
+        )
 
 
 def _manifest(path: Path, kind: str) -> pd.Series:

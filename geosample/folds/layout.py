@@ -40,10 +40,12 @@ class Layout:
             return None
         n_repeats = len(self._rule.labels)
         repeat, block = np.divmod(np.arange(n_repeats * len(self.blocks)), len(self.blocks))
-        labels = np.concatenate([self.block_labels(number) for number in range(n_repeats)])
+        numbers = np.empty((n_repeats, len(self.blocks)), dtype=np.int64)
+        numbers[:, self.blocks.of_row] = self._rule.fold_numbers()
         columns = {
             "block": block,
-            "fold": np.where(labels < 0, labels, labels + repeat * self._rule.per_repeat),
+            **({} if self.blocks.names is None else {"name": self.blocks.names[block]}),
+            "fold": numbers.ravel(),
             **({"repeat": repeat} if n_repeats > 1 else {}),
             "n_rows": np.bincount(self.blocks.of_row)[block],
         }

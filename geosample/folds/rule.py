@@ -85,6 +85,11 @@ class Rule:
         test, excluded = self.held_out(fold)
         return test, *cloud.nearest_outside(cloud[test], np.concatenate([test, excluded]))
 
+    def fold_numbers(self) -> Array:
+        """The labels counted on through the repeats, so that each is a position among the folds."""
+        firsts = self.per_repeat * np.arange(len(self.labels), dtype=np.int32)[:, None]
+        return np.where(self.labels < 0, NEVER_TESTED, self.labels + firsts)
+
     def fingerprint(self) -> str:
         """Equal for rules that label the rows alike and grow them by the same radius."""
         return sha256(self.labels.tobytes() + repr(self.radius).encode()).hexdigest()[:16]

@@ -34,7 +34,7 @@ def write(
 ) -> None:
     sites = rule.sites
     fields = {"position": np.arange(len(sites))}
-    fields |= dict(zip(_fold_fields(len(rule.labels)), rule.labels.astype(np.int32), strict=True))
+    fields |= dict(zip(_fold_fields(len(rule.labels)), rule.fold_numbers(), strict=True))
     fields |= dict(zip(_APART_FIELDS, rule.apart, strict=False))
     if layout.blocks is not None:
         fields["block"] = layout.blocks.of_row
@@ -85,7 +85,8 @@ def _rebuild(source: Path, contents: dict[str, Any]) -> tuple[Rule, Layout, Prov
     rows = _numbered(source, "rows", "position", contents["n_rows"])
     index = index_fields.from_fields(rows, contents["index"])
     sites = Sites(gpd.GeoSeries(np.asarray(rows.geometry.array), index, contents["crs"]))
-    labels = rows[_fold_fields(n_repeats)].to_numpy().T
+    numbers = rows[_fold_fields(n_repeats)].to_numpy().T
+    labels = np.where(numbers < 0, numbers, numbers - per_repeat * np.arange(n_repeats)[:, None])
     if any(set(np.unique(repeat)) - {NEVER_TESTED} != set(range(per_repeat)) for repeat in labels):
         raise ValueError(
             f"{source} is damaged: its rows no longer fill folds 0 to {per_repeat - 1}."
@@ -105,7 +106,8 @@ def _rebuild(source: Path, contents: dict[str, Any]) -> tuple[Rule, Layout, Prov
 
 def _blocks(source: Path, of_row: Array) -> Blocks:
     blocks = _numbered(source, "blocks", "block", of_row.max() + 1, repeated=True)
-    return Blocks.given(of_row, np.asarray(blocks.geometry.array))
+    names = blocks["name"].to_numpy() if "name" in blocks else None
+    return Blocks.given(of_row, np.asarray(blocks.geometry.array), names)
 
 
 def _numbered(source: Path, name: str, field: str, n: int, repeated: bool = False) -> Any:

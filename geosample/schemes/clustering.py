@@ -14,9 +14,10 @@ from geosample.schemes.recipe import DEFAULT_SPLITS, Recipe
 from geosample.space.features import FeatureSpace
 from geosample.space.units import Distance
 
-MAX_CLUSTERS = 2_000
+MAX_CLUSTERS = 500
 _CLUSTERS_PER_STRATIFIED_FOLD = 5
 _STARTS = 5
+_MANY_CLUSTERS = 50
 
 
 def spatial_clustering_cv(
@@ -86,8 +87,9 @@ def spatial_clustering_cv(
         elif method == "ward":
             found = clusterers.ward(coords, n_clusters)
         else:
-            # The best of several starts would come out the same in every repeat.
-            n_starts = _STARTS if recipe.n_repeats == 1 else 1
+            # The best of several starts would be the same in every repeat, and gains little
+            # where clusters are many.
+            n_starts = _STARTS if recipe.n_repeats == 1 and n_clusters <= _MANY_CLUSTERS else 1
             found = clusterers.kmeans(coords, n_clusters, recipe.rng, n_starts=n_starts)
         clusters = _west_to_east(found.astype(np.intp), recipe.sites.xy)
         n_folds = recipe.count_folds(n_splits, clusters.max() + 1, "clusters")

@@ -17,6 +17,7 @@ from geosample.space.cloud import Cloud
 from geosample.space.domain import domain_cloud
 
 MAX_SPLITS = 100
+MAX_REPEATS = 100
 _PROBES = 1_000
 _FINAL_PROBES = 5_000
 _FINEST = 192
@@ -67,6 +68,7 @@ def spatial_knndm_cv(
     True
     """
     recipe = Recipe("kNNDM folds", data, n_repeats=n_repeats, random_state=random_state)
+    whole_number("n_repeats", n_repeats, 1, MAX_REPEATS)
     sites = recipe.sites
     sites.check_crs()
     n_folds = whole_number("n_splits", n_splits, 2, MAX_SPLITS)

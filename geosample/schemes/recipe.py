@@ -12,7 +12,7 @@ from geosample.errors import FoldError
 from geosample.folds.description import Provenance
 from geosample.folds.folds import Folds, parse_margins
 from geosample.folds.layout import Layout
-from geosample.folds.rule import Rule
+from geosample.folds.rule import NEVER_TESTED, Rule
 from geosample.schemes.balance import balance, deal
 from geosample.space.columns import strata
 from geosample.space.grid import Blocks
@@ -22,6 +22,7 @@ from geosample.space.units import Distance
 MAX_REPEATS = 1_000
 MAX_LABELS = 500_000_000
 MAX_CLASSES = 200
+_REDRAWS = 10
 
 
 class _Default(int):
@@ -121,7 +122,14 @@ class Recipe:
         return self.repeat(lambda: self.assign(unit_of, np.ones(n_folds), balanced=balanced))
 
     def repeat(self, draw: Callable[[], Array]) -> Array:
-        return np.stack([compact(draw()) for _ in range(self.n_repeats)])
+        """One row of labels per repeat. A search can end at the same folds every time."""
+        drawn = [compact(draw()) for _ in range(self.n_repeats)]
+        redraws = 0
+        while len(drawn) > 1 and all(_same_folds(drawn[0], other) for other in drawn[1:]):
+            if redraws == _REDRAWS:
+                self.once("to a design that comes out the same whatever the seed")
+            drawn[-1], redraws = compact(draw()), redraws + 1
+        return np.stack(drawn)
 
     def folds(
         self,
@@ -138,3 +146,12 @@ class Recipe:
         seed = self._seed if "rng" in self.__dict__ else None
         provenance = Provenance(self.scheme, self.settings | self._last_settings, seed, names)
         return Folds(rule, Layout(rule, blocks), provenance)
+
+
+def _same_folds(first: Array, second: Array) -> bool:
+    """Whether two labellings differ at most in how they number the folds."""
+    if first.max() != second.max():
+        return False
+    renumbered = np.full(int(first.max()) + 2, NEVER_TESTED)
+    renumbered[first] = second
+    return bool(renumbered[NEVER_TESTED] == NEVER_TESTED and (renumbered[first] == second).all())

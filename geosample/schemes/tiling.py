@@ -9,7 +9,6 @@ from geosample.arguments import one_of, refuse_unused, whole_number
 from geosample.arrays import Array
 from geosample.schemes.recipe import Recipe
 from geosample.space.grid import MAX_CELLS_ACROSS, Blocks, hexagons, own_blocks, squares
-from geosample.space.sites import Sites
 from geosample.space.units import Distance
 
 DEFAULT_GRID = (10, 10)
@@ -42,12 +41,15 @@ def tile(
         shown = sites.unit.show(cellsize)
     else:
         cover = _grid(DEFAULT_GRID if grid is None else grid)
-        size = _cell_size(sites, cover, regular=shape == "hexagon")
+        # The grid spans from the origin to the far corner, or shifts to one that lies inside.
+        start = np.minimum(corner, sites.bounds[:2])
+        size = _cell_size(sites.bounds[2:] - start, cover, regular=shape == "hexagon")
+        cover = cover if (start == corner).all() else None
         shown = " by ".join(dict.fromkeys(map(sites.unit.show, size)))
     if shape == "hexagon":
         tiles = hexagons(sites.xy, corner, size[0])
     else:
-        tiles = squares(sites.xy, corner, size, cover=cover if origin is None else None)
+        tiles = squares(sites.xy, corner, size, cover=cover)
     recipe.settings["hexagons of" if shape == "hexagon" else "cells of"] = shown
     chosen = cellsize is not None or grid is not None
     if chosen and len(tiles) >= _NEARLY_ALL * len(sites) >= _ENOUGH_ROWS_TO_TELL:
@@ -74,8 +76,8 @@ def _origin(origin: Any) -> Array:
     return corner.astype(float)
 
 
-def _cell_size(sites: Sites, grid: tuple[int, int], *, regular: bool) -> Array:
-    size = (sites.bounds[2:] - sites.bounds[:2]) / grid
+def _cell_size(extent: Array, grid: tuple[int, int], *, regular: bool) -> Array:
+    size = extent / grid
     # Rows on one line have no height to divide, or only the noise of their rounding.
     flat = size <= size.max() * 1e-9
     if flat.any():

@@ -3,14 +3,17 @@
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from geosample.arrays import Array, batches, complement
+from geosample.arrays import Array, batches, complement, subsample
 from geosample.space.ruler import Ruler
 
 _THREADED_QUERY = 10_000
+_SHAPE_CANDIDATES = 6
+_CROWD = 32
 _SMALL_SEARCH = 20_000
 
 
@@ -77,6 +80,8 @@ class Cloud:
         if self.shapes is None and queries.shapes is None:
             chords, rows = self._query(queries, 1, self.ruler.chord(limit) * (1 + 1e-9) + 1e-100)
             return self.ruler.distance(chords), rows
+        if self.ruler.sphere is not None:
+            return self._nearest_on_sphere(queries)
         distances, rows = np.full(len(queries), np.inf), np.full(len(queries), len(self))
         (asked, found), gaps = self._shape_tree.query_nearest(
             queries._geometry,
@@ -84,13 +89,20 @@ class Cloud:
             return_distance=True,
             all_matches=False,
         )
-        if self.ruler.sphere is not None:
-            # The nearest edges on the map, measured on the ground.
-            links = shapely.shortest_line(queries._geometry[asked], self._geometry[found])
-            ends = self.ruler.place(shapely.get_coordinates(links))
-            gaps = self.ruler.distance(np.linalg.norm(ends[::2] - ends[1::2], axis=1))
         distances[asked], rows[asked] = gaps, found
         return distances, rows
+
+    def _nearest_on_sphere(self, queries: "Cloud") -> tuple[Array, Array]:
+        """Of the nearest shape on the map and those with the nearest centroids, the nearest."""
+        on_map = self._shape_tree.query_nearest(queries._geometry, all_matches=False)[1]
+        by_centroid = self._query(queries, min(_SHAPE_CANDIDATES, len(self)))[1]
+        candidates = np.column_stack([on_map, by_centroid])
+        asked = queries._geometry.repeat(candidates.shape[1])
+        links = shapely.shortest_line(asked, self._geometry[candidates.ravel()])
+        ends = self.ruler.place(shapely.get_coordinates(links))
+        chords = np.linalg.norm(ends[::2] - ends[1::2], axis=1).reshape(candidates.shape)
+        best = np.arange(len(queries)), chords.argmin(axis=1)
+        return self.ruler.distance(chords[best]), candidates[best]
 
     def nearest_outside(self, queries: "Cloud", held: Array) -> tuple[Array, Array]:
         """Each query's distance to the nearest row that is not in `held`, and its position."""
@@ -167,4 +179,22 @@ class Cloud:
 
     def _query(self, queries: "Cloud", k: int, limit: float = np.inf) -> tuple[Array, Array]:
         workers = -1 if len(queries) >= _THREADED_QUERY else 1
-        return self.tree.query(queries.coords, k, distance_upper_bound=limit, workers=workers)
+        thinned = self._thinned if k <= _CROWD else None
+        tree = self.tree if thinned is None else thinned[0]
+        chords, found = tree.query(queries.coords, k, distance_upper_bound=limit, workers=workers)
+        return chords, found if thinned is None else thinned[1][found]
+
+    @cached_property
+    def _thinned(self) -> tuple[KDTree, Array] | None:
+        """A tree with few rows per place, and their positions, where many rows share places.
+
+        A KD-tree can't split coincident rows, so searching a crowd of them takes quadratic time.
+        """
+        if len(self) < 200 * _CROWD:
+            return None
+        sample = self.coords[subsample(len(self), 200, np.random.default_rng(0))]
+        if len(np.unique(sample, axis=0)) > 195:
+            return None
+        visit = pd.DataFrame(self.coords).groupby(list(range(sample.shape[1]))).cumcount()
+        kept = (visit.to_numpy() < _CROWD).nonzero()[0]
+        return KDTree(self.coords[kept]), np.append(kept, len(self))

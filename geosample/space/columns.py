@@ -45,6 +45,26 @@ def is_default_index(index: pd.Index) -> bool:
     return bool(index.equals(pd.RangeIndex(len(index))))
 
 
+def _lines_up(given: pd.Index, index: pd.Index) -> bool:
+    if given.equals(index):
+        return True
+    # Beside data on 0, 1, 2... in another order, a default index is likely the unsorted original.
+    is_reordering = index.dtype.kind in "iu" and is_default_index(index.sort_values())
+    return is_default_index(given) and not is_reordering
+
+
+def snapshot(table: Any) -> Any:
+    """A copy that later edits can't reach. From pandas 3, a shallow one is such a copy."""
+    return table.copy(deep=int(pd.__version__.split(".")[0]) < 3)
+
+
+def without_dates(values: pd.Series) -> pd.Series:
+    """Dates and durations as seconds, since they are quantities; anything else as it is."""
+    if values.dtype.kind == "M":
+        values = values - pd.Timestamp(0, tz=values.dt.tz)
+    return values.dt.total_seconds() if values.dtype.kind == "m" else values
+
+
 def per_row(given: Any, name: str, table: pd.DataFrame | None, index: pd.Index) -> pd.Series:
     """One value per row, none missing. Values are taken in order and never realigned."""
     if not is_list_like(given):
@@ -61,10 +81,10 @@ def per_row(given: Any, name: str, table: pd.DataFrame | None, index: pd.Index) 
         )
     else:
         values = pd.Series(given)
-        if not (is_default_index(values.index) or values.index.equals(index)):
+        if isinstance(given, pd.Series) and not _lines_up(given.index, index):
             raise ValueError(
                 f"{name} has another index than the data, or the same in another order. Put it "
-                f"in the data's order, as in {name}.loc[data.index]."
+                f"in the data's order with .loc[data.index] or, if it is already, use .to_numpy()."
             )
     missing = values.isna().to_numpy()
     if values.dtype.kind == "f":
@@ -86,7 +106,7 @@ def flags(values: pd.Series, name: str) -> Array:
 
 def numbers(table: pd.DataFrame, label: Hashable, name: str) -> Array:
     """A numeric column as floats, with NaN for its gaps."""
-    values = column(table, label, name)
+    values = without_dates(column(table, label, name))
     if not is_numeric_dtype(values):
         raise ValueError(
             f"{name}: column {label!r} holds {values.dtype} values, not numbers. Convert it, or "
@@ -114,10 +134,10 @@ def is_measurement(values: pd.Series) -> bool:
 
 def strata(values: pd.Series) -> tuple[Array, list[Any]]:
     """Class codes and names; quantities are binned into quartiles."""
-    if not is_measurement(values):
+    if not is_measurement(without_dates(values)):
         codes, names = categories(values)
         return codes, list(names)
-    quantities = values.to_numpy(dtype=float)
-    quartile = np.searchsorted(np.quantile(quantities, [0.25, 0.5, 0.75]), quantities)
+    # By mean rank, so that a pile of equal values gets a bin apart from the rest.
+    quartile = ((values.rank().to_numpy(dtype=float) - 0.5) * 4 / len(values)).astype(np.intp)
     found, codes = np.unique(quartile, return_inverse=True)
     return codes, [f"q{number + 1}" for number in found]

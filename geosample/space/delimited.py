@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import pandas as pd
 
 from geosample.errors import listing
 from geosample.space import numerals
-from geosample.space.points import coordinate_columns
+from geosample.space.points import coordinate_columns, matching_names
 
 _SEPARATORS = ",;\t| "
 _LINES_TO_SEARCH = 200
@@ -26,8 +27,12 @@ def read_table(
     degrees: bool,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
+    labels: Collection[str] = (),
 ) -> pd.DataFrame:
-    """The table on an index of line numbers. Its header is the line that names the coordinates."""
+    """The table on an index of line numbers. Its header is the line that names the coordinates.
+
+    `labels` names columns of groups, in which 1.1 and 1.10 are two.
+    """
     try:
         lines = io.StringIO(path.read_text(encoding=encoding)).readlines()
     except UnicodeError as error:
@@ -53,7 +58,8 @@ def read_table(
         elif marks[name] and (name in coordinates or not text.str.fullmatch(_CODE).any()):
             values = numerals.read_numbers(text, marks[name], hints)
             is_whole = ((values % 1 == 0) & (values.abs() < 2**53)).all()
-            columns[name] = values.astype("int64") if is_whole else values
+            merges = matching_names(labels, name) and values.nunique() < text.nunique()
+            columns[name] = text if merges else values.astype("int64") if is_whole else values
         else:
             columns[name] = text
     return pd.DataFrame(columns)

@@ -9,7 +9,7 @@ from pandas.api.types import is_numeric_dtype
 
 from geosample.arrays import Array
 from geosample.errors import listing
-from geosample.space.columns import column, column_names, numbers, per_row
+from geosample.space.columns import column, column_names, numbers, per_row, without_dates
 
 MAX_LEVELS = 500
 
@@ -26,7 +26,7 @@ class FeatureSpace:
         self._scales: dict[Hashable, tuple[float, float]] = {}
         self._levels: dict[Hashable, pd.Index] = {}
         for name in self._weights:
-            values = per_row(name, "The feature", data, data.index)
+            values = without_dates(per_row(name, "The feature", data, data.index))
             if not is_numeric_dtype(values):
                 self._levels[name] = pd.Index(values.astype(object).unique())
                 if len(self._levels[name]) > MAX_LEVELS:

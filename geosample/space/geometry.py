@@ -12,6 +12,7 @@ from geosample.errors import count, labels_of
 
 # Centroids freed this soon never make the garbage collector sweep all the user's shapes.
 _BATCH = 2_000
+_LONG_EDGE_DEGREES = 5
 
 
 def geometry_of(data: Any, name: str = "data") -> gpd.GeoSeries:
@@ -72,6 +73,17 @@ def probe_points(shapes: Array, xy: Array) -> Array:
     """A few hundred coordinates at most that span the data, out to its edges."""
     vertices = shapely.get_coordinates(shapes[outermost(xy)])
     return np.concatenate([vertices[outermost(vertices)], xy[:: max(1, len(xy) // 64)]])
+
+
+def with_curved_edges(geometry: gpd.GeoSeries) -> gpd.GeoSeries:
+    """More vertices on lon/lat shapes whose long edges bend when projected, as a box does."""
+    if not geometry.crs.is_geographic:
+        return geometry
+    has_long_edges = (
+        geometry.segmentize(_LONG_EDGE_DEGREES).count_coordinates().sum()
+        > geometry.count_coordinates().sum()
+    )
+    return geometry.segmentize(_LONG_EDGE_DEGREES / 20) if has_long_edges else geometry
 
 
 def is_geometry(column: pd.Series) -> bool:

@@ -27,15 +27,16 @@ class Blocks:
     grid_column: Array
     grid_row: Array
     polygons: Callable[[], Array]
+    names: Array | None = None
 
     def __len__(self) -> int:
         return len(self.grid_row)
 
     @classmethod
-    def given(cls, of_row: Array, polygons: Array) -> "Blocks":
+    def given(cls, of_row: Array, polygons: Array, names: Array | None) -> "Blocks":
         """Blocks that are in order already and have no grid but the rows their centres form."""
         rows = _centre_rows(polygons)
-        return cls(of_row, np.arange(len(polygons)), rows, partial(np.copy, polygons))
+        return cls(of_row, np.arange(len(polygons)), rows, partial(np.copy, polygons), names)
 
 
 def squares(
@@ -87,7 +88,9 @@ def own_blocks(sites: Sites, blocks: Any) -> Blocks:
     )
     used, codes = dense_codes(owner)
     order = np.lexsort((given.xy[used, 0], _centre_rows(polygons[used])))
-    return Blocks.given(np.argsort(order)[codes], polygons[used][order])
+    return Blocks.given(
+        np.argsort(order)[codes], polygons[used][order], given.index[used[order]].to_numpy()
+    )
 
 
 def _centre_rows(polygons: Array) -> Array:

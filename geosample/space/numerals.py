@@ -25,7 +25,11 @@ _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
 def tidy(text: pd.Series) -> pd.Series:
     """Text without stray spaces, and with the usual words for a gap as missing values."""
     text = text.astype("string").str.strip()
-    return text.mask(text.isin(MISSING))
+    is_gap = text.isin(MISSING)
+    others = text[~is_gap].head(1_000)
+    if len(others) and others.str.fullmatch("[A-Z]{2}").all():
+        is_gap &= text != "NA"  # Among country codes, that is Namibia.
+    return text.mask(is_gap)
 
 
 def possible_marks(text: pd.Series, decimal: str | None = None) -> set[str]:

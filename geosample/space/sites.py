@@ -11,9 +11,9 @@ import shapely
 from geosample.arrays import Array
 from geosample.errors import CRSError
 from geosample.space.cloud import Cloud
-from geosample.space.columns import per_row
+from geosample.space.columns import per_row, snapshot
 from geosample.space.crs import Verdict, crs_name, judge
-from geosample.space.geometry import centroids, geometry_of, probe_points
+from geosample.space.geometry import centroids, geometry_of, probe_points, with_curved_edges
 from geosample.space.units import Unit
 
 
@@ -25,7 +25,7 @@ class Sites:
         self.shapes = np.array(geometry.array, dtype=object)
         self.index = geometry.index.copy()
         self.crs: Any = geometry.crs
-        self.table = data.copy(deep=False) if isinstance(data, pd.DataFrame) else None
+        self.table = snapshot(data) if isinstance(data, pd.DataFrame) else None
         self.xy, self.all_points = centroids(self.shapes, self.index, name)
 
     def __len__(self) -> int:
@@ -88,7 +88,7 @@ class Sites:
         sites = Sites(other, name)
         sites.verdict  # noqa: B018 - raises for swapped or mislabelled coordinates
         if sites.crs != self.crs:
-            sites = Sites(other.to_crs(self.crs), name)
+            sites = Sites(with_curved_edges(geometry).to_crs(self.crs), name)
         sites.verdict = self.verdict  # One ruler measures both sets.
         return sites
 

@@ -86,3 +86,8 @@ def test_a_stray_word_does_not_turn_numbers_into_classes():
 def test_one_class_spelled_two_ways_is_refused():
     with pytest.raises(ValueError, match="'Yes', 'yes'"):
         inputs.label_column(pd.DataFrame({"forest": ["Yes", "No", "yes"]}), "Forest", "--target")
+
+
+def test_labels_that_look_like_numbers_or_gaps_stay_apart():
+    data = read("x,y,plot,land\n1,1,1.1,NA\n2,2,1.10,ZA\n", labels=["Plot"])
+    assert data[["plot", "land"]].to_numpy().tolist() == [["1.1", "NA"], ["1.10", "ZA"]]

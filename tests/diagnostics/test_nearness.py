@@ -1,12 +1,24 @@
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import geosample as gs
-from tests.support import EXPECTED, REFERENCE, SCHEMES, distance_table, reference, scattered
+from tests.support import (
+    CORNER,
+    EXPECTED,
+    REFERENCE,
+    SCHEMES,
+    distance_table,
+    haversine_table,
+    points,
+    reference,
+    scattered,
+)
 
 
 def test_sorting_bias_matches_dismo():
@@ -94,3 +106,21 @@ def test_applicability_weights_levels_and_gaps():
         gs.area_of_applicability(data, new, folds, features=["u", "v"], weights={"u": 1})
     with pytest.raises(gs.FoldError, match="built on 150 rows"):
         gs.area_of_applicability(data[1:], new, folds, features=["u"])
+
+
+def test_polygons_in_lon_lat_are_nearest_on_the_ground():
+    rng = np.random.default_rng(0)
+    lon, lat = rng.uniform(170, 190, 200), rng.uniform(65, 70, 200)
+    lon = (lon + 180) % 360 - 180
+    data = gpd.GeoSeries(shapely.box(lon, lat, lon + 1e-5, lat + 1e-5), crs=4326)
+    found = gs.fold_distances(gs.vfold_cv(data, n_splits=None)).table["distance"]
+    assert found.to_numpy() == pytest.approx(np.sort(haversine_table(lon, lat))[:, 1], abs=3)
+
+
+def test_crowds_of_coincident_rows():
+    data = points(np.random.default_rng(0).integers(0, 4, (12_000, 2)) * [1_000, 1_500])
+    column = (data.geometry.x - CORNER[0]) // 1_000
+    table = gs.fold_distances(gs.Folds.from_labels(data, column)).table
+    assert set(table["distance"]) == {1_000}
+    assert (table.distance(data.iloc[table["nearest"]], align=False) == 1_000).all()
+    assert gs.morans_i(data.assign(column=column)).table["I"].item() == pytest.approx(1)

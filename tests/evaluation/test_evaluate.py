@@ -87,6 +87,7 @@ def test_functions_scorers_and_pos_label(plots, folds):
         "roc_auc": "roc_auc",
         "scorer": metrics.make_scorer(metrics.recall_score, pos_label="no"),
         "recall": "recall",
+        "function": metrics.recall_score,
         "mine": lambda observed, predicted: np.mean(predicted[observed == "no"] == "no"),
     }
     result = gs.evaluate(
@@ -95,6 +96,7 @@ def test_functions_scorers_and_pos_label(plots, folds):
     scores, table = result.scores, result.predictions
     assert scores["theirs"].to_numpy() == pytest.approx(scores["roc_auc"].to_numpy())
     assert scores["scorer"].tolist() == scores["recall"].tolist() == scores["mine"].tolist()
+    assert scores["function"].equals(scores["recall"])
     assert table["residual"].equals((table["observed"] == "no") - table["prob_no"])
 
 

@@ -85,3 +85,22 @@ def test_a_model_gives_its_own_importances_or_says_it_has_none():
     )
     with pytest.raises(ValueError, match="permutation_importance"):
         gs.model_importance(evaluated(KNeighborsRegressor())[1])
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_own_metric_may_point_either_way(sign):
+    _, result = evaluated(LinearRegression())
+    own = gs.permutation_importance(
+        result, metric=lambda a, b: sign * np.abs(a - b).mean(), random_state=0
+    )
+    assert np.allclose(
+        own.by_fold, gs.permutation_importance(result, metric="mae", random_state=0).by_fold
+    )
+    assert own.table["importance"]["rainfall"] > 1
+
+
+def test_a_step_named_like_a_feature_gets_no_credit():
+    columns = make_column_transformer((StandardScaler(), ["slope", "noise"]))
+    columns.transformers[0] = ("rainfall", *columns.transformers[0][1:])
+    _, result = evaluated(make_pipeline(columns, LinearRegression()))
+    assert list(gs.model_importance(result).table.index) == ["slope", "noise"]

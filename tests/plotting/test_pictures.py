@@ -64,7 +64,7 @@ CHARTS = {
         lambda ax: gs.model_importance(r).plot(ax, moran=gs.morans_i(d))
     ),
     "ranks": lambda d, f, c, r: (
-        lambda ax: gs.plot_importance_ranks({ODD: gs.model_importance(r)}, ax)
+        lambda ax: gs.plot_importance_ranks({ODD: gs.model_importance(r)}, ax=ax)
     ),
     "moran": lambda d, f, c, r: gs.morans_i(d.assign(flat=1)).plot,
     "moran scatter": lambda d, f, c, r: gs.morans_i(d, ODD).plot_scatter,
@@ -144,3 +144,10 @@ def test_web_maps_of_blocks_and_undefined_scores():
     assert folds.explore().get_root().render().count('"fold":') == len(data) + len(folds.blocks)
     each = gs.vfold_cv(data[:20], n_splits=None)
     assert regression(data[:20], each).explore("r2").get_root().render().count('"r2": null') == 20
+
+
+def test_sorted_scores_are_painted_on_their_own_folds():
+    _, folds, _, result = study()
+    scores = result.scores["brier"]
+    fills = [folds.plot(s).collections[0].get_facecolors() for s in (scores, scores[::-1])]
+    assert np.array_equal(*fills)

@@ -62,3 +62,20 @@ def test_quantities_are_stratified_by_quartile():
     data = scattered(160)
     summary = gs.vfold_cv(data, n_splits=4, stratify="u", random_state=0).summary("u")
     assert (summary.filter(like="n_test_q").to_numpy() == np.full((4, 4), 10)).all()
+
+
+def test_a_pile_of_equal_values_and_dates_are_binned():
+    data = scattered(100).assign(
+        cover=[100.0] * 80 + list(np.arange(20.0)), day=np.arange(100).astype("datetime64[D]")
+    )
+    for column in ("cover", "day"):
+        counts = gs.vfold_cv(data, n_splits=5, stratify=column).summary(column).filter(like="_q")
+        assert counts.shape[1] > 1
+        assert (counts.nunique() == 1).all()
+
+
+def test_repeats_of_a_search_with_one_answer_raise():
+    with pytest.raises(gs.FoldError, match="no randomness"):
+        gs.spatial_leave_location_out_cv(
+            scattered(6), list("aaaabc"), n_splits=2, stratify=[0] * 6, n_repeats=2
+        )

@@ -137,3 +137,20 @@ def test_holdout_takes_whole_blocks_near_the_share_asked_for():
 def test_bad_options_name_the_cause(options, message):
     with pytest.raises(ValueError, match=message):
         gs.spatial_block_cv(scattered(), **options)
+
+
+def test_large_lon_lat_blocks_follow_their_parallels_and_keep_their_names():
+    rng = np.random.default_rng(0)
+    data = gs.from_xy(
+        {"lon": rng.uniform(-119, -71, 500), "lat": rng.uniform(26, 49, 500)}, crs=4326
+    )
+    bands = gpd.GeoSeries(
+        [shapely.box(-120, y, -70, y + 13) for y in (38, 25)], ["north", "south"], 4326
+    )
+    folds = gs.spatial_block_cv(data.to_crs(5070), blocks=bands, n_splits=None)
+    assert folds.labels().tolist() == (data.geometry.y > 38).tolist()
+    assert folds.blocks["name"].tolist() == ["south", "north"]
+
+
+def test_a_grid_with_an_origin_has_the_cells_asked_for():
+    assert len(gs.spatial_block_cv(lattice(11), grid=(2, 2), origin=CORNER, n_splits=None)) == 4

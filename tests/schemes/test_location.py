@@ -49,3 +49,9 @@ def test_where_holds_out_only_presences_and_the_background_within_the_radius():
     assert splits(folds) == [([3, 4], [0, 1]), ([0, 1, 2, 4], [3])]
     with pytest.raises(ValueError, match="True/False or 1/0"):
         gs.spatial_buffer_vfold_cv(data, where=list("ynnyn"), buffer=1, n_splits=None)
+
+
+def test_values_in_the_order_before_sorting_are_refused():
+    data = scattered()
+    with pytest.raises(ValueError, match="another order"):
+        gs.spatial_leave_location_out_cv(data.sort_values("u"), data["group"])

@@ -31,11 +31,7 @@ def test_nndm_matches_cast():
 
 def nndm_by_the_book(data, domain, min_train, max_distance):
     n, apart = len(data), distance_table(data).round(6)
-    wanted = (
-        shapely.distance(domain.geometry.to_numpy()[:, None], data.geometry.to_numpy())
-        .min(axis=1)
-        .round(6)
-    )
+    wanted = domain.distance(data.union_all()).to_numpy().round(6)
     np.fill_diagonal(apart, np.inf)
     final = np.zeros(n, dtype=bool)
     while not final.all():
