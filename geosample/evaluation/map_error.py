@@ -181,7 +181,8 @@ def estimate_map_error(
     few = subsample(len(table), _DOUBT_POINTS, rng)
     here, guess = guess_at(few)
     doubt = loss.doubt(guess, mapped[few], surrogate.shared_doubt(here))
-    doubt += _relative_variance(trial.random_losses) * (1 / len(tested) + 1 / len(table))
+    # Half the sampling variance: the doubt already holds some, and each row is tested many times.
+    doubt += _relative_variance(trial.random_losses) * (0.5 / len(tested) + 1 / len(table))
     ends = expected.mean() * np.exp(np.array([-_Z_90, _Z_90]) * np.sqrt(np.clip(doubt, 0, 1)))
     if metric == "accuracy":
         ends[1] = max(ends[1], 3 / len(tested))  # No mistakes in n rows still allows 3 in n.

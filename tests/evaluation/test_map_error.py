@@ -89,7 +89,8 @@ def test_classes_by_name(metric, names):
     error = estimate(GaussianNB(), plots, grid, target="kind", metric=metric)
     truth = true_score(GaussianNB(), plots, grid, metric, "kind")
     assert error.estimate == pytest.approx(truth, rel=0.12)
-    assert error.interval[0] < truth < error.interval[1]
+    assert_sound(error)
+    assert error.interval == pytest.approx((truth, truth), rel=0.3)
     mean = error.expected_error.mean()
     assert error.estimate == pytest.approx(1 - mean if metric == "accuracy" else mean)
 
