@@ -17,7 +17,7 @@ from geosample.evaluation.compare import Comparison, compare
 from geosample.evaluation.evaluate import evaluate
 from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.importance import Importance, plot_importance_ranks
-from geosample.evaluation.map_error import MapError, estimate_map_error
+from geosample.evaluation.map_error.estimate import MapError, estimate_map_error
 from geosample.evaluation.model_importance import model_importance
 from geosample.evaluation.permutation import permutation_importance
 from geosample.folds.fold import Fold

@@ -6,6 +6,7 @@ import sys
 from functools import cache
 
 import pytest
+from sklearn.cluster import AgglomerativeClustering
 from sklearn.linear_model import Ridge
 
 import geosample as gs
@@ -14,6 +15,7 @@ from tests.support import peak_megabytes, scattered, study_area
 JOBS = {
     "buffered blocks": lambda d: gs.spatial_block_cv(d, buffer="2 km").summary(),
     "ward": lambda d: gs.spatial_clustering_cv(d, method="ward"),
+    "own clusterer": lambda d: gs.spatial_clustering_cv(d, method=AgglomerativeClustering(5)),
     "leave-one-out": lambda d: repr(
         pickle.loads(pickle.dumps(gs.spatial_buffer_vfold_cv(d, buffer="5 km", n_splits=None)))
     ),

@@ -13,7 +13,7 @@ from geosample.space.units import Distance, Unit
 
 _CRS = 32633
 _CENTRE = np.array([500_000.0, 5_000_000.0])
-_MAX_SIZE = 2_000_000
+_MIN_SIZE, _MAX_SIZE = 10, 2_000_000
 _MAX_RESOLUTION = 2_000
 
 
@@ -116,8 +116,9 @@ def make_landscape(
     (50, 9)
     """
     side = Unit().parse("size", size, positive=True)
-    if side > _MAX_SIZE:
-        raise ValueError(f"size can be {Unit().show(_MAX_SIZE)} at most; got {size!r}.")
+    if not _MIN_SIZE <= side <= _MAX_SIZE:
+        limits = " to ".join(map(Unit().show, (_MIN_SIZE, _MAX_SIZE)))
+        raise ValueError(f"size must be from {limits}; got {size!r}.")
     cells = whole_number("resolution", resolution, 10, _MAX_RESOLUTION)
     patch = (
         0.2 if patch_size is None else Unit().parse("patch_size", patch_size, positive=True) / side

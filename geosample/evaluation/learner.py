@@ -60,7 +60,7 @@ class Learner:
             return codes, classes, 1 if len(classes) == 2 else None
         return codes, classes, class_position(classes, self._pos_label, "pos_label")
 
-    def fit(self, train: Array, fold: int | str) -> Any:
+    def fit(self, train: Array, fold: int) -> Any:
         from sklearn.base import clone
 
         try:
@@ -71,7 +71,7 @@ class Learner:
             raise self._failure(f"to fit fold {fold}, on {len(train):,} rows", error) from error
         return model
 
-    def predict(self, model: Any, rows: Array, fold: int | str, X: Any = None) -> Outcomes:
+    def predict(self, model: Any, rows: Array, fold: int, X: Any = None) -> Outcomes:
         """The outcomes for `rows`, from their own features or from `X`."""
         from sklearn.base import is_classifier
 
@@ -119,7 +119,9 @@ def _ask(model: Any, X: Any) -> tuple[Array, Array | None, bool]:
     if hasattr(model, "classes_") and hasattr(model, "predict_proba"):
         # Some models give two columns even after training on one class.
         return predicted, model.predict_proba(X)[:, : len(model.classes_)], True
-    if hasattr(model, "classes_") and hasattr(model, "decision_function"):
+    # One-against-one values belong to pairs of classes, not to classes.
+    by_pairs = getattr(model, "decision_function_shape", None) == "ovo" and len(model.classes_) > 2
+    if hasattr(model, "classes_") and hasattr(model, "decision_function") and not by_pairs:
         values = model.decision_function(X)
         return predicted, np.column_stack([-values, values]) if values.ndim == 1 else values, False
     return predicted, None, False

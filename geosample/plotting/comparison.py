@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from geosample.display import number
 from geosample.plotting import style
 
 Scores = dict[tuple[Any, Any], pd.Series]
@@ -19,7 +20,7 @@ def bars(scores: Scores, label: str, title: str, ax: Axes | None) -> Axes:
     def draw(ax: Axes, at: float, width: float, values: pd.Series, colour: Any) -> None:
         mean, error = np.nan_to_num(values.to_numpy(dtype=float))
         bar = ax.bar(at, mean, width, yerr=error, color=colour, error_kw={"linewidth": 1})
-        ax.bar_label(bar, [style.number(mean, 3)], fontsize="small", padding=2)
+        ax.bar_label(bar, [number(mean, 3)], fontsize="small", padding=2)
 
     ax = _grouped(scores, draw, ax)
     ax.margins(y=0.1)
@@ -49,13 +50,13 @@ def _grouped(scores: Scores, draw: Callable[..., None], ax: Axes | None) -> Axes
     """Models along the axis, and a colour per scheme."""
     models, schemes = (list(dict.fromkeys(key[part] for key in scores)) for part in (0, 1))
     ax = style.axes(ax, (float(np.clip(2.5 + 0.55 * len(scores), 6.8, 14)), 4.2))
-    colours = [style.PALETTE[number % len(style.PALETTE)] for number in range(len(schemes))]
+    colours = [style.PALETTE[place % len(style.PALETTE)] for place in range(len(schemes))]
     step = 0.8 / len(schemes)
     for (model, scheme), values in scores.items():
-        number = schemes.index(scheme)
-        at = models.index(model) - 0.4 + step * (number + 0.5)
+        place = schemes.index(scheme)
+        at = models.index(model) - 0.4 + step * (place + 0.5)
         if values.head(1).notna().any():
-            draw(ax, at, step * 0.92, values, colours[number])
+            draw(ax, at, step * 0.92, values, colours[place])
         else:
             ax.text(
                 at, 0.05, "undefined", rotation=90, ha="center", transform=ax.get_xaxis_transform()

@@ -17,6 +17,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from geosample.arrays import Array, members, subsample
+from geosample.display import number
 from geosample.plotting import canvas, style
 from geosample.plotting.canvas import Rows
 
@@ -134,11 +135,11 @@ def role_panels(rows: Rows, panels: Sequence[Callable[..., Axes]], *, title: str
     grid = grid.ravel()
     for spare in grid[len(panels) :]:
         spare.remove()
-    for number, (draw, axes) in enumerate(zip(panels, grid, strict=False)):
+    for place, (draw, axes) in enumerate(zip(panels, grid, strict=False)):
         draw(axes, legend=False)
-        if number % n_columns:
+        if place % n_columns:
             axes.set(ylabel="", yticklabels=[])
-        if number + n_columns < len(panels):
+        if place + n_columns < len(panels):
             axes.set(xlabel="", xticklabels=[])
         axes.tick_params(labelsize="x-small")
     # Blocks stick out by different amounts; one frame makes the panels comparable.
@@ -180,7 +181,7 @@ def score_map(
         ax.scatter(rows.xy[:, 0], rows.xy[:, 1], size, color="black", alpha=0.3, linewidths=0)
     parts, owner = shapely.get_parts(areas[known], return_index=True)
     roomy = shapely.area(parts) > np.prod(rows.bounds[2:] - rows.bounds[:2]) / 180
-    texts = [style.number(value, 2) for value in values[known][owner[roomy]]]
+    texts = [number(value, 2) for value in values[known][owner[roomy]]]
     _tag(ax, shapely.get_coordinates(shapely.point_on_surface(parts[roomy])), texts)
     return ax
 

@@ -1,6 +1,5 @@
 """What all pictures share: colours, text, legends and readable distances."""
 
-import math
 import textwrap
 from typing import Any, Protocol
 
@@ -31,14 +30,6 @@ def plain(text: Any) -> str:
 def short(name: Any) -> str:
     text = str(name)
     return plain(text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…")
-
-
-def number(value: float, digits: int) -> str:
-    """A score to so many decimals, or fewer where it is large and more where it is tiny."""
-    magnitude = math.floor(math.log10(abs(value))) if value else 0
-    if magnitude < -digits:
-        return f"{value:.2g}"
-    return f"{value:,.{max(digits - max(magnitude, 0), 0)}f}"
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.8, 4.4)) -> Axes:

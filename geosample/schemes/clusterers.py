@@ -10,6 +10,7 @@ from geosample.errors import FoldError
 from geosample.space.cloud import Cloud
 
 MAX_WARD_ROWS = 5_000
+_QUADRATIC = {"AgglomerativeClustering", "SpectralClustering", "AffinityPropagation"}
 _DRAWS = 4
 _SEEDING_ROWS = 1_000
 _FITTING_ROWS = 20_000
@@ -87,13 +88,20 @@ def cut(merges: Array, k: int) -> Array:
 
 
 def own_clusters(clusterer: Any, coords: Array, rng: np.random.Generator) -> Array:
-    """A scikit-learn clusterer's labels. Rows it calls noise join the nearest cluster."""
+    """A clusterer's labels. Noise, and rows left out of its sample, join the nearest cluster."""
     from sklearn.base import clone
 
     model = clone(clusterer)
     if getattr(model, "random_state", 0) is None:
         model.set_params(random_state=int(rng.integers(2**31)))
-    labels = np.array(model.fit_predict(coords))
+    is_quadratic = (
+        type(model).__name__ in _QUADRATIC and getattr(model, "connectivity", None) is None
+    )
+    fitted = subsample(
+        len(coords), MAX_WARD_ROWS if is_quadratic else len(coords), np.random.default_rng(0)
+    )
+    labels = np.full(len(coords), -1)
+    labels[fitted] = model.fit_predict(coords[fitted])
     noise = labels < 0
     if noise.all():
         raise FoldError(f"{clusterer!r} found no clusters, only noise. Loosen its settings.")

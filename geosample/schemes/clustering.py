@@ -39,7 +39,8 @@ def spatial_clustering_cv(
     ----------
     method : "kmeans", "ward" or a scikit-learn clusterer
         A clusterer of your own decides how many clusters there are, and each is a fold unless you
-        give `n_splits`. Rows it calls noise join the nearest cluster.
+        give `n_splits`. Rows it calls noise join the nearest cluster. Ward's and other methods
+        that compare all pairs see a fixed sample of 5,000 rows, and the rest join the nearest.
     features : list of column names, optional
         Cluster on these covariates, standardised, instead of on location.
     n_clusters : int, optional

@@ -49,9 +49,7 @@ class Buffers:
         verdicts[between_centres <= chord - slack] = 2
         state = verdicts.take(cell_of)
         state[seeds] = 2
-        rim = (state == 1).nonzero()[0]
-        # Neighbours asked one after another walk the same branches of the tree.
-        return state == 2, rim[np.argsort(cell_of[rim])]
+        return state == 2, (state == 1).nonzero()[0]
 
     @cached_property
     def _grid(self) -> tuple[Array, tuple[int, ...], float]:

@@ -8,7 +8,7 @@ import shapely
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from geosample.arrays import Array, batches, complement, subsample
+from geosample.arrays import Array, batches, subsample
 from geosample.space.ruler import Ruler
 
 _THREADED_QUERY = 10_000
@@ -50,6 +50,11 @@ class Cloud:
     @cached_property
     def tree(self) -> KDTree:
         return KDTree(self.coords, leafsize=16, balanced_tree=False)
+
+    @cached_property
+    def local_order(self) -> Array:
+        """Positions in an order that keeps near rows together."""
+        return KDTree(self.coords, leafsize=64, balanced_tree=False, compact_nodes=False).indices
 
     @cached_property
     def _geometry(self) -> Array:
@@ -122,16 +127,15 @@ class Cloud:
             cap += 2 * (self.reach + queries.reach) + self.rounding
             free = np.setdiff1d(self.centres.around(queries.centres, cap), held)
         else:
-            free = complement(len(self), held)
+            is_free = np.ones(len(self), dtype=bool)
+            is_free[held] = False
+            free = self.local_order[is_free[self.local_order]]  # A tree builds faster in order.
         distances, found = self[free].nearest(queries)
         return distances, free[found]
 
     def neighbours(self, k: int) -> Array:
         """Each row's `k` nearest other rows, by centroid."""
-        # Asking in the tree's own order keeps its nodes in the processor's cache.
-        order = self.tree.indices
-        found = np.empty((len(self), k + 1), dtype=np.intp)
-        found[order] = self._query(self[order], k + 1)[1]
+        found = self._query(self, k + 1)[1]
         is_self = found == np.arange(len(self))[:, None]
         is_self[~is_self.any(axis=1), -1] = True  # Crowded out by coincident rows.
         return found[~is_self].reshape(-1, k)
@@ -178,10 +182,17 @@ class Cloud:
         return float(self.ruler.distance(np.sqrt(np.square(np.ptp(self.coords, axis=0)).sum())))
 
     def _query(self, queries: "Cloud", k: int, limit: float = np.inf) -> tuple[Array, Array]:
-        workers = -1 if len(queries) >= _THREADED_QUERY else 1
         thinned = self._thinned if k <= _CROWD else None
         tree = self.tree if thinned is None else thinned[0]
-        chords, found = tree.query(queries.coords, k, distance_upper_bound=limit, workers=workers)
+        if len(queries) < _THREADED_QUERY:
+            chords, found = tree.query(queries.coords, k, distance_upper_bound=limit)
+        else:
+            # Neighbours asked in turn walk the same branches, which then stay in the cache.
+            order = queries.local_order
+            asked, back = queries.coords.take(order, axis=0), np.empty_like(order)
+            back[order] = np.arange(len(order))
+            answers = tree.query(asked, k, distance_upper_bound=limit, workers=-1)
+            chords, found = (answer.take(back, axis=0) for answer in answers)
         return chords, found if thinned is None else thinned[1][found]
 
     @cached_property

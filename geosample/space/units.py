@@ -11,6 +11,7 @@ import numpy as np
 Distance: TypeAlias = float | str
 
 FOOT = 0.3048
+_TOO_FAR = 1e100  # Its square still fits a float.
 _METRES_IN = {
     **dict.fromkeys(["m", "metre", "metres", "meter", "meters"], 1.0),
     **dict.fromkeys(["km", "kilometre", "kilometres", "kilometer", "kilometers"], 1000.0),
@@ -61,7 +62,7 @@ class Unit:
             value = distance * (distance.metres_per_unit / self.metres)
         elif isinstance(distance, Real) and not isinstance(distance, bool):
             value = float(distance)
-        if not math.isfinite(value) or value < 0 or (positive and value == 0):
+        if not 0 <= value < _TOO_FAR or (positive and value == 0):
             raise ValueError(
                 f"{name} must be a distance {'above zero' if positive else 'of zero or more'}: "
                 f"a number in the CRS's unit ({self.name}), or text such as '10 km', '500 m', "
@@ -85,6 +86,8 @@ class Unit:
         value, name = self.parse("distance", distance), self.name
         if name == "m" and value >= 1000:
             value, name = value / 1000, "km"
+        if value >= 1e10:
+            return f"{value:.3g} {name}"
         if name == "ft" and value * self.metres >= 1000:
             return f"{value:,.0f} ft ({Unit().show(value * self.metres)})"
         if value >= 1000:

@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import geosample as gs
-from geosample.evaluation.map_error_surrogate import Kernel, Points
+from geosample.evaluation.map_error.surrogate import Kernel, Points
 
 LAND = gs.datasets.make_landscape(resolution=60)
 GRID, FEATURES = LAND.grid, LAND.features
@@ -214,7 +214,7 @@ def test_a_perfect_classifier_leaves_room_for_rare_mistakes():
 
 
 def test_a_large_sample_is_judged_by_the_model_and_not_by_the_surrogate(monkeypatch):
-    monkeypatch.setattr("geosample.evaluation.map_error._SURROGATE_ROWS", 100)
+    monkeypatch.setattr("geosample.evaluation.map_error.estimate._SURROGATE_ROWS", 100)
     grid = gs.datasets.make_landscape(resolution=120, noise=0.02).grid
     grid = grid.join(grid.get_coordinates()).sample(frac=1, random_state=0)
     data, domain, features = grid.iloc[:4000], grid.iloc[4000:], ["x", "y"]
@@ -253,3 +253,9 @@ def test_refusals_name_the_cause(options, message):
 def test_the_smallest_inputs():
     assert_sound(estimate(data=PLOTS.head(30), domain=GRID.head(1)))
     assert_sound(estimate(RidgeClassifier(), target="forest", metric="accuracy"))
+
+
+def test_nodata_values_in_the_domain_are_not_capped_away():
+    domain = GRID.assign(rainfall=GRID["rainfall"].mask(np.arange(len(GRID)) < 40, -99_999))
+    truth = true_score(LinearRegression(), PLOTS, domain)
+    assert estimate(LinearRegression(), domain=domain).estimate == pytest.approx(truth, rel=0.1)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import erf, log_softmax, softmax
 
 from geosample.arrays import Array
-from geosample.evaluation.map_error_surrogate import Guess
+from geosample.evaluation.map_error.surrogate import Guess
 from geosample.evaluation.outcomes import Outcomes
 
 

@@ -9,8 +9,8 @@ from geosample.arrays import Array, batches, compact
 from geosample.errors import FoldError, listing
 from geosample.evaluation.jobs import run_jobs
 from geosample.evaluation.learner import Learner
-from geosample.evaluation.map_error_losses import LOSSES
-from geosample.evaluation.map_error_surrogate import Points
+from geosample.evaluation.map_error.losses import LOSSES
+from geosample.evaluation.map_error.surrogate import Points
 from geosample.evaluation.metrics import METRICS
 from geosample.evaluation.outcomes import Outcomes
 from geosample.schemes import clusterers

@@ -1,8 +1,8 @@
-"""The error to expect over a map, rather than over the sample."""
+"""The estimate: the surrogate's expected losses, corrected by the hold-outs."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,11 +11,12 @@ import pandas as pd
 from geosample import plotting
 from geosample.arguments import Seed, one_of, resolve_seed
 from geosample.arrays import Array, batches, dense_codes, subsample
+from geosample.display import number
 from geosample.errors import count, listing
 from geosample.evaluation.learner import Learner
-from geosample.evaluation.map_error_fits import Holdout, fit_all, plan_holdouts
-from geosample.evaluation.map_error_losses import LOSSES, Loss, one_hot
-from geosample.evaluation.map_error_surrogate import Guess, Points, Scaling, Surrogate
+from geosample.evaluation.map_error.fits import Holdout, fit_all, plan_holdouts
+from geosample.evaluation.map_error.losses import LOSSES, Loss, one_hot
+from geosample.evaluation.map_error.surrogate import Guess, Points, Scaling, Surrogate
 from geosample.evaluation.metrics import METRICS
 from geosample.evaluation.outcomes import Outcomes
 from geosample.space.cloud import Cloud
@@ -57,6 +58,13 @@ class MapError:
     n_capped : int
         For a regressor, domain points whose expected error was cut to the worst in any hold-out.
         Their real error may be far larger.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> land = gs.datasets.make_landscape(resolution=50)
+    >>> plots, study = land.sample(100), {"target": "biomass", "features": land.features}
+    >>> ax = gs.estimate_map_error(Ridge(), plots, land.grid, **study).plot()
     """
 
     metric: str
@@ -73,7 +81,7 @@ class MapError:
         capped = f"; capped at {count(self.n_capped, 'point')}" * (self.n_capped > 0)
         return (
             f"<MapError: {self._headline()} over {count(len(self.expected_error), 'point')}; "
-            f"random folds give {self.random_cv:.4g}{failed}{capped}>"
+            f"random folds give {number(self.random_cv, 3)}{failed}{capped}>"
         )
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -87,8 +95,8 @@ class MapError:
         )
 
     def _headline(self) -> str:
-        label, (low, high) = METRICS[self.metric].label, self.interval
-        return f"{label} {self.estimate:.4g} (90% interval {low:.4g} to {high:.4g})"
+        estimate, low, high = (number(value, 3) for value in (self.estimate, *self.interval))
+        return f"{METRICS[self.metric].label} {estimate} (90% interval {low} to {high})"
 
 
 def estimate_map_error(
@@ -177,6 +185,11 @@ def estimate_map_error(
     # Far outside the data a trend grows without limit, and no hold-out vouches for that.
     n_capped = int((expected > trial.worst_loss).sum()) if mapped.classes is None else 0
     expected = np.minimum(expected, trial.worst_loss)
+    if mapped.classes is None:
+        # A prediction far beyond anything observed, as from a nodata value, is wrong by the excess.
+        y = learner.y.astype(float)
+        credible = mapped.predicted.clip(y.min() - np.ptp(y), y.max() + np.ptp(y))
+        expected = np.maximum(expected, loss.actual(replace(mapped, observed=credible)))
 
     few = subsample(len(table), _DOUBT_POINTS, rng)
     here, guess = guess_at(few)

@@ -10,7 +10,7 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.spatial.distance import cdist
 
 from geosample.arrays import Array, batches
-from geosample.space.columns import numbers
+from geosample.space.columns import numbers, without_dates
 from geosample.space.features import FeatureSpace
 
 _COMMONEST_LEVELS = 20
@@ -42,7 +42,7 @@ class Scaling:
         self._spread = float(np.sqrt(coords.var(axis=0).sum())) or 1.0
         self._medians, self._levels = {}, {}
         for name, values in table.items():
-            if is_numeric_dtype(values):
+            if is_numeric_dtype(without_dates(values)):
                 floats = numbers(table, name, "data")
                 known = floats[np.isfinite(floats)]
                 self._medians[name] = np.median(known) if len(known) else 0.0

@@ -1,0 +1,1 @@
+"""The error to expect over a map, rather than over the sample."""
