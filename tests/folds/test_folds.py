@@ -14,7 +14,7 @@ from sklearn.linear_model import LassoCV, LogisticRegression
 import geosample as gs
 from tests.support import points, scattered, splits
 
-MODEL, GRID = LogisticRegression(), {"C": [0.1, 1]}
+MODEL, GRID = LogisticRegression(), {"fit_intercept": [True, False]}
 USES = {
     "cross_validate": lambda X, y, cv: ms.cross_validate(MODEL, X, y, cv=cv)["test_score"],
     "two jobs": lambda X, y, cv: ms.cross_val_score(MODEL, X, y, cv=cv, n_jobs=2),
@@ -54,7 +54,9 @@ def test_metadata_routing():
     folds = gs.spatial_block_cv(data, n_splits=3, random_state=0)
     plain = ms.cross_val_score(MODEL, data[["u"]], data["kind"], cv=folds)
     with sklearn.config_context(enable_metadata_routing=True):
-        search = ms.GridSearchCV(MODEL, {"C": [1]}, cv=folds).fit(data[["u"]], data["kind"])
+        search = ms.GridSearchCV(MODEL, {"fit_intercept": [True]}, cv=folds).fit(
+            data[["u"]], data["kind"]
+        )
     assert search.best_score_ == pytest.approx(plain.mean())
 
 
