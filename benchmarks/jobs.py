@@ -71,8 +71,12 @@ def drain(splits):
     deque(splits, maxlen=0)
 
 
+def is_points(data):
+    return data.geometry.iloc[0].geom_type == "Point"
+
+
 def centres(data):
-    points = data.geometry if data.geometry.iloc[0].geom_type == "Point" else data.centroid
+    points = data.geometry if is_points(data) else data.centroid
     return np.column_stack([points.x, points.y])
 
 
@@ -113,10 +117,9 @@ def buffered_blocks(data):
         for fold in range(10):
             shapely.STRtree(shapes[labels == fold]).query_nearest(shapes, 10_000, all_matches=False)
 
-    is_points = data.geometry.iloc[0].geom_type == "Point"
     peer = (
         {"KD-tree per fold": tree_per_fold}
-        if is_points
+        if is_points(data)
         else {"STRtree per fold": shape_tree_per_fold}
     )
     return {**splitting(gs.spatial_block_cv, buffer="10 km", **options)(data), **peer}
@@ -124,9 +127,7 @@ def buffered_blocks(data):
 
 def clusters(data):
     def points():
-        return (
-            data if data.geometry.iloc[0].geom_type == "Point" else data.set_geometry(data.centroid)
-        )
+        return data if is_points(data) else data.set_geometry(data.centroid)
 
     def spatial_kfold():
         named = points()[["geometry"]].assign(id=np.arange(len(data)))
@@ -173,7 +174,7 @@ def locations(data):
 
 def leave_one_out(data):
     ours = splitting(gs.spatial_buffer_vfold_cv, buffer="10 km", n_splits=None)(data)
-    if len(data) > 2_000:
+    if len(data) > 2_000 or not is_points(data):
         return ours
     return {**ours, "elapid": lambda: drain(elapid.BufferedLeaveOneOut(10_000).split(data))}
 
@@ -206,7 +207,7 @@ def fold_map(data):
     folds = gs.spatial_block_cv(data, random_state=0)
     labelled = data.assign(fold=folds.labels())
     ours = {OURS: lambda: saved(folds.plot())}
-    if len(data) > 100_000 and data.geometry.iloc[0].geom_type != "Point":
+    if len(data) > 100_000 and not is_points(data):
         return ours
     return {**ours, "GeoDataFrame.plot": lambda: saved(labelled.plot("fold", markersize=1))}
 

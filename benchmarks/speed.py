@@ -6,11 +6,13 @@ Each contender runs in a process of its own (Linux or macOS), so that its peak m
 """
 
 import argparse
+import ctypes
 import multiprocessing
 import resource
 import sys
 import time
 import warnings
+from functools import partial
 
 import jobs
 import matplotlib
@@ -21,6 +23,8 @@ _ENOUGH_SECONDS = 1.0
 
 def in_child(function, patience=None):
     """The function's result from a forked process; None if it fails or takes too long."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).malloc_trim(0)  # Freed memory that the child reused would go uncounted.
     receiver, sender = multiprocessing.Pipe(duplex=False)
     child = multiprocessing.get_context("fork").Process(target=lambda: sender.send(function()))
     child.start()
@@ -71,7 +75,7 @@ def main():
     parser.add_argument("--sizes", nargs="*", type=int, default=[2_000, 7_000, 100_000, 1_000_000])
     parser.add_argument("--layouts", nargs="+", default=["uniform", "clustered", "polygons"])
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--patience", type=int, default=90, help="seconds allowed a contender")
+    parser.add_argument("--patience", type=int, default=60, help="seconds allowed a contender")
     options = parser.parse_args()
     matplotlib.use("agg")
     warnings.simplefilter("ignore")  # The peers' own.
@@ -83,20 +87,28 @@ def main():
 
     print("| Job | Seconds | Peak MB | Peers, and how many times as long they take |")
     print("|---|--:|--:|---|")
-    for name, (prepare, known) in chosen(jobs.FIXED).items():
-        try:
-            row(name, prepare(), known, options.patience)
-        except OSError as error:
-            print(f"| {name} | skipped | | {error} |")
+    sys.stdout.flush()
+
+    def fixed():
+        for name, (prepare, known) in chosen(jobs.FIXED).items():
+            try:
+                row(name, prepare(), known, options.patience)
+            except OSError as error:
+                print(f"| {name} | skipped | | {error} |", flush=True)
+
+    def generated(layout, size):
+        data = jobs.make_rows(layout, size, options.seed)
+        for name, (prepare, (fewest, most)) in chosen(jobs.GENERATED).items():
+            if fewest <= size <= most:
+                row(f"{name}, {size:,} {layout}", prepare(data), {}, options.patience)
+                if prepare is jobs.clusters and size == most:
+                    ratio = in_child(partial(jobs.inertia_ratio, data))
+                    print(f"| ... its inertia is {ratio:.3f} of full k-means' | | | |", flush=True)
+
+    in_child(fixed)
     for layout in options.layouts:
         for size in options.sizes:
-            data = jobs.make_rows(layout, size, options.seed)
-            for name, (prepare, (fewest, most)) in chosen(jobs.GENERATED).items():
-                if fewest <= size <= most:
-                    row(f"{name}, {size:,} {layout}", prepare(data), {}, options.patience)
-                    if prepare is jobs.clusters and size == most:
-                        ratio = in_child(lambda data=data: jobs.inertia_ratio(data))
-                        print(f"| ... its inertia is {ratio:.3f} of full k-means' | | | |")
+            in_child(partial(generated, layout, size))
 
 
 if __name__ == "__main__":

@@ -47,18 +47,21 @@ def refuse_rows(
 
 def centroids(shapes: Array, index: pd.Index, name: str = "data") -> tuple[Array, bool]:
     """Each row's centroid as x, y, and whether every row is a point."""
-    all_points = not shapely.get_type_id(shapes).any()
+    kinds = shapely.get_type_id(shapes)
+    all_points = not kinds.any()
     # Column order keeps x and y each contiguous, for the arithmetic done on them.
     xy = np.empty((len(shapes), 2), order="F")
     with np.errstate(invalid="ignore"):
         for rows in batches(len(shapes), _BATCH):
             points = shapes[rows] if all_points else shapely.centroid(shapes[rows])
             xy[rows] = shapely.bounds(points)[:, :2]
-            if not all_points:
-                # GEOS skips some non-finite vertices when it finds a centroid.
-                vertices, owner = shapely.get_coordinates(shapes[rows], return_index=True)
-                xy[rows][owner[~np.isfinite(vertices[:, 0] + vertices[:, 1])]] = np.nan
         broken = ~np.isfinite(xy[:, 0] + xy[:, 1])
+        if not all_points:
+            # A centroid can pass over a non-finite vertex, and a length over a collection's point.
+            broken |= ~np.isfinite(shapely.length(shapes))
+            mixed = (kinds == shapely.GeometryType.GEOMETRYCOLLECTION).nonzero()[0]
+            vertices, owner = shapely.get_coordinates(shapes[mixed], return_index=True)
+            broken[mixed[owner[~np.isfinite(vertices).all(axis=1)]]] = True
     refuse_rows(broken, index, f"{name} has missing, empty or non-finite geometry")
     return xy, all_points
 

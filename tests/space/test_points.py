@@ -1,3 +1,5 @@
+import geopandas as gpd
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -65,3 +67,19 @@ def test_refusals(table, crs, message):
 def test_names_give_away_a_swap_that_the_values_do_not():
     with pytest.raises(gs.CRSError, match="swapped"):
         gs.from_xy({"lon": [-83], "lat": [32]}, "lat", "lon", crs=4326)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "LINESTRING (0 0, NaN 1, 2 2)",
+        "MULTIPOINT (0 0, Inf 1)",
+        "POLYGON ((0 0, 1 0, 1 NaN, 0 1, 0 0))",
+        "GEOMETRYCOLLECTION (POINT (Inf 0), POLYGON ((0 0, 1 0, 1 1, 0 0)))",
+    ],
+)
+def test_one_bad_vertex_is_found(text):
+    with np.errstate(invalid="ignore"):
+        data = gpd.GeoSeries.from_wkt(["POINT (0 0)", text, "POINT (1 1)"])
+    with pytest.raises(ValueError, match=r"non-finite geometry in 1 row \(index 1\)"):
+        gs.vfold_cv(data, n_splits=2)
