@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from geosample.arrays import Array, batches, subsample
 from geosample.space.ruler import Ruler
 
-_THREADED_QUERY = 10_000
+_MANY_QUERIES = 10_000
 _SHAPE_CANDIDATES = 6
 _CROWD = 32
 _SMALL_SEARCH = 20_000
@@ -88,13 +88,14 @@ class Cloud:
         if self.ruler.sphere is not None:
             return self._nearest_on_sphere(queries)
         distances, rows = np.full(len(queries), np.inf), np.full(len(queries), len(self))
+        order = queries.local_order if len(queries) >= _MANY_QUERIES else np.arange(len(queries))
         (asked, found), gaps = self._shape_tree.query_nearest(
-            queries._geometry,
+            queries._geometry[order],
             max_distance=limit if 0 < limit < np.inf else None,
             return_distance=True,
             all_matches=False,
         )
-        distances[asked], rows[asked] = gaps, found
+        distances[order[asked]], rows[order[asked]] = gaps, found
         return distances, rows
 
     def _nearest_on_sphere(self, queries: "Cloud") -> tuple[Array, Array]:
@@ -184,7 +185,7 @@ class Cloud:
     def _query(self, queries: "Cloud", k: int, limit: float = np.inf) -> tuple[Array, Array]:
         thinned = self._thinned if k <= _CROWD else None
         tree = self.tree if thinned is None else thinned[0]
-        if len(queries) < _THREADED_QUERY:
+        if len(queries) < _MANY_QUERIES:
             chords, found = tree.query(queries.coords, k, distance_upper_bound=limit)
         else:
             # Neighbours asked in turn walk the same branches, which then stay in the cache.

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import geosample as gs
+from geosample.space.sites import Sites
 from tests.support import (
     CORNER,
     EXPECTED,
@@ -124,3 +125,10 @@ def test_crowds_of_coincident_rows():
     assert set(table["distance"]) == {1_000}
     assert (table.distance(data.iloc[table["nearest"]], align=False) == 1_000).all()
     assert gs.morans_i(data.assign(column=column)).table["I"].item() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("kind", ["point", "polygon"])
+def test_many_queries_are_answered_in_their_own_order(kind):
+    data, known = scattered(12_000, kind), scattered(5, kind, seed=1)
+    found = Sites(known).cloud.nearest(Sites(data).cloud)[0]
+    assert found == pytest.approx(data.distance(known.union_all()).to_numpy())
