@@ -50,3 +50,8 @@ def in_proportion(weights: Array, n: int) -> Array:
     """`n` positions, each repeated in proportion to its weight, with no random draw."""
     totals = weights.cumsum()
     return np.searchsorted(totals, (np.arange(n) + 0.5) / n * totals[-1])
+
+
+def one_hot(codes: Array, n_codes: int) -> Array:
+    """A column of 0s and 1s for each code; a row of 0s where the code is -1."""
+    return (codes[:, None] == np.arange(n_codes)).astype(float)

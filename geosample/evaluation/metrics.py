@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from geosample.arrays import Array
+from geosample.arrays import Array, one_hot
 from geosample.diagnostics.auc import roc_auc
 from geosample.evaluation import own_metrics
 from geosample.evaluation.outcomes import Outcomes
@@ -24,7 +24,7 @@ class Metric:
     def rewards_more(self, outcomes: Outcomes) -> bool:
         """Whether higher is better: found by scoring right answers, and the same in a muddle."""
         observed = outcomes.observed
-        scores = None if outcomes.scores is None else np.eye(outcomes.scores.shape[1])[observed]
+        scores = None if outcomes.scores is None else one_hot(observed, outcomes.scores.shape[1])
         perfect = replace(outcomes, predicted=observed, scores=scores)
         reversed_ranks = np.sort(observed)[::-1][np.argsort(np.argsort(observed))]
         return not self.score(perfect) < self.score(replace(perfect, observed=reversed_ranks))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geosample.arrays import Array
+from geosample.arrays import Array, one_hot
 from geosample.errors import listing
 
 _PER_ROW = ("observed", "predicted", "scores", "weights")
@@ -61,7 +61,7 @@ class Outcomes:
             return self.observed - self.predicted
         chances = self.scores
         if chances is None or not self.has_probabilities:
-            chances = np.eye(len(self.classes))[self.predicted]
+            chances = one_hot(self.predicted, len(self.classes))
         if self.positive is None:
             return 1 - chances[np.arange(len(self)), self.observed]
         return (self.observed == self.positive) - chances[:, self.positive]

@@ -56,9 +56,8 @@ def summarise(rule: Rule, provenance: Provenance, target: Any) -> pd.DataFrame:
         test, excluded = rule.held_out(fold)
         sizes[fold] = len(test), len(excluded)
         if cloud is not None:
-            gaps[fold] = cloud.nearest_outside(cloud[test], np.concatenate([test, excluded]))[
-                0
-            ].min()
+            held = np.concatenate([test, excluded])
+            gaps[fold] = cloud.nearest_outside(cloud[test], held)[0].min()
         if codes is not None:
             counts[fold] = np.bincount(codes[test], minlength=len(classes))
     table = _size_table(rule, provenance, sizes)

@@ -62,7 +62,7 @@ class Rule:
 
     def held_out(self, fold: int) -> tuple[Array, Array]:
         """The sorted positions of a fold's test rows, and of its excluded rows."""
-        if self.radius is None and self.buffer is None and not self.apart:
+        if self._labels_say_all:
             return self.seeds(fold), _NO_ROWS
         if fold in self._measured:
             test, excluded = (
@@ -99,6 +99,10 @@ class Rule:
             return self.buffer
         return None if np.isnan(self.buffer[fold]) else float(self.buffer[fold])
 
+    @property
+    def _labels_say_all(self) -> bool:
+        return self.radius is None and self.buffer is None and not self.apart
+
     @cached_property
     def _buffers(self) -> Buffers:
         return Buffers(self.sites.cloud)
@@ -129,7 +133,7 @@ class Rule:
         return tied.nonzero()[0]
 
     def _check_trainable(self) -> None:
-        if self.radius is None and self.buffer is None and not self.apart:
+        if self._labels_say_all:
             doubtful = (self.labels.min(axis=1) == self.per_repeat - 1).nonzero()[0]
         else:
             doubtful = self._doubtful_folds()

@@ -71,14 +71,14 @@ def check_degrees(xy: Array) -> None:
 
 def _judge_projection(crs: CRS, probes: Array) -> Verdict:
     lon, lat = to_lon_lat(crs, probes)
-    found = f"The data is in {crs_name(crs)}"
     if _fit_degrees(probes) or _fit_degrees(probes[:, ::-1]):
         _refuse_mislabelled(crs, probes, lon, lat)
     axes = _tissot_axes(crs, lon, lat)
     if not np.isfinite(axes).all():
         raise CRSError(
-            f"{found}, but {_span(probes)}, which is off that CRS's map. Fix: data = "
-            "data.set_crs(..., allow_override=True) with the CRS the values are really in."
+            f"The data is in {crs_name(crs)}, but {_span(probes)}, which is off that CRS's map. "
+            "Fix: data = data.set_crs(..., allow_override=True) with the CRS the values are "
+            "really in."
         )
     worst = float(axes.flat[np.abs(axes - 1).argmax()])
     error = abs(worst - 1)
@@ -87,9 +87,9 @@ def _judge_projection(crs: CRS, probes: Array) -> Verdict:
     if np.abs(axes.prod(axis=1) - 1).max() <= _MAX_AREA_ERROR:
         return Verdict(Ruler.great_circle(crs, unit_of(crs)), None, error)
     objection = (
-        f"{found}, whose scale error over the data reaches {error:.0%} (the limit is "
-        f"{MAX_SCALE_ERROR:.0%}): 10 km on this map is {10 / worst:.1f} km on the ground. "
-        f"{_PROJECT}"
+        f"The data is in {crs_name(crs)}, whose scale error over the data reaches {error:.0%} "
+        f"(the limit is {MAX_SCALE_ERROR:.0%}): 10 km on this map is {10 / worst:.1f} km on the "
+        f"ground. {_PROJECT}"
     )
     return Verdict(Ruler.great_circle(crs, Unit()), objection, error)
 

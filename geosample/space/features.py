@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from geosample.arrays import Array
+from geosample.arrays import Array, one_hot
 from geosample.errors import listing
 from geosample.space.columns import column, column_names, numbers, per_row, without_dates
 
@@ -51,7 +51,7 @@ class FeatureSpace:
                 values = column(table, feature, name)
                 if is_numeric_dtype(values) and self._levels[feature].inferred_type == "string":
                     raise ValueError(f"{name} has numbers for {feature!r}, where data has text.")
-                is_level = self._codes(values)[:, None] == np.arange(len(self._levels[feature]))
+                is_level = one_hot(self._codes(values), len(self._levels[feature]))
                 axes.append(np.where(values.isna().to_numpy()[:, None], np.nan, weight * is_level))
         return np.column_stack(axes)
 

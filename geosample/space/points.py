@@ -63,9 +63,7 @@ def from_xy(
         problem = f"could be {listing(found)}" if found else f"are not among {listing(table, 30)}"
         asked = "".join(f" {axis}={name!r}" for axis, name in (("x", x), ("y", y)) if name)
         raise ValueError(f"The coordinate columns{asked} {problem}. Name them with x and y.")
-    if set(_words(found[0][0])) & set(_DEGREE_WORDS.values()) and set(_words(found[0][1])) & set(
-        _DEGREE_WORDS
-    ):
+    if _named_as_lat_lon(*found[0]):
         raise CRSError(f"x is longitude and y latitude, so {listing(found[0])} look swapped.")
     if "geometry" in table and not is_geometry(table["geometry"]):
         raise ValueError("The table has a column named 'geometry' already. Rename or drop it.")
@@ -118,6 +116,11 @@ def coordinate_columns(
                     # Names that suit the CRS come first, and then bare ones.
                     ranked.setdefault((is_degree != degrees, len(words[a]) > 1), []).append((a, b))
     return ranked[min(ranked)] if ranked else []
+
+
+def _named_as_lat_lon(x: Hashable, y: Hashable) -> bool:
+    says_latitude = any(word in _DEGREE_WORDS.values() for word in _words(x))
+    return says_latitude and any(word in _DEGREE_WORDS for word in _words(y))
 
 
 def _words(name: Hashable) -> tuple[str, ...]:

@@ -10,12 +10,12 @@ import pandas as pd
 
 from geosample import plotting
 from geosample.arguments import Seed, one_of, resolve_seed
-from geosample.arrays import Array, batches, dense_codes, subsample
+from geosample.arrays import Array, batches, dense_codes, one_hot, subsample
 from geosample.display import number
 from geosample.errors import count, listing
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.map_error.fits import Holdout, fit_all, plan_holdouts
-from geosample.evaluation.map_error.losses import LOSSES, Loss, one_hot
+from geosample.evaluation.map_error.losses import LOSSES, Loss
 from geosample.evaluation.map_error.surrogate import Guess, Points, Scaling, Surrogate
 from geosample.evaluation.metrics import METRICS
 from geosample.evaluation.outcomes import Outcomes

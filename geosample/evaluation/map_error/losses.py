@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.special import erf, log_softmax, softmax
 
-from geosample.arrays import Array
+from geosample.arrays import Array, one_hot
 from geosample.evaluation.map_error.surrogate import Guess
 from geosample.evaluation.outcomes import Outcomes
 
@@ -186,10 +186,6 @@ class _Wrong(_ClassLoss):
 
     def as_metric(self, loss: Array) -> Array:
         return 1 - loss
-
-
-def one_hot(codes: Array, n_classes: int) -> Array:
-    return (codes[:, None] == np.arange(n_classes)).astype(float)
 
 
 LOSSES: dict[str, type[Loss]] = {
