@@ -18,7 +18,7 @@ from geosample.cli.parser import SCHEME_OPTIONS, SCHEMES, flag
 from geosample.errors import listing
 from geosample.evaluation.compare import compare
 from geosample.evaluation.evaluation import Evaluation
-from geosample.folds import geopackage
+from geosample.files import geopackage
 from geosample.folds.folds import Folds
 from geosample.schemes.vfold import vfold_cv
 from geosample.space.columns import is_measurement
@@ -69,7 +69,7 @@ def run_evaluate(arguments: Namespace) -> None:
         _save(folds.plot, out / "folds.png")
         _save(result.plot_scores, out / "scores.png")
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The folds and the scores")  # Those come next.
+            warnings.filterwarnings("ignore", "The folds and the evaluation")  # Those come next.
             folds.to_file(out / "results.gpkg", data=data, overwrite=arguments.overwrite)
         result.to_file(out / "results.gpkg", overwrite=arguments.overwrite)
         print(f"Wrote {out / 'results.gpkg'}")

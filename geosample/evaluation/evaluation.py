@@ -19,7 +19,9 @@ from geosample.evaluation import curves
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import METRICS, Metric
 from geosample.evaluation.outcomes import HeldOut, Outcomes
-from geosample.folds import geopackage, index_fields
+from geosample.files import index_fields
+from geosample.files.layers import as_multi, layer
+from geosample.folds import storage
 from geosample.folds.description import headline
 from geosample.folds.folds import Folds
 from geosample.space.columns import categories, per_row
@@ -263,12 +265,10 @@ class Evaluation(Tabular):
         table = pd.DataFrame(predictions.drop(columns="geometry")).reset_index(drop=True)
         index, _ = index_fields.to_fields(predictions.index, list(table))
         rows = self._sites.shapes[self.held_out.rows]
-        scores = geopackage.as_multi(self.scores)
+        scores = as_multi(self.scores)
         layers = {
-            "scores": geopackage.layer(
-                scores.drop(columns="geometry"), scores.geometry.array, scores.crs
-            ),
-            "predictions": geopackage.layer(table.assign(**index), rows, self._sites.crs),
+            "scores": layer(scores.drop(columns="geometry"), scores.geometry.array, scores.crs),
+            "predictions": layer(table.assign(**index), rows, self._sites.crs),
         }
         contents = {
             "target": str(self.learner.target),
@@ -278,7 +278,7 @@ class Evaluation(Tabular):
             "seed": self.folds.seed,
             "fingerprint": self.folds.rule.fingerprint(),
         }
-        geopackage.write(path, "evaluation", layers, contents, overwrite)
+        storage.write_beside(path, "evaluation", layers, contents, overwrite)
 
     def _curves(self, curve: Callable[[Outcomes], Any]) -> tuple[list[Any], Any]:
         """One curve per fold, unless folds are too many to tell apart, and the pooled one."""

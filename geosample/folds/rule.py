@@ -5,6 +5,7 @@ from hashlib import sha256
 from typing import Any
 
 import numpy as np
+import shapely
 
 from geosample.arrays import Array, compact, complement
 from geosample.errors import FoldError, count
@@ -14,9 +15,14 @@ from geosample.space.geometry import outermost
 from geosample.space.sites import Sites
 
 NEVER_TESTED = -1
+DIGEST_LENGTH = 16
 # Up to this many folds, measured roles are kept at two bits a row and fold.
 _FEW_FOLDS = 128
 _NO_ROWS = np.empty(0, dtype=np.intp)
+
+
+def label_digest(labels: Array, radius: float | None) -> str:
+    return sha256(compact(labels).tobytes() + repr(radius).encode()).hexdigest()[:DIGEST_LENGTH]
 
 
 class Rule:
@@ -62,7 +68,7 @@ class Rule:
 
     def held_out(self, fold: int) -> tuple[Array, Array]:
         """The sorted positions of a fold's test rows, and of its excluded rows."""
-        if self._labels_say_all:
+        if self.labels_say_all:
             return self.seeds(fold), _NO_ROWS
         if fold in self._measured:
             test, excluded = (
@@ -91,8 +97,13 @@ class Rule:
         return np.where(self.labels < 0, NEVER_TESTED, self.labels + firsts)
 
     def fingerprint(self) -> str:
-        """Equal for rules that label the rows alike and grow them by the same radius."""
-        return sha256(self.labels.tobytes() + repr(self.radius).encode()).hexdigest()[:16]
+        """Equal for rules that split the same rows alike: `label_digest`, then one of the rest."""
+        buffers = np.full(len(self), np.nan if self.buffer is None else self.buffer)
+        parts = [shapely.get_coordinates(self.sites.shapes), np.nan_to_num(buffers, nan=-1)]
+        rest = sha256()
+        for part in (*parts, *self.apart):
+            rest.update(np.ascontiguousarray(part, dtype="<f8").data)
+        return label_digest(self.labels, self.radius) + rest.hexdigest()[:DIGEST_LENGTH]
 
     def buffer_of(self, fold: int) -> float | None:
         if not isinstance(self.buffer, np.ndarray):
@@ -100,7 +111,7 @@ class Rule:
         return None if np.isnan(self.buffer[fold]) else float(self.buffer[fold])
 
     @property
-    def _labels_say_all(self) -> bool:
+    def labels_say_all(self) -> bool:
         return self.radius is None and self.buffer is None and not self.apart
 
     @cached_property
@@ -133,7 +144,7 @@ class Rule:
         return tied.nonzero()[0]
 
     def _check_trainable(self) -> None:
-        if self._labels_say_all:
+        if self.labels_say_all:
             doubtful = (self.labels.min(axis=1) == self.per_repeat - 1).nonzero()[0]
         else:
             doubtful = self._doubtful_folds()

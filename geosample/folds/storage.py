@@ -1,5 +1,7 @@
 """The layers that hold folds in a GeoPackage. The format is described in docs/files.md."""
 
+import tempfile
+import warnings
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -12,11 +14,13 @@ import pyogrio
 from pyogrio.errors import DataLayerError
 
 from geosample.arrays import Array
-from geosample.folds import geopackage, index_fields
+from geosample.files import geopackage, index_fields
+from geosample.files.layers import as_multi, layer
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.description import Provenance
 from geosample.folds.layout import Layout
-from geosample.folds.rule import NEVER_TESTED, Rule
+from geosample.folds.rule import DIGEST_LENGTH, NEVER_TESTED, Rule, label_digest
+from geosample.space.crs import crs_name
 from geosample.space.geometry import is_geometry
 from geosample.space.grid import Blocks
 from geosample.space.sites import Sites
@@ -47,8 +51,8 @@ def write(
     regions = layout.region_frame(provenance)
     regions["buffer"] = np.nan if rule.buffer is None else rule.buffer
     layers = {
-        "rows": geopackage.layer(rows, sites.shapes, sites.crs),
-        "regions": geopackage.as_multi(regions),
+        "rows": layer(rows, sites.shapes, sites.crs),
+        "regions": as_multi(regions),
     }
     if layout.blocks is not None:
         layers["blocks"] = layout.block_frame()
@@ -64,16 +68,46 @@ def write(
         "has_blocks": layout.blocks is not None,
         "index": index_notes,
     }
-    geopackage.write(path, "folds", layers, contents, overwrite)
+    write_beside(path, "folds", layers, contents, overwrite)
+
+
+def write_beside(
+    path: str | PathLike[str],
+    kind: str,
+    layers: dict[str, pd.DataFrame],
+    contents: dict[str, Any],
+    overwrite: bool,
+) -> None:
+    """Write layers that are numbered by fold, and warn if the file has some of other folds."""
+    for other, theirs in geopackage.write(path, kind, layers, contents, overwrite).items():
+        ours, stored = contents["fingerprint"], theirs.get("fingerprint", "")
+        # Format 1 has the labels' digest alone, and tells of its buffer in the settings.
+        settings_agree = (
+            len(stored) > DIGEST_LENGTH or theirs.get("settings") == contents["settings"]
+        )
+        if not (ours.startswith(stored) and settings_agree):
+            warnings.warn(
+                f"The {kind} and the {other} in {Path(path).name} are of different splits now, so "
+                f"their fold numbers don't join. Write the matching {other} too.",
+                stacklevel=4,
+            )
 
 
 def read(path: str | PathLike[str]) -> tuple[Rule, Layout, Provenance]:
     source = Path(path).expanduser()
     contents = geopackage.read_contents(source, "folds")
+    if contents is None:
+        raise ValueError(
+            f"{source} holds no folds written by geosample. Folds.to_file writes them. For folds "
+            "made elsewhere, read the file and use gs.Folds.from_labels."
+        )
     try:
         return _rebuild(source, contents)
     except (KeyError, DataLayerError) as error:
         raise ValueError(f"{source} is damaged: a layer or field is missing ({error}).") from error
+    finally:
+        if geopackage.read_contents(source, "folds") != contents:
+            raise OSError(f"Other folds were written to {source} while it was read. Try again.")
 
 
 def _fold_fields(n_repeats: int) -> list[str]:
@@ -82,42 +116,85 @@ def _fold_fields(n_repeats: int) -> list[str]:
 
 def _rebuild(source: Path, contents: dict[str, Any]) -> tuple[Rule, Layout, Provenance]:
     n_repeats, per_repeat = contents["n_repeats"], contents["folds_per_repeat"]
-    rows = _numbered(source, "rows", "position", contents["n_rows"])
+    rows = _read_layer(source, "rows", contents["crs"]).sort_values("position")
+    _check_numbered(source, "rows", rows["position"], contents["n_rows"])
     index = index_fields.from_fields(rows, contents["index"])
     sites = Sites(gpd.GeoSeries(np.asarray(rows.geometry.array), index, contents["crs"]))
-    numbers = rows[_fold_fields(n_repeats)].to_numpy().T
-    labels = np.where(numbers < 0, numbers, numbers - per_repeat * np.arange(n_repeats)[:, None])
+    labels = _labels(rows[_fold_fields(n_repeats)].to_numpy().T, per_repeat)
     if any(set(np.unique(repeat)) - {NEVER_TESTED} != set(range(per_repeat)) for repeat in labels):
         raise ValueError(
             f"{source} is damaged: its rows no longer fill folds 0 to {per_repeat - 1}."
         )
-    buffers = _numbered(source, "regions", "fold", n_repeats * per_repeat)["buffer"]
+    regions = pyogrio.read_dataframe(source, layer="regions", read_geometry=False)
+    _check_numbered(source, "regions", regions["fold"], n_repeats * per_repeat)
+    buffers = regions["buffer"].to_numpy(dtype=float)
     rule = Rule(
         sites,
-        np.ascontiguousarray(labels),
+        labels,
         radius=contents["radius"],
-        buffer=None if buffers.isna().all() else buffers.to_numpy(dtype=float),
+        buffer=None if np.isnan(buffers).all() else buffers,
         apart=tuple(rows[field].to_numpy() for field in contents["apart"]),
     )
-    blocks = _blocks(source, rows["block"].to_numpy()) if contents["has_blocks"] else None
+    measured = not rule.labels_say_all or "buffer" in contents["settings"]
+    if measured and not rule.fingerprint().endswith(contents["fingerprint"][DIGEST_LENGTH:]):
+        raise ValueError(
+            f"The geometry, buffers or codes in {source} have been edited, so it would give other "
+            "splits than it was written with. Build the folds again from the edited rows."
+        )
+    blocks = (
+        _blocks(source, rows["block"].to_numpy(), rule, contents)
+        if contents["has_blocks"]
+        else None
+    )
     provenance = Provenance(*(contents[key] for key in ("scheme", "settings", "seed", "names")))
     return rule, Layout(rule, blocks), provenance
 
 
-def _blocks(source: Path, of_row: Array) -> Blocks:
-    blocks = _numbered(source, "blocks", "block", of_row.max() + 1, repeated=True)
+def _labels(numbers: Array, per_repeat: int) -> Array:
+    firsts = per_repeat * np.arange(len(numbers))[:, None]
+    return np.ascontiguousarray(np.where(numbers < 0, numbers, numbers - firsts))
+
+
+def _blocks(source: Path, of_row: Array, rule: Rule, contents: dict[str, Any]) -> Blocks:
+    stored = _read_layer(source, "blocks", contents["crs"])
+    stored = stored.sort_values(["repeat", "block"] if len(rule.labels) > 1 else "block")
+    n_blocks = of_row.max() + 1
+    _check_numbered(source, "blocks", stored["block"], n_blocks, len(rule.labels))
+    numbers = stored["fold"].fillna(-2).to_numpy(dtype=np.int64).reshape(-1, n_blocks)
+    labels = _labels(numbers[:, of_row], rule.per_repeat)
+    # Where the two layers disagree, the digest tells which one is as it was written.
+    untouched = contents["fingerprint"].startswith(label_digest(labels, rule.radius))
+    if not untouched and (labels != rule.labels).any():
+        raise ValueError(
+            f"The fold numbers in the layer 'blocks' of {source} have been edited, but folds are "
+            "read from the layer 'rows'. Make the same edit there."
+        )
+    blocks = stored.iloc[:n_blocks]
     names = blocks["name"].to_numpy() if "name" in blocks else None
     return Blocks.given(of_row, np.asarray(blocks.geometry.array), names)
 
 
-def _numbered(source: Path, name: str, field: str, n: int, repeated: bool = False) -> Any:
-    """A layer in the order of `field`, which must run from 0 to `n` - 1."""
-    layer = pyogrio.read_dataframe(source, layer=name).sort_values(field)
-    if repeated:
-        layer = layer.drop_duplicates(field)
-    if not np.array_equal(layer[field], np.arange(n)):
+def _read_layer(source: Path, name: str, crs: str | None) -> gpd.GeoDataFrame:
+    stored = pyogrio.read_dataframe(source, layer=name)
+    if crs is not None and stored.crs != crs and stored.crs != _as_stored(crs):
         raise ValueError(
-            f"{source} is damaged: its layer {name!r} should hold {n:,} features, numbered by "
-            f"{field!r}, but some were added, removed or renumbered."
+            f"The layer {name!r} of {source} has been put in another CRS, {crs_name(stored.crs)}, "
+            "where its distances differ. Read a copy that was not, or build the folds again."
         )
-    return layer
+    return stored
+
+
+def _as_stored(crs: str) -> Any:
+    """The CRS as it comes back from a GeoPackage, which can't hold every detail."""
+    with tempfile.TemporaryDirectory() as folder:
+        gpd.GeoDataFrame(geometry=[None], crs=crs).to_file(f"{folder}/crs.gpkg")
+        return gpd.read_file(f"{folder}/crs.gpkg").crs
+
+
+def _check_numbered(source: Path, name: str, numbers: pd.Series, n: int, times: int = 1) -> None:
+    if not np.array_equal(numbers, np.tile(np.arange(n), times)):
+        raise ValueError(
+            f"{source} is damaged: its layer {name!r} should hold {n * times:,} features, numbered "
+            f"by {numbers.name!r}, but some were added, removed or renumbered. To move rows to "
+            "another fold, edit the field 'fold' of the layer 'rows'."
+        )

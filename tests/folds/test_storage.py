@@ -7,8 +7,9 @@ from pathlib import Path
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import pyogrio
 import pytest
+import shapely
+from sklearn.linear_model import Ridge
 
 import geosample as gs
 from tests.support import SCHEMES, SCHEMES_WITH_MARGINS, UTM, scattered, splits
@@ -121,28 +122,13 @@ def test_a_foreign_layer_or_file_is_not_replaced():
     assert Path("notes.gpkg").read_text() == "my notes"
 
 
-def test_a_failed_write_leaves_the_file_as_it_was(monkeypatch):
-    gs.spatial_block_cv(scattered()).to_file("f.gpkg")
-    before, write = Path("f.gpkg").read_bytes(), pyogrio.write_dataframe
-
-    def fill_the_disk(frame, path, layer, **options):
-        write(frame, path, layer=layer, **options)
-        if layer == "regions":
-            raise OSError("No space left")
-
-    monkeypatch.setattr(pyogrio, "write_dataframe", fill_the_disk)
-    with pytest.raises(OSError, match="No space"):
-        gs.vfold_cv(scattered()).to_file("f.gpkg", overwrite=True)
-    assert Path("f.gpkg").read_bytes() == before
-    assert [path.name for path in Path().iterdir()] == ["f.gpkg"]
-
-
 @pytest.mark.parametrize(
     ("sql", "message"),
     [
-        ("UPDATE geosample_folds SET format_version = 2", "version 2, newer.*Upgrade"),
+        ("UPDATE geosample_folds SET format_version = 99", "version 99, newer.*Upgrade"),
         ("DELETE FROM rows WHERE fid = 3", "added, removed or renumbered"),
         ("DELETE FROM gpkg_contents WHERE table_name = 'geosample_folds'", "holds no folds"),
+        ("DELETE FROM geosample_folds", "has been changed"),
         ("ALTER TABLE rows RENAME COLUMN fold TO mine", "field is missing"),
     ],
 )
@@ -151,3 +137,76 @@ def test_newer_foreign_and_damaged_files(sql, message):
     execute(sql)
     with pytest.raises(ValueError, match=message):
         gs.read_folds("f.gpkg")
+
+
+def edit(name, change, path="f.gpkg"):
+    change(gpd.read_file(path, layer=name)).to_file(path, layer=name)
+
+
+@pytest.mark.parametrize("written", ["now", "in format 1"])
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("rows", lambda rows: rows.to_crs(4326), "'rows'.*another CRS"),
+        ("rows", lambda rows: rows.to_crs(25833), "'rows'.*another CRS"),
+        ("blocks", lambda rows: rows.to_crs(3857), "'blocks'.*another CRS"),
+        ("blocks", lambda rows: rows.assign(fold=np.roll(rows["fold"], 1)), "the layer 'rows'"),
+        ("regions", lambda rows: rows.assign(fold=np.roll(rows["fold"], 1)), "the layer 'rows'"),
+    ],
+)
+def test_edits_that_would_mislead_are_refused(written, name, change, message):
+    if written == "now":
+        gs.spatial_block_cv(scattered(), buffer="2 km", random_state=0).to_file("f.gpkg")
+    else:
+        Path("f.gpkg").write_bytes((STORED / "blocks.gpkg").read_bytes())
+    edit(name, change)
+    with pytest.raises(ValueError, match=message):
+        gs.read_folds("f.gpkg")
+
+
+def test_rows_may_change_folds_but_not_places():
+    folds = gs.spatial_block_cv(scattered(), n_splits=3, buffer="2 km", random_state=0)
+    folds.to_file("f.gpkg")
+    edit("rows", lambda rows: rows.assign(fold=2 - rows["fold"]))
+    assert splits(gs.read_folds("f.gpkg")) == splits(folds)[::-1]
+    edit("rows", lambda rows: rows.set_geometry(rows.scale(2, 2, origin=rows.geometry[0])))
+    with pytest.raises(ValueError, match="have been edited"):
+        gs.read_folds("f.gpkg")
+
+
+def scores(data, folds):
+    return gs.evaluate(Ridge(), data, folds, target="u", features=["v"])
+
+
+@pytest.mark.parametrize("other", [{"buffer": "2 km"}, {"radius": "1 km"}, {"random_state": 1}])
+def test_scores_of_other_splits_are_told_apart(other):
+    data = scattered()
+    gs.spatial_block_cv(data, **{"random_state": 0, **other}).to_file("f.gpkg")
+    scores(data, gs.read_folds("f.gpkg")).to_file("f.gpkg")
+    with pytest.warns(UserWarning, match="different splits"):
+        scores(data, gs.spatial_block_cv(data, random_state=0)).to_file("f.gpkg", overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["blocks", "nndm", "time"])
+def test_scores_join_folds_of_format_1(name):
+    Path("f.gpkg").write_bytes((STORED / f"{name}.gpkg").read_bytes())
+    folds = gs.read_folds("f.gpkg")
+    data = pd.DataFrame(scattered(len(folds.labels()))[["u", "v"]])
+    scores(data, folds).to_file("f.gpkg")
+    assert splits(gs.read_folds("f.gpkg")) == splits(folds)
+
+
+def test_rings_are_stored_as_lines():
+    rings = scattered(20, "polygon").exterior
+    assert isinstance(rings[0], shapely.LinearRing)
+    folds = gs.spatial_block_cv(rings, n_splits=2, buffer="1 km", random_state=0)
+    folds.to_file("f.gpkg")
+    assert splits(gs.read_folds("f.gpkg")) == splits(folds)
+
+
+def test_a_file_without_folds_and_a_crs_that_can_not_be_stored():
+    scattered().to_file("f.gpkg")
+    with pytest.raises(ValueError, match="holds no folds"):
+        gs.read_folds("f.gpkg")
+    with pytest.raises(gs.CRSError, match="can't be written"):
+        gs.vfold_cv(scattered().to_crs("+proj=eqearth +lon_0=9")).to_file("f.gpkg")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from geosample.arrays import Array
-from geosample.folds.geopackage import field_names
+from geosample.files.layers import field_names
 
 
 def to_fields(index: pd.Index, taken: list[str]) -> tuple[dict[str, Array], list[dict[str, Any]]]:

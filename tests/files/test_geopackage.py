@@ -1,0 +1,270 @@
+"""No write damages a file, whoever else has it open and whenever the process dies."""
+
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import geopandas as gpd
+import pyogrio
+import pytest
+
+import geosample as gs
+from geosample.files import geopackage
+from geosample.files.atomic import replacing
+from tests.support import ROOT, scattered, splits
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses signals, limits and user ids")
+PRELUDE = f"""
+import os, sys
+sys.path.insert(0, {str(ROOT)!r})
+import geosample as gs
+data = gs.datasets.make_landscape(resolution=80).grid
+folds = gs.spatial_block_cv(data, random_state=0)
+"""
+
+
+def query(sql, path="f.gpkg"):
+    with closing(sqlite3.connect(path)) as db, db:
+        return db.execute(sql).fetchall()
+
+
+def python(code):
+    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    return subprocess.Popen([sys.executable, "-u", "-c", code], text=True, **pipes)
+
+
+@contextmanager
+def editor(*statements):
+    """A second process that has the file open, and a function that has it run SQL."""
+    code = """
+import sqlite3, sys
+db = sqlite3.connect("f.gpkg", isolation_level=None)
+for line in sys.stdin:
+    print(db.execute(line).fetchall())
+"""
+    with python(code) as process:
+
+        def run(sql):
+            print(sql, file=process.stdin, flush=True)
+            return process.stdout.readline().strip()
+
+        for sql in statements:
+            run(sql)
+        yield process, run
+
+
+def assert_sound(path="f.gpkg"):
+    assert query("PRAGMA integrity_check", path) == [("ok",)]
+    assert query("PRAGMA foreign_key_check", path) == []
+    for (name,) in query("SELECT table_name FROM gpkg_geometry_columns", path):
+        assert query(f"SELECT rtreecheck('rtree_{name}_geom')", path) == [("ok",)]
+        layer = gpd.read_file(path, layer=name)
+        assert len(gpd.read_file(path, layer=name, bbox=(-1e8, -1e8, 1e8, 1e8))) == len(layer)
+        assert pyogrio.read_info(path, layer=name)["features"] == len(layer)
+    assert gpd.read_file(path, layer="mine")["u"].equals(scattered()["u"])
+
+
+@pytest.fixture
+def folds():
+    scattered().to_file("f.gpkg", layer="mine")
+    query("CREATE TABLE notes AS SELECT 'first' AS note")
+    return gs.spatial_block_cv(scattered(), random_state=0)
+
+
+def test_a_file_held_open_as_qgis_does_keeps_both_sets_of_edits(folds):
+    with editor("PRAGMA journal_mode = WAL", "INSERT INTO notes VALUES ('before')") as (_, run):
+        folds.to_file("f.gpkg")
+        assert splits(gs.read_folds("f.gpkg")) == splits(folds)
+        run("INSERT INTO notes VALUES ('after')")
+        assert run("SELECT count(*) FROM rows") == "[(150,)]"
+    assert query("SELECT * FROM notes") == [("first",), ("before",), ("after",)]
+    assert splits(gs.read_folds("f.gpkg")) == splits(folds)
+    assert_sound()
+
+
+@pytest.mark.parametrize("mode", ["WAL", "DELETE"])
+@pytest.mark.parametrize("lock", ["IMMEDIATE", "EXCLUSIVE"])
+def test_a_file_that_is_being_edited_is_left_alone(folds, monkeypatch, mode, lock):
+    monkeypatch.setattr(geopackage, "LOCK_SECONDS", 0.05)
+    with editor(f"PRAGMA journal_mode = {mode}", f"BEGIN {lock}", "DELETE FROM notes") as (_, run):
+        with pytest.raises(OSError, match="locked by another program"):
+            folds.to_file("f.gpkg", overwrite=True)
+        run("COMMIT")
+    assert query("SELECT * FROM notes") == []
+    assert_sound()
+
+
+@pytest.mark.parametrize("first", ["write", "read"])
+def test_the_journal_of_a_crashed_editor_is_rolled_back(folds, first):
+    folds.to_file("f.gpkg")
+    spill = "INSERT INTO notes SELECT randomblob(9000) FROM mine"
+    with editor("PRAGMA cache_size = 1", "BEGIN", "DELETE FROM rows", spill) as (process, _):
+        process.kill()
+    assert Path("f.gpkg-journal").stat().st_size
+    if first == "write":
+        folds.to_file("f.gpkg", overwrite=True)
+    assert splits(gs.read_folds("f.gpkg")) == splits(folds)
+    assert query("SELECT * FROM notes") == [("first",)]
+    assert_sound()
+
+
+def test_a_writer_that_is_killed_midway_leaves_the_earlier_folds(folds):
+    folds.to_file("f.gpkg")
+    code = """
+from geosample.files import transplant
+copy = transplant._copy
+def die(db, name):
+    db.execute("PRAGMA cache_size = 1")
+    copy(db, name)
+    if name == "regions":
+        os.kill(os.getpid(), 9)
+transplant._copy = die
+import tempfile
+tempfile.tempdir = "."
+folds.to_file("f.gpkg", overwrite=True)
+"""
+    with python(PRELUDE + code) as process:
+        assert process.wait() == -signal.SIGKILL
+    assert splits(gs.read_folds("f.gpkg")) == splits(folds)
+    assert_sound()
+
+
+def test_two_processes_write_folds_and_scores_to_one_new_file():
+    code = """
+from sklearn.linear_model import Ridge
+result = gs.evaluate(Ridge(), data, folds, target="biomass", features=["slope"])
+print("ready")
+for line in sys.stdin:
+    print({}.to_file(line.strip()))
+"""
+    with python(PRELUDE + code.format("folds")) as a, python(PRELUDE + code.format("result")) as b:
+        assert a.stdout.readline() == b.stdout.readline() == "ready\n"
+        for path in ("0.gpkg", "1.gpkg", "2.gpkg"):
+            for process in (a, b):
+                print(path, file=process.stdin, flush=True)
+            assert a.stdout.readline() == b.stdout.readline() == "None\n"
+            assert {"rows", "blocks", "scores", "predictions"} <= set(gpd.list_layers(path)["name"])
+
+
+def test_a_disk_that_fills_at_any_point_changes_nothing(folds):
+    query("CREATE TABLE ballast AS SELECT zeroblob(500000)")
+    code = """
+import pathlib, resource, signal
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+before = pathlib.Path("f.gpkg").read_bytes()
+for limit in range(40_000, 2_000_000, 40_000):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
+    try:
+        folds.to_file("f.gpkg")
+        break
+    except OSError:
+        assert pathlib.Path("f.gpkg").read_bytes() == before
+        assert os.listdir() == ["f.gpkg"]
+print(limit > len(before))
+"""
+    with python(PRELUDE + code) as process:
+        assert process.stdout.read() == "True\n"
+    assert len(gs.read_folds("f.gpkg")) == 10
+    assert_sound()
+
+
+def test_a_failed_first_write_leaves_no_file(monkeypatch):
+    monkeypatch.setattr(geopackage, "_other_contents", lambda db, _: db.execute("nonsense"))
+    with pytest.raises(OSError, match="left as it was"):
+        gs.vfold_cv(scattered()).to_file("new.gpkg")
+    assert not list(Path().iterdir())
+
+
+def test_read_only_files_and_folders_as_a_user_who_is_not_root(folds):
+    code = """
+folds.to_file("warm-up.gpkg")  # Loads what a plain user may not be allowed to.
+os.chdir({folder!r})
+if os.geteuid() == 0:
+    os.setuid(65534)
+for path in ("f.gpkg", "text.gpkg", "shut/f.gpkg"):
+    try:
+        folds.to_file(path, overwrite=True)
+    except PermissionError as error:
+        print("read-only" in str(error))
+"""
+    before = Path("f.gpkg").read_bytes()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "shut").mkdir()
+        files = {"f.gpkg": 0o444, "text.gpkg": 0o444, "shut/f.gpkg": 0o666}
+        for name in files:
+            Path(folder, name).write_bytes(b"notes" if "text" in name else before)
+        for name, mode in {**files, "shut": 0o555, ".": 0o777}.items():
+            Path(folder, name).chmod(mode)
+        with python(PRELUDE + code.format(folder=folder)) as process:
+            assert process.stdout.read().split() == ["True"] * 3
+        assert [Path(folder, name).read_bytes() for name in files] == [before, b"notes", before]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "CREATE TABLE Regions AS SELECT 1 AS fold",
+        "CREATE VIEW rows AS SELECT * FROM notes",
+        "CREATE INDEX blocks ON notes (note)",
+    ],
+)
+def test_plain_tables_under_our_names_are_kept(folds, sql):
+    query(sql)
+    before = Path("f.gpkg").read_bytes()
+    with pytest.raises(FileExistsError, match="did not write"):
+        folds.to_file("f.gpkg", overwrite=True)
+    assert Path("f.gpkg").read_bytes() == before
+
+
+def test_a_layer_put_in_the_place_of_ours_and_other_databases_are_kept(folds):
+    folds.to_file("f.gpkg")
+    scattered().to_file("f.gpkg", layer="regions")
+    query("CREATE TABLE mine (a)", "plain.gpkg")
+    Path("cut.gpkg").write_bytes(Path("f.gpkg").read_bytes()[:5000])
+    for path in map(Path, ["f.gpkg", "plain.gpkg", "cut.gpkg"]):
+        before = path.read_bytes()
+        with pytest.raises(OSError, match=path.name):
+            folds.to_file(path, overwrite=True)
+        assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("ours", ["+proj=laea +lat_0=45 +lon_0=15", 8857, 3035])
+@pytest.mark.parametrize("theirs", ["+proj=laea +lat_0=40 +lon_0=9", 8859, 3035])
+def test_each_layer_keeps_its_own_crs(ours, theirs):
+    scattered().to_crs(theirs).to_file("f.gpkg", layer="mine")
+    data = scattered().to_crs(ours)
+    gs.vfold_cv(data).to_file("f.gpkg")
+    for name in ("mine", "rows"):
+        back = gpd.read_file("f.gpkg", layer=name).to_crs(scattered().crs)
+        assert back.distance(scattered()).max() < 1
+    ((header, srs_id),) = query(
+        "SELECT DISTINCT substr(geom, 5, 4), srs_id FROM rows, gpkg_contents "
+        "WHERE table_name = 'rows'"
+    )
+    assert int.from_bytes(header, "little") == srs_id
+    assert gs.read_folds("f.gpkg").regions.crs == data.crs
+    assert_sound()
+
+
+def test_links_stay_links_and_a_gis_can_go_on_editing(folds):
+    os.link("f.gpkg", "hard.gpkg")
+    os.symlink("f.gpkg", "soft.gpkg")
+    folds.to_file("soft.gpkg")
+    gs.vfold_cv(scattered()).to_file("soft.gpkg", overwrite=True)
+    assert "Random" in repr(gs.read_folds("hard.gpkg"))
+    gpd.read_file("f.gpkg", layer="rows").to_file("f.gpkg", layer="rows", mode="a")
+    assert query("SELECT count(*) FROM rtree_rows_geom") == [(300,)]
+    assert_sound()
+
+
+def test_a_whole_file_is_replaced_only_by_a_finished_one():
+    path = Path("map.png")
+    path.write_text("old")
+    with pytest.raises(ZeroDivisionError), replacing(path, overwrite=True) as draft:
+        draft.write_text("half") / 0
+    assert [file.read_text() for file in Path().iterdir()] == ["old"]
