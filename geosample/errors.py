@@ -1,8 +1,12 @@
 """The package's exceptions, and the wording their messages share."""
 
+import traceback
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from inspect import currentframe
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 
@@ -44,6 +48,14 @@ def labels_of(index: Any) -> str:
 def count(number: int, noun: str) -> str:
     """A number with its noun: "1 row", "1,200 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep the call."""
+    package = Path(__file__).parent
+    files = (Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(currentframe()))
+    level = next((n for n, file in enumerate(files, 1) if package not in file.parents), 1)
+    warnings.warn(message, stacklevel=level)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from geosample.arrays import members
 from geosample.display import Tabular
 from geosample.errors import listing
 from geosample.evaluation import curves
-from geosample.evaluation.evaluate import evaluate_all
+from geosample.evaluation.evaluate import design_columns, evaluate_all
 from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.learner import Learner
 from geosample.folds.folds import Folds
@@ -46,6 +46,11 @@ class Comparison(Tabular):
     @property
     def table(self) -> pd.DataFrame:
         return self.summary()
+
+    @property
+    def _caption(self) -> str:
+        notes = (note for result in self._results.values() for note in result.notes)
+        return "\n".join(["Comparison", *dict.fromkeys(notes)])
 
     def summary(self) -> pd.DataFrame:
         """Every `Evaluation.summary`, indexed by model, scheme and metric."""
@@ -92,14 +97,15 @@ class Comparison(Tabular):
     def plot_roc(self, label: Any = None, *, ax: Axes | None = None) -> Axes:
         """The pooled out-of-fold ROC curve of each model and scheme."""
         pooled = {key: curves.roc(r.held_out.pooled(), label) for key, r in self._results.items()}
-        return plotting.curves.roc(pooled, [], title="Out-of-fold ROC curves", ax=ax)
+        title = f"Out-of-fold ROC curves for {next(iter(self._results.values())).detected(label)}"
+        return plotting.curves.roc(pooled, [], title=title, ax=ax)
 
     def _metric(self, metric: str | None) -> tuple[str, str]:
         results = list(self._results.values())
         shared = [name for name in results[0].metrics if all(name in r.metrics for r in results)]
         name = next(iter(shared), None) if metric is None else metric
         one_of("metric", name, shared)
-        return str(name), results[0].metrics[str(name)].label
+        return str(name), results[0].metric_label(str(name))
 
 
 def compare(
@@ -144,6 +150,7 @@ def compare(
             f"features must have one list per model, {listing(models)}; got {listing(by_model)}."
         )
     options = {"target": target, "pos_label": pos_label, "sample_weight": sample_weight}
+    options["design"] = design_columns(schemes.values())
     learners = {
         name: Learner(m, data, features=by_model[name], **options) for name, m in models.items()
     }

@@ -10,7 +10,7 @@ from geosample.diagnostics.auc import tallies
 from geosample.evaluation.metrics import rates
 from geosample.evaluation.outcomes import Outcomes
 
-THRESHOLDS = np.arange(101) / 100
+_HUNDREDTHS = np.arange(101) / 100
 THRESHOLD_RATES = ["sensitivity", "specificity", "tss", "precision"]
 
 
@@ -38,15 +38,19 @@ def calibration(outcomes: Outcomes, label: Any, n_bins: int) -> tuple[Array, Arr
 
 
 def by_threshold(outcomes: Outcomes, label: Any) -> pd.DataFrame:
-    """The rates when a probability of at least each threshold counts as positive."""
+    """The rates when a probability of at least each threshold counts as positive.
+
+    The thresholds are every hundredth and every probability, so that no best one is missed.
+    """
     is_positive, chance, _ = outcomes.against_rest(label, probabilities=True)
     weights = np.ones(len(chance)) if outcomes.weights is None else outcomes.weights
-    passed = np.searchsorted(THRESHOLDS, chance, "right")
+    thresholds = np.union1d(_HUNDREDTHS, chance)
+    passed = np.searchsorted(thresholds, chance, "right")
     cells = []
     for rows in (is_positive, ~is_positive):
-        counts = np.bincount(passed, weights * rows, len(THRESHOLDS) + 1)
+        counts = np.bincount(passed, weights * rows, len(thresholds) + 1)
         cells += [counts[::-1].cumsum()[::-1][1:], counts.cumsum()[:-1]]
     found = rates(*cells)
     return pd.DataFrame(
-        {"threshold": THRESHOLDS, **{name: found[name] for name in THRESHOLD_RATES}}
+        {"threshold": thresholds, **{rate: found[rate] for rate in THRESHOLD_RATES}}
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -16,8 +16,10 @@ from geosample.arguments import one_of, whole_number
 from geosample.arrays import members
 from geosample.display import Tabular
 from geosample.evaluation import curves
+from geosample.evaluation.default_features import describe_left_out, follows_classes
+from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
-from geosample.evaluation.metrics import METRICS, Metric
+from geosample.evaluation.metrics import METRICS, RATES_OF_A_CLASS, Metric
 from geosample.evaluation.outcomes import HeldOut, Outcomes
 from geosample.files import index_fields
 from geosample.files.layers import as_multi, layer
@@ -61,10 +63,11 @@ class Evaluation(Tabular):
         data: pd.DataFrame,
         held_out: HeldOut,
         metrics: dict[str, Metric],
-        models: list[Any] | None,
+        models: list[Fitted] | None,
     ) -> None:
         self.folds = folds
-        self.models = models
+        self.fitted = models
+        self.models = models and [fitted.estimator for fitted in models]
         self.learner = learner
         self.held_out = held_out
         self.metrics = metrics
@@ -77,7 +80,32 @@ class Evaluation(Tabular):
 
     @property
     def _caption(self) -> str:
-        return f"Evaluation of {self.learner.target}\n{self._scheme}"
+        return "\n".join([f"Evaluation of {self.learner.target}", self._scheme, *self.notes])
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [] if self.pos_label is None else [f"Positive class: {self.pos_label}"]
+        return notes + ([describe_left_out(self.learner.left_out)] if self.learner.left_out else [])
+
+    @property
+    def features(self) -> list[Hashable]:
+        """The columns that the model was given."""
+        return list(self.learner.features)
+
+    @property
+    def pos_label(self) -> Any:
+        """The class that AUC, the rates and the residuals are about; None if there is none."""
+        return self.held_out.outcomes.pos_label
+
+    def detected(self, label: Any) -> Any:
+        return self.held_out.outcomes.against_rest(label, probabilities=False)[2]
+
+    def metric_label(self, name: str) -> str:
+        metric = self.metrics[name]
+        is_rate = metric in [METRICS[rate] for rate in RATES_OF_A_CLASS]
+        return metric.label + (
+            f" for {self.pos_label}" if is_rate and self.pos_label is not None else ""
+        )
 
     @property
     def _scheme(self) -> str:
@@ -92,11 +120,17 @@ class Evaluation(Tabular):
         one_of("metric", metric, list(self.metrics))
         return metric
 
-    @cached_property
+    @property
     def fold_scores(self) -> pd.DataFrame:
         """The metrics by fold, without the regions, which take time to build."""
+        return self._fold_scores.copy()
+
+    @cached_property
+    def _fold_scores(self) -> pd.DataFrame:
         scores = [self.score(self.held_out.in_fold(fold)) for fold in range(len(self.folds))]
-        return pd.DataFrame(scores, pd.RangeIndex(len(scores), name="fold"), list(self.metrics))
+        table = pd.DataFrame(scores, pd.RangeIndex(len(scores), name="fold"), list(self.metrics))
+        table[self.held_out.on_model.columns] = self.held_out.on_model
+        return table
 
     @property
     def scores(self) -> gpd.GeoDataFrame:
@@ -158,6 +192,7 @@ class Evaluation(Tabular):
             )
         else:
             values = per_row(groups, "groups", self._data, self._sites.index)
+            self._refuse_target(values)
             codes, labels = categories(values)
             index, areas = labels.rename(values.name or "group"), layout.territories(codes)
         entries = members(codes[self.held_out.rows], len(index))
@@ -171,18 +206,20 @@ class Evaluation(Tabular):
     def thresholds(self, label: Any = None) -> pd.DataFrame:
         """Sensitivity, specificity, TSS and precision by `fold` and `threshold`, from 0 to 1.
 
-        `label` is the class to detect; by default the positive one.
+        The thresholds are every hundredth and every predicted probability. `label` is the class to
+        detect, by default the positive one; the column `label` repeats it.
         """
         folds = range(len(self.folds))
         tables = {fold: curves.by_threshold(self.held_out.in_fold(fold), label) for fold in folds}
-        return pd.concat(tables, names=["fold"]).reset_index("fold").reset_index(drop=True)
+        table = pd.concat(tables, names=["fold"]).reset_index("fold").reset_index(drop=True)
+        return table.assign(label=self.detected(label))
 
     def plot_scores(
         self, metric: str | None = None, by: Any = None, *, repeat: int = 0, ax: Axes | None = None
     ) -> Axes:
         """Map a metric on each fold's region or, with `by`, on the groups of `scores_by`."""
         name = self.metric_name(metric)
-        label = self.metrics[name].label
+        label = self.metric_label(name)
         if by is None:
             return self.folds.plot(self.fold_scores[name].rename(label), repeat=repeat, ax=ax)
         if repeat:
@@ -233,7 +270,7 @@ class Evaluation(Tabular):
     def plot_roc(self, label: Any = None, *, ax: Axes | None = None) -> Axes:
         """The ROC curve of each fold, under the pooled one."""
         by_fold, pooled = self._curves(lambda outcomes: curves.roc(outcomes, label))
-        title = f"ROC curves\n{self._scheme}"
+        title = f"ROC curves for {self.detected(label)}\n{self._scheme}"
         return plotting.curves.roc({"Pooled": pooled}, by_fold, title=title, ax=ax)
 
     def plot_calibration(
@@ -251,7 +288,7 @@ class Evaluation(Tabular):
     def plot_thresholds(self, label: Any = None, *, ax: Axes | None = None) -> Axes:
         """Sensitivity, specificity and TSS by threshold, with each fold's best TSS marked."""
         by_fold, pooled = self._curves(lambda outcomes: curves.by_threshold(outcomes, label))
-        title = f"Choosing a threshold\n{self._scheme}"
+        title = f"Choosing a threshold for {self.detected(label)}\n{self._scheme}"
         return plotting.curves.thresholds(pooled, by_fold, title=title, ax=ax)
 
     def explore(self, metric: str | None = None, *, repeat: int = 0, **options: Any) -> Any:
@@ -273,12 +310,28 @@ class Evaluation(Tabular):
         contents = {
             "target": str(self.learner.target),
             "features": [str(name) for name in self.learner.features],
+            "pos_label": None if self.pos_label is None else str(self.pos_label),
             "scheme": self.folds.provenance.scheme,
             "settings": self.folds.provenance.settings,
             "seed": self.folds.seed,
             "fingerprint": self.folds.rule.fingerprint(),
         }
         storage.write_beside(path, "evaluation", layers, contents, overwrite)
+
+    def _refuse_target(self, groups: pd.Series) -> None:
+        learner, is_classifier = self.learner, self.held_out.outcomes.classes is not None
+        if groups.name == learner.target or (
+            is_classifier and follows_classes(groups, learner.classes[0])
+        ):
+            fix = (
+                "For per-class scores, use thresholds(label=...) or evaluate(pos_label=...)"
+                if is_classifier
+                else "For the error along its range, use plot_calibration()"
+            )
+            raise ValueError(
+                f"These groups follow the target, {learner.target!r}, so scores within them would "
+                f"mislead. {fix}."
+            )
 
     def _curves(self, curve: Callable[[Outcomes], Any]) -> tuple[list[Any], Any]:
         """One curve per fold, unless folds are too many to tell apart, and the pooled one."""

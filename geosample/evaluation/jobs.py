@@ -1,6 +1,7 @@
 """Running one function over many folds, through joblib, with a progress bar."""
 
 import pickle
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,19 +31,24 @@ def run_jobs(
     from sklearn.utils.parallel import Parallel, delayed
 
     one_of("progress", progress, ["auto", True, False])
-    delay = _QUIET_SECONDS if progress == "auto" else 0
-    bar = tqdm(total=len(items), unit="fit", delay=delay, disable=not progress, leave=False)
-    with bar, _sent_once(shared) as handle:
-        jobs = (delayed(function)(handle, item) for item in items)
-        for result in Parallel(n_jobs, return_as="generator")(jobs):
+    is_auto = progress == "auto"
+    is_shown = (sys.stderr.isatty() or "ipykernel" in sys.modules) if is_auto else progress
+    delay = _QUIET_SECONDS if is_auto else 0
+    bar = tqdm(total=len(items), unit="fit", delay=delay, disable=not is_shown, leave=False)
+    backend = parallel.get_active_backend()[0]
+    return_as = "generator" if backend.supports_return_generator else "list"
+    runner = Parallel(n_jobs, return_as=return_as)
+    # With one thread in all, joblib runs the jobs here, where a future would not be resolved.
+    is_remote = hasattr(backend, "client") and backend.effective_n_jobs(runner.n_jobs) != 1
+    with bar, _sent_once(shared, backend.client if is_remote else None) as handle:
+        for result in runner(delayed(function)(handle, item) for item in items):
             bar.update()
             yield result
 
 
 @contextmanager
-def _sent_once(shared: Any) -> Iterator[Any]:
+def _sent_once(shared: Any, client: Any) -> Iterator[Any]:
     """`shared` itself or, on a Dask cluster, a future that each worker fetches once."""
-    client = getattr(parallel.get_active_backend()[0], "client", None)
     if client is None:
         yield shared
         return

@@ -1,6 +1,7 @@
-"""A model with its table: fitted on some rows, and asked about others."""
+"""A model with its table, to be fitted on some rows and tested on others."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +12,19 @@ from pandas.api.types import is_list_like
 from geosample.arguments import refuse_unused
 from geosample.arrays import Array
 from geosample.errors import FoldError, listing
-from geosample.evaluation.outcomes import Outcomes, class_position
-from geosample.space.columns import column_names, per_row
-from geosample.space.geometry import is_geometry
+from geosample.evaluation import estimators
+from geosample.evaluation.classes import positive_position
+from geosample.evaluation.default_features import choose_features
+from geosample.evaluation.fitted import Fitted
+from geosample.evaluation.outcomes import Outcomes, Predictions
+from geosample.space.columns import column_names, feature_table, per_row
 
 
 class Learner:
-    """Everything a worker needs to fit and predict. It holds its own copy of the data."""
+    """Everything a worker needs to fit and predict. It holds its own copy of the data.
+
+    `design` names the columns that folds were built from, which are no features by default.
+    """
 
     def __init__(
         self,
@@ -28,6 +35,7 @@ class Learner:
         features: Any = None,
         pos_label: Any = None,
         sample_weight: Any = None,
+        design: Collection[str] = (),
     ) -> None:
         from sklearn.base import clone
 
@@ -46,105 +54,106 @@ class Learner:
             values.astype(object).infer_objects() if values.dtype.kind == "O" else values
         )
         self.weights = None if sample_weight is None else _weights(sample_weight, data)
-        self.features = _features(data, features, values, sample_weight)
-        self.X = pd.DataFrame(data[self.features]).copy()
+        self.left_out: dict[Hashable, str] = {}
+        if features is None:
+            if values.name not in data.columns:
+                # The values may well be a column in disguise, which would then predict itself.
+                raise ValueError("With target given as values, name the features too.")
+            weight = getattr(
+                sample_weight, "name", None if is_list_like(sample_weight) else sample_weight
+            )
+            features, self.left_out = choose_features(data, values, design, skip=[weight])
+        self.features = column_names(data, features, "features")
+        if values.name in self.features:
+            raise ValueError(f"features includes the target, {values.name!r}. Take it out.")
+        self.X = feature_table(data, self.features)
         # Only a function needs the geometry, which is slow to send to workers.
         self._data = None if is_estimator else data.copy()
         self._pos_label = pos_label
 
     @cached_property
-    def _classes(self) -> tuple[Array, pd.Index, int | None]:
+    def classes(self) -> tuple[Array, pd.Index, int | None]:
+        """Each row's class as a position, the classes, and the positive one's position."""
         codes, found = pd.factorize(self.y, sort=True)
-        classes = pd.Index(found)
-        if self._pos_label is None:
-            return codes, classes, 1 if len(classes) == 2 else None
-        return codes, classes, class_position(classes, self._pos_label, "pos_label")
+        if len(found) < 2:
+            raise ValueError(
+                f"The target {self.target!r} has one class only, {listing(found)}, so there is "
+                "nothing to tell apart. Add rows of another, such as absences or background points."
+            )
+        return codes, pd.Index(found), positive_position(pd.Index(found), self._pos_label)
 
-    def fit(self, train: Array, fold: int) -> Any:
+    def table(self, rows: Array) -> pd.DataFrame:
+        """The features of some rows, in a frame that a model may overwrite."""
+        return self.X.take(rows).copy(deep=len(rows) == len(self.X))
+
+    def fit(self, train: Array, where: str) -> Fitted:
+        """`where` names the rows in an error, as "fold 3" does."""
         from sklearn.base import clone
 
-        try:
-            model = clone(self.model if self._data is None else self.model(self._data.iloc[train]))
-            options = {} if self.weights is None else {_weight_option(model): self.weights[train]}
-            model.fit(self.X.take(train), self.y[train], **options)
-        except Exception as error:
-            raise self._failure(f"to fit fold {fold}, on {len(train):,} rows", error) from error
-        return model
+        doing = f"to fit {where}, on {len(train):,} rows"
+        with self.blamed(doing):
+            template = self.model if self._data is None else self.model(self._data.iloc[train])
+        estimators.refuse_frozen(template)
 
-    def predict(self, model: Any, rows: Array, fold: int, X: Any = None) -> Outcomes:
-        """The outcomes for `rows`, from their own features or from `X`."""
-        from sklearn.base import is_classifier
+        def fitted_to(y: Array) -> Any:
+            with self.blamed(doing):
+                model = clone(template)
+                weights = None if self.weights is None else self.weights[train]
+                estimators.fit(model, self.table(train), y, weights)
+            return model
 
+        if not estimators.is_classifier(template):
+            model = fitted_to(self.y[train])
+            if not estimators.is_classifier(model):  # Some show it only once fitted.
+                refuse_unused("to a regressor", pos_label=self._pos_label)
+                return Fitted(model)
+        codes, classes, positive = self.classes
+        seen = np.bincount(codes[train]).nonzero()[0]
+        if len(classes) == 2 and positive == 0 and classes.tolist() != [0, 1]:
+            seen = seen[::-1]  # As codes, the positive class is 1.
+
+        def on_codes() -> Fitted:
+            model = fitted_to(pd.Index(seen).get_indexer(codes[train]))
+            return Fitted(model, classes, positive, dict(enumerate(seen.tolist())))
+
+        if estimators.needs_codes(template):
+            return on_codes()
         try:
-            predicted, scores, has_probabilities = _ask(
-                model, self.X.take(rows) if X is None else X
-            )
-        except Exception as error:
-            raise self._failure(f"to predict fold {fold}", error) from error
-        weights = None if self.weights is None else self.weights[rows]
-        if not (is_classifier(model) or hasattr(model, "classes_")):
-            refuse_unused("to a regressor", pos_label=self._pos_label)
-            return Outcomes(self.y[rows].astype(float), predicted.astype(float), weights)
-        codes, classes, positive = self._classes
-        if scores is not None:
-            # A training set can lack a class, which then gets the lowest score there is.
-            aligned = np.full((len(rows), len(classes)), 0.0 if has_probabilities else -np.inf)
-            aligned[:, classes.get_indexer(model.classes_)] = scores
-            scores = aligned
-        predicted = classes.get_indexer(pd.Index(predicted, dtype=predicted.dtype))
-        return Outcomes(
-            codes[rows], predicted, weights, classes, positive, scores, has_probabilities
+            learned = dict(zip(classes[np.sort(seen)], np.sort(seen).tolist(), strict=True))
+            return Fitted(fitted_to(self.y[train]), classes, positive, learned)
+        except FoldError:
+            # Other models may take only codes too, unless they were given weights by label.
+            weights = (getattr(part, "class_weight", None) for part in estimators.parts(template))
+            if classes[seen].tolist() != list(range(len(seen))) and dict not in map(type, weights):
+                with suppress(FoldError):
+                    return on_codes()
+            raise
+
+    def observe(self, predictions: Predictions, rows: Array) -> Outcomes:
+        """Predictions for `rows`, beside what was observed there."""
+        observed = (
+            self.y[rows].astype(float) if predictions.classes is None else self.classes[0][rows]
         )
+        weights = None if self.weights is None else self.weights[rows]
+        return Outcomes(**vars(predictions), observed=observed, weights=weights)
 
-    def _failure(self, doing: str, error: Exception) -> FoldError:
-        message = f"The model failed {doing}. {type(error).__name__}: {error}"
-        text = [name for name, kind in self.X.dtypes.items() if kind.kind == "O"]
-        if text and "convert string" in message:
-            message += f". Encode the text in {listing(text)} with a pipeline, or leave it out."
-        elif "NaN" in message and len(gaps := self.X.columns[self.X.isna().any()]):
-            message += f" There are gaps in {listing(gaps)}."
-        return FoldError(message)
+    def test(self, fitted: Fitted, rows: Array, where: str, *, decision: bool = False) -> Outcomes:
+        with self.blamed(f"to predict {where}"):
+            return self.observe(fitted.predict(self.table(rows), decision=decision), rows)
 
-
-def _ask(model: Any, X: Any) -> tuple[Array, Array | None, bool]:
-    """Predictions, class scores if the model has any, and whether those are probabilities."""
-    from sklearn.pipeline import Pipeline
-
-    if type(model) is Pipeline and hasattr(model, "classes_"):
-        # Transform once for both questions.
-        for _, step in model.steps[:-1]:
-            X = X if step is None or step == "passthrough" else step.transform(X)
-        return _ask(model.steps[-1][1], X)
-    predicted = np.asarray(model.predict(X)).reshape(X.shape[0])
-    if hasattr(model, "classes_") and hasattr(model, "predict_proba"):
-        # Some models give two columns even after training on one class.
-        return predicted, model.predict_proba(X)[:, : len(model.classes_)], True
-    # One-against-one values belong to pairs of classes, not to classes.
-    by_pairs = getattr(model, "decision_function_shape", None) == "ovo" and len(model.classes_) > 2
-    if hasattr(model, "classes_") and hasattr(model, "decision_function") and not by_pairs:
-        values = model.decision_function(X)
-        return predicted, np.column_stack([-values, values]) if values.ndim == 1 else values, False
-    return predicted, None, False
-
-
-def _features(data: pd.DataFrame, features: Any, target: pd.Series, weights: Any) -> list[Hashable]:
-    if features is None:
-        if target.name not in data.columns:
-            # The values may well be a column in disguise, which would then predict itself.
-            raise ValueError("With target given as values, name the features too.")
-        weight_name = getattr(weights, "name", None if is_list_like(weights) else weights)
-        features = [
-            name
-            for name, values in data.items()
-            if not (name in (target.name, weight_name) or is_geometry(values))
-        ]
-        if not features:
-            raise ValueError("The data has no columns to learn from but the target. Add features.")
-        return column_names(data, features, "features")
-    names = column_names(data, features, "features")
-    if target.name in names:
-        raise ValueError(f"features includes the target, {target.name!r}. Take it out.")
-    return names
+    @contextmanager
+    def blamed(self, doing: str) -> Iterator[None]:
+        """Report an error as the model's, with the likely cause."""
+        try:
+            yield
+        except Exception as error:
+            message = f"The model failed {doing}. {type(error).__name__}: {error}"
+            text = [name for name, kind in self.X.dtypes.items() if kind.kind == "O"]
+            if text and "convert string" in message:
+                message += f". Encode the text in {listing(text)} with a pipeline, or leave it out."
+            elif "NaN" in message and len(gaps := self.X.columns[self.X.isna().any()]):
+                message += f" There are gaps in {listing(gaps)}."
+            raise FoldError(message) from error
 
 
 def _weights(sample_weight: Any, data: pd.DataFrame) -> Array:
@@ -152,16 +161,3 @@ def _weights(sample_weight: Any, data: pd.DataFrame) -> Array:
     if values.dtype.kind not in "biuf" or (values < 0).any() or not values.any():
         raise ValueError("sample_weight must be numbers of zero or more, and not all zero.")
     return values.to_numpy(dtype=float)
-
-
-def _weight_option(model: Any) -> str:
-    """The name under which `fit` passes weights on to the final estimator."""
-    from sklearn import get_config
-
-    if get_config()["enable_metadata_routing"]:
-        return "sample_weight"
-    if hasattr(model, "steps"):
-        name, final = model.steps[-1]
-        return f"{name}__{_weight_option(final)}"
-    is_search = hasattr(model, "refit") and hasattr(model, "estimator")
-    return _weight_option(model.estimator) if is_search else "sample_weight"

@@ -10,32 +10,45 @@ import numpy as np
 from geosample.arrays import Array, one_hot
 from geosample.diagnostics.auc import roc_auc
 from geosample.evaluation import own_metrics
-from geosample.evaluation.outcomes import Outcomes
+from geosample.evaluation.fitted import Fitted
+from geosample.evaluation.outcomes import Outcomes, Predictions
 
 
 @dataclass(frozen=True)
 class Metric:
-    """`needs` is "numbers", "classes", "scores", "probabilities", or None for any outcomes."""
+    """`needs` is "numbers", "classes", "scores", "probabilities", "decision" or None.
+
+    `on_model` scores a fitted model on a table, for a scorer that needs more than predictions.
+    """
 
     label: str
     score: Callable[[Outcomes], float]
     needs: str | None = None
+    on_model: Callable[[Fitted, Any, Outcomes], float] | None = None
 
     def rewards_more(self, outcomes: Outcomes) -> bool:
         """Whether higher is better: found by scoring right answers, and the same in a muddle."""
+        if self.on_model is not None:
+            return True  # As with every scorer.
         observed = outcomes.observed
         scores = None if outcomes.scores is None else one_hot(observed, outcomes.scores.shape[1])
-        perfect = replace(outcomes, predicted=observed, scores=scores)
+        perfect = replace(
+            outcomes, predicted=observed, scores=scores, decision=scores, comparable=None
+        )
         reversed_ranks = np.sort(observed)[::-1][np.argsort(np.argsort(observed))]
         return not self.score(perfect) < self.score(replace(perfect, observed=reversed_ranks))
 
-    def objection(self, outcomes: Outcomes) -> str | None:
+    def objection(self, outcomes: Predictions) -> str | None:
         is_classifier = outcomes.classes is not None
         available = {
             "numbers": (not is_classifier, "a regressor"),
             "classes": (is_classifier, "a classifier"),
             "scores": (outcomes.scores is not None, "a classifier with probabilities or scores"),
             "probabilities": (outcomes.has_probabilities, "a classifier with predict_proba"),
+            "decision": (
+                outcomes.decision_values is not None,
+                "a classifier with decision_function",
+            ),
         }
         return None if self.needs is None or available[self.needs][0] else available[self.needs][1]
 
@@ -72,7 +85,7 @@ def _scores(o: Outcomes) -> Array:
 
 
 def _auc(o: Outcomes) -> float:
-    scores = _scores(o)
+    scores = _scores(o) if o.comparable is None else o.comparable
     classes = [o.positive] if o.positive is not None else np.unique(o.observed)
     return float(np.mean([roc_auc(o.observed == c, scores[:, c], o.weights) for c in classes]))
 
@@ -152,6 +165,7 @@ METRICS = {
     "mse": Metric("MSE", _mse, "numbers"),
     "mae": Metric("MAE", _mae, "numbers"),
 }
+RATES_OF_A_CLASS = ("sensitivity", "recall", "specificity", "precision", "f1")
 _DEFAULTS = ("roc_auc", "accuracy", "brier", "r2", "rmse", "mae")
 _RESERVED = ("fold", "repeat", "name", "geometry", "n", "n_train", "n_test")
 
@@ -186,4 +200,4 @@ def choose_metrics(named: dict[str, Any] | None, outcomes: Outcomes) -> dict[str
 def _build(name: str, metric: Any) -> Metric:
     if isinstance(metric, str) and metric in METRICS:
         return METRICS[metric]
-    return Metric(str(name), *own_metrics.adapt(metric, known=list(METRICS)))
+    return Metric(str(name), **own_metrics.adapt(metric, known=list(METRICS)))

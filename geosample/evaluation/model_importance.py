@@ -7,11 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from geosample.arrays import Array, subsample
 from geosample.evaluation.evaluation import Evaluation
+from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.importance import Importance, check_is_evaluation
 from geosample.evaluation.jobs import run_jobs
 from geosample.evaluation.learner import Learner
 from geosample.folds.rule import Rule
+
+_TRACED_ROWS = 5_000
 
 
 def model_importance(
@@ -20,8 +24,8 @@ def model_importance(
     """The size of each feature's standardised coefficient, or the model's own importances.
 
     Looks through pipelines and searches. The columns that an encoder makes of one feature count
-    together, as the deviation of their joint effect. Models are fitted again unless `evaluate`
-    kept them.
+    together, as the deviation of their joint effect; a column made of several features, such as an
+    interaction, stands under its own name. Models are fitted again unless `evaluate` kept them.
 
     Examples
     --------
@@ -33,7 +37,7 @@ def model_importance(
     >>> list(gs.model_importance(result).table.index)
     ['rainfall', 'noise']
     """
-    shared = check_is_evaluation(result).learner, result.folds.rule, result.models
+    shared = check_is_evaluation(result).learner, result.folds.rule, result.fitted
     folds = range(len(result.folds))
     found = list(run_jobs(_read_fold, shared, folds, n_jobs=n_jobs, progress=progress))
     # A feature that a fold's pipeline dropped had no effect there.
@@ -41,55 +45,103 @@ def model_importance(
 
 
 def _read_fold(
-    shared: tuple[Learner, Rule, list[Any] | None], fold: int
+    shared: tuple[Learner, Rule, list[Fitted] | None], fold: int
 ) -> tuple[dict[Hashable, float], str]:
     learner, rule, models = shared
     train = rule.split(fold)[0]
-    model = learner.fit(train, fold) if models is None else models[fold]
-    model, X, names = _unwrap(model, learner.X.take(train), list(map(str, learner.features)))
-    columns: dict[Hashable, list[int]] = {}
-    for position, name in enumerate(names):
-        columns.setdefault(_source(name, learner.features), []).append(position)
-    if hasattr(model, "feature_importances_"):
+    fitted = learner.fit(train, f"fold {fold}") if models is None else models[fold]
+    steps, model = _unwrap(fitted.estimator)
+    coefficients = getattr(model, "coef_", None)
+    if coefficients is None and not hasattr(model, "feature_importances_"):
+        raise _refusal(
+            f"{type(model).__name__} has neither coefficients nor importances of its own"
+        )
+    columns = _columns_by_source(steps, learner, train)
+    if coefficients is None:
         own = np.asarray(model.feature_importances_)
         return {name: own[at].sum() for name, at in columns.items()}, "The model's own importance"
-    if not hasattr(model, "coef_"):
-        raise ValueError(
-            f"{type(model).__name__} has neither coefficients nor importances of its own. Use "
-            "gs.permutation_importance(result)."
-        )
     coefficients = np.atleast_2d(
-        model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_
+        coefficients.toarray() if sparse.issparse(coefficients) else coefficients
     )
-    X = sparse.csc_array(X) if sparse.issparse(X) else np.asarray(X, dtype=float)
+    if getattr(model, "booster", None) == "gblinear":
+        # XGBoost stores them feature by feature, but shapes them as if class by class.
+        coefficients = coefficients.reshape(-1, len(coefficients)).T
+    X = _transform(steps, learner.table(train))
     effects = {
         name: (X[:, at] @ coefficients[:, at].T).std(axis=0).mean() for name, at in columns.items()
     }
     return effects, "Size of the standardised coefficient"
 
 
-def _unwrap(model: Any, X: Any, names: list[str]) -> tuple[Any, Any, list[str]]:
-    """The final estimator, the table it was fitted on, and the names of that table's columns."""
+def _refusal(reason: str) -> ValueError:
+    return ValueError(f"{reason}. Use gs.permutation_importance(result).")
+
+
+def _unwrap(model: Any) -> tuple[list[Any], Any]:
+    """The steps that transform the features, and the final estimator."""
     for inner in ("best_estimator_", "regressor_"):
         if hasattr(model, inner):
-            return _unwrap(getattr(model, inner), X, names)
+            return _unwrap(getattr(model, inner))
     if not hasattr(model, "steps"):
-        return model, X, names
-    for _, step in model.steps[:-1]:
-        if step is None or step == "passthrough":
-            continue
+        return [], model
+    later, final = _unwrap(model.steps[-1][1])
+    # Samplers have no transform: they change the rows of the fit, never the columns.
+    return [step for _, step in model.steps[:-1] if hasattr(step, "transform")] + later, final
+
+
+def _transform(steps: list[Any], X: Any) -> Any:
+    for step in steps:
         X = step.transform(X)
-        if hasattr(step, "get_feature_names_out"):
-            names = list(step.get_feature_names_out(getattr(step, "feature_names_in_", names)))
-        elif isinstance(X, pd.DataFrame) or X.shape[1] != len(names):
-            names = list(map(str, getattr(X, "columns", range(X.shape[1]))))
-    return _unwrap(model.steps[-1][1], X, names)
+    if sparse.issparse(X):
+        return sparse.csc_array(X)
+    table = pd.DataFrame(X, copy=False)
+    for name in table.select_dtypes("category"):  # Boosters take these as they are.
+        table[name] = table[name].cat.codes
+    return table.to_numpy(dtype=float, na_value=np.nan)
 
 
-def _source(name: str, features: list[Hashable]) -> Hashable:
-    """The feature behind a name such as "encoder__soil_clay"; else the name, as for a PCA axis."""
-    parts = name.split("__")
-    for bare in ("__".join(parts[start:]) for start in reversed(range(len(parts)))):
-        if found := [f for f in features if bare == str(f) or bare.startswith(f"{f}_")]:
-            return max(found, key=lambda feature: len(str(feature)))
-    return parts[-1]
+def _columns_by_source(
+    steps: list[Any], learner: Learner, train: Array
+) -> dict[Hashable, list[int]]:
+    """The final estimator's columns, by the feature that each is made of.
+
+    Names can't be trusted with this, so features are moved to see which columns follow. Moving
+    those whose number has a given bit, and then the others, spells out each column's source.
+    """
+    features = learner.features
+    if not steps:
+        return {name: [at] for at, name in enumerate(features)}
+    rows = train[subsample(len(train), _TRACED_ROWS, np.random.default_rng(0))]
+    moved, before = learner.table(np.roll(rows, 1)), _transform(steps, learner.table(rows))
+
+    def changes(chosen: Array) -> Array:
+        X = learner.table(rows)
+        for at in chosen.nonzero()[0]:
+            X.isetitem(at, moved.iloc[:, at].set_axis(X.index))
+        after = _transform(steps, X)
+        if sparse.issparse(after):
+            return np.ravel((after != before).sum(axis=0)) > 0
+        return ~np.isclose(after, before, rtol=1e-9, atol=0, equal_nan=True).all(axis=0)
+
+    bits = 1 << np.arange(len(features).bit_length())
+    has_bit = np.arange(len(features)) & bits[:, None] > 0
+    ones, zeros = (np.array([changes(chosen) for chosen in side]) for side in (has_bit, ~has_bit))
+    is_mixed, source = (ones & zeros).any(axis=0), bits @ ones
+    names = _output_names(steps, features) if is_mixed.any() else []
+    columns: dict[Hashable, list[int]] = {}
+    for at in (ones | zeros).any(axis=0).nonzero()[0]:
+        columns.setdefault(names[at] if is_mixed[at] else features[source[at]], []).append(at)
+    return columns
+
+
+def _output_names(steps: list[Any], features: list[Hashable]) -> list[Hashable]:
+    """For columns made of several features, such as an interaction or a principal axis."""
+    names: Any = list(map(str, features))
+    for step in steps:
+        try:
+            names = step.get_feature_names_out(getattr(step, "feature_names_in_", names))
+        except AttributeError:
+            raise _refusal(
+                f"{type(step).__name__} leaves columns that mix features unnamed"
+            ) from None
+    return [str(name).rpartition("__")[2] for name in names]

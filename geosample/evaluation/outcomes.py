@@ -1,58 +1,88 @@
 """Predictions beside the truth, in the one form that every metric and picture reads."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from geosample.arrays import Array, one_hot
 from geosample.errors import listing
+from geosample.evaluation.classes import class_position
 
-_PER_ROW = ("observed", "predicted", "scores", "weights")
 
+@dataclass(frozen=True, kw_only=True)
+class Predictions:
+    """For a classifier, `predicted` holds positions in `classes`.
 
-@dataclass(frozen=True)
-class Outcomes:
-    """For a classifier, `observed` and `predicted` are positions in `classes`.
-
-    `scores` has a column per class: probabilities, or else decision values.
+    `scores` has a column per class: probabilities, or else decision values. `decision` has those
+    of a model that gives both, where a metric may need them.
     """
 
-    observed: Array
     predicted: Array
-    weights: Array | None = None
     classes: pd.Index | None = None
     positive: int | None = None
     scores: Array | None = None
     has_probabilities: bool = False
+    decision: Array | None = None
 
     def __len__(self) -> int:
-        return len(self.observed)
+        return len(self.predicted)
 
-    def __getitem__(self, rows: Array | slice) -> "Outcomes":
-        present = [name for name in _PER_ROW if getattr(self, name) is not None]
-        return replace(self, **{name: getattr(self, name)[rows] for name in present})
+    def __getitem__(self, rows: Array | slice) -> Self:
+        return replace(self, **{name: getattr(self, name)[rows] for name in self._per_row})
 
-    @staticmethod
-    def join(parts: "list[Outcomes]") -> "Outcomes":
+    @property
+    def _per_row(self) -> list[str]:
+        return [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        """The parts end to end, with only the scores that all of them have."""
         if len({(part.scores is None, part.has_probabilities) for part in parts}) > 1:
             parts = [replace(part, scores=None, has_probabilities=False) for part in parts]
-        present = [name for name in _PER_ROW if getattr(parts[0], name) is not None]
+        columns = {name: [getattr(part, name) for part in parts] for name in parts[0]._per_row}
         joined: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in present
+            name: None if any(piece is None for piece in pieces) else np.concatenate(pieces)
+            for name, pieces in columns.items()
         }
         return replace(parts[0], **joined)
+
+    def labels(self, values: Array) -> Array:
+        """`observed` or `predicted` as the user's own values."""
+        return values if self.classes is None else self.classes.to_numpy()[values]
+
+    @property
+    def decision_values(self) -> Array | None:
+        return self.decision if self.has_probabilities else self.scores
+
+    @property
+    def pos_label(self) -> Any:
+        return (
+            None
+            if self.classes is None or self.positive is None
+            else self.classes.tolist()[self.positive]
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcomes(Predictions):
+    """Predictions beside the truth. `comparable` has the scores without each fold's prior shift."""
+
+    observed: Array
+    weights: Array | None = None
+    comparable: Array | None = None
+
+    @property
+    def ranking(self) -> Array | None:
+        """The scores to rank the rows by."""
+        return self.scores if self.comparable is None else self.comparable
 
     def mean(self, values: Array) -> float:
         if self.weights is None:
             return float(values.mean())
         total = self.weights.sum()
         return float(values @ self.weights / total) if total else np.nan
-
-    def labels(self, values: Array) -> Array:
-        """`observed` or `predicted` as the user's own values."""
-        return values if self.classes is None else self.classes.to_numpy()[values]
 
     @property
     def residuals(self) -> Array:
@@ -74,21 +104,20 @@ class Outcomes:
         position = self.positive if label is None else class_position(self.classes, label, "label")
         if position is None:
             raise ValueError(f"Choose one of the classes {listing(self.classes, 20)} with label=.")
-        return self.observed == position, self.scores[:, position], self.classes[position]
-
-
-def class_position(classes: pd.Index, label: Any, name: str) -> int:
-    if label not in classes.tolist():
-        raise ValueError(
-            f"{name} must be one of the classes {listing(classes, 20)}; got {label!r}."
-        )
-    return int(classes.tolist().index(label))
+        scores = self.scores if probabilities or self.comparable is None else self.comparable
+        return self.observed == position, scores[:, position], self.classes[position]
 
 
 class HeldOut:
-    """The outcomes of all folds end to end, with the row and the fold of each."""
+    """The outcomes of all folds end to end, with the row and the fold of each.
 
-    def __init__(self, tests: list[Array], outcomes: Outcomes, n_train: Array) -> None:
+    `on_model` has, by fold, the metrics that had to be scored on the fitted model itself.
+    """
+
+    def __init__(
+        self, tests: list[Array], outcomes: Outcomes, n_train: Array, on_model: pd.DataFrame
+    ) -> None:
+        self.on_model = on_model
         self.outcomes = outcomes
         self.n_train = n_train
         self.n_test = np.array([len(test) for test in tests])

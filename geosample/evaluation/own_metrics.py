@@ -1,6 +1,7 @@
-"""Users' functions and scikit-learn's scorers, run on stored predictions."""
+"""Users' functions and scikit-learn's scorers, as metrics."""
 
 import inspect
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,32 +13,47 @@ import pandas as pd
 
 from geosample.arrays import Array, in_proportion
 from geosample.errors import listing
+from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.outcomes import Outcomes
 
-_SCORE_ARGUMENTS = {"y_score", "y_proba", "y_prob"}
+# What a function wants as its second argument, by that argument's name or else by its own.
+_WANTS = {"probabilities": r"prob|log_loss|brier", "decision": r"decision", "scores": r"score"}
 
 
 def name_of(metric: Any) -> str:
     return metric if isinstance(metric, str) else getattr(metric, "__name__", "score").strip("<>")
 
 
-def adapt(metric: Any, known: list[str]) -> tuple[Callable[[Outcomes], float], str | None]:
-    """A function of outcomes, and what it needs of them."""
+def adapt(metric: Any, known: list[str]) -> dict[str, Any]:
+    """The fields of its `Metric`, but for the label."""
     from sklearn.metrics import get_scorer, get_scorer_names
 
     if isinstance(metric, str) and metric in get_scorer_names():
-        return partial(_guarded, partial(_with_positive_as_one, get_scorer(metric))), None
+        return {"score": partial(_guarded, partial(_by_name, metric, get_scorer(metric)))}
     if not callable(metric):
         raise ValueError(
             f"Unknown metric {metric!r}. Use one of {listing(known, 30)}, or the name of a "
             "scikit-learn scorer."
         )
-    arguments = list(inspect.signature(metric).parameters)
-    if arguments[:1] == ["estimator"]:
-        return partial(_guarded, partial(_by_scorer, metric)), None
-    wants_scores = not _SCORE_ARGUMENTS.isdisjoint(arguments[1:2])
-    score = partial(_by_function, metric, wants_scores, arguments)
-    return partial(_guarded, score), "scores" if wants_scores else None
+    if isinstance(metric, type(get_scorer("accuracy"))):  # It reads nothing but predictions.
+        return {"score": partial(_guarded, partial(_by_scorer, metric))}
+    parameters = inspect.signature(metric).parameters
+    arguments = list(parameters)
+    required = [name for name, p in parameters.items() if p.default is p.empty and p.kind < 2]
+    if arguments[:1] == ["estimator"] or (len(required) == 3 and "sample_weight" not in required):
+        return {"score": partial(_if_replayable, metric), "on_model": partial(_on_model, metric)}
+    wants = _wants(metric, "".join(arguments[1:2]))
+    return {
+        "score": partial(_guarded, partial(_by_function, metric, wants, arguments)),
+        "needs": wants,
+    }
+
+
+def _wants(function: Any, argument: str) -> str | None:
+    name = name_of(getattr(function, "func", function))
+    if re.search(_WANTS["probabilities"], name) and argument.startswith("y_p"):
+        return "probabilities"
+    return next((kind for kind, words in _WANTS.items() if re.search(words, argument)), None)
 
 
 def _guarded(score: Callable[[Outcomes], float], outcomes: Outcomes) -> float:
@@ -58,12 +74,13 @@ def _guarded(score: Callable[[Outcomes], float], outcomes: Outcomes) -> float:
             raise
 
 
-def _by_function(function: Any, wants_scores: bool, arguments: list[str], o: Outcomes) -> float:
+def _by_function(function: Any, wants: str | None, arguments: list[str], o: Outcomes) -> float:
     observed, predicted = o.labels(o.observed), o.labels(o.predicted)
-    if wants_scores and o.scores is not None:
-        predicted = o.scores
+    scores = {"probabilities": o.scores, "decision": o.decision_values, "scores": o.ranking}
+    if wants and (table := scores[wants]) is not None:
+        predicted = table
         if o.positive is not None:
-            observed, predicted = (o.observed == o.positive).astype(int), o.scores[:, o.positive]
+            observed, predicted = (o.observed == o.positive).astype(int), table[:, o.positive]
     elif (
         "pos_label" in set(arguments) - set(getattr(function, "keywords", ()))
         and o.classes is not None
@@ -79,34 +96,56 @@ def _by_function(function: Any, wants_scores: bool, arguments: list[str], o: Out
     return function(observed[rows], predicted[rows])
 
 
+def _weights(o: Outcomes) -> dict[str, Array]:
+    return {} if o.weights is None else {"sample_weight": o.weights}
+
+
+def _on_model(scorer: Any, fitted: Fitted, X: pd.DataFrame, outcomes: Outcomes) -> float:
+    y = pd.Series(outcomes.labels(outcomes.observed), X.index)
+    return _guarded(lambda o: scorer(fitted.with_own_labels, X, y, **_weights(o)), outcomes)
+
+
 def _by_scorer(scorer: Any, o: Outcomes) -> float:
-    options = {} if o.weights is None else {"sample_weight": o.weights}
-    return scorer(_Replay(o), np.zeros((len(o), 1)), o.labels(o.observed), **options)
+    replay = _Replay(o)
+    return scorer(replay, replay.X, o.labels(o.observed), **_weights(o))
 
 
-def _with_positive_as_one(scorer: Any, o: Outcomes) -> float:
+def _if_replayable(scorer: Any, o: Outcomes) -> float:
+    """Rows of several folds have no one model, so a scorer that needs it, or X, is undefined."""
+    try:
+        return _guarded(partial(_by_scorer, scorer), o)
+    except (AttributeError, IndexError, TypeError, ValueError):
+        return np.nan
+
+
+def _by_name(name: str, scorer: Any, o: Outcomes) -> float:
     """Scorers known by name take the class 1 as positive, so two classes are renamed for them."""
     if o.classes is not None and len(o.classes) == 2:
         order = np.array([0, 1] if o.positive == 1 else [1, 0])
-        scores = None if o.scores is None else o.scores[:, order]
-        renamed: dict[str, Any] = {"observed": order[o.observed], "predicted": order[o.predicted]}
-        o = replace(o, **renamed, classes=pd.Index([0, 1]), positive=1, scores=scores)
-    return _by_scorer(scorer, o)
+        scores = o.ranking if re.match("roc_auc|average_precision", name) else o.scores
+        o = Outcomes(
+            observed=order[o.observed],
+            predicted=order[o.predicted],
+            weights=o.weights,
+            classes=pd.Index([0, 1]),
+            scores=None if scores is None else scores[:, order],
+            has_probabilities=o.has_probabilities,
+        )
+    return _by_scorer(scorer, replace(o, decision=None))
 
 
 class _Replay:
-    """Stands in for the fitted model, giving a scorer the stored predictions."""
+    """Stands in for the fitted model. It answers only about `X`, a token for the stored rows."""
 
     def __init__(self, outcomes: Outcomes) -> None:
-        self._outcomes = outcomes
-        scores = outcomes.scores
+        self._outcomes, self.X = outcomes, object()
+        self._answer("predict", outcomes.labels(outcomes.predicted))
         if outcomes.classes is not None:
             self.classes_ = outcomes.classes.to_numpy()
-        if scores is not None and outcomes.has_probabilities:
-            self.predict_proba = _constant("predict_proba", scores)
-        elif scores is not None:
-            values = scores[:, 1] if scores.shape[1] == 2 else scores
-            self.decision_function = _constant("decision_function", values)
+        if outcomes.has_probabilities:
+            self._answer("predict_proba", outcomes.scores)
+        if (values := outcomes.decision_values) is not None:
+            self._answer("decision_function", values[:, 1] if values.shape[1] == 2 else values)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -114,13 +153,11 @@ class _Replay:
         kind = DummyRegressor if self._outcomes.classes is None else DummyClassifier
         return kind().__sklearn_tags__()
 
-    def predict(self, X: Any) -> Array:
-        return self._outcomes.labels(self._outcomes.predicted)
+    def _answer(self, name: str, values: Array | None) -> None:
+        def method(X: Any) -> Array | None:
+            if X is not self.X:
+                raise TypeError("Only the test rows' predictions are stored.")
+            return values
 
-
-def _constant(name: str, values: Array) -> Callable[[Any], Array]:
-    def method(X: Any) -> Array:
-        return values
-
-    method.__name__ = name  # Scorers tell probabilities from decision values by the name.
-    return method
+        method.__name__ = name  # Scorers tell probabilities from decision values by the name.
+        setattr(self, name, method)

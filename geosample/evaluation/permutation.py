@@ -11,15 +11,16 @@ from geosample.arguments import Seed, resolve_seed, whole_number
 from geosample.arrays import Array, batches
 from geosample.errors import FoldError
 from geosample.evaluation.evaluation import Evaluation
+from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.importance import Importance, check_is_evaluation
 from geosample.evaluation.jobs import run_jobs
 from geosample.evaluation.learner import Learner
-from geosample.evaluation.metrics import Metric, choose_metrics, name_metrics
+from geosample.evaluation.metrics import METRICS, Metric, choose_metrics, name_metrics
 from geosample.folds.rule import Rule
 from geosample.space.columns import column_names
 
 MAX_REPEATS = 1_000
-_VALUES_AT_ONCE = 2_000_000
+_VALUES_AT_ONCE = 4_000_000
 
 
 def permutation_importance(
@@ -71,7 +72,7 @@ def permutation_importance(
     plan = _Plan(
         learner,
         result.folds.rule,
-        result.models,
+        result.fitted,
         chosen,
         [column_names(learner.X, names, "groups") for names in groups.values()],
         whole_number("n_repeats", n_repeats, 1, MAX_REPEATS),
@@ -81,7 +82,7 @@ def permutation_importance(
     folds = [
         f
         for f in range(len(result.folds))
-        if held.n_test[f] > 1 and np.isfinite(chosen.score(held.in_fold(f)))
+        if held.n_test[f] > 1 and (chosen.on_model or np.isfinite(chosen.score(held.in_fold(f))))
     ]
     if not folds:
         raise FoldError(
@@ -99,7 +100,7 @@ def permutation_importance(
 class _Plan:
     learner: Learner
     rule: Rule
-    models: list[Any] | None
+    models: list[Fitted] | None
     metric: Metric
     groups: list[list[Hashable]]
     n_repeats: int
@@ -108,18 +109,42 @@ class _Plan:
 
 def _falls(plan: _Plan, fold: int) -> Array:
     """How far one fold's score falls, by group. Each call predicts many shuffled copies."""
-    learner, (train, test) = plan.learner, plan.rule.split(fold)
-    model = learner.fit(train, fold) if plan.models is None else plan.models[fold]
-    rng, n = np.random.default_rng([plan.seed, fold]), len(test)
-    copies = [[], *(group for group in plan.groups for _ in range(plan.n_repeats))]
+    learner, metric, (train, test) = plan.learner, plan.metric, plan.rule.split(fold)
+    fitted = learner.fit(train, f"fold {fold}") if plan.models is None else plan.models[fold]
+    rng, n, own = np.random.default_rng([plan.seed, fold]), len(test), learner.table(test)
+    groups = [own.columns.get_indexer(group) for group in plan.groups]
+    copies: list[Any] = [[], *(group for group in groups for _ in range(plan.n_repeats))]
+    at_once = min(max(_VALUES_AT_ONCE // own.size, 1), len(copies))
+    # Features of one type shuffle far faster as one array than as columns.
+    is_array = own.dtypes.nunique() == 1 and isinstance(own.dtypes.iloc[0], np.dtype)
+    source = np.asfortranarray(own) if is_array and own.dtypes.iloc[0].kind != "O" else own
     scores = []
-    for batch in batches(len(copies), _VALUES_AT_ONCE // (n * len(learner.features))):
-        shuffles = [(group, rng.permutation(test)) for group in copies[batch]]
-        columns = {
-            name: values.array.take(np.concatenate([r if name in g else test for g, r in shuffles]))
-            for name, values in learner.X.items()
-        }
-        X = pd.DataFrame(columns, copy=False).astype(learner.X.dtypes)
-        outcomes = learner.predict(model, np.tile(test, len(shuffles)), fold, X)
-        scores += [plan.metric.score(outcomes[rows]) for rows in batches(len(outcomes), n)]
+    for batch in batches(len(copies), at_once):
+        X = _shuffled(source, [(group, rng.permutation(n)) for group in copies[batch]], own.columns)
+        with learner.blamed(f"to predict fold {fold}"):
+            asked = X if metric.on_model is None else X.copy()
+            predictions = fitted.predict(asked, decision=metric not in METRICS.values())
+        outcomes = learner.observe(predictions, np.tile(test, len(X) // n))
+        scores += [
+            metric.score(outcomes[rows])
+            if metric.on_model is None
+            else metric.on_model(fitted, X.iloc[rows], outcomes[rows])
+            for rows in batches(len(X), n)
+        ]
     return scores[0] - np.reshape(scores[1:], (-1, plan.n_repeats)).mean(axis=1)
+
+
+def _shuffled(source: Any, shuffles: list[tuple[Any, Array]], names: pd.Index) -> pd.DataFrame:
+    """Copies of a table end to end, each with some columns in another order."""
+    n = len(source)
+    if isinstance(source, np.ndarray):
+        values = np.tile(source.T, len(shuffles))
+        for copy, (columns, order) in enumerate(shuffles):
+            for at in columns:
+                values[at, copy * n : (copy + 1) * n] = source[order, at]
+        return pd.DataFrame(values.T, columns=names, copy=False)
+    X = source.take(np.tile(np.arange(n), len(shuffles))).reset_index(drop=True)
+    for at in {at for columns, _ in shuffles for at in columns}:
+        rows = np.concatenate([order if at in c else np.arange(n) for c, order in shuffles])
+        X.isetitem(at, source.iloc[rows, at].reset_index(drop=True))
+    return X

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_list_like, is_numeric_dtype
+from pandas.api.types import is_bool_dtype, is_list_like, is_number, is_numeric_dtype
 
 from geosample.arrays import Array
 from geosample.errors import listing
@@ -24,7 +24,26 @@ def column(table: pd.DataFrame, label: Hashable, name: str) -> pd.Series:
     values = table[label]
     if isinstance(values, pd.DataFrame):
         raise ValueError(f"{name}: the data has {values.shape[1]} columns {label!r}. Rename one.")
-    return values
+    return without_arrow(values)
+
+
+def without_arrow(values: pd.Series) -> pd.Series:
+    """The same values in the dtype that pandas would give them without Arrow."""
+    if not isinstance(values.dtype, pd.ArrowDtype):
+        return values
+    plain = values.array.__arrow_array__().to_pandas(date_as_object=False)
+    if plain.dtype == object and values.dtype.kind in "bO" and plain.dropna().map(is_number).all():
+        plain = plain.astype("boolean" if values.dtype.kind == "b" else float)  # Or decimals.
+    return plain.set_axis(values.index).rename(values.name)
+
+
+def feature_table(table: pd.DataFrame, names: list[Hashable]) -> pd.DataFrame:
+    """A copy of some columns, as models get them."""
+    features = pd.DataFrame(table[names]).copy()
+    for at, kind in enumerate(features.dtypes):
+        if isinstance(kind, pd.ArrowDtype):
+            features.isetitem(at, without_arrow(features.iloc[:, at]))
+    return features
 
 
 def column_names(table: pd.DataFrame, given: Any, name: str) -> list[Hashable]:
@@ -80,7 +99,7 @@ def per_row(given: Any, name: str, table: pd.DataFrame | None, index: pd.Index) 
             f"got values of shape {np.shape(given)}."
         )
     else:
-        values = pd.Series(given)
+        values = without_arrow(pd.Series(given))
         if isinstance(given, pd.Series) and not _lines_up(given.index, index):
             raise ValueError(
                 f"{name} has another index than the data, or the same in another order. Put it "

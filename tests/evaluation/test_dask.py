@@ -1,6 +1,7 @@
 """A cluster of two worker processes on loopback gives the serial results."""
 
 import os
+import time
 from pathlib import Path
 
 import joblib
@@ -96,3 +97,13 @@ def test_a_worker_may_die_mid_run(client, tmp_path):
     np.testing.assert_allclose(
         result.summary(), gs.evaluate(Ridge(), plots, folds, **OPTIONS).summary()
     )
+
+
+def test_a_cluster_of_one_thread(client):
+    serial = gs.evaluate(Ridge(), *study(), **OPTIONS).summary()
+    with joblib.parallel_config(backend="dask"):
+        assert gs.evaluate(Ridge(), *study(), n_jobs=1, **OPTIONS).summary().equals(serial)
+        client.cluster.scale(1)
+        while len(client.nthreads()) > 1:
+            time.sleep(0.05)
+        assert gs.evaluate(Ridge(), *study(), **OPTIONS).summary().equals(serial)

@@ -1,11 +1,13 @@
 import pickle
 
 import geopandas as gpd
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_validate
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -14,7 +16,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import geosample as gs
-from tests.support import FEATURES, landscape, splits
+from tests.support import FEATURES, landscape, scattered, splits
 
 LOGISTIC = make_pipeline(StandardScaler(), LogisticRegression())
 
@@ -144,7 +146,7 @@ def test_leave_one_out_auc_is_undefined_but_pooled(plots):
     assert np.isnan(row["mean"])
     assert row["n"] == 0
     assert row["pooled"] == pytest.approx(
-        metrics.roc_auc_score(few["wooded"], result.predictions["prob_1"])
+        metrics.roc_auc_score(few["wooded"], result.predictions["prob_1"]), abs=0.03
     )
     assert result.plot_scores("roc_auc").collections[0].get_hatch() == "////"
 
@@ -276,3 +278,124 @@ def test_scores_beside_other_folds_in_one_file_warn(plots, folds):
     gs.vfold_cv(plots).to_file("r.gpkg")
     with pytest.warns(UserWarning, match="different splits"):
         gs.evaluate(Ridge(), plots, folds, target="biomass", features=FEATURES).to_file("r.gpkg")
+
+
+@pytest.mark.parametrize("buffer", [None, "8 km"])
+@pytest.mark.parametrize("strategy", ["prior", "uniform"])
+@pytest.mark.parametrize("target", ["kind", "year"])
+def test_no_skill_under_leave_one_out_scores_a_half(buffer, strategy, target):
+    data = scattered(50)
+    folds = gs.spatial_buffer_vfold_cv(data, buffer=buffer, n_splits=None)
+    result = gs.evaluate(
+        DummyClassifier(strategy=strategy), data, folds, target=target, features="u"
+    )
+    assert result.summary()["pooled"]["roc_auc"] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LogisticRegression(C=0.01),
+        LogisticRegression(C=0.01, class_weight="balanced"),
+        RidgeClassifier(100),
+        DecisionTreeClassifier(random_state=0),
+    ],
+)
+def test_noise_under_leave_one_out_averages_near_a_half(model):
+    found = []
+    for data in (scattered(30, seed=seed) for seed in range(12)):
+        folds = gs.vfold_cv(data, n_splits=None)
+        result = gs.evaluate(model, data, folds, target="kind", features=["u", "v"])
+        found.append(result.summary()["pooled"]["roc_auc"])
+    assert np.mean(found) == pytest.approx(0.5, abs=0.1)
+
+
+def test_the_best_threshold_for_a_rare_class_is_exact():
+    data = scattered(3_000).assign(rare=lambda d: d["u"] + 2 * d["v"] > 5.3)
+    result = gs.evaluate(
+        LOGISTIC,
+        data,
+        gs.spatial_holdout(data, test_size=0.5, random_state=0),
+        target="rare",
+        features="u",
+    )
+    false, true, _ = metrics.roc_curve(*(result.predictions[c] for c in ("observed", "prob_True")))
+    assert result.thresholds()["tss"].max() == pytest.approx((true - false).max())
+
+
+@pytest.mark.parametrize(
+    ("present", "absent"),
+    [
+        ("presence", "pseudoabsence"),
+        ("Present", "Pseudo-absence"),
+        ("forest", "non-forest"),
+        ("Forest", "NonForest"),
+        ("burned", "unburned"),
+        ("flooded", "not flooded"),
+        ("Acacia", "background"),
+        ("wet", "dry"),
+        ("nomad", "lion"),
+        ("Yes", "no"),
+        (True, False),
+        (2, 1),
+    ],
+)
+def test_the_presence_is_the_positive_class_and_is_named(plots, folds, present, absent):
+    plots["seen"] = np.where(plots["wooded"], present, absent)
+    found, coded = (
+        gs.evaluate(LOGISTIC, plots, folds, target=name, features=FEATURES, metrics="recall")
+        for name in ("seen", "wooded")
+    )
+    assert found.fold_scores.equals(coded.fold_scores)
+    assert f"Positive class: {present}" in repr(found)
+    assert set(found.thresholds()["label"]) == {found.pos_label} == {present}
+
+
+def test_pictures_name_the_positive_class(plots, folds):
+    result = gs.evaluate(LOGISTIC, plots, folds, target="forest", features=FEATURES, metrics="f1")
+    for draw in (result.plot_roc, result.plot_thresholds, result.plot_scores):
+        assert "for yes" in draw().get_title()
+
+
+def test_scores_by_the_target_and_a_target_of_one_class_are_refused(plots, folds):
+    result = gs.evaluate(LOGISTIC, plots, folds, target="forest", features=FEATURES)
+    for groups in ("forest", "wooded", plots["forest"].to_numpy()):
+        with pytest.raises(ValueError, match="per-class scores"):
+            result.scores_by(groups)
+    with pytest.raises(ValueError, match="one class only"):
+        gs.evaluate(GaussianNB(), plots.assign(forest=1), folds, target="forest", features=FEATURES)
+
+
+def test_arrow_dtypes_act_as_numpy_ones():
+    data = scattered().assign(
+        big=lambda d: d["u"] > 0, day=lambda d: pd.to_datetime(d["year"].astype(str))
+    )
+    arrow = data.assign(**data.drop(columns="geometry").convert_dtypes(dtype_backend="pyarrow"))
+
+    def study(rows):
+        folds = gs.spatial_leave_location_out_cv(
+            rows, "group", time="day", n_splits=2, random_state=0
+        )
+        result = gs.evaluate(LOGISTIC, rows, folds, target="big", features=["v", "year"])
+        return [
+            splits(gs.Folds.from_labels(rows, "big")),
+            *(
+                splits(gs.vfold_cv(rows, stratify=c, random_state=0))
+                for c in ("kind", "u", "year", "day")
+            ),
+            result.predictions.to_dict(),
+            gs.permutation_importance(result, random_state=0).table.to_dict(),
+            gs.area_of_applicability(
+                rows, rows, folds, features=["u", "kind", "big", "day"]
+            ).threshold,
+            gs.morans_i(rows).table["I"].to_dict(),
+        ]
+
+    assert study(arrow) == study(data)
+
+
+def test_the_multiprocessing_backend(plots, folds):
+    options = {"target": "biomass", "features": FEATURES}
+    with joblib.parallel_config(backend="multiprocessing"):
+        found = gs.evaluate(Ridge(), plots, folds, n_jobs=2, **options)
+    assert found.summary().equals(gs.evaluate(Ridge(), plots, folds, **options).summary())

@@ -1,13 +1,23 @@
 import numpy as np
 import pytest
+from imblearn.over_sampling import RandomOverSampler
+from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from sklearn import inspection
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import LinearRegression
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    SplineTransformer,
+    StandardScaler,
+)
 from sklearn.tree import DecisionTreeRegressor
+from xgboost import XGBClassifier, XGBRegressor
 
 import geosample as gs
 from tests.support import FEATURES, landscape, scattered
@@ -104,3 +114,69 @@ def test_a_step_named_like_a_feature_gets_no_credit():
     columns.transformers[0] = ("rainfall", *columns.transformers[0][1:])
     _, result = evaluated(make_pipeline(columns, LinearRegression()))
     assert list(gs.model_importance(result).table.index) == ["slope", "noise"]
+
+
+def importances(model, target="y"):
+    """Of `temp`, `temp_max` and `v`, only the first matters."""
+    data = (
+        scattered(400).rename(columns={"u": "temp"}).assign(temp_max=lambda d: np.roll(d["v"], 9))
+    )
+    data = data.assign(y=3 * data["temp"], band=np.digitize(data["temp"], [-0.5, 0.5]))
+    folds = gs.vfold_cv(data, n_splits=2, random_state=0)
+    result = gs.evaluate(model, data, folds, target=target, features=["v", "temp_max", "temp"])
+    return gs.model_importance(result).table["importance"]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        PolynomialFeatures(2),
+        SplineTransformer(),
+        FunctionTransformer(lambda X: X.to_numpy()[:, ::-1]),
+        FunctionTransformer(lambda X: X[["temp", "v"]].set_axis(["v", "temp"], axis=1)),
+        make_pipeline(StandardScaler(copy=False), PolynomialFeatures(2)),
+    ],
+)
+def test_credit_goes_to_the_feature_behind_a_column(step):
+    found = importances(make_pipeline(step, LinearRegression()))
+    assert found["temp"] == pytest.approx(3, abs=0.2)
+    assert found.drop("temp").max() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("model", "target"),
+    [
+        (
+            make_sampling_pipeline(RandomOverSampler(), StandardScaler(), LogisticRegression()),
+            "band",
+        ),
+        (XGBRegressor(booster="gblinear", n_jobs=1), "y"),
+        (XGBClassifier(booster="gblinear", n_jobs=1), "band"),
+    ],
+)
+def test_samplers_and_linear_boosters(model, target):
+    found = importances(model, target)
+    assert found["temp"] > 5 * found.drop("temp").max()
+
+
+def test_columns_that_mix_features_keep_their_own_name_or_are_refused():
+    assert set(importances(make_pipeline(PCA(2), LinearRegression())).index) == {"pca0", "pca1"}
+    with pytest.raises(ValueError, match="permutation_importance"):
+        importances(
+            make_pipeline(FunctionTransformer(lambda X: X.cumsum(axis=1)), LinearRegression())
+        )
+
+
+def test_mixed_dtypes_and_scorers_shuffle_as_floats_do():
+    plots, result = evaluated(LinearRegression())
+    mixed = gs.evaluate(
+        LinearRegression(),
+        plots.astype({"rainfall": int}),
+        result.folds,
+        target="biomass",
+        features=FEATURES,
+    )
+    own = gs.permutation_importance(
+        mixed, metric=lambda model, X, y: model.score(X, y), random_state=0
+    )
+    assert np.allclose(own.by_fold, gs.permutation_importance(result, random_state=0).by_fold)

@@ -13,6 +13,7 @@ from geosample.arguments import Seed, one_of, resolve_seed
 from geosample.arrays import Array, batches, dense_codes, one_hot, subsample
 from geosample.display import number
 from geosample.errors import count, listing
+from geosample.evaluation.default_features import warn_of_left_out
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.map_error.fits import Holdout, fit_all, plan_holdouts
 from geosample.evaluation.map_error.losses import LOSSES, Loss
@@ -20,7 +21,7 @@ from geosample.evaluation.map_error.surrogate import Guess, Points, Scaling, Sur
 from geosample.evaluation.metrics import METRICS
 from geosample.evaluation.outcomes import Outcomes
 from geosample.space.cloud import Cloud
-from geosample.space.columns import column_names
+from geosample.space.columns import column_names, feature_table
 from geosample.space.sites import Sites
 
 if TYPE_CHECKING:
@@ -157,6 +158,7 @@ def estimate_map_error(
             "use gs.evaluate with gs.spatial_nndm_cv."
         )
     learner = Learner(model, data, target=target, features=features)
+    warn_of_left_out(learner.left_out)
     table, places = _domain_features(domain, learner), sites.beside(domain, "domain")
     sampled, wanted = sites.cloud.centres, Cloud(places.xy, sites.verdict.ruler)
     scaling = Scaling(learner.X, sampled.coords)
@@ -259,7 +261,7 @@ def _domain_features(domain: Any, learner: Learner) -> pd.DataFrame:
             f"domain must be a GeoDataFrame of points that carry the features, but it lacks "
             f"{listing(lacking)}. Add them, or name those to use with features=."
         )
-    return pd.DataFrame(domain[column_names(domain, learner.features, "domain")])
+    return feature_table(domain, column_names(domain, learner.features, "domain"))
 
 
 def _target_columns(values: Array, classes: pd.Index | None) -> Array:

@@ -92,8 +92,8 @@ def _fit(plan: _Plan, number: int | None) -> Outcomes | str:
         return _map(plan)
     holdout = plan.holdouts[number]
     try:
-        model = plan.learner.fit(holdout.is_training.nonzero()[0], number)
-        return plan.learner.predict(model, holdout.test, number)
+        fitted = plan.learner.fit(holdout.is_training.nonzero()[0], f"hold-out {number}")
+        return plan.learner.test(fitted, holdout.test, f"hold-out {number}")
     except FoldError as error:
         # A cluster can take a whole class or category with it, and the user can't change these
         # folds as they could their own.
@@ -101,17 +101,13 @@ def _fit(plan: _Plan, number: int | None) -> Outcomes | str:
 
 
 def _map(plan: _Plan) -> Outcomes:
-    learner, parts, doing = plan.learner, [], "to fit the data"
-    try:
-        model = learner.fit(np.arange(len(learner.y)), 0)
-        doing = "to predict the domain"
-        for rows in batches(len(plan.domain), _ROWS_AT_ONCE):
-            table = plan.domain.iloc[rows]
-            parts.append(learner.predict(model, np.zeros(len(table), dtype=np.intp), 0, table))
-            _check_metric(plan.metric, parts[-1])
-    except FoldError as error:
-        cause = error.__cause__
-        raise FoldError(f"The model failed {doing}. {type(cause).__name__}: {cause}") from cause
+    learner, parts = plan.learner, []
+    fitted = learner.fit(np.arange(len(learner.y)), "the data")
+    for rows in batches(len(plan.domain), _ROWS_AT_ONCE):
+        with learner.blamed("to predict the domain"):
+            predictions = fitted.predict(plan.domain.iloc[rows].copy())
+        parts.append(learner.observe(predictions, np.zeros(len(predictions), dtype=np.intp)))
+        _check_metric(plan.metric, parts[-1])
     return Outcomes.join(parts)
 
 

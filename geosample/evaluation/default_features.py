@@ -1,0 +1,207 @@
+"""The one rule that chooses features when none are named."""
+
+import re
+from collections.abc import Collection, Hashable
+from functools import cached_property
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from geosample.arrays import Array, subsample
+from geosample.errors import listing, warn
+from geosample.space.columns import MAX_CLASS_CODES, column, is_measurement, without_dates
+from geosample.space.geometry import centroids, is_geometry
+
+_IDENTIFIER = re.compile(
+    r"(.* )?(id|fid|oid|uid|uuid|guid|rowid|serial)( .*)?|index|level 0|unnamed \d+"
+    r"|.*(object|point|source|sample|site|plot|station|record|feature|gbif|lab|survey|event)id"
+)
+_FOLD = re.compile(r"(.* )?(k|cv)?folds?(id)?( .*)?")
+_COORDINATE = re.compile(r"(.* )?(lon|lng|longitude|lat|latitude|easting|northing)( .*)?")
+_MAYBE_COORDINATE = re.compile(r"(.* )?(long|east|north|[xy](coord)?|utm ?[enxy])( .*)?")
+# Fields that a format adds to every file, by those that give the format away.
+_OWN_FIELDS = {
+    ("position", "fold"): r"position|block|line|(location|period) code",
+    ("name", "description"): r"name|description",
+    ("tessellate", "extrude"): r"timestamp|begin|end|altitude mode|tessellate|extrude|visibility"
+    r"|draw order|icon|snippet",
+}
+_ENOUGH_ROWS = 10
+_SAMPLE = 2_000
+
+
+def choose_features(
+    data: pd.DataFrame, target: pd.Series, design: Collection[str], skip: Collection[Hashable] = ()
+) -> tuple[list[Hashable], dict[Hashable, str]]:
+    """The columns to learn from, and why each other one would leak or is of no use.
+
+    `design` names those that the folds were built from. Those in `skip` go without mention.
+    """
+    screen = _Screen(data, target, design)
+    columns = {name: column(data, name, "features") for name in data if name != target.name}
+    reasons = {
+        name: screen.reason(values)
+        for name, values in columns.items()
+        if name not in skip and not is_geometry(values)
+    }
+    left_out = {name: reason for name, reason in reasons.items() if reason}
+    if len(left_out) == len(reasons):
+        found = f" {describe_left_out(left_out)}." if left_out else ""
+        raise ValueError(f"The data has no columns to learn from.{found} Name the features.")
+    return [name for name in reasons if name not in left_out], left_out
+
+
+def describe_left_out(left_out: dict[Hashable, str]) -> str:
+    by_reason = {why: [n for n in left_out if left_out[n] == why] for why in left_out.values()}
+    return "Left out " + "; ".join(f"as {why}: {listing(n, 20)}" for why, n in by_reason.items())
+
+
+def warn_of_left_out(left_out: dict[Hashable, str]) -> None:
+    if left_out:
+        warn(f"{describe_left_out(left_out)}. To choose for yourself, name the features.")
+
+
+def follows_classes(values: pd.Series, classes: Array) -> bool:
+    """Whether a column varies, but never within a class."""
+    known = values.notna().to_numpy()
+    if values.head(_SAMPLE).nunique() > classes.max() + 1 or known.sum() < _ENOUGH_ROWS:
+        return False
+    codes, classes = pd.factorize(values[known])[0], classes[known]
+    of_class = np.zeros(classes.max() + 1, dtype=np.intp)
+    of_class[classes] = codes
+    return bool(codes.any() and (of_class[classes] == codes).all())
+
+
+class _Screen:
+    """Judges a column by its name and by how it behaves."""
+
+    def __init__(self, data: pd.DataFrame, target: pd.Series, design: Collection[str]) -> None:
+        self._data, self._target, self._design = data, target, design
+        self._sample = subsample(len(data), _SAMPLE, np.random.default_rng(0))
+        self._classes = None if is_measurement(target) else pd.factorize(target)[0]
+        self._names = {_words(name) for name in data if name != target.name}
+        self._own = "|".join(v for marks, v in _OWN_FIELDS.items() if self._names >= set(marks))
+
+    def reason(self, values: pd.Series) -> str | None:
+        name, values = _words(values.name), values.infer_objects()
+        known = values.dropna()
+        is_text = values.dtype.kind == "O"
+        if str(values.name) in self._design:
+            return "what the folds are made of"
+        if known.empty or (is_text and (known.head(_SAMPLE) == "").all() and (known == "").all()):
+            return "empty"
+        if self._own and re.fullmatch(self._own, name):
+            return "a file's own fields"
+        if is_numeric_dtype(values) and self._is_coordinate(name, values):
+            return "coordinates"
+        if self._copies_target(values):
+            return "a copy of the target"
+        if is_text or (values.dtype.kind in "iuf" and _is_whole(known)):
+            if _FOLD.fullmatch(name):
+                return "earlier folds"
+            if self._is_identifier(name, values, is_text):
+                return "identifiers"
+        return None
+
+    @cached_property
+    def _xy(self) -> Array | None:
+        data = self._data
+        if not isinstance(data, gpd.GeoDataFrame) or data.active_geometry_name not in data:
+            return None
+        return centroids(np.asarray(data.geometry.array), data.index)[0]
+
+    @cached_property
+    def _places(self) -> Array:
+        xy = self._xy
+        return np.arange(len(self._data)) if xy is None else pd.factorize(xy @ [1, 1j])[0]
+
+    def _is_coordinate(self, name: str, values: pd.Series) -> bool:
+        if _COORDINATE.fullmatch(name) or (name in ("x", "y") and self._names >= {"x", "y"}):
+            return True
+        found = _floats(values.iloc[self._sample])
+        if self._xy is None or len(np.unique(found[np.isfinite(found)])) < 3 * _ENOUGH_ROWS:
+            return False
+        xy, found = self._xy[self._sample][np.isfinite(found)], found[np.isfinite(found)]
+        # A coordinate in any CRS is next to a cubic in those of any other.
+        x, y = ((xy - xy.mean(axis=0)) / (np.ptp(xy, axis=0).max() or 1)).T
+        terms = np.column_stack([x**i * y**j for i in range(4) for j in range(4 - i)])
+        surface = terms @ np.linalg.lstsq(terms, found)[0]
+        if _MAYBE_COORDINATE.fullmatch(name):
+            return _correlation(surface, found) > 0.99
+        return _correlation(surface, found) > 0.99999 and _rank_correlation(surface, found) > 0.9999
+
+    def _copies_target(self, values: pd.Series) -> bool:
+        if self._classes is not None:
+            # A column that only the presences fill in gives them away too.
+            return follows_classes(values, self._classes) or follows_classes(
+                values.isna(), self._classes
+            )
+        rows = self._sample[values.iloc[self._sample].notna().to_numpy()]
+        target, values = _floats(self._target.iloc[rows]), without_dates(values.iloc[rows])
+        codes, levels = pd.factorize(values)
+        if len(rows) < _ENOUGH_ROWS or len(levels) < 2:
+            return False
+        if len(levels) > MAX_CLASS_CODES or len(levels) > len(rows) / 3:
+            if not is_numeric_dtype(values) or len(levels) < _ENOUGH_ROWS:
+                return False
+            return abs(_rank_correlation(_floats(values), target)) > 0.9995
+        # Classes cut from the target lie end to end on its scale; a real effect leaves gaps.
+        spans = pd.Series(target).groupby(codes).agg(["min", "max"]).sort_values("min").to_numpy()
+        gaps = spans[1:, 0] - spans[:-1, 1]
+        is_cut = (gaps > 0).all() and np.median(gaps) < np.median(np.ptp(spans, axis=1)) / 2
+        return bool(is_cut)
+
+    def _is_identifier(self, name: str, values: pd.Series, is_text: bool) -> bool:
+        is_known, known = values.notna().to_numpy(), values.dropna()
+        codes, distinct = pd.factorize(known)
+        is_unique = len(distinct) >= 0.9 * len(known)
+        if _IDENTIFIER.fullmatch(name) and (is_unique or len(distinct) > MAX_CLASS_CODES):
+            return True
+        if len(distinct) < _ENOUGH_ROWS:
+            return False
+        if is_text:
+            return len(distinct) > len(known) / 2
+        steps, gaps = np.diff(_floats(known)), np.diff(np.sort(np.asarray(distinct, dtype=float)))
+        # Measurements that crowded so closely would also repeat.
+        is_run = (gaps == gaps.min()).mean() >= 0.5
+        if is_run and not is_unique:
+            restarts = (steps == gaps.min()).mean() > 0.9 and len(distinct) > len(known) / 3
+            return restarts or (
+                len(distinct) > MAX_CLASS_CODES and self._numbers_places(codes, is_known)
+            )
+        is_ordered = (steps >= 0).all() or (steps <= 0).all()
+        return is_unique and bool(is_run or (is_ordered and self._is_listed_by_class))
+
+    def _numbers_places(self, codes: Array, rows: Array) -> bool:
+        """Whether each place has a number of its own, as a station does over its visits."""
+        places = self._places[rows]
+        n_pairs = len(pd.unique(places * (codes.max() + 1) + codes))
+        return bool(n_pairs <= 1.1 * min(codes.max() + 1, len(pd.unique(places))))
+
+    @cached_property
+    def _is_listed_by_class(self) -> bool:
+        return self._classes is not None and bool((np.diff(self._classes) >= 0).all())
+
+
+def _words(name: Hashable) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)", " ", str(name))
+    return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
+
+
+def _floats(values: pd.Series) -> Array:
+    return values.to_numpy(dtype=float, na_value=np.nan)
+
+
+def _is_whole(known: pd.Series) -> bool:
+    return all((part == part.round()).all() for part in (known.head(_SAMPLE), known))
+
+
+def _correlation(first: Array, second: Array) -> float:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return float(np.corrcoef(first, second)[0, 1])
+
+
+def _rank_correlation(first: Array, second: Array) -> float:
+    return _correlation(*(pd.Series(values).rank().to_numpy() for values in (first, second)))

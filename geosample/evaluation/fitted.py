@@ -1,0 +1,143 @@
+"""The one place where an estimator's output becomes classes and scores, and is checked."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geosample.arrays import Array
+from geosample.errors import listing
+from geosample.evaluation.estimators import scores_pairs
+from geosample.evaluation.outcomes import Predictions
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A fitted estimator, to be asked about any rows.
+
+    `learned` has the position in `classes` of each label that the estimator was trained on.
+    """
+
+    estimator: Any
+    classes: pd.Index | None = None
+    positive: int | None = None
+    learned: dict[Any, int] | None = None
+
+    def predict(self, X: Any, *, decision: bool = False) -> Predictions:
+        """With `decision`, decision values too beside any probabilities. `X` may be overwritten."""
+        if self.classes is None:
+            predicted = np.asarray(self.estimator.predict(X), dtype=float).reshape(len(X))
+            return Predictions(predicted=_finite(predicted, "predict"))
+        n_rows = len(X)
+        model, X = _last_step(self.estimator, X)
+        has_probabilities = hasattr(model, "predict_proba")
+        probabilities = self._probabilities(model, X) if has_probabilities else None
+        values = self._decision_values(model, X) if decision or not has_probabilities else None
+        answers = np.asarray(model.predict(X)).reshape(n_rows)
+        return Predictions(
+            predicted=self._positions(answers, probabilities),
+            classes=self.classes,
+            positive=self.positive,
+            scores=probabilities if has_probabilities else values,
+            has_probabilities=has_probabilities,
+            decision=values if has_probabilities else None,
+        )
+
+    @property
+    def with_own_labels(self) -> Any:
+        """The estimator, speaking in the target's labels even if it was trained on codes."""
+        if self.classes is None or self.learned is None:
+            return self.estimator
+        labels = self.classes.to_numpy()[list(self.learned.values())]
+        is_plain = labels.tolist() == list(self.learned)
+        return self.estimator if is_plain else _Decoded(self.estimator, labels)
+
+    @cached_property
+    def _columns(self) -> list[int]:
+        """The class of each column of the estimator's scores."""
+        assert self.learned is not None
+        labels = getattr(self.estimator, "classes_", self.learned)
+        # Some models count two classes even after training on one.
+        return [self.learned[label] for label in list(labels)[: len(self.learned)]]
+
+    def _aligned(self, scores: Array, lowest: float) -> Array:
+        """A column per class. One that the training rows lacked gets the lowest score there is."""
+        assert self.classes is not None
+        aligned = np.full((len(scores), len(self.classes)), lowest)
+        aligned[:, self._columns] = scores
+        return aligned
+
+    def _probabilities(self, model: Any, X: Any) -> Array:
+        if len(self._columns) == 1:
+            return self._aligned(np.ones((X.shape[0], 1)), 0.0)
+        # A copy for each question, since a model may scale its input in place.
+        found = _finite(np.asarray(model.predict_proba(X.copy())), "predict_proba")
+        if found.ndim == 1 or found.shape[1] == 1:
+            found = np.column_stack([1 - found, found])
+        if found.shape[1] != len(self._columns) or found.min() < -1e-6 or found.max() > 1 + 1e-6:
+            raise ValueError(
+                f"predict_proba gave {found.shape[1]} columns from {found.min():.3g} to "
+                f"{found.max():.3g}, not a probability for each of {len(self._columns)} classes"
+            )
+        return self._aligned(found.clip(0, 1), 0.0)
+
+    def _decision_values(self, model: Any, X: Any) -> Array | None:
+        n_learned = len(self._columns)
+        if not hasattr(model, "decision_function") or (n_learned > 2 and scores_pairs(model)):
+            return None
+        values = _finite(np.asarray(model.decision_function(X.copy())), "decision_function")
+        if values.ndim == 1 or values.shape[1] == 1:
+            values = np.column_stack([-values, values])[:, :n_learned]
+        return self._aligned(values, -np.inf) if values.shape[1] == n_learned else None
+
+    def _positions(self, answers: Array, probabilities: Array | None) -> Array:
+        assert self.learned is not None
+        codes, distinct = pd.factorize(answers, use_na_sentinel=False)
+        is_continuous = answers.dtype.kind == "f" and bool((distinct % 1 > 0).any())
+        if is_continuous and not set(distinct[: len(self.learned) + 1]) <= set(self.learned):
+            if probabilities is None:
+                raise ValueError("predict gave quantities, and there is no predict_proba to cut")
+            return probabilities.argmax(axis=1)  # As with Maxent, which predicts suitability.
+        if unknown := [answer for answer in distinct.tolist() if answer not in self.learned]:
+            raise ValueError(
+                f"predict gave {listing(unknown)}, but the classes are {listing(self.learned, 20)}"
+            )
+        return np.array([self.learned[answer] for answer in distinct.tolist()])[codes]
+
+
+def _finite(values: Array, method: str) -> Array:
+    if not np.isfinite(values).all():
+        raise ValueError(f"{method} gave NaN or infinite values")
+    return values
+
+
+def _last_step(model: Any, X: Any) -> tuple[Any, Any]:
+    """The estimator that answers, and its input: transformed once for all the questions."""
+    from sklearn.pipeline import Pipeline
+
+    if hasattr(model, "best_estimator_") and type(model).__module__.startswith("sklearn."):
+        return _last_step(model.best_estimator_, X)
+    if type(model) is not Pipeline:
+        return model, X
+    for _, step in model.steps[:-1]:
+        X = X if step is None or step == "passthrough" else step.transform(X)
+    return _last_step(model.steps[-1][1], X)
+
+
+class _Decoded:
+    """An estimator that was trained on the positions of `classes_`."""
+
+    def __init__(self, estimator: Any, labels: Array) -> None:
+        self._estimator, self.classes_ = estimator, labels
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._estimator, name)
+
+    def predict(self, X: Any) -> Array:
+        answers = np.asarray(self._estimator.predict(X))
+        return answers if answers.dtype.kind == "f" else self.classes_[answers]
+
+    def score(self, X: Any, y: Any, **options: Any) -> float:
+        return self._estimator.score(X, pd.Index(self.classes_).get_indexer(y), **options)
