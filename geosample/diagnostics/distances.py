@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from geosample import plotting
+from geosample.folds.cautions import domain_caution, warn
 from geosample.folds.folds import Folds, check_is_folds
 from geosample.space.domain import domain_cloud
 
@@ -40,8 +41,12 @@ class FoldDistances:
         sites = folds.rule.sites
         self.unit = sites.unit.name
         self.domain = self.wasserstein = None
+        self._caution = None
         if domain is not None:
             self.domain = sites.cloud.nearest(domain_cloud(sites, domain, n_points))[0]
+            self._caution = domain_caution(sites, self.domain)
+            if self._caution not in folds.provenance.cautions:
+                warn(self._caution)
         parts = [folds.rule.nearest_training(fold, sites.cloud) for fold in range(len(folds))]
         self._rows, distances, nearest = map(np.concatenate, zip(*parts, strict=True))
         fold = np.repeat(np.arange(len(folds)), [len(part[0]) for part in parts])
@@ -59,7 +64,7 @@ class FoldDistances:
         if self.domain is not None and self.wasserstein is not None:
             text += f", {show(pd.Series(self.domain).median())} from the domain to the data"
             text += f"; Wasserstein distance {show(self.wasserstein)}"
-        return f"<FoldDistances: {text}>"
+        return f"<FoldDistances: {text}>" + (f"\nCaution: {self._caution}" if self._caution else "")
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The distribution of test-to-train distances, beside the domain's."""

@@ -14,7 +14,7 @@ from geosample import plotting
 from geosample.arguments import Seed, resolve_seed, whole_number
 from geosample.arrays import Array, subsample
 from geosample.diagnostics.moran import standard_scores
-from geosample.diagnostics.variables import MAX_PAIRED_ROWS, Variables, why_undefined
+from geosample.diagnostics.variables import MAX_PAIRED_ROWS, Variables, places_note
 from geosample.display import Tabular
 from geosample.space.pairs import Pairs
 from geosample.space.units import Distance, Unit
@@ -37,17 +37,15 @@ class Lags:
         self.n_lags = whole_number("n_lags", n_lags, 1, MAX_LAGS)
         self.unit = variables.unit
         known = (~np.isnan(variables.values[:, 0])).nonzero()[0]
-        self.n_missing = len(variables.values) - len(known)
         rng = np.random.default_rng(resolve_seed(seed))
         rows = known[subsample(len(known), MAX_PAIRED_ROWS, rng)]
         self.values, self.cloud = variables.values[rows, 0], variables.cloud[rows]
-        self.reason = why_undefined(self.values)
+        self.counts = variables.tally(0, rows)
+        self.reason = variables.why_undefined(0, rows)
         if max_lag is not None:
             self.max_lag = self.unit.parse("max_lag", max_lag, positive=True)
         else:
             self.max_lag = self.cloud.diagonal() / 3 if len(rows) else 0.0
-            if not self.max_lag:
-                self.reason = self.reason or "all rows lie at one place"
 
     def means(self, values: Array, of_pair: Callable[..., Array], name: str) -> pd.DataFrame:
         """The pair count, mean distance and mean of `of_pair`, for each bin that has pairs."""
@@ -84,8 +82,8 @@ class Correlogram(Tabular):
         For each distance bin that has any: the `pairs`, their mean `distance`, and Moran's `I`.
     reason : str or None
         Why I is undefined, if it is.
-    n, n_missing : int
-        The rows used, and those dropped for a missing value.
+    n, n_rows, n_missing : int
+        The places used, the rows they stand for, and the rows dropped for a missing value.
 
     Examples
     --------
@@ -97,6 +95,7 @@ class Correlogram(Tabular):
     column: Hashable
     reason: str | None
     n: int
+    n_rows: int
     n_missing: int
     _unit: Unit = field(repr=False)
 
@@ -106,7 +105,8 @@ class Correlogram(Tabular):
 
     @property
     def _caption(self) -> str:
-        return f"Correlogram of {self.column}" + (f"\nUndefined: {self.reason}" * bool(self.reason))
+        undefined = f"\nUndefined: {self.reason}" if self.reason else ""
+        return f"Correlogram of {self.column}{undefined}{places_note(self.n, self.n_rows)}"
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Moran's I against distance."""
@@ -123,7 +123,7 @@ def correlogram(
     n_lags: int = 15,
     random_state: Seed = 0,
 ) -> Correlogram:
-    """Moran's I among the pairs of rows in each band of distance, all pairs weighing the same.
+    """Moran's I among the pairs of places in each band of distance, all weighing the same.
 
     The options are those of `variogram`.
 
@@ -137,4 +137,4 @@ def correlogram(
     lags = Lags(data, column, max_lag, n_lags, random_state)
     scores = np.full(len(lags.values), np.nan) if lags.reason else standard_scores(lags.values)
     table = lags.means(scores, np.multiply, "I")
-    return Correlogram(table, column, lags.reason, len(scores), lags.n_missing, lags.unit)
+    return Correlogram(table, column, lags.reason, *lags.counts, lags.unit)

@@ -15,10 +15,11 @@ from geosample import plotting
 from geosample.arguments import Seed, resolve_seed, whole_number
 from geosample.arrays import Array, batches, subsample
 from geosample.diagnostics import weights as spatial_weights
-from geosample.diagnostics.variables import MAX_PAIRED_ROWS, MIN_ROWS, Variables, why_undefined
+from geosample.diagnostics.given_weights import between_places
+from geosample.diagnostics.variables import MAX_PAIRED_ROWS, MIN_ROWS, Variables, places_note
 from geosample.diagnostics.weights import Weights
 from geosample.display import Tabular
-from geosample.errors import listing
+from geosample.errors import count, listing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,6 +28,8 @@ MAX_PERMUTATIONS = 99_999
 MAX_SHUFFLED_ROWS = 1_000_000_000
 DEFAULT_K = 8
 _VALUES_AT_ONCE = 1_000_000
+_COUNTS = ("n", "n_rows", "n_missing")
+_ALL_ALONE = "no row has a neighbour"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,8 +40,9 @@ class Moran(Tabular):
     ----------
     table : DataFrame
         By column: `I`; its `expected` value and `sd` without autocorrelation; the two-sided
-        `p_value`; the `n` rows used and the `n_missing`; and the `reason` where I is undefined.
-        With permutations there is also `p_permutation`.
+        `p_value`; the `n` places used, the `n_rows` they stand for, and the rows dropped as
+        `n_missing`; `n_isolated`, the places with no neighbour; and the `reason` where I is
+        undefined. With permutations there is also `p_permutation`.
     weights : str
         The weights, in words.
 
@@ -54,7 +58,9 @@ class Moran(Tabular):
 
     @property
     def _caption(self) -> str:
-        return f"Moran's I, {self.weights}"
+        n, n_rows, isolated = self.table[["n", "n_rows", "n_isolated"]].max()
+        alone = f"\n{count(isolated, 'place')} without a neighbour" if isolated else ""
+        return f"Moran's I, {self.weights}{places_note(n, n_rows)}{alone}"
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Rank the columns by I."""
@@ -94,6 +100,7 @@ def morans_i(
 
     The p-value is two-sided, under randomisation (Cliff and Ord 1981). Distances run between
     centroids, along great circles in lon/lat. Missing values are dropped column by column.
+    Rows that share a centroid are one place, which counts once, by its mean.
 
     Parameters
     ----------
@@ -101,8 +108,8 @@ def morans_i(
         By default every numeric column, or the residuals of an `Evaluation.predictions`.
     weights
         "knn", "inverse_distance", a distance band such as "20 km", a SciPy sparse matrix or a
-        libpysal Graph. Always row-standardised. Inverse distance gives coincident rows no weight,
-        and past 20,000 rows takes a sample of that many.
+        libpysal Graph or W, which is matched to the rows by its ids. Always row-standardised.
+        Past 20,000 places, inverse distance takes a sample of that many.
     k : int
         The number of neighbours, for "knn".
     permutations : int
@@ -131,10 +138,11 @@ def morans_i(
         rows = known[subsample(len(known), MAX_PAIRED_ROWS, rng)] if all_pairs else known
         built = build(rows) if len(rows) >= MIN_ROWS else "too few values"
         for position in positions:
-            reason = why_undefined(variables.values[rows, position])
-            records[position] = {
-                "n": len(rows),
-                "n_missing": len(variables.values) - len(known),
+            reason = variables.why_undefined(position, rows)
+            records[position] = dict(zip(_COUNTS, variables.tally(position, rows), strict=True)) | {
+                "n_isolated": len(rows) * (built == _ALL_ALONE)
+                if isinstance(built, str)
+                else len(rows) - round(built.s0),
                 "reason": reason or (built if isinstance(built, str) else None),
             }
         usable = [position for position in positions if records[position]["reason"] is None]
@@ -151,7 +159,7 @@ def morans_i(
     table = pd.DataFrame(
         [records[position] for position in sorted(records)],
         index=pd.Index(variables.names, name="column", tupleize_cols=False),
-        columns=[*fields, "n", "n_missing", "reason"],
+        columns=[*fields, *_COUNTS, "n_isolated", "reason"],
     )
     return Moran(table.astype(dict.fromkeys(fields, float)), in_words, scatter)
 
@@ -196,8 +204,8 @@ def _builder(
     if kind != "knn" and k != DEFAULT_K:
         raise ValueError("k can't apply unless weights='knn'. Leave k out.")
     if kind == "knn":
-        if k >= len(cloud):
-            raise ValueError(f"k={k:,} neighbours need more than {len(cloud):,} rows. Lower k.")
+        if k >= len(cloud) > 1:
+            raise ValueError(f"k={k:,} neighbours need more than {len(cloud):,} places. Lower k.")
         in_words = f"{k} nearest neighbours"
     elif kind == "inverse_distance":
         in_words = "inverse distance weights"
@@ -207,7 +215,7 @@ def _builder(
         kind, band = "band", variables.unit.parse("weights", weights, positive=True)
         in_words = f"neighbours within {variables.unit.show(weights)}"
     else:
-        matrix, in_words = spatial_weights.given_matrix(weights, index, len(cloud)), "given weights"
+        matrix, in_words = between_places(weights, variables, index), "given weights"
 
     def build(rows: Array) -> Weights | str:
         if kind == "knn" and len(rows) <= k:
@@ -220,6 +228,6 @@ def _builder(
             built = spatial_weights.distance_band(cloud[rows], band, variables.unit)
         else:
             built = spatial_weights.from_matrix(matrix[rows][:, rows])
-        return built if built.s0 else "no row has a neighbour"
+        return built if built.s0 else _ALL_ALONE
 
     return build, in_words

@@ -8,6 +8,8 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from geosample.arrays import Array
+from geosample.errors import count
+from geosample.space.cloud import Cloud
 from geosample.space.columns import column_names, numbers
 from geosample.space.geometry import refuse_rows
 from geosample.space.sites import Sites
@@ -19,7 +21,10 @@ _PREDICTION_COLUMNS = {"row", "fold", "observed", "predicted"}
 
 
 class Variables:
-    """Columns as floats with NaN for gaps, on the rows' centroids."""
+    """Columns as floats with NaN for gaps, with one value for each place: the mean of its rows.
+
+    A place visited or predicted several times would otherwise be its own nearest neighbour.
+    """
 
     def __init__(self, data: Any, columns: Any) -> None:
         sites = Sites(data)
@@ -32,16 +37,17 @@ class Variables:
         self.names: list[Hashable] = column_names(data, columns, "columns")
         self.values = np.column_stack([numbers(data, name, "columns") for name in self.names])
         refuse_rows(np.isinf(self.values).any(axis=1), data.index, "A value is infinite")
+        self._missing = np.isnan(self.values)
+        self._is_constant = np.fmin.reduce(self.values) == np.fmax.reduce(self.values)
         self.cloud = sites.cloud.centres
         self.unit = sites.unit
-        if is_predictions and data["row"].duplicated().any():
-            # A row tested in several folds would otherwise be its own nearest neighbour.
-            rows = data["row"].to_numpy()
-            self.values = pd.DataFrame(self.values).groupby(rows).mean().to_numpy()
-            self.cloud = self.cloud[np.unique(rows, return_index=True)[1]]
+        self.place_of = _places(self.cloud)
+        if self.place_of.max() + 1 < len(data):
+            self.values = pd.DataFrame(self.values).groupby(self.place_of).mean().to_numpy()
+            self.cloud = self.cloud[np.unique(self.place_of, return_index=True)[1]]
 
     def by_gaps(self) -> Iterator[tuple[Array, list[int]]]:
-        """The rows that have values, once for all the columns that share them."""
+        """The places that have values, once for all the columns that share them."""
         known = ~np.isnan(self.values)
         patterns: dict[bytes, list[int]] = {}
         for position in range(len(self.names)):
@@ -49,8 +55,38 @@ class Variables:
         for positions in patterns.values():
             yield known[:, positions[0]].nonzero()[0], positions
 
+    def tally(self, position: int, places: Array) -> tuple[int, int, int]:
+        """For a column: the places used, the rows they stand for, and the rows without a value."""
+        is_used = np.zeros(len(self.values), dtype=bool)
+        is_used[places] = True
+        missing = self._missing[:, position]
+        return len(places), int((is_used[self.place_of] & ~missing).sum()), int(missing.sum())
 
-def why_undefined(values: Array) -> str | None:
-    if len(values) < MIN_ROWS:
-        return f"fewer than {MIN_ROWS} values"
-    return "the column is constant" if values.min() == values.max() else None
+    def why_undefined(self, position: int, places: Array) -> str | None:
+        values = self.values[places, position]
+        if len(values) < MIN_ROWS:
+            few_rows = (~self._missing[:, position]).sum() < MIN_ROWS
+            return f"fewer than {MIN_ROWS} {'values' if few_rows else 'places'}"
+        # Means of equal values can differ in their last digit.
+        if np.ptp(values) > 4 * np.spacing(np.abs(values).max()):
+            return None
+        return (
+            "the column is constant"
+            if self._is_constant[position]
+            else "all places have the same mean"
+        )
+
+
+def places_note(n_places: int, n_rows: int) -> str:
+    """A line for a caption, where rows share places."""
+    if n_places == n_rows:
+        return ""
+    return (
+        f"\n{count(n_rows, 'row')} at {count(n_places, 'place')}; a place counts once, by its mean"
+    )
+
+
+def _places(cloud: Cloud) -> Array:
+    """Each row's place, numbered in order of appearance. Rounding errors don't part two rows."""
+    steps = np.rint(cloud.coords / (64 * cloud.rounding)).astype(np.int64)
+    return pd.DataFrame(steps).groupby(list(range(steps.shape[1])), sort=False).ngroup().to_numpy()

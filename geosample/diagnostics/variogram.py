@@ -14,9 +14,10 @@ from geosample.arguments import Seed, one_of
 from geosample.arrays import Array
 from geosample.diagnostics.lags import Lags
 from geosample.diagnostics.moran import DEFAULT_K, standard_scores, statistics
-from geosample.diagnostics.variables import Variables
+from geosample.diagnostics.variables import Variables, places_note
 from geosample.diagnostics.weights import nearest_neighbours
 from geosample.display import Tabular
+from geosample.space.measured import MeasuredArray
 from geosample.space.units import Distance, Unit
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ MODELS: dict[str, Callable[[Array], Array]] = {
 _MIN_LAGS = 4
 _SIGNIFICANT = 0.001
 _MIN_STRUCTURE = 0.02
+_MIN_CLIMB = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,13 +44,14 @@ class Variogram(Tabular):
     table : DataFrame
         For each distance bin that has any: the `pairs`, their mean `distance` and `semivariance`.
     range : float or None
-        Where the fitted curve levels off, in `unit`. It can be passed as `cellsize` or `buffer`.
+        Where the fitted curve levels off, in `unit`. For `cellsize` or `buffer`, which take None
+        as their default, use `require_range()`.
     reason : str or None
         Why there is no range, if there is none.
     nugget, sill : float
         The fitted semivariance at zero distance, and in total beyond the range; NaN if unknown.
-    n, n_missing : int
-        The rows used, and those dropped for a missing value.
+    n, n_rows, n_missing : int
+        The places used, the rows they stand for, and the rows dropped for a missing value.
 
     Examples
     --------
@@ -64,6 +67,7 @@ class Variogram(Tabular):
     range: float | None
     reason: str | None
     n: int
+    n_rows: int
     n_missing: int
     _unit: Unit = field(repr=False)
 
@@ -73,12 +77,32 @@ class Variogram(Tabular):
 
     @property
     def _caption(self) -> str:
+        fit = f"No range: {self.reason}"
+        if self.range is not None:
+            fit = (
+                f"{self.model.capitalize()} fit: range {self._unit.show(self.range)}, "
+                f"nugget {self.nugget:.3g}, sill {self.sill:.3g}"
+            )
+        return f"Variogram of {self.column}\n{fit}{places_note(self.n, self.n_rows)}"
+
+    def require_range(self) -> float:
+        """The range, to pass as `cellsize` or `buffer`; a ValueError with the reason if it is None.
+
+        Examples
+        --------
+        >>> plots = gs.datasets.make_landscape().sample(1000)
+        >>> reach = gs.variogram(plots, "slope", max_lag="40 km").require_range()
+        >>> folds = gs.spatial_block_cv(plots, cellsize=2 * reach)
+        >>> gs.variogram(plots, "noise").require_range()
+        Traceback (most recent call last):
+        ValueError: The variogram of 'noise' has no range: no spatial structure; ...
+        """
         if self.range is None:
-            return f"Variogram of {self.column}\nNo range: {self.reason}"
-        return (
-            f"Variogram of {self.column}\n{self.model.capitalize()} fit: range "
-            f"{self._unit.show(self.range)}, nugget {self.nugget:.3g}, sill {self.sill:.3g}"
-        )
+            raise ValueError(
+                f"The variogram of {self.column!r} has no range: {self.reason}. Look at its "
+                "plot(), and choose the distance yourself."
+            )
+        return self.range
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Semivariance against distance, with the fitted curve and its range."""
@@ -110,7 +134,8 @@ def variogram(
     """Half the mean squared difference between rows, by distance, with a fitted curve.
 
     The fit weighs each bin by pairs / distance². Distances run between centroids, along great
-    circles in lon/lat. Missing values are dropped.
+    circles in lon/lat. Missing values are dropped. Rows that share a centroid are one place,
+    which counts once, by its mean.
 
     Parameters
     ----------
@@ -121,7 +146,7 @@ def variogram(
     model : "spherical", "exponential" or "gaussian"
         For the last two, `range` is where the curve has made 95% of its rise.
     random_state : int or NumPy generator, optional
-        Seeds the sample of 20,000 rows that stands for larger data.
+        Seeds the sample of 20,000 places that stands for larger data.
 
     Examples
     --------
@@ -136,10 +161,7 @@ def variogram(
     table = lags.means(lags.values, _squared_difference, "semivariance")
     table["semivariance"] /= 2
     nugget, sill, reach, reason = _interpret(lags, table, MODELS[model])
-    n = len(lags.values)
-    return Variogram(
-        table, column, model, nugget, sill, reach, reason, n, lags.n_missing, lags.unit
-    )
+    return Variogram(table, column, model, nugget, sill, reach, reason, *lags.counts, lags.unit)
 
 
 def autocorrelation_range(data: Any, columns: Any = None, **options: Any) -> pd.DataFrame:
@@ -148,7 +170,8 @@ def autocorrelation_range(data: Any, columns: Any = None, **options: Any) -> pd.
     Returns
     -------
     DataFrame
-        By column: `range`, `unit`, `nugget`, `sill`, and the `reason` where the range is NaN.
+        By column: `range`, `unit`, `nugget`, `sill`, the `reason` where the range is NaN, and the
+        `n` places used for `n_rows` rows. Ranges keep their unit, as `Variogram.range` does.
 
     Examples
     --------
@@ -159,12 +182,13 @@ def autocorrelation_range(data: Any, columns: Any = None, **options: Any) -> pd.
     """
     names = Variables(data, columns).names
     fits = [variogram(data, name, **options) for name in names]
-    fields = ["range", "unit", "nugget", "sill", "reason"]
-    return pd.DataFrame(
+    fields = ["range", "unit", "nugget", "sill", "reason", "n", "n_rows"]
+    table = pd.DataFrame(
         [[getattr(fit, name) for name in fields] for fit in fits],
         index=pd.Index(names, name="column", tupleize_cols=False),
         columns=fields,
-    ).astype({"range": float})
+    )
+    return table.assign(range=MeasuredArray(table["range"].astype(float), fits[0]._unit.metres))
 
 
 def _squared_difference(first: Array, second: Array, out: Array) -> Array:
@@ -180,22 +204,30 @@ def _interpret(
         too_few = f"fewer than {_MIN_LAGS} bins have pairs; choose another max_lag, or more n_lags"
         return np.nan, np.nan, None, lags.reason or too_few
     pairs, distances, semivariance = table.to_numpy(dtype=float).T
+    level = float(np.average(semivariance, weights=pairs))
     if not _is_autocorrelated(lags):
-        level = float(np.average(semivariance, weights=pairs))
         return level, level, None, "no spatial structure; near rows are no more alike than far ones"
     nugget, rise, reach = _fit(distances, semivariance, pairs / distances**2, model)
-    if reach > distances[-1]:
-        within = lags.unit.show(lags.max_lag)
+    within, first = lags.unit.show(lags.max_lag), lags.unit.show(distances[0])
+    if reach > distances[-1] and _rises(distances, semivariance, pairs):
         return nugget, np.nan, None, f"no sill within {within}; it is still rising, as with a trend"
-    if reach <= distances[0] or rise <= _MIN_STRUCTURE * (nugget + rise):
-        first = lags.unit.show(distances[0])
-        return (
-            np.nan,
-            nugget + rise,
-            None,
-            f"no rise beyond the first bin, at {first}; lower max_lag",
-        )
-    return nugget, nugget + rise, lags.unit.measured(reach), None
+    if distances[0] < reach <= distances[-1] and rise > _MIN_STRUCTURE * (nugget + rise):
+        return nugget, nugget + rise, lags.unit.measured(reach), None
+    if level < lags.values.var() / 2:
+        return level, np.nan, None, f"flat within {within}, far below the variance; raise max_lag"
+    return (
+        np.nan,
+        level,
+        None,
+        f"no rise beyond the first bin, at {first}: it is flat; lower max_lag",
+    )
+
+
+def _rises(distances: Array, semivariance: Array, pairs: Array) -> bool:
+    """Whether the bins climb by more than they scatter. On a flat line, any range fits."""
+    spread, weights = distances / np.ptp(distances), np.sqrt(pairs)
+    (climb, _), covariance = np.polyfit(spread, semivariance, 1, w=weights, cov=True)
+    return bool(climb > max(3 * np.sqrt(covariance[0, 0]), _MIN_CLIMB * semivariance.mean()))
 
 
 def _is_autocorrelated(lags: Lags) -> bool:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from geosample.arrays import Array, subsample
@@ -78,27 +77,6 @@ def inverse_distance(cloud: Cloud) -> Weights:
         float(scale**2 @ squared[:, 0] + scale @ squared[:, 1]),
         float((((totals > 0) + product(scale)) ** 2).sum()),
     )
-
-
-def given_matrix(weights: Any, index: pd.Index, n: int) -> Any:
-    """A user's sparse matrix or libpysal graph, checked, without its diagonal."""
-    ids = getattr(weights, "unique_ids", None)
-    matrix = getattr(weights, "sparse", weights)
-    if not sparse.issparse(matrix):
-        raise TypeError(
-            "weights must be 'knn', 'inverse_distance', a distance, a SciPy sparse matrix or a "
-            f"libpysal Graph; got {type(weights).__name__}."
-        )
-    if matrix.shape != (n, n):
-        raise ValueError(f"weights must be {n:,} by {n:,}, like the rows; got {matrix.shape}.")
-    if ids is not None and not (ids.equals(index) or ids.equals(pd.RangeIndex(n))):
-        raise ValueError("weights was built on other rows, or another order. Build it on data.")
-    matrix = sparse.csr_array(matrix, dtype=float)
-    if not (np.isfinite(matrix.data) & (matrix.data >= 0)).all():
-        raise ValueError("weights must be finite and not negative.")
-    matrix = sparse.csr_array(matrix - sparse.diags_array(matrix.diagonal()))
-    matrix.eliminate_zeros()
-    return matrix
 
 
 def _check_links(links: float, cause: str) -> None:

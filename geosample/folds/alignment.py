@@ -1,13 +1,16 @@
 """The check that folds are used with the rows they were built on."""
 
+import traceback
+from inspect import currentframe
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+from pandas.util import hash_array, hash_pandas_object
 
 from geosample.arrays import Array
-from geosample.errors import FoldError
+from geosample.errors import FoldError, listing
 from geosample.space.columns import is_default_index
 from geosample.space.geometry import centroids
 from geosample.space.sites import Sites
@@ -15,8 +18,8 @@ from geosample.space.sites import Sites
 _FIX = "Use the rows the folds were built on, in the same order, or build the folds again."
 
 
-def check_same_rows(sites: Sites, rows: Any, name: str) -> None:
-    """Compare the row count, then geometry if `rows` has any, else an index it was given."""
+def check_same_rows(sites: Sites, rows: Any, name: str, *, by_values: bool = True) -> None:
+    """Compare the row count, any geometry, an index that was given, and any shared columns."""
     n_rows = rows.shape[0] if hasattr(rows, "shape") else len(rows)
     if n_rows != len(sites):
         raise FoldError(
@@ -39,6 +42,65 @@ def check_same_rows(sites: Sites, rows: Any, name: str) -> None:
         raise FoldError(
             f"The index of {name} differs from the folds': it is other data, or re-sorted. {_FIX}"
         )
+    if by_values and (resorted := _resorted(sites, table, has_geometry=bool(columns))):
+        raise FoldError(
+            f"{name} was re-sorted: its columns ({listing(resorted)}) hold the same values as when "
+            f"the folds were built, in another order. {_FIX}"
+        )
+
+
+def in_permutation_test() -> bool:
+    """Whether scikit-learn's `permutation_test_score` is asking, with y shuffled on purpose.
+
+    Its y, index and all, can't be told from one that was re-sorted by mistake.
+    """
+    callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(currentframe()))
+    return "_permutation_test_score" in callers
+
+
+def _resorted(sites: Sites, table: pd.DataFrame, *, has_geometry: bool) -> list[Any]:
+    """The columns whose order changed, if whole rows changed places.
+
+    A column with other values, as after scaling, says nothing. One that was shuffled on its own
+    makes rows that the original doesn't have.
+    """
+    if sites.table is None:
+        return []
+    before, after = _attributes(sites.table), _attributes(table)
+    moved, kept, keys = [], [], []
+    for label in (label for label in after if label in before):
+        if before[label].array.equals(after[label].array):
+            kept.append(before[label])
+            continue
+        old, new = _keys(before[label]), _keys(after[label])
+        if old.sum() == new.sum():
+            keys.append((old, new))
+            moved += [] if np.array_equal(old, new) else [label]
+    if not moved:
+        return []
+    fixed = [*map(_keys, kept), *(map(hash_array, sites.xy.T) if has_geometry else ())]
+    rows = np.zeros((2, len(table)), dtype=np.uint64)
+    for pair in [*keys, *((same, same) for same in fixed)]:
+        rows = hash_array((rows + pair).ravel(), categorize=False).reshape(2, -1)
+    return moved if rows[0].sum() == rows[1].sum() else []
+
+
+def _attributes(table: pd.DataFrame) -> dict[Any, pd.Series]:
+    """The columns that have a name to themselves, other than geometry."""
+    shared = set(table.columns[table.columns.duplicated()])
+    return {k: v for k, v in table.items() if k not in shared and v.dtype.name != "geometry"}
+
+
+def _keys(values: pd.Series) -> Array:
+    """An integer for each value, the same whatever the type that holds it."""
+    if values.dtype.kind in "biuf":
+        with np.errstate(over="ignore"):
+            numbers = values.to_numpy(dtype=np.float32, na_value=np.nan)
+        return numbers.view(np.uint32).astype(np.uint64)
+    try:
+        return hash_pandas_object(values, index=False).to_numpy()
+    except (TypeError, ValueError, NotImplementedError):  # Cells such as lists have no hash.
+        return np.zeros(len(values), dtype=np.uint64)
 
 
 def _moved(sites: Sites, geometry: gpd.GeoSeries) -> Array:

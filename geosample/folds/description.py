@@ -18,12 +18,13 @@ MAX_SUMMARY_CELLS = 50_000_000
 
 @dataclass(frozen=True)
 class Provenance:
-    """The scheme's name, its settings as text, its seed, and a name for each fold if it has any."""
+    """The scheme's name, its settings as text, its seed, any fold names, and any cautions."""
 
     scheme: str
     settings: dict[str, str] = field(default_factory=dict)
     seed: int | None = None
     names: list[str] | None = None
+    cautions: list[str] = field(default_factory=list)
 
     @property
     def details(self) -> str:
@@ -101,4 +102,5 @@ def _overview(rule: Rule, provenance: Provenance) -> tuple[list[str], pd.DataFra
     sizes = [[len(rows) for rows in rule.held_out(fold)] for fold in range(shown)]
     rest = [f"... and {len(rule) - shown:,} more; see summary()"] if len(rule) > shown else []
     lines = [line for line in (headline(rule, provenance), rows, settings) if line]
+    lines += [f"Caution: {caution}" for caution in provenance.cautions]
     return lines, _size_table(rule, provenance, sizes).reset_index(), rest

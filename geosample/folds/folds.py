@@ -17,9 +17,11 @@ from geosample.arguments import whole_number
 from geosample.arrays import Array
 from geosample.errors import FoldError
 from geosample.folds import description, storage
-from geosample.folds.alignment import check_same_rows
+from geosample.folds.alignment import check_same_rows, in_permutation_test
+from geosample.folds.cautions import buffer_caution, warn
 from geosample.folds.description import Provenance
 from geosample.folds.fold import Fold
+from geosample.folds.foreign import advice_for
 from geosample.folds.layout import Layout
 from geosample.folds.rule import NEVER_TESTED, Rule
 from geosample.space.columns import categories
@@ -84,7 +86,8 @@ class Folds:
         codes[0, tested], names = categories(values[tested])
         shown = None if list(names) == list(range(len(names))) else [str(name) for name in names]
         rule = Rule(sites, codes, radius=distances.get("radius"), buffer=distances.get("buffer"))
-        return cls(rule, Layout(rule, None), Provenance("Given folds", settings, names=shown))
+        provenance = Provenance("Given folds", settings, None, shown, warn(buffer_caution(rule)))
+        return cls(rule, Layout(rule, None), provenance)
 
     def __len__(self) -> int:
         return len(self.rule)
@@ -126,8 +129,8 @@ class Folds:
         if X is not None:
             check_same_rows(self.rule.sites, X, "X")
         on_checked_index = isinstance(X, pd.DataFrame) and X.index.equals(getattr(y, "index", None))
-        if y is not None and not on_checked_index:
-            check_same_rows(self.rule.sites, y, "y")
+        if y is not None and not on_checked_index and not in_permutation_test():
+            check_same_rows(self.rule.sites, y, "y", by_values=False)
         return map(self.rule.split, range(len(self)))
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
@@ -267,7 +270,7 @@ def check_is_folds(folds: Any) -> Folds:
     if not isinstance(folds, Folds):
         raise TypeError(
             f"folds must come from a scheme such as gs.spatial_block_cv(data); got "
-            f"{type(folds).__name__}. For folds made elsewhere, use gs.Folds.from_labels."
+            f"{type(folds).__name__}. {advice_for(folds)}"
         )
     return folds
 

@@ -9,6 +9,7 @@ import numpy as np
 from geosample.arguments import Seed, fraction, whole_number
 from geosample.arrays import Array, dense_codes, members, subsample
 from geosample.errors import FoldError
+from geosample.folds.cautions import domain_caution
 from geosample.folds.folds import Folds
 from geosample.schemes import clusterers
 from geosample.schemes.balance import deal
@@ -80,6 +81,7 @@ def spatial_knndm_cv(
         )
     recipe.settings["max_fold"] = f"{max_fold:g}"
     wanted = sites.cloud.nearest(domain_cloud(sites, domain, n_points))[0]
+    recipe.cautions.append(domain_caution(sites, wanted))
     search = _Search(sites.cloud, wanted, n_folds, max_fold, recipe.rng)
     return recipe.folds(recipe.repeat(search.best_labels))
 

@@ -4,17 +4,22 @@ from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 
 from geosample.arguments import Seed, refuse_unused
 from geosample.arrays import Array, dense_codes
-from geosample.errors import FoldError
+from geosample.errors import FoldError, listing
 from geosample.folds.folds import Folds
 from geosample.folds.rule import NEVER_TESTED
+from geosample.schemes.periods import chronologies
 from geosample.schemes.recipe import Recipe
 from geosample.space.columns import categories
 from geosample.space.units import Distance
 
 MAX_TIME_SPLITS = 1_000
+# A fold for each location and period suits years or seasons. More periods than this are dates.
+_FEW_PERIODS = 50
+_MAX_PAIRS = 10_000
 
 
 def spatial_leave_location_out_cv(
@@ -39,7 +44,8 @@ def spatial_leave_location_out_cv(
         Each row's period. Training rows then share neither a location nor a period with the test
         rows. By default each pair of location and period is a fold, so every row is tested. With
         `n_splits`, each fold tests one set of locations in one set of periods, as in Meyer et
-        al. (2018), and the rows of other combinations are only trained on.
+        al. (2018), and the rows of other combinations are only trained on. Dates, numbers and
+        ordered categories are cut into runs of consecutive periods; other labels are dealt.
     n_splits : int, optional
         Deal the groups into this many folds. By default each is a fold, in sorted order.
     radius, buffer, stratify, n_repeats, random_state
@@ -70,34 +76,55 @@ def spatial_leave_location_out_cv(
     locations, places = _codes(recipe, group, "group")
     if time is None:
         labels = recipe.spread(locations, n_splits, "groups")
-        return recipe.folds(labels, names=places if labels.max() + 1 == len(places) else None)
+        names = [str(place) for place in places] if labels.max() + 1 == len(places) else None
+        return recipe.folds(labels, names=names)
     periods, times = _codes(recipe, time, "time")
     n_folds = recipe.count_folds(n_splits, len(places), "groups")
-    recipe.count_folds(n_splits, len(times), "periods")
     if n_splits is None:
+        recipe.count_folds(None, len(times), "periods")
         recipe.without_chance("with one fold per location and period")
         pairs, labels = dense_codes(locations * len(times) + periods)
-        names = [f"{places[pair // len(times)]}, {times[pair % len(times)]}" for pair in pairs]
+        if len(pairs) >= (_MAX_PAIRS if len(times) <= _FEW_PERIODS else MAX_TIME_SPLITS):
+            raise FoldError(
+                f"One fold per location and period would make {len(pairs):,} folds, from "
+                f"{len(places):,} locations and {len(times):,} periods. Set n_splits, such as "
+                "n_splits=5, or give longer periods as time, such as data['date'].dt.year."
+            )
+        at, when = places[pairs // len(times)], times[pairs % len(times)]
+        names = [f"{place}, {period}" for place, period in zip(at, when, strict=True)]
         return recipe.folds(labels[None], names=names, apart=(locations, periods))
     if n_folds > MAX_TIME_SPLITS:
-        raise ValueError(f"With time, n_splits can be {MAX_TIME_SPLITS:,} at most, or None.")
-    labels = recipe.repeat(lambda: _paired(recipe, locations, periods, n_folds))
+        raise ValueError(f"With time, n_splits can be {MAX_TIME_SPLITS:,} at most.")
+    orders = chronologies(times)
+    if len(orders) > 1:
+        recipe.cautions.append(
+            f"The dates in time ({listing(times, 3)}) can be read in more than one order, so they "
+            "are dealt at random and test rows lie close in time to training rows. Convert them "
+            "with pd.to_datetime(..., format=...)."
+        )
+    periods = orders[0][periods] if len(orders) == 1 else periods
+    n_periods = int(periods.max()) + 1
+    recipe.count_folds(n_folds, n_periods, "periods")
+    runs = periods * n_folds // n_periods if len(orders) == 1 else None
+    labels = recipe.repeat(lambda: _paired(recipe, locations, periods, runs, n_folds))
     return recipe.folds(labels, apart=(locations, periods))
 
 
-def _codes(recipe: Recipe, given: Any, name: str) -> tuple[Array, list[str]]:
+def _codes(recipe: Recipe, given: Any, name: str) -> tuple[Array, pd.Index]:
     values = recipe.sites.values(given, name)
     if values.name is not None:
         recipe.settings[name] = str(values.name)
-    codes, labels = categories(values)
-    return codes, [str(label) for label in labels]
+    return categories(values)
 
 
-def _paired(recipe: Recipe, locations: Array, periods: Array, n_folds: int) -> Array:
+def _paired(
+    recipe: Recipe, locations: Array, periods: Array, runs: Array | None, n_folds: int
+) -> Array:
     """Sets of locations matched to sets of periods so that the most rows are tested."""
     from scipy.optimize import linear_sum_assignment
 
-    by_place, by_time = (recipe.assign(codes, np.ones(n_folds)) for codes in (locations, periods))
+    by_place = recipe.assign(locations, np.ones(n_folds))
+    by_time = recipe.assign(periods, np.ones(n_folds)) if runs is None else runs
     rows = np.zeros((n_folds, n_folds))
     np.add.at(rows, (by_place, by_time), 1)
     worth = np.where(rows > 0, rows + recipe.rng.random(rows.shape) / n_folds, -len(locations))

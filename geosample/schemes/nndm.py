@@ -9,6 +9,7 @@ import numpy as np
 from geosample.arguments import fraction
 from geosample.arrays import Array
 from geosample.errors import FoldError
+from geosample.folds.cautions import domain_caution
 from geosample.folds.folds import Folds
 from geosample.schemes.recipe import Recipe
 from geosample.space.cloud import Cloud
@@ -61,6 +62,7 @@ def spatial_nndm_cv(
     recipe.count_folds(None, len(sites), "rows")
     recipe.settings["min_train"] = f"{fraction('min_train', min_train):g}"
     wanted = np.sort(sites.cloud.nearest(domain_cloud(sites, domain, n_points))[0])
+    recipe.cautions.append(domain_caution(sites, wanted))
     # Past the farthest domain point nothing is ever removed.
     horizon = wanted[-1]
     if max_distance is not None:

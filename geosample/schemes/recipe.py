@@ -9,6 +9,7 @@ import numpy as np
 from geosample.arguments import Seed, refuse_unused, resolve_seed, whole_number
 from geosample.arrays import Array, compact
 from geosample.errors import FoldError
+from geosample.folds.cautions import buffer_caution, class_caution, warn
 from geosample.folds.description import Provenance
 from geosample.folds.folds import Folds, parse_margins
 from geosample.folds.layout import Layout
@@ -49,6 +50,7 @@ class Recipe:
         self.scheme = scheme
         self.sites = Sites(data)
         self.settings: dict[str, str] = {}
+        self.cautions: list[str | None] = []
         self._margins, self._last_settings = parse_margins(self.sites, radius=radius, buffer=buffer)
         most_repeats = max(1, min(MAX_REPEATS, MAX_LABELS // len(self.sites)))
         self.n_repeats = whole_number("n_repeats", n_repeats, 1, most_repeats)
@@ -56,10 +58,10 @@ class Recipe:
         self.classes: Array | None = None
         if stratify is not None:
             values = self.sites.values(stratify, "stratify")
-            self.classes, names = strata(values)
-            if len(names) > MAX_CLASSES:
+            self.classes, self._class_names = strata(values)
+            if (n_classes := len(self._class_names)) > MAX_CLASSES:
                 raise ValueError(
-                    f"stratify has {len(names):,} classes, past the limit of {MAX_CLASSES}. "
+                    f"stratify has {n_classes:,} classes, past the limit of {MAX_CLASSES}. "
                     "Merge the rare ones."
                 )
             self._last_settings["stratified by"] = str(values.name or "the given values")
@@ -144,7 +146,11 @@ class Recipe:
         radius = self._margins.get("radius")
         rule = Rule(self.sites, labels, radius=radius, buffer=buffer, apart=apart)
         seed = self._seed if "rng" in self.__dict__ else None
-        provenance = Provenance(self.scheme, self.settings | self._last_settings, seed, names)
+        if self.classes is not None:
+            self.cautions.append(class_caution(rule, self.classes, self._class_names))
+        cautions = warn(*self.cautions, buffer_caution(rule))
+        settings = self.settings | self._last_settings
+        provenance = Provenance(self.scheme, settings, seed, names, cautions)
         return Folds(rule, Layout(rule, blocks), provenance)
 
 

@@ -8,6 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from geosample.space.measured import Measured
+
 Distance: TypeAlias = float | str
 
 FOOT = 0.3048
@@ -23,12 +25,6 @@ _METRES_IN = {
     "nmi": 1852.0,
 }
 _WRITTEN = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z]*)")
-
-
-class Measured(float):
-    """A distance that remembers its unit, so that it stays right on data in another CRS."""
-
-    metres_per_unit: float
 
 
 @dataclass(frozen=True)
@@ -59,7 +55,7 @@ class Unit:
                 own_foot = metres == FOOT and self.name == "ft"
                 value = float(written[1]) * (1.0 if own_foot else metres / self.metres)
         elif isinstance(distance, Measured):
-            value = distance * (distance.metres_per_unit / self.metres)
+            value = float(distance) * (distance.metres_per_unit / self.metres)
         elif isinstance(distance, Real) and not isinstance(distance, bool):
             value = float(distance)
         if not 0 <= value < _TOO_FAR or (positive and value == 0):
@@ -71,9 +67,7 @@ class Unit:
         return value
 
     def measured(self, value: float) -> Measured:
-        distance = Measured(value)
-        distance.metres_per_unit = self.metres
-        return distance
+        return Measured(value, self.metres)
 
     def show(self, distance: Distance) -> str:
         """`distance` with a unit, in the user's own words where they gave one.

@@ -37,9 +37,11 @@ def test_moran_agrees_with_esda():
 def test_lon_lat_and_coincident_rows_by_brute_force():
     data = scattered(300).to_crs(4326)
     data.loc[1:3, "geometry"] = data.geometry[0]
-    apart = haversine_table(data.geometry.x.to_numpy(), data.geometry.y.to_numpy())
+    places = data.drop(index=[1, 2, 3])
+    places.loc[0, "u"] = data["u"][:4].mean()
+    apart = haversine_table(places.geometry.x.to_numpy(), places.geometry.y.to_numpy())
     weights = 1 / np.where(apart > 0, apart, np.inf)
-    z = (data["u"] - data["u"].mean()).to_numpy()
+    z = (places["u"] - places["u"].mean()).to_numpy()
     expected = z @ (weights / weights.sum(axis=1, keepdims=True)) @ z / (z @ z)
     assert gs.morans_i(data, "u", weights="inverse_distance").table["I"]["u"] == pytest.approx(
         expected
@@ -48,15 +50,10 @@ def test_lon_lat_and_coincident_rows_by_brute_force():
 
 def test_a_row_is_never_its_own_neighbour():
     data = points([(0, 0)] * 400, u=np.random.default_rng(0).normal(size=400))
-    assert abs(gs.morans_i(data, k=2).table["I"]["u"]) < 0.1
-    assert (
-        gs.morans_i(data, weights="inverse_distance").table["reason"]["u"]
-        == "no row has a neighbour"
-    )
-    assert (
-        gs.morans_i(data, weights=sparse.eye_array(400)).table["reason"]["u"]
-        == "no row has a neighbour"
-    )
+    for weights in ("knn", "inverse_distance", "1 km", sparse.eye_array(400)):
+        assert gs.morans_i(data, weights=weights).table["reason"]["u"] == "fewer than 4 places"
+    alone = gs.morans_i(scattered(400), "u", weights=sparse.eye_array(400)).table.loc["u"]
+    assert alone[["reason", "n_isolated"]].tolist() == ["no row has a neighbour", 400]
 
 
 def test_repeated_predictions_count_once():
@@ -68,6 +65,7 @@ def test_repeated_predictions_count_once():
     assert table.loc["residual", "n"] == 400
     assert abs(table.loc["residual", "I"]) < 0.06
     assert gs.variogram(result.predictions, "residual").range is None
+    assert gs.morans_i(result.predictions[["residual", "geometry"]]).table.equals(table)
 
 
 def test_constant_and_missing_values():
@@ -114,7 +112,8 @@ def test_variogram_matches_gstat():
 
 def test_bins_equal_brute_force_with_ties_and_zero_differences():
     rng = np.random.default_rng(0)
-    data = points(rng.integers(0, 60, (1_200, 2)), z=rng.integers(0, 2, 1_200))
+    cells = rng.choice(3_600, 1_200, replace=False)
+    data = points(np.column_stack(divmod(cells, 60)), z=rng.integers(0, 2, 1_200))
     first, second = np.triu_indices(len(data), 1)
     bins = np.maximum(np.ceil(distance_table(data)[first, second] / 5), 1)
     z = data["z"].to_numpy()
@@ -157,10 +156,22 @@ def test_refusals(call, message):
         call(scattered())
 
 
-def test_a_range_keeps_its_unit_on_data_in_feet():
-    data = reference("survey")
-    reach = gs.variogram(data, "patchy").range
-    in_feet = data.to_crs("+proj=laea +lat_0=37 +lon_0=-95 +units=ft")
-    assert gs.spatial_block_cv(in_feet, cellsize=reach).blocks.area[0] == pytest.approx(
-        (reach / 0.3048) ** 2
-    )
+@pytest.mark.parametrize("model", ["spherical", "exponential", "gaussian"])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_flat_variogram_is_not_said_to_rise(model, seed):
+    # Alike within a few hundred metres, and not at all over the first bin's 3 km.
+    rng = np.random.default_rng(seed)
+    xy = rng.uniform(0, 100_000, (3_000, 2))
+    xy[:300] = xy[300:600] + rng.normal(0, 20, (300, 2))
+    z = rng.normal(size=3_000)
+    z[:300] = z[300:600]
+    assert "rising" not in (gs.variogram(points(xy, z=z), "z", model=model).reason or "")
+
+
+def test_a_variogram_that_is_flat_far_below_the_variance_needs_longer_lags():
+    xy = np.random.default_rng(0).uniform(0, 1_000, (400, 2))
+    xy[200:] += 50_000
+    found = gs.variogram(points(xy, z=np.arange(400) // 200), "z", max_lag=500)
+    assert found.reason == "flat within 500 m, far below the variance; raise max_lag"
+    with pytest.raises(ValueError, match="'z' has no range: flat within"):
+        found.require_range()

@@ -156,6 +156,7 @@ awkward = st.one_of(
 )
 
 
+@pytest.mark.filterwarnings("ignore:The buffer of")
 @given(
     st.lists(awkward, min_size=3, max_size=40),
     st.integers(0, 4),

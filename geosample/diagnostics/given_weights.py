@@ -1,0 +1,110 @@
+"""A user's sparse matrix or libpysal graph, lined up with the places in the data."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from geosample.arrays import Array, subsample
+from geosample.diagnostics.variables import Variables
+from geosample.space.cloud import Cloud
+from geosample.space.columns import is_default_index
+
+_LINKS = 20_000
+_SHUFFLES = 30
+_CLEAR_Z = 4
+
+
+def between_places(weights: Any, variables: Variables, index: pd.Index) -> Any:
+    """The mean weight between the rows of each two places, with nothing on the diagonal."""
+    matrix, ids = _checked(weights)
+    size, n_places = matrix.shape[0], len(variables.cloud)
+    readings = [_merged(matrix, variables, nodes) for nodes in _nodes(ids, size, variables, index)]
+    if not readings:
+        raise ValueError(
+            f"weights was built on other rows: it has {size:,}, which don't match the data's "
+            f"{len(index):,} rows at {n_places:,} places. Build it on data."
+        )
+    if ids is not None and not _are_positions(ids):
+        return readings[0]
+    # Numbers from 0 may be labels or positions, so let the geometry say which.
+    scores = [_nearness(reading, variables.cloud) for reading in readings]
+    # Few places can't reach a high score, even where the weights are right.
+    needed = min(_CLEAR_Z, np.sqrt(n_places) - 2)
+    if max(scores) >= needed:
+        return readings[int(np.argmax(scores))]
+    if scores[0] <= -_CLEAR_Z:  # Far rows were linked on purpose.
+        return readings[0]
+    raise ValueError(
+        "The neighbours in weights are no nearer than random pairs of rows, so it was built on "
+        "other rows, or before these were re-sorted. Build it on data. For weights that are not "
+        "about distance, give data an index of names, and pass a libpysal Graph with those ids."
+    )
+
+
+def _checked(weights: Any) -> tuple[Any, pd.Index | None]:
+    matrix = getattr(weights, "sparse", weights)
+    if not sparse.issparse(matrix):
+        raise TypeError(
+            "weights must be 'knn', 'inverse_distance', a distance, a SciPy sparse matrix or a "
+            f"libpysal Graph or W; got {type(weights).__name__}."
+        )
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"weights must be square; got {matrix.shape}.")
+    matrix = sparse.csr_array(matrix, dtype=float)
+    if not (np.isfinite(matrix.data) & (matrix.data >= 0)).all():
+        raise ValueError("weights must be finite and not negative.")
+    ids = getattr(weights, "unique_ids", getattr(weights, "id_order", None))
+    return matrix, None if ids is None else pd.Index(ids)
+
+
+def _are_positions(ids: pd.Index) -> bool:
+    return ids.dtype.kind in "iu" and is_default_index(ids.sort_values())
+
+
+def _nodes(
+    ids: pd.Index | None, size: int, variables: Variables, index: pd.Index
+) -> Iterator[Array]:
+    """Each way to give every row a line of the matrix, and every line a row."""
+    ways = []
+    if ids is not None and ids.is_unique and ids.nlevels == index.nlevels:
+        ways.append(ids.get_indexer(index))
+    if ids is None or _are_positions(ids):
+        # By row, by label as in repeated predictions, and by place.
+        positions = [np.arange(len(index)), index.factorize(sort=True)[0], variables.place_of]
+        ways += [way if ids is None else ids.get_indexer(way) for way in positions]
+    for number, way in enumerate(ways):
+        is_new = not any(np.array_equal(way, earlier) for earlier in ways[:number])
+        if is_new and way.min() == 0 and way.max() == size - 1 and np.bincount(way).all():
+            yield way
+
+
+def _merged(matrix: Any, variables: Variables, nodes: Array) -> Any:
+    places = variables.place_of
+    shares = sparse.csr_array((1 / np.bincount(places)[places], (places, nodes)))
+    merged = shares @ matrix @ shares.T
+    merged = sparse.csr_array(merged - sparse.diags_array(merged.diagonal()))
+    merged.eliminate_zeros()
+    return merged
+
+
+def _nearness(matrix: Any, cloud: Cloud) -> float:
+    """By how many standard deviations the links are shorter than among shuffled places."""
+    n, rng = len(cloud), np.random.default_rng(0)
+    if not matrix.nnz or (
+        matrix.nnz == n * (n - 1) and np.allclose(matrix.data, matrix.data[0], atol=0)
+    ):
+        return np.inf  # No order of the rows would change these weights.
+    links = subsample(matrix.nnz, _LINKS, rng)
+    starts = matrix.indptr.searchsorted(links, "right") - 1
+    shares = matrix.data[links] / matrix.sum(axis=1)[starts]
+    linked, ends = np.unique(np.append(starts, matrix.indices[links]), return_inverse=True)
+
+    def log_length(places: Array) -> float:
+        first, second = np.split(cloud.coords[places][ends], 2)
+        return float(shares @ np.log(np.square(first - second).sum(axis=1)))
+
+    null = [log_length(rng.choice(n, len(linked), replace=False)) for _ in range(_SHUFFLES)]
+    return float((np.mean(null) - log_length(linked)) / (np.std(null) or 1e-300))

@@ -1,0 +1,85 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import model_selection as ms
+from sklearn.linear_model import Ridge
+
+import geosample as gs
+from tests.support import scattered
+
+COLUMNS = ["u", "v", "year", "kind"]
+
+
+def shuffled(values):
+    return np.random.default_rng(0).permutation(values)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda d: d,
+        lambda d: d["kind"],
+        lambda d: d.assign(u=d["u"] * 2, extra=1),
+        lambda d: d.astype(
+            {"u": "float32", "v": "float64[pyarrow]", "year": float, "kind": "category"}
+        ),
+    ],
+)
+def test_a_sorted_table_with_a_fresh_index_is_refused(change):
+    data = scattered().assign(v=lambda d: d["v"].where(d["v"] < 1))
+    folds = gs.spatial_block_cv(data, random_state=0)
+    assert len(list(folds.split(change(data[COLUMNS])))) == 10
+    with pytest.raises(gs.FoldError, match=r"same values.*another order"):
+        folds.split(change(data[COLUMNS].sort_values("u", ignore_index=True)))
+
+
+def test_a_sort_within_coincident_rows_is_refused():
+    data = scattered(30).loc[np.arange(30).repeat(5)].reset_index(names="site")
+    data = data.assign(u=shuffled(150), notes=[[1]] * 150)
+    resorted = data.sort_values(["site", "u"], ignore_index=True)
+    with pytest.raises(gs.FoldError, match="data was re-sorted"):
+        gs.evaluate(Ridge(), resorted, gs.vfold_cv(data), target="u", features=["v"])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda d: (d[["u", "v"]] - 1) / 3,
+        lambda d: d[COLUMNS].fillna(0),
+        lambda d: d[COLUMNS].assign(u=shuffled(d["u"])),
+        lambda d: d[COLUMNS].assign(u=shuffled(d["u"]), v=shuffled(d["v"])),
+        lambda d: d[["u", "geometry"]].assign(u=shuffled(d["u"])),
+        lambda d: pd.concat([d[COLUMNS], d[COLUMNS]], axis=1),
+    ],
+)
+def test_edited_columns_are_accepted(change):
+    data = scattered().assign(v=lambda d: d["v"].where(d["v"] < 1))
+    assert len(list(gs.vfold_cv(data).split(change(data)))) == 10
+
+
+@pytest.mark.parametrize("as_x", [pd.DataFrame, np.asarray])
+def test_permutation_test_score_may_shuffle_y(as_x):
+    data = scattered()
+    folds, X = gs.vfold_cv(data, n_splits=3), as_x(data[["u"]])
+    ours, plain = (
+        ms.permutation_test_score(Ridge(), X, data["v"], cv=cv, n_permutations=3)[1]
+        for cv in (folds, list(folds.split()))
+    )
+    assert np.array_equal(ours, plain)
+    with pytest.raises(gs.FoldError, match="index of y"):
+        folds.split(X, data["v"].sort_values())
+
+
+@pytest.mark.parametrize(
+    ("splitter", "advice"),
+    [
+        (ms.TimeSeriesSplit(), "train on the future"),
+        (ms.ShuffleSplit(), "cross_validate"),
+        (ms.RepeatedKFold(), "cross_validate"),
+        (ms.GroupKFold(), "from_labels"),
+    ],
+)
+def test_advice_for_a_scikit_learn_splitter(splitter, advice):
+    with pytest.raises(TypeError, match=advice) as caught:
+        gs.evaluate(Ridge(), scattered(), splitter, target="u", features=["v"])
+    assert ("from_labels" in str(caught.value)) == (advice == "from_labels")
