@@ -31,8 +31,8 @@ MODELS: dict[str, Callable[[Array], Array]] = {
 }
 _MIN_LAGS = 4
 _SIGNIFICANT = 0.001
-_MIN_STRUCTURE = 0.02
-_MIN_CLIMB = 0.1
+_MIN_CLIMB = 0.05
+_CLEAR_CLIMB = 0.15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -209,10 +209,10 @@ def _interpret(
         return level, level, None, "no spatial structure; near rows are no more alike than far ones"
     nugget, rise, reach = _fit(distances, semivariance, pairs / distances**2, model)
     within, first = lags.unit.show(lags.max_lag), lags.unit.show(distances[0])
-    if reach > distances[-1] and _rises(distances, semivariance, pairs):
+    if reach > distances[0] and _rises(model(distances / reach), semivariance, pairs):
+        if reach <= distances[-1]:
+            return nugget, nugget + rise, lags.unit.measured(reach), None
         return nugget, np.nan, None, f"no sill within {within}; it is still rising, as with a trend"
-    if distances[0] < reach <= distances[-1] and rise > _MIN_STRUCTURE * (nugget + rise):
-        return nugget, nugget + rise, lags.unit.measured(reach), None
     if level < lags.values.var() / 2:
         return level, np.nan, None, f"flat within {within}, far below the variance; raise max_lag"
     return (
@@ -223,11 +223,17 @@ def _interpret(
     )
 
 
-def _rises(distances: Array, semivariance: Array, pairs: Array) -> bool:
-    """Whether the bins climb by more than they scatter. On a flat line, any range fits."""
-    spread, weights = distances / np.ptp(distances), np.sqrt(pairs)
-    (climb, _), covariance = np.polyfit(spread, semivariance, 1, w=weights, cov=True)
-    return bool(climb > max(3 * np.sqrt(covariance[0, 0]), _MIN_CLIMB * semivariance.mean()))
+def _rises(curve: Array, semivariance: Array, pairs: Array) -> bool:
+    """Whether the bins climb with the curve, by much or by more than they scatter.
+
+    On a flat line any range fits, so the fitted one says nothing.
+    """
+    shape, weights = curve / np.ptp(curve), np.sqrt(pairs)
+    (climb, _), covariance = np.polyfit(shape, semivariance, 1, w=weights, cov=True)
+    level = semivariance.mean()
+    return bool(
+        climb > np.clip(3 * np.sqrt(covariance[0, 0]), _MIN_CLIMB * level, _CLEAR_CLIMB * level)
+    )
 
 
 def _is_autocorrelated(lags: Lags) -> bool:

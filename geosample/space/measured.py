@@ -11,9 +11,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from pandas.api.extensions import ExtensionArray, ExtensionDtype, take
 from pandas.api.indexers import check_array_indexer
 
-_SAME_UNIT = {
+_SAME_UNIT: set[Any] = {
     *(np.add, np.subtract, np.remainder, np.hypot, np.maximum, np.minimum, np.fmax, np.fmin),
     *(np.negative, np.positive, np.absolute, np.fabs, np.rint, np.floor, np.ceil, np.trunc),
+    *(np.round, np.around, np.clip, np.mean, np.median, np.max, np.min, np.sum),
 }
 
 
@@ -37,7 +38,7 @@ def _apply(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
     )
     if is_length and np.ndim(result) == 0:
         return Measured(result, metres)
-    return MeasuredArray(result, metres) if is_length and hasattr(self, "dtype") else result
+    return MeasuredArray(result, metres) if is_length and np.ndim(self) else result
 
 
 def _operator(ufunc: np.ufunc, order: int = 1) -> Callable[..., Any]:
@@ -45,13 +46,16 @@ def _operator(ufunc: np.ufunc, order: int = 1) -> Callable[..., Any]:
         if not all(isinstance(operand, Real) for operand in operands):
             return NotImplemented
         result = ufunc(*operands[::order])
-        return result.item() if isinstance(result, np.generic) else result
+        return result if isinstance(result, Measured) else result.item()
 
     return method
 
 
-class Measured(float):
-    """A distance that remembers its unit, so that it stays right on data in another CRS."""
+class Measured(np.float64):
+    """A distance that remembers its unit, so that it stays right on data in another CRS.
+
+    It is a float. Deriving from NumPy's own lets it answer first in ``np.float64(2) * distance``.
+    """
 
     metres_per_unit: float
 
@@ -71,16 +75,22 @@ class Measured(float):
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
 
+    __repr__ = float.__repr__
+
+    def __reduce__(self) -> Any:
+        return Measured, (float(self), self.metres_per_unit)
+
+    def __deepcopy__(self, memo: Any = None) -> Any:
+        return self
+
+    __copy__ = __deepcopy__
+
     def __round__(self, digits: Any = None) -> Any:
         return Measured(round(float(self), digits), self.metres_per_unit)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         plain = [float(value) if isinstance(value, Measured) else value for value in args]
-        if (
-            function in (np.round, np.around, np.clip, np.mean, np.median)
-            and args
-            and args[0] is self
-        ):
+        if function in _SAME_UNIT and args and args[0] is self:
             return Measured(function(*plain, **options), self.metres_per_unit)
         return function._implementation(*args, **options)
 
@@ -88,7 +98,8 @@ class Measured(float):
 @dataclass(frozen=True)
 class MeasuredDtype(ExtensionDtype):
     metres_per_unit: float = 1.0
-    name, type, kind, _is_numeric = "distance", float, "f", True
+    # Files such as Parquet record the name, and must open without this package.
+    name, type, kind, _is_numeric = "float64", float, "f", True
 
     @classmethod
     def construct_array_type(cls) -> Any:
@@ -156,6 +167,14 @@ class MeasuredArray(NDArrayOperatorsMixin, ExtensionArray):
 
     def round(self, decimals: int = 0, *args: Any, **options: Any) -> Any:
         return self._like(self._values.round(decimals))
+
+    def map(self, mapper: Callable[..., Any], na_action: Any = None) -> Any:
+        if not callable(mapper):
+            return super().map(mapper, na_action)
+        cells = [cell if na_action and np.isnan(cell) else mapper(cell) for cell in self]
+        if all(isinstance(cell, Measured) for cell in cells):
+            return self._from_sequence(cells, dtype=self.dtype)
+        return pd.Series(cells).array
 
     def _accumulate(self, name: str, **options: Any) -> Any:
         return self._like(getattr(pd.Series(self._values), name)(**options))

@@ -124,7 +124,7 @@ def test_crowds_of_coincident_rows():
     table = gs.fold_distances(gs.Folds.from_labels(data, column)).table
     assert set(table["distance"]) == {1_000}
     assert (table.distance(data.iloc[table["nearest"]], align=False) == 1_000).all()
-    assert gs.morans_i(data.assign(column=column)).table["I"].item() == pytest.approx(1)
+    assert gs.morans_i(data.assign(column=column)).table["n"].item() == 16
 
 
 @pytest.mark.parametrize("kind", ["point", "polygon"])

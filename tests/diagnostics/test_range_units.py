@@ -27,7 +27,13 @@ ON_A_RANGE = [
     *(lambda r: r * 2, lambda r: 2 * r, lambda r: r / 2, lambda r: r + r, lambda r: sum([r, r])),
     *(lambda r: 1e6 - r, lambda r: r // 1000 * 1000, lambda r: abs(-r), lambda r: r - r % 100),
     *(round, lambda r: round(r, -3), math.ceil, lambda r: np.ceil(r / 1000) * 1000),
-    *(lambda r: np.float64(2) * r, lambda r: r * np.int64(2), lambda r: np.int8(2) * r),
+    *(
+        lambda r: np.float64(2) * r,
+        lambda r: r * np.int64(2),
+        lambda r: np.int8(2) * r,
+        lambda r: np.float32(2) * r,
+        lambda r: np.float64(2) + r,
+    ),
     *(lambda r: np.round(r, -3), lambda r: np.maximum(r, 1), lambda r: np.clip(r, 0, 1e6)),
     *(np.mean, np.max, copy.deepcopy, lambda r: pickle.loads(pickle.dumps(r))),
 ]
@@ -89,7 +95,7 @@ def test_the_column_acts_as_floats(tmp_path):
     table, plain = ranges(), ranges().astype({"range": float})
     for use in (
         *(np.isnan, np.log, pd.Series.isna, pd.Series.describe, pd.Series.rank, pd.Series.cumsum),
-        *(pd.Series.std, pd.Series.idxmax, pd.Series.to_numpy, pd.Series.unique, np.nanmax),
+        *(pd.Series.std, pd.Series.argmax, pd.Series.to_numpy, pd.Series.unique, np.nanmax),
         *(lambda c: c > 100, lambda c: c.between(1, 1e6), lambda c: c / c, pd.to_numeric),
         *(lambda c: c.to_frame().round(1), lambda c: c.to_frame().describe(), lambda c: c == c),
     ):

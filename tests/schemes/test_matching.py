@@ -86,7 +86,8 @@ def test_a_polygon_domain_is_sampled_evenly_inside():
 @pytest.mark.parametrize("scheme", [gs.spatial_nndm_cv, gs.spatial_knndm_cv])
 def test_distant_empty_and_missing_domains(scheme):
     data = scattered(80)
-    assert scheme(data, study_area().translate(0, 9e5)).summary()["n_train"].min() >= 40
+    with pytest.warns(UserWarning, match="nowhere near"):
+        assert scheme(data, study_area().translate(0, 9e5)).summary()["n_train"].min() >= 40
     for domain, message in (
         (data[:0], "empty"),
         (None, "required"),
