@@ -30,6 +30,10 @@ def plots(monkeypatch):
     return gs.project(gs.datasets.fetch_forested()).drop(columns="county")
 
 
+def columns(plots):
+    return list(plots.columns.drop(["forested", "geometry"]))
+
+
 def test_forested_scores_land_near_those_of_r(plots):
     means = []
     for seed in range(10):
@@ -40,7 +44,7 @@ def test_forested_scores_land_near_those_of_r(plots):
             "random": gs.vfold_cv(sample, random_state=seed),
             "blocks": gs.spatial_block_cv(sample, random_state=seed),
         }
-        features = {"tree": ["lon", "lat"], "logistic": None}
+        features = {"tree": ["lon", "lat"], "logistic": columns(plots)}
         comparison = gs.compare(
             {"tree": TREE, "logistic": LOGISTIC},
             sample,
@@ -68,7 +72,13 @@ def test_forested_autocorrelation(plots):
         > moran[["eastness", "year"]].abs().max()
     )
     assert "no sill" in gs.variogram(plots.assign(y=plots["forested"] == "Yes"), "y").reason
-    result = gs.evaluate(LOGISTIC, plots, gs.vfold_cv(plots, random_state=0), target="forested")
+    result = gs.evaluate(
+        LOGISTIC,
+        plots,
+        gs.vfold_cv(plots, random_state=0),
+        target="forested",
+        features=columns(plots),
+    )
     assert 10_000 < gs.variogram(result.predictions, "residual", max_lag="150 km").range < 65_000
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from geosample import plotting
-from geosample.folds.cautions import domain_caution, warn
+from geosample.folds.cautions import announce, domain_caution
 from geosample.folds.folds import Folds, check_is_folds
 from geosample.space.domain import domain_cloud
 
@@ -46,7 +46,7 @@ class FoldDistances:
             self.domain = sites.cloud.nearest(domain_cloud(sites, domain, n_points))[0]
             self._caution = domain_caution(sites, self.domain)
             if self._caution not in folds.provenance.cautions:
-                warn(self._caution)
+                announce(self._caution)
         parts = [folds.rule.nearest_training(fold, sites.cloud) for fold in range(len(folds))]
         self._rows, distances, nearest = map(np.concatenate, zip(*parts, strict=True))
         fold = np.repeat(np.arange(len(folds)), [len(part[0]) for part in parts])

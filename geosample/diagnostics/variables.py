@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
 from geosample.arrays import Array
 from geosample.errors import count
@@ -32,7 +31,7 @@ class Variables:
             raise TypeError("data must be a GeoDataFrame, with the columns to measure.")
         is_predictions = set(data.columns) >= _PREDICTION_COLUMNS
         if columns is None:
-            numeric = [name for name, kind in data.dtypes.items() if is_numeric_dtype(kind)]
+            numeric = [name for name, kind in data.dtypes.items() if kind.kind in "biuf"]
             columns = ["residual"] if is_predictions and "residual" in numeric else numeric
         self.names: list[Hashable] = column_names(data, columns, "columns")
         self.values = np.column_stack([numbers(data, name, "columns") for name in self.names])

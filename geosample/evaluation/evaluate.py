@@ -18,6 +18,7 @@ from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import choose_metrics, name_metrics
 from geosample.evaluation.outcomes import HeldOut, Outcomes
 from geosample.folds.alignment import check_same_rows
+from geosample.folds.cautions import announce
 from geosample.folds.folds import Folds, check_is_folds
 from geosample.folds.rule import Rule
 from geosample.space.columns import snapshot
@@ -85,11 +86,7 @@ def evaluate(
 
 
 def design_columns(schemes: Iterable[Folds]) -> set[str]:
-    """The columns that decide which rows are held out."""
-    settings = [check_is_folds(folds).provenance.settings for folds in schemes]
-    return {
-        own[key] for own in settings for key in ("group", "time", "where", "labels") if key in own
-    }
+    return {name for folds in schemes for name in check_is_folds(folds).provenance.design_columns}
 
 
 def evaluate_all(
@@ -115,6 +112,8 @@ def evaluate_all(
         models = [result.fitted for result in own if result.fitted] or None
         chosen = choose_metrics(named, held_out.outcomes)
         evaluations.append(Evaluation(folds, learner, table, held_out, chosen, models))
+    known = {caution for _, folds in studies for caution in folds.provenance.cautions}
+    announce(*dict.fromkeys(c for each in evaluations for c in each.cautions if c not in known))
     return evaluations
 
 

@@ -24,6 +24,7 @@ from geosample.evaluation.outcomes import HeldOut, Outcomes
 from geosample.files import index_fields
 from geosample.files.layers import as_multi, layer
 from geosample.folds import storage
+from geosample.folds.cautions import class_caution
 from geosample.folds.description import headline
 from geosample.folds.folds import Folds
 from geosample.space.columns import categories, per_row
@@ -73,6 +74,11 @@ class Evaluation(Tabular):
         self.metrics = metrics
         self._data = data
         self._sites = folds.rule.sites
+        classes = held_out.outcomes.classes
+        lacking = (
+            None if classes is None else class_caution(folds.rule, learner.classes[0], classes)
+        )
+        self.cautions = list(dict.fromkeys(filter(None, [*folds.provenance.cautions, lacking])))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -85,7 +91,8 @@ class Evaluation(Tabular):
     @property
     def notes(self) -> list[str]:
         notes = [] if self.pos_label is None else [f"Positive class: {self.pos_label}"]
-        return notes + ([describe_left_out(self.learner.left_out)] if self.learner.left_out else [])
+        notes += [describe_left_out(self.learner.left_out)] if self.learner.left_out else []
+        return notes + [f"Caution: {caution}" for caution in self.cautions]
 
     @property
     def features(self) -> list[Hashable]:

@@ -1,34 +1,25 @@
 """What is said of folds that can be built but will mislead."""
 
-import traceback
-import warnings
 from collections.abc import Sequence
-from inspect import currentframe
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from geosample.arrays import Array, subsample
-from geosample.errors import listing
+from geosample.errors import listing, warn
 from geosample.folds.rule import Rule
 from geosample.space.sites import Sites
 
-_PACKAGE = Path(__file__).parents[1]
 _ALL_FOLDS = 128
 _SAMPLED_FOLDS = 10
 _ROW_BUDGET = 2_000_000
 
 
-def warn(*cautions: str | None) -> list[str]:
-    """Raise one warning for the cautions that apply, at the user's line, and return them."""
+def announce(*cautions: str | None) -> list[str]:
+    """Raise one warning for the cautions that apply, and return them."""
     found = [caution for caution in cautions if caution]
     if found:
-        files = (
-            Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(currentframe())
-        )
-        level = next((n for n, file in enumerate(files, 1) if _PACKAGE not in file.parents), 1)
-        warnings.warn(" ".join(found), stacklevel=level)
+        warn(" ".join(found))
     return found
 
 
@@ -90,7 +81,7 @@ def _sample(rule: Rule) -> list[int]:
 
 def _suspect_folds(rule: Rule, codes: Array, totals: Array) -> list[int]:
     """Folds that may hold out a whole class."""
-    by_labels = rule.radius is None and rule.buffer is None and not rule.apart
+    by_labels = rule.labels_say_all
     affordable = _ROW_BUDGET // len(codes)
     if not by_labels and len(rule) <= max(_ALL_FOLDS, affordable):
         return list(range(len(rule)))

@@ -27,8 +27,23 @@ class Provenance:
     cautions: list[str] = field(default_factory=list)
 
     @property
+    def design_columns(self) -> set[str]:
+        """The columns that decide which rows are held out."""
+        return {v for k, v in self.settings.items() if k in ("group", "time", "where", "labels")}
+
+    @property
     def details(self) -> str:
         return ", ".join(f"{name} {value}" for name, value in self.settings.items())
+
+
+def design_setting(name: str, values: pd.Series, table: pd.DataFrame | None) -> dict[str, str]:
+    """The column behind the values of an option, also if they were given without their name."""
+    if values.name is not None and (table is None or values.name in table):
+        return {name: str(values.name)}
+    for label, column in () if table is None else table.items():
+        if all(np.array_equal(column.iloc[:n], values.iloc[:n]) for n in (100, None)):
+            return {name: str(label)}
+    return {} if values.name is None else {name: str(values.name)}
 
 
 def fold_table(rule: Rule, provenance: Provenance, n_folds: int) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from geosample.arrays import Array
 from geosample.errors import FoldError
 from geosample.folds import description, storage
 from geosample.folds.alignment import check_same_rows, in_permutation_test
-from geosample.folds.cautions import buffer_caution, warn
+from geosample.folds.cautions import announce, buffer_caution
 from geosample.folds.description import Provenance
 from geosample.folds.fold import Fold
 from geosample.folds.foreign import advice_for
@@ -79,6 +79,7 @@ class Folds:
         sites = Sites(data)
         distances, settings = parse_margins(sites, radius=radius, buffer=buffer)
         values = sites.values(labels, "labels")
+        settings = description.design_setting("labels", values, sites.table) | settings
         tested = ~values.isin([NEVER_TESTED]).to_numpy()
         if not tested.any():
             raise FoldError("Every label is -1, so no row is tested. Give some rows a fold.")
@@ -86,7 +87,9 @@ class Folds:
         codes[0, tested], names = categories(values[tested])
         shown = None if list(names) == list(range(len(names))) else [str(name) for name in names]
         rule = Rule(sites, codes, radius=distances.get("radius"), buffer=distances.get("buffer"))
-        provenance = Provenance("Given folds", settings, None, shown, warn(buffer_caution(rule)))
+        provenance = Provenance(
+            "Given folds", settings, None, shown, announce(buffer_caution(rule))
+        )
         return cls(rule, Layout(rule, None), provenance)
 
     def __len__(self) -> int:

@@ -31,7 +31,8 @@ class Rule:
     ``test`` is a fold's seed rows and the rows within `radius` of them. ``excluded`` is the other
     rows that lie within `buffer` of a test row, or share one of its codes in `apart`.
 
-    `buffer` is one distance or one per fold, where NaN means none.
+    `buffer` is one distance or one per fold, where NaN means none. With `background_only`, the
+    radius adds only rows that are in no fold, and excludes the seeds of other folds.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Rule:
         radius: float | None = None,
         buffer: float | Array | None = None,
         apart: tuple[Array, ...] = (),
+        background_only: bool = False,
     ) -> None:
         self.sites = sites
         self.per_repeat = int(labels.max()) + 1
@@ -50,6 +52,7 @@ class Rule:
         self.radius = radius
         self.buffer = buffer
         self.apart = apart
+        self.background_only = background_only and radius is not None
         self._measured: dict[int, list[Array]] = {}
         self._check_trainable()
 
@@ -76,7 +79,13 @@ class Rule:
             )
             return test, excluded
         test = self._near(self.seeds(fold), self.radius)
-        held = self._tied_to(test, self.buffer_of(fold))
+        if self.background_only:
+            repeat, label = divmod(fold, self.per_repeat)
+            disc, labels = test, self.labels[repeat][test]
+            test = disc[(labels == label) | (labels == NEVER_TESTED)]
+            held = np.union1d(disc, self._tied_to(test, self.buffer_of(fold)))
+        else:
+            held = self._tied_to(test, self.buffer_of(fold))
         excluded = np.delete(held, np.searchsorted(held, test))
         if len(self) <= _FEW_FOLDS:
             self._measured[fold] = [np.packbits(self._mask(rows)) for rows in (test, excluded)]
@@ -101,7 +110,7 @@ class Rule:
         buffers = np.full(len(self), np.nan if self.buffer is None else self.buffer)
         parts = [shapely.get_coordinates(self.sites.shapes), np.nan_to_num(buffers, nan=-1)]
         rest = sha256()
-        for part in (*parts, *self.apart):
+        for part in (*parts, *self.apart, [self.background_only]):
             rest.update(np.ascontiguousarray(part, dtype="<f8").data)
         return label_digest(self.labels, self.radius) + rest.hexdigest()[:DIGEST_LENGTH]
 

@@ -1,8 +1,7 @@
 """The layers that hold folds in a GeoPackage. The format is described in docs/files.md."""
 
 import tempfile
-import warnings
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import pyogrio
 from pyogrio.errors import DataLayerError
 
 from geosample.arrays import Array
+from geosample.errors import warn
 from geosample.files import geopackage, index_fields
 from geosample.files.layers import as_multi, layer
 from geosample.folds.alignment import check_same_rows
@@ -37,13 +37,13 @@ def write(
     overwrite: bool,
 ) -> None:
     sites = rule.sites
-    fields = {"position": np.arange(len(sites))}
-    fields |= dict(zip(_fold_fields(len(rule.labels)), rule.fold_numbers(), strict=True))
-    fields |= dict(zip(_APART_FIELDS, rule.apart, strict=False))
+    own = {"position": np.arange(len(sites))}
+    own |= dict(zip(_fold_fields(len(rule.labels)), rule.fold_numbers(), strict=True))
+    own |= dict(zip(_APART_FIELDS, rule.apart, strict=False))
     if layout.blocks is not None:
-        fields["block"] = layout.blocks.of_row
-    index, index_notes = index_fields.to_fields(sites.index, list(fields))
-    rows = pd.DataFrame(fields | index)
+        own["block"] = layout.blocks.of_row
+    index, index_notes = index_fields.to_fields(sites.index, list(own))
+    rows = pd.DataFrame(own | index)
     if data is not None:
         check_same_rows(sites, data, "data")
         attributes = [values for _, values in data.items() if not is_geometry(values)]
@@ -64,6 +64,7 @@ def write(
         "n_repeats": len(rule.labels),
         "folds_per_repeat": rule.per_repeat,
         "radius": rule.radius,
+        "background_only": rule.background_only,
         "apart": list(_APART_FIELDS[: len(rule.apart)]),
         "has_blocks": layout.blocks is not None,
         "index": index_notes,
@@ -86,10 +87,9 @@ def write_beside(
             len(stored) > DIGEST_LENGTH or theirs.get("settings") == contents["settings"]
         )
         if not (ours.startswith(stored) and settings_agree):
-            warnings.warn(
+            warn(
                 f"The {kind} and the {other} in {Path(path).name} are of different splits now, so "
-                f"their fold numbers don't join. Write the matching {other} too.",
-                stacklevel=4,
+                f"their fold numbers don't join. Write the matching {other} too."
             )
 
 
@@ -132,6 +132,7 @@ def _rebuild(source: Path, contents: dict[str, Any]) -> tuple[Rule, Layout, Prov
         sites,
         labels,
         radius=contents["radius"],
+        background_only=contents.get("background_only", False),
         buffer=None if np.isnan(buffers).all() else buffers,
         apart=tuple(rows[field].to_numpy() for field in contents["apart"]),
     )
@@ -146,7 +147,9 @@ def _rebuild(source: Path, contents: dict[str, Any]) -> tuple[Rule, Layout, Prov
         if contents["has_blocks"]
         else None
     )
-    provenance = Provenance(*(contents[key] for key in ("scheme", "settings", "seed", "names")))
+    provenance = Provenance(
+        **{f.name: contents[f.name] for f in fields(Provenance) if f.name in contents}
+    )
     return rule, Layout(rule, blocks), provenance
 
 

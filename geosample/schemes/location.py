@@ -4,7 +4,6 @@ from typing import Any
 
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 
 from geosample.arguments import Seed, refuse_unused
 from geosample.arrays import Array, dense_codes
@@ -73,12 +72,12 @@ def spatial_leave_location_out_cv(
         n_repeats=n_repeats,
         random_state=random_state,
     )
-    locations, places = _codes(recipe, group, "group")
+    locations, places = categories(recipe.design_values(group, "group"))
     if time is None:
         labels = recipe.spread(locations, n_splits, "groups")
         names = [str(place) for place in places] if labels.max() + 1 == len(places) else None
         return recipe.folds(labels, names=names)
-    periods, times = _codes(recipe, time, "time")
+    periods, times = categories(recipe.design_values(time, "time"))
     n_folds = recipe.count_folds(n_splits, len(places), "groups")
     if n_splits is None:
         recipe.count_folds(None, len(times), "periods")
@@ -97,10 +96,9 @@ def spatial_leave_location_out_cv(
         raise ValueError(f"With time, n_splits can be {MAX_TIME_SPLITS:,} at most.")
     orders = chronologies(times)
     if len(orders) > 1:
-        recipe.cautions.append(
-            f"The dates in time ({listing(times, 3)}) can be read in more than one order, so they "
-            "are dealt at random and test rows lie close in time to training rows. Convert them "
-            "with pd.to_datetime(..., format=...)."
+        raise ValueError(
+            f"The dates in time ({listing(times, 3)}) can be read in more than one order. Write "
+            "them as in 2020-03-25, or convert them with pd.to_datetime(..., format=...)."
         )
     periods = orders[0][periods] if len(orders) == 1 else periods
     n_periods = int(periods.max()) + 1
@@ -108,13 +106,6 @@ def spatial_leave_location_out_cv(
     runs = periods * n_folds // n_periods if len(orders) == 1 else None
     labels = recipe.repeat(lambda: _paired(recipe, locations, periods, runs, n_folds))
     return recipe.folds(labels, apart=(locations, periods))
-
-
-def _codes(recipe: Recipe, given: Any, name: str) -> tuple[Array, pd.Index]:
-    values = recipe.sites.values(given, name)
-    if values.name is not None:
-        recipe.settings[name] = str(values.name)
-    return categories(values)
 
 
 def _paired(

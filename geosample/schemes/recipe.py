@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from geosample.arguments import Seed, refuse_unused, resolve_seed, whole_number
 from geosample.arrays import Array, compact
 from geosample.errors import FoldError
-from geosample.folds.cautions import buffer_caution, class_caution, warn
-from geosample.folds.description import Provenance
+from geosample.folds.cautions import announce, buffer_caution, class_caution
+from geosample.folds.description import Provenance, design_setting
 from geosample.folds.folds import Folds, parse_margins
 from geosample.folds.layout import Layout
 from geosample.folds.rule import NEVER_TESTED, Rule
@@ -69,6 +70,12 @@ class Recipe:
     @cached_property
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self._seed)
+
+    def design_values(self, given: Any, name: str) -> pd.Series:
+        """Values that decide the folds. Their column is noted, to be kept from the features."""
+        values = self.sites.values(given, name)
+        self.settings |= design_setting(name, values, self.sites.table)
+        return values
 
     def count_folds(self, n_splits: int | None, n_units: int, units: str) -> int:
         n_folds = max(n_units, 2) if n_splits is None else whole_number("n_splits", n_splits, 2)
@@ -140,15 +147,16 @@ class Recipe:
         blocks: Blocks | None = None,
         names: list[str] | None = None,
         buffers: Array | None = None,
-        apart: tuple[Array, ...] = (),
+        **options: Any,
     ) -> Folds:
+        """`options` go to the `Rule`."""
         buffer = self._margins.get("buffer") if buffers is None else buffers
         radius = self._margins.get("radius")
-        rule = Rule(self.sites, labels, radius=radius, buffer=buffer, apart=apart)
+        rule = Rule(self.sites, labels, radius=radius, buffer=buffer, **options)
         seed = self._seed if "rng" in self.__dict__ else None
         if self.classes is not None:
             self.cautions.append(class_caution(rule, self.classes, self._class_names))
-        cautions = warn(*self.cautions, buffer_caution(rule))
+        cautions = announce(*self.cautions, buffer_caution(rule))
         settings = self.settings | self._last_settings
         provenance = Provenance(self.scheme, settings, seed, names, cautions)
         return Folds(rule, Layout(rule, blocks), provenance)

@@ -1,12 +1,12 @@
 """The block options, turned into blocks."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from geosample.arguments import one_of, refuse_unused, whole_number
 from geosample.arrays import Array
+from geosample.errors import warn
 from geosample.schemes.recipe import Recipe
 from geosample.space.grid import MAX_CELLS_ACROSS, Blocks, hexagons, own_blocks, squares
 from geosample.space.units import Distance
@@ -53,11 +53,10 @@ def tile(
     recipe.settings["hexagons of" if shape == "hexagon" else "cells of"] = shown
     chosen = cellsize is not None or grid is not None
     if chosen and len(tiles) >= _NEARLY_ALL * len(sites) >= _ENOUGH_ROWS_TO_TELL:
-        warnings.warn(
+        warn(
             f"Cells of {shown} put {len(sites):,} rows in {len(tiles):,} blocks, which amounts to "
             f"random folds. The data spans {sites.extent()}; a bare cellsize is in "
-            f"{sites.unit.name}, not degrees.",
-            stacklevel=3,
+            f"{sites.unit.name}, not degrees."
         )
     return tiles
 

@@ -59,7 +59,8 @@ def spatial_buffer_vfold_cv(
         Rows this near a test row, or nearer, are not trained on.
     where : column name or values, optional
         True/False or 1/0 for each row. Only these rows are held out, as with presences among
-        background points; `radius` brings the background around them into the test set.
+        background points; `radius` brings the background around them into the test set. Other
+        presences within it are neither tested nor trained on.
     n_splits, radius, stratify, n_repeats, random_state
         As in `spatial_block_cv`.
 
@@ -81,7 +82,7 @@ def spatial_buffer_vfold_cv(
     recipe.sites.check_crs()
     if where is None:
         return _deal_rows(recipe, np.arange(len(recipe.sites)), n_splits, "rows")
-    chosen = flags(recipe.sites.values(where, "where"), "where").nonzero()[0]
+    chosen = flags(recipe.design_values(where, "where"), "where").nonzero()[0]
     return _deal_rows(recipe, chosen, n_splits, "rows chosen by where")
 
 
@@ -98,4 +99,4 @@ def _deal_rows(recipe: Recipe, rows: Array, n_splits: int | None, units: str) ->
         labels[order] = np.arange(len(order), dtype=np.int32) % n_folds
         return labels
 
-    return recipe.folds(recipe.repeat(draw))
+    return recipe.folds(recipe.repeat(draw), background_only=units != "rows")

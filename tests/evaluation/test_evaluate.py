@@ -153,7 +153,10 @@ def test_leave_one_out_auc_is_undefined_but_pooled(plots):
 
 def test_a_class_in_one_fold_only_stays_aligned(plots, folds):
     plots.iloc[folds[1].test[:5], plots.columns.get_loc("forest")] = "burnt"
-    table = gs.evaluate(LOGISTIC, plots, folds, target="forest", features=FEATURES).predictions
+    with pytest.warns(UserWarning, match="No row of class 'burnt'.*fold 1") as caught:
+        result = gs.evaluate(LOGISTIC, plots, folds, target="forest", features=FEATURES)
+    assert len(caught) == repr(result).count("No row of class") == 1
+    table = result.predictions
     assert (table.loc[table["fold"] == 1, "prob_burnt"] == 0).all()
     assert table.filter(like="prob_").idxmax(axis=1).str[5:].tolist() == table["predicted"].tolist()
     with pytest.raises(gs.FoldError, match=r"predict fold 1.*unknown categories"):

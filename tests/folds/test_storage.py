@@ -89,10 +89,12 @@ def test_attributes_are_stored_clear_of_our_fields():
     )
 
 
-@pytest.mark.parametrize("name", ["blocks", "nndm", "time"])
-def test_files_of_format_1_open_whole(name):
-    expected = json.loads((STORED / "expected.json").read_text())[name]
-    folds = gs.read_folds(STORED / f"{name}.gpkg")
+@pytest.mark.parametrize(
+    "path", sorted(STORED.parent.glob("format_*/*.gpkg")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
+def test_files_of_every_format_open_whole(path):
+    expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
+    folds = gs.read_folds(path)
     assert [list(pair) for pair in splits(folds)] == expected["splits"]
     assert folds.labels().index.tolist() == expected["index"]
     assert folds.regions.crs == UTM

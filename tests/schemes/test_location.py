@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import geosample as gs
-from tests.support import points, scattered, splits
+from tests.support import distance_table, points, scattered, splits
 
 
 @pytest.mark.parametrize("n_splits", [None, 2, 4])
@@ -102,11 +102,11 @@ def test_times_are_cut_into_runs(kind):
     assert periods_tested(data, stratify="kind", n_repeats=2) == sorted(runs * 2)
 
 
-def test_names_are_dealt_and_ambiguous_dates_say_so():
+def test_names_are_dealt_and_ambiguous_dates_refused():
     dealt = periods_tested(panel([f"survey {n:02}" for n in range(60)]))
     assert min(map(np.ptp, dealt)) > 20
     ambiguous = [f"{day:02}/{month:02}/2020" for month in range(1, 7) for day in range(1, 11)]
-    with pytest.warns(UserWarning, match="more than one order"):
+    with pytest.raises(ValueError, match="more than one order"):
         periods_tested(panel(ambiguous))
 
 
@@ -121,3 +121,23 @@ def test_values_in_the_order_before_sorting_are_refused():
     data = scattered()
     with pytest.raises(ValueError, match="another order"):
         gs.spatial_leave_location_out_cv(data.sort_values("u"), data["group"])
+
+
+@pytest.mark.parametrize("n_splits", [None, 8])
+@pytest.mark.parametrize("buffer", [None, 3_000])
+def test_where_tests_each_presence_once_and_never_trains_within_the_radius(n_splits, buffer):
+    data = scattered(300)
+    present, apart = (data["kind"] == "a").to_numpy(), distance_table(data)
+    folds = gs.spatial_buffer_vfold_cv(
+        data, where=present, radius=6_000, buffer=buffer, n_splits=n_splits, random_state=0
+    )
+    folds.to_file("f.gpkg")
+    for number, fold in enumerate(gs.read_folds("f.gpkg")):
+        own = (folds.labels() == number).to_numpy()
+        disc = (apart[own] <= 6_000).any(axis=0)
+        test = own | (disc & ~present)
+        assert fold.test.tolist() == test.nonzero()[0].tolist()
+        assert (
+            fold.train.tolist()
+            == (~disc & (apart[test] > (buffer or 0)).all(axis=0)).nonzero()[0].tolist()
+        )
