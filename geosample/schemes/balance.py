@@ -7,7 +7,11 @@ from geosample.arrays import Array, subsample
 _CANDIDATES = 160
 _RESTARTS = 8
 _MAX_STEPS = 400
-_MAX_COVER_VARIABLES = 5_000
+_MAX_COVER_STEPS = 12_000
+# An integer programme's node limit doesn't bound its work at the root, so only small ones are set.
+_MAX_PLACEMENTS = 5_000
+_MAX_COVERINGS = 100
+_MAX_PROGRAMME = 40_000
 # No gain in evenness is worth a class missing from a fold, nor any class worth an empty fold.
 _MISSING_CLASS = 1e4
 _EMPTY_FOLD = 1e8
@@ -32,7 +36,7 @@ def balance(counts: Array, shares: Array, rng: np.random.Generator) -> Array:
 
     Minimises the squared gaps between each fold's share of each class and its due, so a rare
     class counts as much as a common one. First of all, it puts every class in as many folds as
-    any assignment can.
+    it can: a search that is bounded by counts of steps, never by the clock.
     """
     search = _Search(counts, shares, rng)
     restarts = _RESTARTS if len(counts) <= _CANDIDATES else 2
@@ -121,8 +125,39 @@ class _Search:
         return moves
 
 
+def _fill_gaps(present: Array, fold_of: Array, n_folds: int) -> Array:
+    """Move units into the folds that lack their classes. A gap weighs more each time it resists."""
+    rng = np.random.default_rng(0)  # The start is random already.
+    fold_of, best = fold_of.copy(), fold_of.copy()
+    carriers = [column.nonzero()[0] for column in present.T]
+    holders = np.array([present[fold_of == fold].sum(axis=0) for fold in range(n_folds)])
+    sizes, weights = np.bincount(fold_of, minlength=n_folds), np.ones_like(holders)
+    fewest = (holders == 0).sum()
+    for _ in range(min(_MAX_COVER_STEPS, 10**8 // holders.size)):
+        fillable = np.flatnonzero((holders == 0) & (holders.max(axis=0) > 1))
+        if not len(fillable):
+            break
+        fold, lacking = divmod(fillable[rng.integers(len(fillable))], present.shape[1])
+        units = carriers[lacking][subsample(len(carriers[lacking]), _CANDIDATES // 4, rng)]
+        homes = fold_of[units]
+        worth = weights[fold] * (holders[fold] == 0) - weights[homes] * (holders[homes] == 1)
+        gains = np.where(sizes[homes] > 1, (worth * present[units]).sum(axis=1), -1)
+        if gains.max() <= 0:
+            weights[fold, lacking] += 1
+        if gains.max() < 0:
+            continue
+        unit = units[gains.argmax()]
+        for place, change in ((fold_of[unit], -1), (fold, 1)):
+            holders[place] += change * present[unit]
+            sizes[place] += change
+        fold_of[unit] = fold
+        if (n_gaps := (holders == 0).sum()) < fewest:
+            fewest, best = n_gaps, fold_of.copy()
+    return best
+
+
 def _cover(present: Array, fold_of: Array, n_folds: int) -> Array:
-    """An assignment that leaves the fewest classes out of folds, by integer programming.
+    """An assignment that leaves few classes out of folds: by integer programming, if that is small.
 
     Units that hold the same classes are alike here, which keeps the programme small.
     """
@@ -131,8 +166,12 @@ def _cover(present: Array, fold_of: Array, n_folds: int) -> Array:
 
     kinds, kind_of, supply = np.unique(present, axis=0, return_inverse=True, return_counts=True)
     n_placed, n_covered = len(kinds) * n_folds, present.shape[1] * n_folds
-    if n_placed > _MAX_COVER_VARIABLES:
-        return fold_of.copy()
+    if (
+        n_placed > _MAX_PLACEMENTS
+        or n_covered > _MAX_COVERINGS
+        or n_placed * n_covered > _MAX_PROGRAMME
+    ):
+        return _fill_gaps(present, fold_of, n_folds)
     each_fold = eye_array(n_folds)
     # Variables: whether a fold gets a unit of each kind, then whether it holds each class.
     matrix = block_array(

@@ -79,3 +79,23 @@ def test_repeats_of_a_search_with_one_answer_raise():
         gs.spatial_leave_location_out_cv(
             scattered(6), list("aaaabc"), n_splits=2, stratify=[0] * 6, n_repeats=2
         )
+
+
+@pytest.mark.parametrize(("n_classes", "n_rows"), [(200, 3_000), (75, 1_000)])
+def test_many_classes_are_spread_without_integer_programming(n_classes, n_rows, monkeypatch):
+    monkeypatch.setattr("scipy.optimize.milp", None)
+    data = scattered(n_rows)
+    species = np.random.default_rng(0).integers(n_classes, size=n_rows)
+    ours = gs.spatial_block_cv(data, stratify=species.astype(str), random_state=0).labels()
+    plain = gs.spatial_block_cv(data, random_state=0).labels()
+    classes = np.eye(n_classes)[species]
+    assert gaps(classes, ours, 10) < gaps(classes, plain, 10)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_bounded_search_finds_a_planted_cover(seed):
+    rng = np.random.default_rng(seed)
+    present = np.zeros((40, 60), dtype=bool)
+    for fold in range(5):
+        present[8 * fold + rng.integers(8, size=(2, 60)), np.arange(60)] = True
+    assert gaps(present, _cover(present, np.arange(40) % 5, 5), 5) == 0
