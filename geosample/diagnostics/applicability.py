@@ -11,12 +11,12 @@ import pandas as pd
 from geosample import plotting
 from geosample.arrays import Array, subsample
 from geosample.diagnostics.variables import MAX_PAIRED_ROWS
+from geosample.errors import count
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.folds import Folds, check_is_folds
-from geosample.space.cloud import Cloud
 from geosample.space.columns import snapshot
+from geosample.space.feature_index import FeatureIndex, mean_distance
 from geosample.space.features import FeatureSpace
-from geosample.space.pairs import Pairs
 from geosample.space.sites import Sites
 
 if TYPE_CHECKING:
@@ -33,6 +33,8 @@ class Applicability:
         On the index of `new_data`; NaN where a feature is missing.
     threshold : float
         The greatest dissimilarity that the folds put to the test, outliers aside.
+    n_empty : int
+        The new rows that lack every feature, as sea cells do. They are neither inside nor outside.
 
     Examples
     --------
@@ -45,16 +47,26 @@ class Applicability:
     dissimilarity: pd.Series
     threshold: float
     _rows: Any = field(repr=False)
+    _is_empty: Array = field(repr=False)
+
+    @property
+    def n_empty(self) -> int:
+        return int(self._is_empty.sum())
 
     @property
     def inside(self) -> pd.Series:
-        """Whether each new row is within the threshold, so that the score applies to it."""
-        return (self.dissimilarity <= self.threshold).rename("inside")
+        """Whether each new row is within the threshold, so that the score applies to it.
+
+        It is NA for a row that lacks every feature, so the mean is the share of the others.
+        """
+        inside = (self.dissimilarity <= self.threshold).rename("inside")
+        return inside.astype("boolean").mask(self._is_empty) if self.n_empty else inside
 
     def __repr__(self) -> str:
+        left_out = f"; {count(self.n_empty, 'row')} with no features left out" * (self.n_empty > 0)
         return (
-            f"<Applicability: {self.inside.sum():,} of {len(self.inside):,} rows inside, "
-            f"threshold {self.threshold:.3g}>"
+            f"<Applicability: {self.inside.sum():,} of {self.inside.count():,} rows inside, "
+            f"threshold {self.threshold:.3g}{left_out}>"
         )
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -103,29 +115,21 @@ def area_of_applicability(
     if not isinstance(new_data, pd.DataFrame) or not len(new_data):
         raise ValueError("new_data must be a frame that carries the features, and not be empty.")
     space = FeatureSpace(data, features, weights)
-    known, new = Cloud(space.place(data)), space.place(new_data, "new_data")
-    scale = _mean_distance(known)
+    known, new = space.place(data), space.place(new_data, "new_data")
+    is_empty = new_data.loc[:, new_data.columns.isin(space.names)].isna().to_numpy().all(axis=1)
+    if is_empty.all():
+        raise ValueError("Every feature is missing in every row of new_data. Fill them in first.")
+    scale = mean_distance(known[subsample(len(known), MAX_PAIRED_ROWS, np.random.default_rng(0))])
     if scale == 0:
         raise ValueError("Every feature is constant in data, so dissimilarity is undefined.")
-    own = (
-        np.concatenate([folds.rule.nearest_training(f, known)[1] for f in range(len(folds))])
-        / scale
-    )
+    index = FeatureIndex(known)
+    roles = map(folds.rule.held_out, range(len(folds)))
+    own = index.distances_outside((test, np.append(test, near)) for test, near in roles) / scale
     low, high = np.quantile(own, [0.25, 0.75])
     threshold = float(min(high + 1.5 * (high - low), own.max()))
     values = np.full(len(new), np.nan)
     complete = np.isfinite(new).all(axis=1)
-    values[complete] = known.nearest(Cloud(new[complete]))[0] / scale
+    values[complete] = index.distances(new[complete]) / scale
     values += space.has_unseen_level(new_data) * max(threshold, 1)
     dissimilarity = pd.Series(values, new_data.index.copy(), name="dissimilarity")
-    return Applicability(dissimilarity, threshold, snapshot(new_data))
-
-
-def _mean_distance(cloud: Cloud) -> float:
-    sample = cloud[subsample(len(cloud), MAX_PAIRED_ROWS, np.random.default_rng(0))]
-
-    def summand(rows: Array, columns: Array, distances: Array) -> Array:
-        total = distances.sum()
-        return distances[distances < np.inf].sum() if total == np.inf else total
-
-    return float(Pairs(sample).total(summand)) / (len(sample) * (len(sample) - 1) / 2)
+    return Applicability(dissimilarity, threshold, snapshot(new_data), is_empty)
