@@ -7,9 +7,11 @@ import geopandas as gpd
 import numpy as np
 
 from geosample.arrays import Array, members
+from geosample.errors import CRSError
 from geosample.folds.description import Provenance, fold_table
 from geosample.folds.rule import Rule
 from geosample.space.grid import Blocks
+from geosample.space.outline import clip_to_world
 from geosample.space.territory import dissolve, voronoi_cells
 
 
@@ -26,7 +28,8 @@ class Layout:
 
     @cached_property
     def block_polygons(self) -> Array:
-        return np.empty(0, dtype=object) if self.blocks is None else self.blocks.polygons()
+        is_grid = self.blocks is not None and self.blocks.names is None
+        return self._on_the_map(self._whole_blocks) if is_grid else self._whole_blocks
 
     def block_labels(self, repeat: int) -> Array:
         """Each block's fold within a repeat."""
@@ -62,16 +65,28 @@ class Layout:
         if self.blocks is None:
             cells, cell_of = self._voronoi
         else:
-            cells, cell_of = self.block_polygons, self.blocks.of_row
+            cells, cell_of = self._whole_blocks, self.blocks.of_row
         new = [fold for fold in folds if fold not in self._regions]
         built = dissolve(cells, [cell_of[self._rule.seeds(fold)] for fold in new])
-        self._regions.update(zip(new, built, strict=True))
+        self._regions.update(zip(new, self._on_the_map(built), strict=True))
         return np.array([self._regions[fold] for fold in folds], dtype=object)
 
     def territories(self, codes: Array) -> Array:
         """The union of the Voronoi cells of the rows that carry each code."""
         cells, cell_of = self._voronoi
-        return dissolve(cells, [cell_of[rows] for rows in members(codes, codes.max() + 1)])
+        groups = [cell_of[rows] for rows in members(codes, codes.max() + 1)]
+        return self._on_the_map(dissolve(cells, groups))
+
+    def _on_the_map(self, areas: Array) -> Array:
+        try:
+            ruler = self._rule.sites.verdict.ruler
+        except CRSError:  # Random and grouped folds take any CRS.
+            return areas
+        return clip_to_world(areas, ruler)
+
+    @cached_property
+    def _whole_blocks(self) -> Array:
+        return np.empty(0, dtype=object) if self.blocks is None else self.blocks.polygons()
 
     @cached_property
     def _voronoi(self) -> tuple[Array, Array]:

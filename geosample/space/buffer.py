@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+import shapely
 from scipy.ndimage import distance_transform_edt
 
 from geosample.arrays import Array, complement
@@ -18,15 +19,28 @@ class Buffers:
 
     A coarse grid settles the rows that are surely inside or surely outside, so that only the rim
     between them is measured. The answer is exact either way.
+
+    `format_1` gives the splits that files of that format were written with: around a few seeds,
+    they pass over lines and polygons of no length.
     """
 
-    def __init__(self, cloud: Cloud) -> None:
-        self._cloud = cloud
+    def __init__(self, cloud: Cloud, *, format_1: bool = False) -> None:
+        # The CRS check refuses a torn map, so these are stored folds, built on its plane.
+        self._cloud = Cloud(cloud.xy, shapes=cloud.shapes) if cloud.ruler.is_torn else cloud
+        self._plain_tree = None
+        if format_1 and cloud.shapes is not None:
+            self._plain_tree = shapely.STRtree(cloud.shapes)
 
     def within(self, seeds: Array, distance: float) -> Array:
         """Sorted positions of the rows at most `distance` from a seed row, seeds included."""
         cloud = self._cloud
         limit = distance + cloud.rounding
+        if len(seeds) <= _FEW_SEEDS and (tree := self._plain_tree) is not None:
+            return np.unique(tree.query(tree.geometries[seeds], "dwithin", distance=limit)[1])
+        if self._distinct is not None:
+            buffers, shape_of = self._distinct
+            near = buffers.within(np.unique(shape_of[seeds]), distance)
+            return np.isin(shape_of, near, kind="table").nonzero()[0]
         if len(seeds) <= _FEW_SEEDS:
             return cloud.around(cloud[seeds], limit)
         if len(cloud) < _MIN_ROWS_FOR_GRID:
@@ -34,8 +48,19 @@ class Buffers:
         else:
             inside, rim = self._settle(seeds, cloud.ruler.chord(limit))
         inside[seeds] = True
-        inside[rim[cloud[seeds].nearest(cloud[rim], limit)[0] <= limit]] = True
+        if cloud.shapes is not None and (index := cloud.shape_index).is_detailed:
+            inside[rim] = index[seeds].reaches(index[rim], limit)
+        else:
+            inside[rim] = cloud[seeds].nearest(cloud[rim], limit)[0] <= limit
         return inside.nonzero()[0]
+
+    @cached_property
+    def _distinct(self) -> tuple["Buffers", Array] | None:
+        """Buffers on one copy of each shape, and each row's copy, where shapes often repeat."""
+        if self._cloud.shapes is None:
+            return None
+        kept, shape_of = self._cloud.shape_index.distinct
+        return (Buffers(self._cloud[kept]), shape_of) if len(kept) < 0.9 * len(shape_of) else None
 
     def _settle(self, seeds: Array, chord: float) -> tuple[Array, Array]:
         """A mask of the rows surely within `chord` of a seed, and the positions still in doubt."""

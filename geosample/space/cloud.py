@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 from geosample.arrays import Array, batches, subsample
 from geosample.space.ruler import Ruler
+from geosample.space.shape_index import ShapeIndex
 
 _MANY_QUERIES = 10_000
 _SHAPE_CANDIDATES = 6
@@ -36,6 +37,8 @@ class Cloud:
         xy = coords if self.ruler.sphere is None else self.xy[rows]
         part = Cloud(xy, self.ruler, None if self.shapes is None else self.shapes[rows])
         part.coords = coords
+        if self.shapes is not None:
+            part.shape_index = self.shape_index[rows]
         return part
 
     @cached_property
@@ -57,12 +60,8 @@ class Cloud:
         return KDTree(self.coords, leafsize=64, balanced_tree=False, compact_nodes=False).indices
 
     @cached_property
-    def _geometry(self) -> Array:
-        return shapely.points(self.xy) if self.shapes is None else self.shapes
-
-    @cached_property
-    def _shape_tree(self) -> shapely.STRtree:
-        return shapely.STRtree(self._geometry)
+    def shape_index(self) -> ShapeIndex:
+        return ShapeIndex(shapely.points(self.xy) if self.shapes is None else self.shapes)
 
     @cached_property
     def reach(self) -> float:
@@ -87,24 +86,18 @@ class Cloud:
             return self.ruler.distance(chords), rows
         if self.ruler.sphere is not None:
             return self._nearest_on_sphere(queries)
-        distances, rows = np.full(len(queries), np.inf), np.full(len(queries), len(self))
         order = queries.local_order if len(queries) >= _MANY_QUERIES else np.arange(len(queries))
-        (asked, found), gaps = self._shape_tree.query_nearest(
-            queries._geometry[order],
-            max_distance=limit if 0 < limit < np.inf else None,
-            return_distance=True,
-            all_matches=False,
-        )
-        distances[order[asked]], rows[order[asked]] = gaps, found
+        distances, rows = np.empty(len(queries)), np.empty_like(order)
+        distances[order], rows[order] = self.shape_index.nearest(queries.shape_index[order], limit)
         return distances, rows
 
     def _nearest_on_sphere(self, queries: "Cloud") -> tuple[Array, Array]:
         """Of the nearest shape on the map and those with the nearest centroids, the nearest."""
-        on_map = self._shape_tree.query_nearest(queries._geometry, all_matches=False)[1]
+        on_map = self.shape_index.nearest(queries.shape_index)[1]
         by_centroid = self._query(queries, min(_SHAPE_CANDIDATES, len(self)))[1]
         candidates = np.column_stack([on_map, by_centroid])
-        asked = queries._geometry.repeat(candidates.shape[1])
-        links = shapely.shortest_line(asked, self._geometry[candidates.ravel()])
+        asked = np.arange(len(queries)).repeat(candidates.shape[1])
+        links = self.shape_index.links(queries.shape_index, asked, candidates.ravel())
         ends = self.ruler.place(shapely.get_coordinates(links))
         chords = np.linalg.norm(ends[::2] - ends[1::2], axis=1).reshape(candidates.shape)
         best = np.arange(len(queries)), chords.argmin(axis=1)
@@ -144,8 +137,7 @@ class Cloud:
     def around(self, queries: "Cloud", limit: float) -> Array:
         """Sorted positions within `limit` of any of a few `queries`."""
         if self.shapes is not None:
-            found = self._shape_tree.query(queries._geometry, "dwithin", distance=limit)
-            return np.unique(found[1])
+            return self.shape_index.around(queries.shape_index, limit)
         balls = self.tree.query_ball_point(
             queries.coords, self.ruler.chord(limit), return_sorted=True
         )
@@ -166,8 +158,9 @@ class Cloud:
                 )
                 left, right, distances = found["i"], found["j"], self.ruler.distance(found["v"])
             else:
-                left, right = self._shape_tree.query(asked._geometry, "dwithin", distance=limit)
-                distances = shapely.distance(asked._geometry[left], self.shapes[right])
+                index, shapes = self.shape_index, asked.shape_index
+                left, right = index.tree.query(shapes.shapes, "dwithin", distance=limit)
+                distances = index.gaps(shapes, left, right)
             left = rows[batch][left]
             keep = ((distances > beyond) & (distances <= limit) & (left != right)).nonzero()[0]
             parts.append((left[keep], right[keep], distances[keep]))

@@ -1,10 +1,13 @@
 """The CRS check: whether a CRS gives true distances over the data, and if not, why."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from pyproj import CRS
+from pyproj.exceptions import ProjError
+from scipy.spatial.distance import pdist
 
 from geosample.arrays import Array
 from geosample.errors import CRSError
@@ -14,6 +17,9 @@ from geosample.space.units import Unit
 MAX_SCALE_ERROR = 0.05
 # Equal-area projections defined on a sphere are off by up to 0.7% on the ellipsoid.
 _MAX_AREA_ERROR = 0.01
+# A map of the whole equator is torn once the gap across its seam is under a quarter of it.
+_MAX_DETOUR = 3
+_UNDEFINED = re.compile(r"undefined[ _](cartesian[ _]|geographic[ _])?srs", re.IGNORECASE)
 _PROJECT = "Fix: data = gs.project(data)"
 _RELABEL = "Fix, if they are lon/lat: data = gs.project(data.set_crs(4326, allow_override=True))"
 
@@ -34,12 +40,24 @@ def crs_name(crs: CRS | None) -> str:
     return f"{code['authority']}:{code['code']} ({crs.name})" if code else str(crs.name)
 
 
+def defined_crs(crs: CRS | None) -> CRS | None:
+    """None for the placeholders that GeoPackage, GDAL and R write where there is no CRS."""
+    if crs is None or _UNDEFINED.search(crs.name):
+        return None
+    has_no_unit = any(
+        not axis.unit_conversion_factor or (crs.is_engineering and axis.unit_name == "unknown")
+        for axis in crs.axis_info[:2]
+    )
+    return None if has_no_unit else crs
+
+
 def judge(crs: CRS | None, probes: Array) -> Verdict:
     """Judge a CRS at coordinates that span the data. Raises where nothing can be measured."""
     if crs is None:
         raise CRSError(
             "The data has no CRS, so the unit of its coordinates is unknown. Fix: "
-            "data = gs.project(data.set_crs(...)) with the CRS they are in, 4326 for lon/lat."
+            "data = gs.project(data.set_crs(..., allow_override=True)) with the CRS they are in, "
+            "4326 for lon/lat."
         )
     if crs.is_geographic:
         check_degrees(probes)
@@ -49,11 +67,19 @@ def judge(crs: CRS | None, probes: Array) -> Verdict:
             f"distances. {_PROJECT}",
         )
     if crs.is_projected:
-        return _judge_projection(crs, probes)
+        try:
+            return _judge_projection(crs, probes)
+        except ProjError as error:
+            raise CRSError(
+                f"The data is in {crs_name(crs)}, which PROJ can't convert to lon/lat, so its "
+                "distances can't be checked. Fix: start from the data in lon/lat or another CRS, "
+                "and use gs.project(data)."
+            ) from error
     if any(part.is_engineering for part in (crs, *crs.sub_crs_list)):
         return Verdict(Ruler(unit_of(crs)))
     kind = "geocentric" if crs.is_geocentric else f"a {crs.type_name}"
-    raise CRSError(f"The data is in {crs_name(crs)}, which is {kind}, not a map plane. {_PROJECT}")
+    fix = _PROJECT if crs.is_geocentric else "Fix: give the data a geographic or projected CRS."
+    raise CRSError(f"The data is in {crs_name(crs)}, which is {kind}, not a map plane. {fix}")
 
 
 def check_degrees(xy: Array) -> None:
@@ -83,7 +109,7 @@ def _judge_projection(crs: CRS, probes: Array) -> Verdict:
     worst = float(axes.flat[np.abs(axes - 1).argmax()])
     error = abs(worst - 1)
     if error <= MAX_SCALE_ERROR:
-        return Verdict(Ruler(unit_of(crs)), None, error)
+        return _judge_seam(crs, probes, error)
     if np.abs(axes.prod(axis=1) - 1).max() <= _MAX_AREA_ERROR:
         return Verdict(Ruler.great_circle(crs, unit_of(crs)), None, error)
     objection = (
@@ -92,6 +118,22 @@ def _judge_projection(crs: CRS, probes: Array) -> Verdict:
         f"ground. {_PROJECT}"
     )
     return Verdict(Ruler.great_circle(crs, Unit()), objection, error)
+
+
+def _judge_seam(crs: CRS, probes: Array, error: float) -> Verdict:
+    """A map can be true at every row, yet put neighbours at its opposite edges."""
+    sphere = Ruler.great_circle(crs, unit_of(crs))
+    on_map, on_ground = pdist(probes), sphere.distance(pdist(sphere.place(probes)))
+    torn = (on_map > _MAX_DETOUR * on_ground + sphere.radius / 1_000).nonzero()[0]
+    if not len(torn):
+        return Verdict(Ruler(sphere.unit), None, error)
+    pair = torn[on_ground[torn].argmin()]
+    objection = (
+        f"The data is in {crs_name(crs)}, and lies across the edge of that map: places "
+        f"{sphere.unit.show(on_ground[pair])} apart on the ground are "
+        f"{sphere.unit.show(on_map[pair])} apart on it. {_PROJECT}"
+    )
+    return Verdict(replace(sphere, is_torn=True), objection, error)
 
 
 def _refuse_mislabelled(crs: CRS, probes: Array, lon: Array, lat: Array) -> None:

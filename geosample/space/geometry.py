@@ -6,13 +6,16 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from pyproj import CRS
+from pyproj.exceptions import ProjError
 
 from geosample.arrays import Array, batches
-from geosample.errors import count, labels_of
+from geosample.errors import CRSError, count, labels_of
 
 # Centroids freed this soon never make the garbage collector sweep all the user's shapes.
 _BATCH = 2_000
 _LONG_EDGE_DEGREES = 5
+_QUARTER_EQUATOR_METRES = 1e7
 
 
 def geometry_of(data: Any, name: str = "data") -> gpd.GeoSeries:
@@ -45,16 +48,23 @@ def refuse_rows(
         )
 
 
-def centroids(shapes: Array, index: pd.Index, name: str = "data") -> tuple[Array, bool]:
+def centroids(
+    shapes: Array, index: pd.Index, name: str = "data", crs: CRS | None = None
+) -> tuple[Array, bool]:
     """Each row's centroid as x, y, and whether every row is a point."""
     kinds = shapely.get_type_id(shapes)
     all_points = not kinds.any()
     # Column order keeps x and y each contiguous, for the arithmetic done on them.
     xy = np.empty((len(shapes), 2), order="F")
+    doubtful = np.zeros(len(shapes), dtype=bool)
+    widest = _widest_whole_shape(crs)
     with np.errstate(invalid="ignore"):
         for rows in batches(len(shapes), _BATCH):
-            points = shapes[rows] if all_points else shapely.centroid(shapes[rows])
-            xy[rows] = shapely.bounds(points)[:, :2]
+            if all_points:
+                xy[rows] = shapely.bounds(shapes[rows])[:, :2]
+            else:
+                xy[rows] = _plain_centroids(shapes[rows])
+                doubtful[rows] = _may_mislead(shapes[rows], xy[rows], widest)
         broken = ~np.isfinite(xy[:, 0] + xy[:, 1])
         if not all_points:
             # A centroid can pass over a non-finite vertex, and a length over a collection's point.
@@ -63,7 +73,85 @@ def centroids(shapes: Array, index: pd.Index, name: str = "data") -> tuple[Array
             vertices, owner = shapely.get_coordinates(shapes[mixed], return_index=True)
             broken[mixed[owner[~np.isfinite(vertices).all(axis=1)]]] = True
     refuse_rows(broken, index, f"{name} has missing, empty or non-finite geometry")
+    if doubtful.any():
+        xy[doubtful] = _mended_centroids(shapes[doubtful], crs)
     return xy, all_points
+
+
+def _plain_centroids(shapes: Array) -> Array:
+    return shapely.bounds(shapely.centroid(shapes))[:, :2]
+
+
+def _widest_whole_shape(crs: CRS | None) -> float:
+    """The width past which a shape may be one that the edge of the map has split."""
+    if crs is None or not (crs.is_geographic or crs.is_projected):
+        return np.inf
+    size = crs.axis_info[0].unit_conversion_factor
+    return round((np.pi if crs.is_geographic else _QUARTER_EQUATOR_METRES) / size, 9)
+
+
+def _may_mislead(shapes: Array, xy: Array, widest: float) -> Array:
+    """The lobes of a ring that crosses itself cancel out: its area shrinks, its centroid flies."""
+    x0, y0, x1, y1 = shapely.bounds(shapes).T
+    (x, y), area = xy.T, shapely.area(shapes)
+    is_outside = (x < x0) | (x > x1) | (y < y0) | (y > y1)
+    is_thin = (area > 0) & (4 * area < (x1 - x0) * (y1 - y0))
+    return is_outside | is_thin | (x1 - x0 > widest)
+
+
+def _mended_centroids(shapes: Array, crs: CRS | None) -> Array:
+    widest = _widest_whole_shape(crs)
+    wide = (np.ptp(shapely.bounds(shapes)[:, ::2], axis=1) > widest).nonzero()[0]
+    in_degrees = crs is not None and crs.is_geographic
+    for row in wide:
+        shapes[row] = _rejoined(shapes[row], 2 * widest) if in_degrees else _one_side(shapes[row])
+    invalid = ~shapely.is_valid(shapes)
+    shapes[invalid] = shapely.make_valid(shapes[invalid])
+    xy = _plain_centroids(shapes)
+    if in_degrees:
+        xy[wide, 0] -= 2 * widest * (xy[wide, 0] > widest)
+    return xy
+
+
+def _rejoined(shape: shapely.Geometry, turn: float) -> shapely.Geometry:
+    """A lon/lat shape whose western side is moved a full turn east, where that makes it compact."""
+    parts = shapely.get_parts(shape)
+    parts = parts[~shapely.is_empty(parts)]
+    vertices, part = shapely.get_coordinates(parts, return_index=True)
+    lon = vertices[:, 0]
+    ordered = np.sort(lon)
+    is_west = lon <= ordered[np.diff(ordered).argmax()]
+    width = np.ptp(lon + turn * is_west)
+    # An edge from one side to the other may truly go the long way, as that of a wide box does.
+    is_bridged = np.intersect1d(part[is_west], part[~is_west]).size > 0
+    if width >= (turn / 12 if is_bridged else np.ptp(lon)) or (is_bridged and width == 0):
+        return shape
+    lon += turn * is_west
+    return shapely.geometrycollections(shapely.set_coordinates(parts, vertices))
+
+
+def _one_side(shape: shapely.Geometry) -> shapely.Geometry:
+    """Of a shape with parts at both edges of a world map, those at the edge that has more."""
+    parts = shapely.get_parts(shape)
+    parts = parts[~shapely.is_empty(parts)]
+    west, _, east, _ = shapely.bounds(parts).T
+    width, middle = east.max() - west.min(), (east.max() + west.min()) / 2
+    is_west, is_east = east < middle - width / 8, west > middle + width / 8
+    if not (is_west | is_east).all():
+        return shape
+    sides = (shapely.geometrycollections(parts[side]) for side in (is_west, is_east))
+    return max(sides, key=lambda side: (side.area, side.length))
+
+
+def transformed(data: Any, crs: Any, name: str = "data") -> Any:
+    """`to_crs`, with a clear error where PROJ knows no way."""
+    try:
+        return data.to_crs(crs)
+    except ProjError as error:
+        raise CRSError(
+            f"{name} can't be transformed from {data.crs.name} to {getattr(crs, 'name', crs)}: "
+            f"{error} Fix: use a CRS that PROJ knows, of the same planet and not a local one."
+        ) from error
 
 
 def outermost(xy: Array) -> Array:

@@ -8,16 +8,19 @@ import shapely
 from pyproj import CRS, Transformer
 from pyproj.crs import ProjectedCRS
 from pyproj.crs.coordinate_operation import LambertAzimuthalEqualAreaConversion
+from pyproj.exceptions import ProjError
 
 from geosample.arrays import Array
 from geosample.errors import CRSError
 from geosample.space.crs import judge
-from geosample.space.geometry import geometry_of, outermost
-from geosample.space.ruler import to_lon_lat, unit_vectors
+from geosample.space.geometry import geometry_of, outermost, transformed
+from geosample.space.ruler import unit_vectors
 from geosample.space.sites import Sites
 
 Frame = TypeVar("Frame", gpd.GeoDataFrame, gpd.GeoSeries)
 
+_WGS84 = CRS.from_epsg(4326)
+_EARTH_RADIUS = 6_371_000
 _MAX_UTM_ERROR = 0.005
 _HEMISPHERE = np.cos(np.radians(75))
 # Equal Earth centred on Greenwich, the Pacific and the Americas, with the longitude of each seam.
@@ -29,7 +32,7 @@ def project(data: Frame, crs: Any = None) -> Frame:
 
     Data that already passes the CRS check comes back unchanged. Otherwise it goes to its UTM zone
     if that is true to 0.5%, else to an equal-area projection centred on it, or to Equal Earth if
-    it spans the world.
+    it spans the world. Rows at 0, 0 that lie far from all others are refused.
 
     Parameters
     ----------
@@ -46,13 +49,19 @@ def project(data: Frame, crs: Any = None) -> Frame:
     """
     source = geometry_of(data).crs
     if source is not None and source.is_geocentric:
-        data = data.to_crs(4979)
+        data = transformed(data, 4979)
     sites = Sites(data)
+    sites.check_strays()
     if sites.verdict.objection is None and crs is None:
         return data.copy()
     if not (sites.crs.is_projected or sites.crs.is_geographic):
         raise CRSError("The data is in a local CRS with no place on the Earth. Leave crs out.")
-    projected = data.to_crs(_suitable_crs(sites) if crs is None else crs)
+    if sites.crs.is_geographic and any(axis.direction == "west" for axis in sites.crs.axis_info):
+        raise CRSError(
+            f"{sites.crs.name} counts longitude westward, and programs differ on which axis comes "
+            "first in it. Fix: give the data as east longitude and latitude, in a CRS that says so."
+        )
+    projected = transformed(data, _suitable_crs(sites) if crs is None else crs)
     if objection := Sites(projected).verdict.objection:
         raise CRSError(f"crs={crs!r} can't serve. Once in it: {objection}")
     return projected
@@ -64,15 +73,18 @@ def _suitable_crs(sites: Sites) -> CRS:
     sample = np.concatenate(
         [vertices[outermost(vertices)], vertices[:: max(1, len(vertices) // 20_000)]]
     )
-    lon, lat = to_lon_lat(sites.crs, sample)
-    meridian: Any = sites.crs.prime_meridian
-    lon = lon + np.degrees(meridian.longitude * meridian.unit_conversion_factor)
+    globe = _globe(sites.crs)
+    lon, lat = _degrees(sites.crs, globe, sample)
     directions = unit_vectors(lon, lat)
     centre = _centre(directions)
     if (directions @ centre).min() < _HEMISPHERE:
-        return _world_map(sites)
+        return _world_map(sites, globe)
     lon_0, lat_0 = np.degrees([np.arctan2(centre[1], centre[0]), np.arcsin(centre[2])])
-    if -80 < lat_0 < 84 and (directions @ centre).min() > np.cos(np.radians(20)):
+    if (
+        globe is _WGS84
+        and -80 < lat_0 < 84
+        and (directions @ centre).min() > np.cos(np.radians(20))
+    ):
         utm = CRS.from_epsg((32601 if lat_0 >= 0 else 32701) + int((lon_0 + 180) // 6) % 60)
         xy = np.column_stack(Transformer.from_crs(4326, utm, always_xy=True).transform(lon, lat))
         if judge(utm, xy[outermost(xy)]).scale_error <= _MAX_UTM_ERROR:
@@ -81,8 +93,26 @@ def _suitable_crs(sites: Sites) -> CRS:
     return ProjectedCRS(
         LambertAzimuthalEqualAreaConversion(lat_0, lon_0),
         name=f"Lambert azimuthal equal-area at lon {lon_0:g}, lat {lat_0:g}",
-        geodetic_crs=CRS.from_epsg(4326),
+        geodetic_crs=globe,
     )
+
+
+def _globe(crs: Any) -> CRS:
+    """Plain lon/lat on the CRS's planet: with no rotated pole or other meridian."""
+    body = crs.ellipsoid
+    if abs(body.semi_major_metre / _EARTH_RADIUS - 1) < 0.01:
+        return _WGS84
+    return CRS(proj="longlat", a=body.semi_major_metre, b=body.semi_minor_metre)
+
+
+def _degrees(crs: CRS, globe: CRS, xy: Array) -> tuple[Array, Array]:
+    try:
+        return Transformer.from_crs(crs, globe, always_xy=True).transform(*xy.T)
+    except ProjError as error:
+        raise CRSError(
+            f"PROJ can't convert {crs.name} to plain lon/lat. Fix: choose a projected CRS for it "
+            "yourself, with gs.project(data, crs)."
+        ) from error
 
 
 def _centre(directions: Array) -> Array:
@@ -92,10 +122,10 @@ def _centre(directions: Array) -> Array:
     return middle / length if length > 1e-9 else directions[0]
 
 
-def _world_map(sites: Sites) -> CRS:
+def _world_map(sites: Sites, globe: CRS) -> CRS:
     """The Equal Earth map whose seam tears the fewest lines and polygons."""
     vertices, owner = shapely.get_coordinates(sites.shapes, return_index=True)
-    lon = to_lon_lat(sites.crs, vertices)[0]
+    lon = _degrees(sites.crs, globe, vertices)[0]
 
     def tears(code: int) -> int:
         from_seam = (lon - _WORLD_MAPS[code]) % 360
@@ -103,4 +133,7 @@ def _world_map(sites: Sites) -> CRS:
         jumps = np.abs(np.diff(from_seam[off_seam])) > 180
         return int((jumps & (np.diff(owner[off_seam]) == 0)).sum())
 
-    return CRS.from_epsg(min(_WORLD_MAPS, key=tears))
+    world = CRS.from_epsg(min(_WORLD_MAPS, key=tears))
+    if globe is _WGS84:
+        return world
+    return ProjectedCRS(world.coordinate_operation, name="Equal Earth", geodetic_crs=globe)

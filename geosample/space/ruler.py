@@ -50,6 +50,8 @@ class Ruler:
     unit: Unit = field(default_factory=Unit)
     sphere: CRS | None = None
     radius: float = 0.0
+    # The map is true to scale, and only its seam keeps it from being measured as a plane.
+    is_torn: bool = False
 
     @classmethod
     def great_circle(cls, crs: CRS, unit: Unit) -> "Ruler":

@@ -12,8 +12,17 @@ from geosample.arrays import Array
 from geosample.errors import CRSError
 from geosample.space.cloud import Cloud
 from geosample.space.columns import per_row, snapshot
-from geosample.space.crs import Verdict, crs_name, judge
-from geosample.space.geometry import centroids, geometry_of, probe_points, with_curved_edges
+from geosample.space.crs import Verdict, crs_name, defined_crs, judge
+from geosample.space.geometry import (
+    centroids,
+    geometry_of,
+    probe_points,
+    refuse_rows,
+    transformed,
+    with_curved_edges,
+)
+from geosample.space.ruler import Ruler
+from geosample.space.strays import stray_rows
 from geosample.space.units import Unit
 
 
@@ -24,9 +33,14 @@ class Sites:
         geometry = geometry_of(data, name)
         self.shapes = np.array(geometry.array, dtype=object)
         self.index = geometry.index.copy()
-        self.crs: Any = geometry.crs
+        self.crs: Any = defined_crs(geometry.crs)
         self.table = snapshot(data) if isinstance(data, pd.DataFrame) else None
-        self.xy, self.all_points = centroids(self.shapes, self.index, name)
+        # Stored folds come as bare geometry, and may have buffers measured in a placeholder CRS.
+        is_placeholder = self.crs is None and geometry.crs is not None
+        self._is_unnamed_plane = (
+            is_placeholder and self.table is None and geometry.crs.is_engineering
+        )
+        self.xy, self.all_points = centroids(self.shapes, self.index, name, self.crs)
 
     def __len__(self) -> int:
         return len(self.xy)
@@ -56,15 +70,32 @@ class Sites:
 
     @property
     def unit(self) -> Unit:
-        return self.verdict.ruler.unit
+        return self._ruler.unit
+
+    @property
+    def _ruler(self) -> Ruler:
+        return Ruler(Unit("CRS units")) if self._is_unnamed_plane else self.verdict.ruler
 
     @cached_property
     def cloud(self) -> Cloud:
         """The rows, measured edge to edge."""
-        return Cloud(self.xy, self.verdict.ruler, None if self.all_points else self.shapes)
+        return Cloud(self.xy, self._ruler, None if self.all_points else self.shapes)
+
+    def check_strays(self) -> None:
+        """Refuse rows at 0, 0 that lie far from all the others."""
+        if self.crs is not None:
+            refuse_rows(
+                stray_rows(self.crs, self.xy),
+                self.index,
+                "The data lies at 0, 0 (in lon/lat or in its CRS), far from all its other rows,",
+                "Missing coordinates are often written as zeros: drop or mend those rows. If a "
+                "site is really there, move it by a few metres",
+                CRSError,
+            )
 
     def check_crs(self, *, edge_to_edge: bool = False) -> None:
         """The gate before any block, buffer, radius, cluster or distance-matched fold."""
+        self.check_strays()
         if self.verdict.objection:
             raise CRSError(self.verdict.objection)
         if edge_to_edge and not self.all_points and self.verdict.ruler.sphere is not None:
@@ -80,15 +111,15 @@ class Sites:
         if isinstance(other, shapely.Geometry):
             other = gpd.GeoSeries([other], crs=self.crs)
         geometry = geometry_of(other, name)
-        if geometry.crs is None:
+        if defined_crs(geometry.crs) is None:
             raise CRSError(
                 f"{name} has no CRS, so it can't be placed beside data in {crs_name(self.crs)}. "
-                f"Fix: {name} = {name}.set_crs(...) with the CRS it is in."
+                f"Fix: {name} = {name}.set_crs(..., allow_override=True) with the CRS it is in."
             )
         sites = Sites(other, name)
         sites.verdict  # noqa: B018 - raises for swapped or mislabelled coordinates
         if sites.crs != self.crs:
-            sites = Sites(with_curved_edges(geometry).to_crs(self.crs), name)
+            sites = Sites(transformed(with_curved_edges(geometry), self.crs, name), name)
         sites.verdict = self.verdict  # One ruler measures both sets.
         return sites
 

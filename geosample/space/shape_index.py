@@ -1,0 +1,169 @@
+"""Edge-to-edge distances in the plane, in time that suits detailed and repeated shapes too."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import shapely
+from scipy.spatial import KDTree
+
+from geosample.arrays import Array, batches
+
+# GEOS's plain distance compares every edge with every other. Past this many, an index pays.
+_DETAILED_VERTICES = 40
+_LANDMARKS = 24
+_QUERY_BATCH = 1_000
+
+
+class ShapeIndex:
+    """Shapes with a search tree. A subset shares what is known about each shape."""
+
+    def __init__(self, shapes: Array, source: tuple["ShapeIndex", Array] | None = None) -> None:
+        self.shapes = shapes if source else _without_collapsed_parts(shapes)
+        self._source = source
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def __getitem__(self, rows: Array) -> "ShapeIndex":
+        whole, positions = (
+            (self._source[0], self._source[1][rows]) if self._source else (self, rows)
+        )
+        return ShapeIndex(self.shapes[rows], (whole, positions))
+
+    @cached_property
+    def tree(self) -> shapely.STRtree:
+        return shapely.STRtree(self.shapes)
+
+    @cached_property
+    def is_detailed(self) -> bool:
+        if self._source:
+            return self._source[0].is_detailed
+        squares = shapely.get_num_coordinates(self.shapes).astype(float) ** 2
+        return bool(squares.sum() > _DETAILED_VERTICES**2 * len(self))
+
+    @cached_property
+    def distinct(self) -> tuple[Array, Array]:
+        """The position of one copy of each shape, and each row's place among those."""
+        if self._source:
+            whole, rows = self._source
+            return _first_copies(whole.distinct[1][rows])
+        x0, y0, x1, y1 = shapely.bounds(self.shapes).T
+        kept, codes = _first_copies(x0 + np.e * y0 + np.pi * x1 + np.euler_gamma * y1)
+        first = kept[codes]
+        copies = (first != np.arange(len(self))).nonzero()[0]
+        unlike = copies[~shapely.equals_identical(self.shapes[copies], self.shapes[first[copies]])]
+        codes[unlike] = len(self) + pd.factorize(shapely.to_wkb(self.shapes[unlike]))[0]
+        return _first_copies(codes)
+
+    @cached_property
+    def _landmarks(self) -> Array:
+        """A few vertices of each shape. Two shapes are no farther apart than these are."""
+        if self._source:
+            return self._source[0]._landmarks[self._source[1]]
+        counts = shapely.get_num_coordinates(self.shapes)[:, None]
+        n_kept = _LANDMARKS if self.is_detailed else 1
+        kept = counts.cumsum()[:, None] - counts + counts * np.arange(n_kept) // n_kept
+        return shapely.get_coordinates(self.shapes)[kept]
+
+    def _upper_bounds(self, queries: "ShapeIndex", limit: float) -> Array:
+        tree = KDTree(self._landmarks.reshape(-1, 2), balanced_tree=False)
+        return tree.query(queries._landmarks, distance_upper_bound=limit)[0].min(axis=1)
+
+    def _candidates(self, queries: "ShapeIndex", limits: Array | float) -> Array:
+        """Each (query, row) whose bounding boxes are within the limit along both axes."""
+        boxes = shapely.bounds(queries.shapes) + np.multiply.outer(limits, [-1, -1, 1, 1])
+        return self.tree.query(shapely.box(*boxes.T))
+
+    def around(self, queries: "ShapeIndex", limit: float) -> Array:
+        """Sorted positions within `limit` of any query."""
+        if not self.is_detailed:
+            return np.unique(self.tree.query(queries.shapes, "dwithin", distance=limit)[1])
+        rows = np.unique(self._candidates(queries, limit)[1])
+        return rows[queries.reaches(self[rows], limit)]
+
+    def reaches(self, queries: "ShapeIndex", limit: float) -> Array:
+        """Whether each query is within `limit` of a shape here. Meant for detailed shapes."""
+        is_near = self._upper_bounds(queries, limit) <= limit
+        rest = (~is_near).nonzero()[0]
+        is_near[rest[queries[rest].tree.query(self.shapes, "dwithin", distance=limit)[1]]] = True
+        return is_near
+
+    def nearest(self, queries: "ShapeIndex", limit: float = np.inf) -> tuple[Array, Array]:
+        """Each query's distance to its nearest shape, infinite past `limit`, and its position."""
+        kept, (asked, copy_of) = self.distinct[0], queries.distinct
+        here = self if len(kept) == len(self) else self[kept]
+        distances, rows = np.full(len(asked), np.inf), np.full(len(asked), len(kept))
+        if self.is_detailed or queries.is_detailed:
+            bounds = np.minimum(here._upper_bounds(queries[asked], np.inf), limit) * (1 + 1e-9)
+            for batch in batches(len(asked), _QUERY_BATCH):
+                found, row, gaps = here._nearest_within(queries[asked[batch]], bounds[batch])
+                distances[batch][found], rows[batch][found] = gaps, row
+        else:
+            (found, row), gaps = here.tree.query_nearest(
+                queries.shapes[asked],
+                max_distance=limit if 0 < limit < np.inf else None,
+                return_distance=True,
+                all_matches=False,
+            )
+            distances[found], rows[found] = gaps, row
+        return distances[copy_of], np.append(kept, len(self))[rows[copy_of]]
+
+    def _nearest_within(self, queries: "ShapeIndex", limits: Array) -> tuple[Array, Array, Array]:
+        left, right = self._candidates(queries, limits)
+        a, b = shapely.bounds(queries.shapes[left]), shapely.bounds(self.shapes[right])
+        apart = np.maximum(a[:, :2] - b[:, 2:], b[:, :2] - a[:, 2:]).clip(min=0)
+        possible = np.hypot(*apart.T) <= limits[left]
+        left, right = left[possible], right[possible]
+        gaps = self.gaps(queries, left, right)
+        order = np.lexsort((gaps, left))
+        best = order[np.diff(left[order], prepend=-1) > 0]
+        return left[best], right[best], gaps[best]
+
+    def gaps(self, queries: "ShapeIndex", left: Array, right: Array) -> Array:
+        """The distance from each query in `left` to the shape in `right`."""
+        if self.is_detailed or queries.is_detailed:
+            return shapely.length(self.links(queries, left, right))
+        return shapely.distance(queries.shapes[left], self.shapes[right])
+
+    def links(self, queries: "ShapeIndex", left: Array, right: Array) -> Array:
+        """The shortest line between each such pair, or one of no length where they meet."""
+        if not self.is_detailed:
+            if queries.is_detailed:
+                return queries.links(self, right, left)
+            return shapely.shortest_line(queries.shapes[left], self.shapes[right])
+        used, right = np.unique(right, return_inverse=True)
+        # Preparing alters a shape, and is not safe across threads, so it is done to copies.
+        shapes, others = shapely.force_2d(self.shapes[used]), queries.shapes[left]
+        is_area = np.isin(shapely.get_type_id(shapes), [3, 6])
+        edges = np.where(is_area, shapely.boundary(shapes), shapes)  # GEOS indexes only lines.
+        shapely.prepare([shapes, edges])
+        links = shapely.linestrings(queries._landmarks[left][:, [0, 0]])
+        apart = ~shapely.intersects(shapes[right], others)
+        links[apart] = shapely.shortest_line(edges[right[apart]], others[apart])
+        return links
+
+
+def _first_copies(keys: Array) -> tuple[Array, Array]:
+    """The sorted positions where each key first occurs, and each key's place among them."""
+    codes = pd.factorize(keys)[0]
+    return np.diff(np.maximum.accumulate(codes), prepend=-1).nonzero()[0], codes
+
+
+def _without_collapsed_parts(shapes: Array) -> Array:
+    """Lines and polygons of no length as points, since GEOS's indexed distance skips them."""
+    kinds = shapely.get_type_id(shapes)
+    rows = (kinds > 0).nonzero()[0]
+    is_single = (shapely.get_num_geometries(shapes[rows]) == 1) & (kinds[rows] != 7)
+    rows = rows[~is_single | (shapely.length(shapes[rows]) == 0)]
+    parts, owner = shapes[rows], rows
+    while (shapely.get_type_id(parts) > 3).any():
+        parts, whole = shapely.get_parts(parts, return_index=True)
+        owner = owner[whole]
+    collapsed = (shapely.length(parts) == 0) & (shapely.get_dimensions(parts) > 0)
+    collapsed &= ~shapely.is_empty(parts)
+    if not collapsed.any():
+        return shapes
+    parts[collapsed] = shapely.points(shapely.bounds(parts[collapsed])[:, :2])
+    affected = np.isin(owner, owner[collapsed]) & ~shapely.is_empty(parts)
+    return shapely.geometrycollections(parts[affected], indices=owner[affected], out=shapes.copy())
