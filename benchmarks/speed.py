@@ -14,6 +14,8 @@ import time
 import warnings
 from functools import partial
 
+import fixed_jobs
+import hard_jobs
 import jobs
 import matplotlib
 
@@ -90,7 +92,7 @@ def main():
     sys.stdout.flush()
 
     def fixed():
-        for name, (prepare, known) in chosen(jobs.FIXED).items():
+        for name, (prepare, known) in chosen(fixed_jobs.JOBS | hard_jobs.JOBS).items():
             try:
                 row(name, prepare(), known, options.patience)
             except OSError as error:
