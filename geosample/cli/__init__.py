@@ -1,10 +1,13 @@
 """The command line: arguments in, library calls, files out."""
 
 import io
+import os
 import re
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from geosample.cli.commands import run_evaluate, run_folds
@@ -16,36 +19,52 @@ _AS_OPTIONS: dict[str, Any] = {
     rf"\b({_KEYWORDS})\b=?": (lambda found: flag(found[1]) + " " * found[0].endswith("=")),
     r"--n-splits None": "--n-splits each",
     r"with x and y": "with --x and --y",
-    r"the (decimal|encoding) option": r"--\1",
+    r"the decimal option": "--decimal",
     r"ask to overwrite it": "add --overwrite",
-    r"Fix, if they are lon/lat: .*": "If they are lon/lat, give --crs 4326.",
+    r"Fix, if they are lon/lat: (?s:.*)": "If they are lon/lat, give --crs 4326.",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Any failure is one line on standard error, and exit status 1."""
-    arguments = build_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A place name must not stop a run.
+        # Neither a place name nor a reader that leaves early, as head does, may stop a run.
+        sys.stdout.reconfigure(errors="backslashreplace", write_through=False)
+    try:
+        return _run(build_parser().parse_args(argv))
+    finally:
+        try:
+            sys.stdout.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _run(arguments: Namespace) -> int:
+    paths = [value for value in vars(arguments).values() if isinstance(value, Path)]
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
-        warnings.showwarning = _warn
+        warnings.showwarning = lambda message, *_, **__: _report("warning", str(message), paths)
         try:
             (run_folds if arguments.command == "folds" else run_evaluate)(arguments)
         except KeyboardInterrupt:
             return 130
+        except BrokenPipeError:
+            return 141
         except Exception as error:
-            _report("error", str(error) or type(error).__name__)
+            _report("error", str(error) or type(error).__name__, paths)
             return 1
     return 0
 
 
-def _warn(message: Any, *_: Any, **__: Any) -> None:
-    _report("warning", str(message))
-
-
-def _report(kind: str, message: str) -> None:
-    message = " ".join(message.split())
-    for pattern, option in _AS_OPTIONS.items():
-        message = re.sub(pattern, option, message)
-    print(f"geosample: {kind}: {message}", file=sys.stderr)
+def _report(kind: str, message: str, paths: list[Path]) -> None:
+    """One line in the words of the command line, but with files and quoted names untouched."""
+    files = [re.escape(name) for path in paths for name in (str(path), path.name) if name]
+    verbatim = "|".join([*files, "'[^']*'", '"[^"]*"'])
+    rules = {**_AS_OPTIONS, r"\s+": " "}
+    for pattern, option in rules.items():
+        kept = [found.span() for found in re.finditer(rf"(?<!\w)(?:{verbatim})(?!\w)", message)]
+        for found in reversed(list(re.finditer(pattern, message))):
+            if not any(start <= found.start() and found.end() <= end for start, end in kept):
+                new = option(found) if callable(option) else option
+                message = message[: found.start()] + new + message[found.end() :]
+    print(f"geosample: {kind}: {' '.join(message.strip().splitlines())}", file=sys.stderr)

@@ -80,9 +80,22 @@ def _table_options(arguments: Namespace) -> dict[str, Any]:
 
 
 def _read(arguments: Namespace) -> gpd.GeoDataFrame:
-    labels = [getattr(arguments, name) for name in ("group", "time") if name in arguments]
+    def named(*options: str) -> list[tuple[str, str]]:
+        given = [(flag(option), getattr(arguments, option, [])) for option in options]
+        return [
+            (o, n) for o, names in given for n in ([names] if isinstance(names, str) else names)
+        ]
+
     data = inputs.read_input(
-        arguments.input, layer=arguments.layer, labels=labels, **_table_options(arguments)
+        arguments.input,
+        **_table_options(arguments),
+        layer=arguments.layer,
+        missing=arguments.missing,
+        categorical=arguments.categorical,
+        drop_incomplete=arguments.drop_incomplete,
+        labels=[name for _, name in named("group", "time")],
+        quantities=[name for _, name in named("time", "where", "cluster_on")],
+        required=named("target", "group", "time", "stratify", "where", "cluster_on"),
     )
     projected = project(data)
     if projected.crs != data.crs:
@@ -148,7 +161,6 @@ def _evaluate(
             else min(_BASELINE_FOLDS, len(data))
         )
         schemes = {"random": vfold_cv(data, n_splits=n_splits, random_state=seed), **schemes}
-    by_text = {str(label): label for label in observed.unique()} if classify else {}
     comparison = compare(
         {"model": models.make_model(arguments.model, classify=classify, seed=seed, table=table)},
         table,
@@ -156,7 +168,7 @@ def _evaluate(
         target=observed,
         features=list(table),
         metrics=arguments.metrics,
-        pos_label=by_text.get(arguments.pos_label, arguments.pos_label),
+        pos_label=models.as_label(arguments.pos_label, observed),
         n_jobs=arguments.jobs,
     )
     return {name: comparison["model", name] for name in schemes}

@@ -1,72 +1,130 @@
 """Reading the user's file, and finding the columns they name."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
 import pandas as pd
+from pyproj import CRS
 
 from geosample.arguments import refuse_unused
-from geosample.errors import CRSError, listing, needs_extra
+from geosample.cli import gaps
+from geosample.cli.header import NoHeaderError, find_header
+from geosample.cli.layers import read_layer
+from geosample.cli.options import ReadOptions, among
+from geosample.cli.rows import Rows
+from geosample.cli.shapes import read_shapes, shape_column
+from geosample.cli.sources import Source, table_sources
+from geosample.cli.tables import read_table
+from geosample.errors import CRSError, listing
 from geosample.space.columns import column
 from geosample.space.crs import crs_name
-from geosample.space.delimited import read_table
-from geosample.space.points import coordinate_columns, from_xy, known_crs, matching_names
+from geosample.space.points import (
+    coordinate_columns,
+    from_xy,
+    known_crs,
+    matching_names,
+    read_coordinates,
+)
 
-_TABLES = {".csv", ".tsv", ".tab", ".txt", ".dat"}
 
-
-def read_input(
-    path: Path,
-    *,
-    crs: str | None = None,
-    x: str | None = None,
-    y: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    layer: str | None = None,
-    labels: Collection[str] = (),
-) -> gpd.GeoDataFrame:
+def read_input(path: Path, **given: Any) -> gpd.GeoDataFrame:
+    """Any supported file, read as the fields of `ReadOptions` say."""
+    options = ReadOptions(**given)
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path}.")
-    given = None if crs is None else known_crs(crs)
-    is_text = path.suffix.lower() in _TABLES
-    if is_text:
-        refuse_unused("to a table", **{"--layer": layer})
+    if sources := table_sources(path, options.encoding):
+        table = _read_source(path, sources, options)
     else:
-        refuse_unused("unless the input is a CSV", **{"--encoding": encoding})
-        table = _read_layer(path, layer)
-    if is_text or not isinstance(table, gpd.GeoDataFrame):
-        if given is None:
-            raise CRSError(f"{path.name} is a table, so give its CRS with --crs: 4326 for lon/lat.")
-        if is_text:
-            codec = encoding or "utf-8-sig"
-            table = read_table(
-                path,
-                x,
-                y,
-                degrees=given.is_geographic,
-                decimal=decimal,
-                encoding=codec,
-                labels=labels,
-            )
-        return from_xy(table, x, y, crs=given, keep=True, decimal=decimal)
-    refuse_unused("to a file with geometry", **{"--x": x, "--y": y, "--decimal": decimal})
-    if table.crs is None:
-        if given is None:
-            raise CRSError(f"{path.name} has no CRS. Give it with --crs: 4326 for lon/lat.")
-        return table.set_crs(given)
-    if given is not None and not given.equals(table.crs, ignore_axis_order=True):
-        raise CRSError(
-            f"{path.name} says it is in {crs_name(table.crs)}, not {crs}. Leave --crs out."
-        )
-    return table
+        refuse_unused("unless the input is a CSV", **{"--encoding": options.encoding})
+        table = read_layer(path, options.layer)
+    if isinstance(table, gpd.GeoDataFrame):
+        return _complete(_with_crs(table, path, options), options)
+    crs, x, y = _table_crs(path, options), options.x, options.y
+    has_pair = x or y or coordinate_columns(table, x, y, degrees=crs.is_geographic)
+    shapes = None if has_pair else shape_column(table)
+    if shapes != "geometry":
+        table = table.rename(columns={"geometry": "geometry_text"})
+    if shapes is not None:
+        geometry = read_shapes(table.pop(shapes), crs)
+        return _complete(gpd.GeoDataFrame(table, geometry=geometry), options)
+    coordinates = read_coordinates(table, x, y, crs, options.decimal)
+    table[list(coordinates)] = coordinates
+    return from_xy(_complete(table, options, *coordinates), *coordinates, crs=crs, keep=True)
 
 
 def read_areas(path: Path, table_options: dict[str, Any]) -> gpd.GeoDataFrame:
     """A second file. If it is a table, it is read as the input is."""
-    return read_input(path, **(table_options if path.suffix.lower() in _TABLES else {}))
+    is_table = path.exists() and table_sources(path)
+    return read_input(path, **(table_options if is_table else {}), missing=())
+
+
+def _table_crs(path: Path, options: ReadOptions) -> CRS:
+    if options.crs is None:
+        raise CRSError(f"{path} is a table, so give its CRS with --crs: 4326 for lon/lat.")
+    return known_crs(options.crs)
+
+
+def _read_source(path: Path, sources: list[Source], options: ReadOptions) -> pd.DataFrame:
+    """The one sheet or member that has coordinates, or the one that the user chose."""
+    degrees = _table_crs(path, options).is_geographic
+    layers = [source.layer for source in sources]
+    if layers == [None]:
+        refuse_unused("to a table", **{"--layer": options.layer})
+    elif options.layer is not None:
+        sources = [s for s in sources if options.layer in (s.layer, Path(str(s.layer)).stem)]
+    found, errors = [], []
+    for source in sources:
+        try:
+            content = source.load()
+            header = find_header(content, source.name, options.x, options.y, degrees)
+            found.append((source, content, header))
+        except (NoHeaderError, UnicodeError) as error:
+            errors.append(error)
+    if errors and not found:
+        raise errors[0]
+    found = [entry for entry in found if entry[2].has_values] or found  # Not a sheet of notes.
+    if len(found) != 1:
+        choices = listing([source.layer for source, *_ in found] or layers, 20)
+        raise ValueError(f"{path} has the tables {choices}. Choose one with --layer.")
+    source, content, header = found[0]
+    if len(sources) > 1:
+        print(f"Read {source.name}")
+    return read_table(Rows(content, header, source.name, source.unit), header, options, degrees)
+
+
+def _with_crs(data: gpd.GeoDataFrame, path: Path, options: ReadOptions) -> gpd.GeoDataFrame:
+    unused = {"--x": options.x, "--y": options.y, "--decimal": options.decimal}
+    refuse_unused("to a file with geometry", **unused)
+    given = None if options.crs is None else known_crs(options.crs)
+    if data.crs is None:
+        if given is None:
+            raise CRSError(f"{path} has no CRS. Give it with --crs: 4326 for lon/lat.")
+        return data.set_crs(given)
+    if given is not None and not given.equals(data.crs, ignore_axis_order=True):
+        raise CRSError(
+            f"{path} says it is in {crs_name(data.crs)}, not {options.crs}. Leave --crs out."
+        )
+    return data
+
+
+def _complete(table: pd.DataFrame, options: ReadOptions, *coordinates: Hashable) -> pd.DataFrame:
+    """The table with its gaps marked and its classes declared, and no row that can't be used."""
+    classes = [find_column(table, name, "--categorical") for name in options.categorical]
+    labels = among(table, options.labels).union(classes)
+    gaps.mask_missing(table, options.missing, labels=labels, coordinates=coordinates)
+    if coordinates:
+        x, y = (gaps.is_gap(table[name]) for name in coordinates)
+        lacking = {"A coordinate": x | y}
+    else:
+        lacking = {"The geometry": (table.geometry.isna() | table.geometry.is_empty).to_numpy()}
+    for option, name in options.required:
+        lacking[f"{option} {name!r}"] = gaps.is_gap(table[find_column(table, name, option)])
+    table = gaps.complete_rows(table, lacking, options.drop_incomplete)
+    for name in [*classes, *table.select_dtypes("category")]:
+        table[name] = table[name].astype("category").cat.remove_unused_categories()
+    return table
 
 
 def find_column(data: pd.DataFrame, name: str, option: str) -> Hashable:
@@ -82,16 +140,18 @@ def find_column(data: pd.DataFrame, name: str, option: str) -> Hashable:
 def label_column(data: pd.DataFrame, name: str, option: str) -> Hashable:
     """A column of classes or groups, in which no label is also spelled another way."""
     found = find_column(data, name, option)
-    labels = pd.Series(
-        [label for label in data[found].unique() if isinstance(label, str)], dtype=object
-    )
+    refuse_respellings(data[found], option)
+    return found
+
+
+def refuse_respellings(values: pd.Series, option: str) -> None:
+    labels = pd.Series([label for label in values.unique() if isinstance(label, str)], dtype=object)
     twins = labels[labels.map(lambda label: label.strip().casefold()).duplicated(keep=False)]
     if len(twins):
         raise ValueError(
-            f"{option}: column {found!r} has labels that differ only in case or spaces, "
+            f"{option}: column {values.name!r} has labels that differ only in case or spaces, "
             f"{listing(sorted(twins, key=str.casefold))}. Spell each one way."
         )
-    return found
 
 
 def location_columns(data: pd.DataFrame, x: str | None, y: str | None) -> set[Hashable]:
@@ -99,20 +159,3 @@ def location_columns(data: pd.DataFrame, x: str | None, y: str | None) -> set[Ha
     searches = [(x, y, True), (None, None, True), (None, None, False)]
     pairs = [coordinate_columns(data.columns, a, b, degrees=degrees) for a, b, degrees in searches]
     return {name for found in pairs for pair in found for name in pair}
-
-
-def _read_layer(path: Path, layer: str | None) -> pd.DataFrame:
-    if path.suffix.lower() in (".parquet", ".geoparquet"):
-        refuse_unused("to GeoParquet", **{"--layer": layer})
-        with needs_extra("parquet", "GeoParquet"):
-            import pyarrow  # noqa: F401
-        return gpd.read_parquet(path)
-    layers = gpd.list_layers(path)
-    if layers["geometry_type"].notna().any():
-        layers = layers.dropna()
-    names = layers["name"].tolist()
-    if layer not in names and (layer is not None or len(names) != 1):
-        raise ValueError(
-            f"{path.name} has the layers {listing(names, 20)}. Choose one with --layer."
-        )
-    return gpd.read_file(path, layer=layer or names[0])

@@ -1,6 +1,7 @@
 """The commands' arguments and help."""
 
 import argparse
+import re
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
@@ -72,6 +73,10 @@ SCHEME_OPTIONS = {
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # -3.4e38 is a value, not an option.
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"geosample: error: {message}. See '{self.prog} --help'.\n")
 
@@ -101,7 +106,7 @@ def build_parser() -> argparse.ArgumentParser:
             "input",
             type=Path,
             metavar="INPUT",
-            help="a GeoPackage, Shapefile, GeoJSON, GeoParquet or CSV",
+            help="a GIS file, a CSV or a workbook, zipped or not",
         )
         sub.add_argument("--overwrite", action="store_true", help="replace earlier results")
         return sub
@@ -166,7 +171,26 @@ def _add_input_options(group: Any) -> None:
         help="a table's decimal mark, . or , where it is ambiguous",
     )
     add("--encoding", metavar="NAME", help="a table's text encoding (utf-8)")
-    add("--layer", metavar="NAME", help="the layer, in a file that has several")
+    add("--layer", metavar="NAME", help="the layer, sheet or zipped table, among several")
+    add(
+        "--categorical",
+        nargs="+",
+        default=[],
+        metavar="COLUMN",
+        help="columns whose numbers are classes",
+    )
+    add(
+        "--missing",
+        nargs="*",
+        action="extend",
+        metavar="VALUE",
+        help="more values that mean a gap; with none, codes such as -9999 stay numbers",
+    )
+    add(
+        "--drop-incomplete",
+        action="store_true",
+        help="leave out rows that lack a location, the target or a scheme's column",
+    )
 
 
 def _add_model_options(group: Any) -> None:

@@ -13,7 +13,6 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError as UnknownCRS
 
 from geosample.arguments import one_of
-from geosample.arrays import Array
 from geosample.errors import CRSError, labels_of, listing
 from geosample.space import numerals
 from geosample.space.columns import column
@@ -40,7 +39,8 @@ def from_xy(
     table : DataFrame, or anything `pandas.DataFrame` takes
     x, y : column names, optional
         Found by default, in any letter case: lon/lat, long, longitude, x/y, easting/northing,
-        and names built on those, such as gauge_lon or decimalLongitude.
+        and names built on those, such as gauge_lon or decimalLongitude. Lon/lat may be text in
+        degrees, minutes and seconds, with a sign or a hemisphere: 47°36'22"N, W 122 19.9.
     crs
         The CRS the coordinates are in: 4326 for GPS longitude and latitude.
     keep : bool
@@ -58,16 +58,10 @@ def from_xy(
     if isinstance(table, str | PathLike):
         raise TypeError("table must be a table, not a path. Read it first, as with pd.read_csv.")
     table, crs = pd.DataFrame(table), known_crs(crs)
-    found = coordinate_columns(table.columns, x, y, degrees=crs.is_geographic)
-    if len(found) != 1:
-        problem = f"could be {listing(found)}" if found else f"are not among {listing(table, 30)}"
-        asked = "".join(f" {axis}={name!r}" for axis, name in (("x", x), ("y", y)) if name)
-        raise ValueError(f"The coordinate columns{asked} {problem}. Name them with x and y.")
-    if _named_as_lat_lon(*found[0]):
-        raise CRSError(f"x is longitude and y latitude, so {listing(found[0])} look swapped.")
+    coordinates = read_coordinates(table, x, y, crs, decimal)
     if "geometry" in table and not is_geometry(table["geometry"]):
         raise ValueError("The table has a column named 'geometry' already. Rename or drop it.")
-    xy = _coordinates([column(table, name, "coordinates") for name in found[0]], crs, decimal)
+    names, xy = list(coordinates), coordinates.to_numpy()
     refuse_rows(
         ~np.isfinite(xy[:, 0] + xy[:, 1]), table.index, "A coordinate is missing or infinite"
     )
@@ -81,9 +75,9 @@ def from_xy(
                 error=CRSError,
             )
         check_degrees(xy)
-    attributes = table.copy() if keep else table.drop(columns=list(found[0]))
+    attributes = table.copy() if keep else table.drop(columns=names)
     if keep:
-        attributes[list(found[0])] = xy
+        attributes[names] = xy
     return gpd.GeoDataFrame(attributes, geometry=gpd.points_from_xy(*xy.T, crs=crs))
 
 
@@ -141,21 +135,36 @@ def known_crs(crs: Any) -> CRS:
         ) from None
 
 
-def _coordinates(columns: list[pd.Series], crs: CRS, decimal: str | None) -> Array:
+def read_coordinates(
+    table: pd.DataFrame, x: Hashable | None, y: Hashable | None, crs: CRS, decimal: str | None
+) -> pd.DataFrame:
+    """The x and y columns as floats, with NaN for their gaps."""
     one_of("decimal", decimal, [None, ".", ","])
+    found = coordinate_columns(table.columns, x, y, degrees=crs.is_geographic)
+    if len(found) != 1:
+        problem = f"could be {listing(found)}" if found else f"are not among {listing(table, 30)}"
+        asked = "".join(f" {axis}={name!r}" for axis, name in (("x", x), ("y", y)) if name)
+        raise ValueError(f"The coordinate columns{asked} {problem}. Name them with x and y.")
+    if _named_as_lat_lon(*found[0]):
+        raise CRSError(f"x is longitude and y latitude, so {listing(found[0])} look swapped.")
+    columns = [column(table, name, "coordinates") for name in found[0]]
     texts = {axis: numerals.tidy(c) for axis, c in enumerate(columns) if not is_numeric_dtype(c)}
-    marks = {axis: numerals.possible_marks(text, decimal) for axis, text in texts.items()}
-    hints = {mark for found in marks.values() if len(found) == 1 for mark in found}
     for axis, text in texts.items():
-        if not marks[axis]:
+        if crs.is_geographic:
+            columns[axis] = numerals.read_degrees(text, ("EW", "NS")[axis])
+            bad = text[text.notna() & columns[axis].isna()]
+        elif marks := numerals.possible_marks(text, decimal):
+            usual = numerals.decimal_mark(texts.values())
+            columns[axis] = numerals.read_numbers(text, marks, usual)
+            continue
+        else:
             bad = numerals.non_numbers(text, decimal)
+        if len(bad):
+            fault = "an angle" if crs.is_geographic else "mixes decimal marks"
             raise ValueError(
-                f"Coordinate column {text.name!r} holds text that is not a number, or mixes "
-                f"decimal marks: {listing(bad)} ({labels_of(bad.index)}). "
+                f"Coordinate column {text.name!r} holds text that is not a number, or {fault}: "
+                f"{listing(bad)} ({labels_of(bad.index)}). "
                 "Write each coordinate as a plain decimal number."
             )
-        if crs.is_geographic and len(marks[axis]) > 1:
-            # Degrees never reach a thousand, so a separator can only mark decimals.
-            text, marks[axis] = text.str.replace(",", "."), {"."}
-        columns[axis] = numerals.read_numbers(text, marks[axis], hints)
-    return np.column_stack([c.to_numpy(dtype=float, na_value=np.nan) for c in columns])
+    xy = np.column_stack([c.to_numpy(dtype=float, na_value=np.nan) for c in columns])
+    return pd.DataFrame(xy, table.index, list(found[0]), copy=False)

@@ -51,7 +51,7 @@ def test_coordinates_as_text(x, crs, options, expected):
     ("table", "crs", "message"),
     [
         ({"x": ["500,123"], "y": ["1"]}, 32633, "ambiguous"),
-        ({"x": ["1", "12°30'E"], "y": [1, 2]}, 4326, r"not a number.*index 1"),
+        ({"x": ["1", "12°70'E"], "y": [1, 2]}, 4326, r"not a number.*index 1"),
         ({"x": [1, None], "y": [1, 2]}, 4326, r"missing or infinite in 1 row \(index 1\)"),
         ({"lon": [47], "lat": [-122]}, 4326, "swapped"),
         ({"a": [1], "b": [1]}, 4326, "are not among 'a', 'b'"),
@@ -83,3 +83,34 @@ def test_one_bad_vertex_is_found(text):
         data = gpd.GeoSeries.from_wkt(["POINT (0 0)", text, "POINT (1 1)"])
     with pytest.raises(ValueError, match=r"non-finite geometry in 1 row \(index 1\)"):
         gs.vfold_cv(data, n_splits=2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "12°30'36\"S",
+        "12° 30\u2032 36.0\u2033 S",
+        "S 12\u00ba30'36''",
+        "-12°30'36,0\"",
+        "12 30 36 S",
+        "-12:30:36",
+        "12-30-36S",
+        "12d30m36sS",
+        "-12d30m36s",
+        "12 deg 30' 36\" S",
+        "S12 30.6",
+        "12°30.6's",
+        "12.51°S",
+        "12,51 S",
+        "-12.51°",
+    ],
+)
+def test_spellings_of_an_angle(text):
+    data = gs.from_xy({"lon": ["-0°30'", "0d30m0s"], "lat": [text, "1.5"]}, crs=4326)
+    np.testing.assert_allclose(data.get_coordinates(), [[-0.5, -12.51], [0.5, 1.5]])
+
+
+@pytest.mark.parametrize("text", ["12°61'N", "-12°N", "N12S", "12.5°30'", "123036N", "12°30'E"])
+def test_what_is_no_latitude(text):
+    with pytest.raises(ValueError, match="index 0"):
+        gs.from_xy({"lon": [1], "lat": [text]}, crs=4326)

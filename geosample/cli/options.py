@@ -1,0 +1,27 @@
+"""What the user said about how to read a file."""
+
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import dataclass
+
+from geosample.space.points import matching_names
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    crs: str | None = None
+    x: str | None = None
+    y: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    layer: str | None = None
+    missing: Collection[str] | None = None
+    categorical: Collection[str] = ()
+    drop_incomplete: bool = False
+    labels: Collection[str] = ()  # Columns of groups, in which 1.1 and 1.10 are two.
+    quantities: Collection[str] = ()  # Columns that are numbers even in quotes.
+    required: Collection[tuple[str, str]] = ()  # Option and column, which may have no gaps.
+
+
+def among(columns: Iterable[Hashable], typed: Iterable[str]) -> set[Hashable]:
+    """The columns that the user's names could mean."""
+    return {found for name in typed for found in matching_names(columns, name)}

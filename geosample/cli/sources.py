@@ -1,0 +1,108 @@
+"""The tables in a file, be it plain, compressed, an archive or a workbook, as one kind of text."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePath
+from typing import Any
+
+import pyogrio
+
+_TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat"}
+_WORKBOOKS = {".xlsx", ".xlsm", ".ods"}
+_GIS = {".shp", ".gpkg", ".geojson", ".kml", ".gml", ".fgb", ".gdbtable", ".map", ".mif"}
+_COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+@dataclass(frozen=True)
+class Source:
+    layer: str | None  # What --layer calls it.
+    name: str
+    load: Callable[[], bytes]  # As UTF-8, with "\n" for line ends.
+    unit: str = "line"
+
+
+def table_sources(path: Path, encoding: str | None = None) -> list[Source]:
+    """Empty for a GIS file."""
+    suffix = _suffix(path)
+    if suffix in _WORKBOOKS:
+        return _sheets(str(path), str(path))
+    if suffix in _TEXT or (suffix in _COMPRESSED and _suffix(path.stem) in {*_TEXT, ""}):
+        opener = partial(_COMPRESSED.get(suffix, open), path, "rb")
+        return [Source(None, str(path), partial(_text, opener, str(path), encoding))]
+    members = _members(path) if suffix == ".zip" else []
+    if any(_suffix(member) in _GIS for member in members):
+        return []
+    if {"meta.xml", "occurrence.txt"} <= set(members):  # A Darwin Core archive, as from GBIF.
+        members = ["occurrence.txt"]
+    sources = []
+    for member in members:
+        name = f"{member} in {path}"
+        if _suffix(member) in _TEXT:
+            opener = partial(_unzipped, path, member)
+            sources.append(Source(member, name, partial(_text, opener, name, encoding)))
+        elif _suffix(member) in _WORKBOOKS:
+            sources += _sheets(_inside(path, member), name)
+    return sources
+
+
+def gis_address(path: Path) -> str:
+    """Where GDAL finds the data: in an archive with one GIS file, that file."""
+    members = _members(path) if _suffix(path) in (".zip", ".kmz") else []
+    found = [member for member in members if _suffix(member) in _GIS]
+    return _inside(path, found[0]) if len(found) == 1 else str(path)
+
+
+def _suffix(name: str | Path) -> str:
+    return PurePath(name).suffix.lower()
+
+
+def _inside(path: Path, member: str) -> str:
+    return f"/vsizip/{{{path.resolve()}}}/{member}"
+
+
+def _members(path: Path) -> list[str]:
+    if not zipfile.is_zipfile(path):
+        raise ValueError(f"{path} is not a zip archive, or is cut short.")
+    with zipfile.ZipFile(path) as archive:
+        return [name for name in archive.namelist() if not PurePath(name).name.startswith("._")]
+
+
+def _unzipped(path: Path, member: str) -> io.BytesIO:
+    with zipfile.ZipFile(path) as archive:
+        return io.BytesIO(archive.read(member))
+
+
+def _text(opener: Callable[[], Any], name: str, encoding: str | None) -> bytes:
+    try:
+        with io.TextIOWrapper(opener(), encoding or "utf-8") as file:
+            return file.read().removeprefix("\ufeff").encode()
+    except UnicodeError as error:
+        raise UnicodeError(
+            f"{name} is not {encoding or 'utf-8'} text ({error}). Save it as CSV UTF-8, or name "
+            "its encoding, such as cp1252 or utf-16, with --encoding."
+        ) from None
+
+
+def _sheets(address: str, name: str) -> list[Source]:
+    return [
+        Source(sheet, f"sheet {sheet!r} of {name}", partial(_sheet, address, sheet), "sheet row")
+        for sheet, _ in pyogrio.list_layers(address)
+    ]
+
+
+def _sheet(address: str, sheet: str) -> bytes:
+    """A line for each row of the sheet, blank ones included, so that they keep their numbers."""
+    cells = pyogrio.read_dataframe(
+        address, layer=sheet, fid_as_index=True, HEADERS="DISABLE", FIELD_TYPES="STRING"
+    )
+    if cells.empty:
+        return b""
+    cells = cells.reindex(range(1, cells.index.max() + 1)).astype("string")
+    cells = cells.replace(r"[\r\n]+", " ", regex=True)
+    return cells.to_csv(header=False, index=False, lineterminator="\n").encode()
