@@ -13,7 +13,8 @@ from geosample.space.geometry import refuse_rows
 _NINES = [10.0**digits - 1 for digits in range(3, 10)]
 _NODATA = np.array(
     [
-        *(sign * (nines + end) for nines in _NINES for sign in (-1, 1) for end in (0, 0.9, 0.99)),
+        *(sign * nines for nines in _NINES for sign in (-1, 1)),
+        *(sign * (nines + end) for nines in _NINES[:3] for sign in (-1, 1) for end in (0.9, 0.99)),
         *(-99, -99.9, -99.99, -999.25, -9998, -8888),
         *(-(2**15), 1 - 2**15, 2**15 - 1, 2**16 - 1, -(2**31), 1 - 2**31, 2**31 - 1, 2**32 - 1),
     ]
@@ -31,7 +32,7 @@ def mask_missing(
 ) -> None:
     """Empty the cells that hold the user's `missing` values or, outside `labels`, nodata codes."""
     words = pd.Series(list(missing or ()), dtype="string")
-    given = _as_floats(words).dropna().to_numpy()
+    given = _as_floats(words).dropna().to_numpy() if missing else np.empty(0)
     for name, values in table.items():
         is_text = values.dtype.kind == "O" and values.dtype.name != "geometry"
         if not is_text and values.dtype.kind not in "iuf":
@@ -86,8 +87,8 @@ def _as_floats(values: pd.Series) -> pd.Series:
 def _is_any(numbers: Array, codes: Array) -> Array:
     found = np.zeros(len(numbers), dtype=bool)
     for code in codes:
-        with np.errstate(over="ignore"):
-            found |= (numbers == code) | (numbers == float(np.float32(code)) if code % 1 else False)
+        # A fraction may have been stored in single precision.
+        found |= np.isclose(numbers, code, rtol=6e-8, atol=0) if code % 1 else numbers == code
     return found
 
 
@@ -97,7 +98,8 @@ def _is_code(numbers: Array) -> Array:
 
 def _nodata(numbers: Array, is_gap: Array) -> Array:
     """The usual codes that lie far outside a column's other values."""
-    numbers = numbers[np.isfinite(numbers) & ~is_gap]
+    is_real = np.isfinite(numbers) & ~is_gap
+    numbers = numbers if is_real.all() else numbers[is_real]
     if not len(numbers) or not _is_code(np.array([numbers.min(), numbers.max()])).any():
         return np.empty(0)
     distinct = pd.unique(numbers)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -65,7 +66,7 @@ def find_header(content: bytes, name: str, x: str | None, y: str | None, degrees
 def _above_shape(line: str, above: list[tuple[int, str]]) -> Header | None:
     """The nearest line that has a name over this line's geometry."""
     for separator in _SEPARATORS:
-        cells = split(line, separator)
+        cells = split(re.sub(r"SRID=\d+;", "", line), separator)
         for place in (at for at, cell in enumerate(cells) if SHAPE.fullmatch(cell)):
             for number, earlier in reversed(above):
                 names = split(earlier, separator)

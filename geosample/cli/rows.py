@@ -5,17 +5,19 @@ import io
 import re
 import warnings
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from geosample.arrays import Array
 from geosample.cli.header import Header, split
 from geosample.errors import listing
 from geosample.space.numerals import MISSING
 
-_SAMPLE_LINES = 1_000
+_SAMPLE_LINES = 500
 
 
 class Rows:
@@ -29,8 +31,9 @@ class Rows:
         # Line i of the rows runs from _starts[i] to _starts[i + 1].
         self._starts = np.flatnonzero(self._bytes == ord("\n"))[header.line - 1 :] + 1
         self._n_lines = len(self._starts) - 1
+        self._worded: set[int] = set()
         self._quoting: dict[str, Any] = {}
-        if self.separator in "\t " and re.search(rb'\\"[^\t \n]', self._text(0, self._n_lines)):
+        if self.separator in "\t " and re.search(rb'\\"[^\t \n]', self._view(0, self._n_lines)):
             self._quoting = {"escapechar": "\\"}  # As R's write.table has it.
         names = header.names[: max(at for at, name in enumerate(header.names) if name) + 1]
         names = [""] * self._has_row_names(len(names)) + names
@@ -44,63 +47,78 @@ class Rows:
         """The first rows as text, and which of their cells are numbers in quotes."""
         text = self._text(0, _SAMPLE_LINES)
         marked = re.sub(rb'(?<!")"( *[-+]?[\d.][-+\d.,eE ]*)"(?!")', rb'"=\1"', text)
-        # A last quote may close further down. One that never does is found by `read`.
-        try:
-            cells, others = (self._parse(t + b'"\n') for t in (text, marked))
-        except pd.errors.ParserError:
-            cells, others = (self._parse(t + b"\n") for t in (text, marked))
-        return cells.iloc[:-1], (cells != others.reindex(cells.index)).iloc[:-1]
+        cells = self._parse(text)[0]
+        others = cells if marked == text else self._parse(marked)[0].reindex(cells.index)
+        self._worded = {at for at in cells if cells[at].str.match(r"[A-Za-z]").any()}
+        return cells, cells != others
 
     def read(self, numeric: Collection[int], mark: str, missing: Collection[str]) -> pd.DataFrame:
         """All rows on their line numbers: text, but `numeric` columns as pandas finds them."""
-        options = {"decimal": mark, "na_values": dict.fromkeys(numeric, (*MISSING, *missing))}
-        text = self._text(0, self._n_lines)
-        try:
-            table = self._parse(text, numeric, **options)
-            is_open = False
-        except pd.errors.ParserError:
-            table, is_open = self._parse(text[:-1] + b'"\n', numeric, **options), True
-        if mixed := [at for at in numeric if table[at].dtype.kind not in "if"]:
-            return self.read(set(numeric) - set(mixed), mark, missing)
-        spans = 1 + self._count_in_cells(table, "\n", len(table) != self._n_lines)
-        lines = np.cumsum(spans) - spans
-        stray = [line for line in lines[spans > 1] if self._starts_two_rows(line)]
-        if stray := stray or list(lines[-1:] if is_open else []):
+        inferred = self._worded.union(numeric)  # pandas is faster when it finds text by itself.
+        gaps = dict.fromkeys(numeric, (*MISSING, *missing))
+        text = self._view(0, self._n_lines)
+        table, is_open = self._parse(text, inferred, decimal=mark, na_values=gaps)
+        expected = {
+            at: ("integer", "floating") if at in numeric else ("string",) for at in inferred
+        }
+        if mixed := {at for at in inferred if infer_dtype(table[at]) not in expected[at]}:
+            self._worded -= mixed
+            return self.read(set(numeric) - mixed, mark, missing)
+        for at in set(table) - set(numeric):
+            if table[at].head(_SAMPLE_LINES).nunique() < _SAMPLE_LINES / 2:
+                # Each spelling is then judged once.
+                table[at] = pd.Categorical.from_codes(*pd.factorize(table[at]), validate=False)
+        lines = np.arange(len(table) + 1)  # The line that each row starts on, and the end.
+        if len(table) != self._n_lines:
+            lines[1:] += np.cumsum(_count_in_cells(table, "\n"))
+        stray = [line for line in lines[:-1][np.diff(lines) > 1] if self._starts_two_rows(line)]
+        if stray := stray or ([lines[-2]] if is_open else []):
             if self.separator != "\t":
                 raise ValueError(f"{self._place(stray[0])} opens a quote that it never closes.")
             self._quoting = {"quoting": csv.QUOTE_NONE}  # As GBIF and databases write tabs.
             return self.read(numeric, mark, missing)
-        self._check_lengths(table, np.append(lines, self._n_lines))
+        self._check_lengths(table, lines)
         if "quoting" in self._quoting:
-            for at in table.columns.difference(list(numeric)):
-                table[at] = table[at].str.replace(r'^"(.*)"$', r"\1", regex=True).astype(object)
-        table.index = pd.Index(lines + self._first, name=self.unit)
+            for at in set(table) - set(numeric):
+                table[at] = table[at].str.replace(r'^"(.*)"$', r"\1", regex=True)
+        table.index = pd.Index(lines[:-1] + self._first, name=self.unit)
         return table
 
+    def _view(self, start: int, stop: int) -> memoryview:
+        ends = self._starts[[start, min(stop, self._n_lines)]]
+        return memoryview(self._content)[ends[0] : ends[1]]
+
     def _text(self, start: int, stop: int) -> bytes:
-        return self._content[self._starts[start] : self._starts[min(stop, self._n_lines)]]
+        return bytes(self._view(start, stop))
 
     def _place(self, line: int) -> str:
         return f"{self.unit.capitalize()} {line + self._first} of {self.source}"
 
-    def _parse(self, text: bytes, numeric: Collection[int] = (), **options: Any) -> pd.DataFrame:
+    def _parse(
+        self, text: bytes | memoryview, inferred: Collection[int] = (), **options: Any
+    ) -> tuple[pd.DataFrame, bool]:
+        """The cells, as text unless their type is `inferred`, and whether a quote stays open."""
         places = range(len(self.names))
         heading = self.separator.join(map(str, places)).encode() + b"\n"
+        parse = partial(
+            pd.read_csv,
+            sep=self.separator,
+            header=0,
+            names=places,
+            usecols=places,
+            index_col=False,
+            dtype={at: str for at in places if at not in inferred},
+            keep_default_na=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            **self._quoting,
+            **options,
+        )
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            return pd.read_csv(
-                io.BytesIO(heading + text),
-                sep=self.separator,
-                header=0,
-                names=places,
-                usecols=places,
-                index_col=False,
-                dtype={at: object for at in places if at not in numeric},
-                keep_default_na=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                **self._quoting,
-                **options,
-            )
+            try:
+                return parse(io.BytesIO(heading + text)), False
+            except pd.errors.ParserError:
+                return parse(io.BytesIO(heading + text[:-1] + b'"\n')), True
 
     def _has_row_names(self, width: int) -> bool:
         """Whether each row starts with a label that has no heading, as R writes them."""
@@ -122,17 +140,6 @@ class Rows:
             for part in parts[:2]
         )
 
-    def _count_in_cells(self, table: pd.DataFrame, character: str, possible: bool) -> Array:
-        counts = np.zeros(len(table), dtype=np.int64)
-        texts = [values.to_numpy() for _, values in table.items() if values.dtype == object]
-        for cells in texts if possible else []:
-            if character in "".join(cells):
-                codes, distinct = pd.factorize(cells)
-                if character == " ":  # A run of spaces is one separator.
-                    distinct = [re.sub(" +", " ", cell) for cell in distinct]
-                counts += np.array([cell.count(character) for cell in distinct])[codes]
-        return counts
-
     def _check_lengths(self, table: pd.DataFrame, lines: Array) -> None:
         """pandas pads a short row and cuts a long one in silence, so count their separators."""
         is_separator = self._bytes == ord(self.separator)
@@ -140,12 +147,14 @@ class Rows:
             is_separator[:-1] &= ~is_separator[1:] & (self._bytes[1:] != ord("\n"))
         starts, width = self._starts[lines], len(self.names)
         lengths = 1 + np.diff(np.searchsorted(np.flatnonzero(is_separator), starts))
-        lengths -= self._count_in_cells(table, self.separator, b'"' in self._content)
+        if b'"' in self._content:  # Only a quoted cell can hold a separator.
+            lengths -= _count_in_cells(table, self.separator)
         if self.separator == " ":
             lengths -= self._bytes[starts[:-1]] == ord(" ")
-        ends_empty = self._bytes[starts[1:] - 2] == ord(self.separator)
-        is_padded = (lengths == width + 1) & ends_empty & (self.separator != " ")
-        for row in np.flatnonzero((lengths != width) & ~is_padded):
+        odd = np.flatnonzero(lengths != width)
+        ends_empty = self._bytes[starts[odd + 1] - 2] == ord(self.separator)
+        is_padded = (lengths[odd] == width + 1) & ends_empty & (self.separator != " ")
+        for row in odd[~is_padded]:
             text = self._text(lines[row], lines[row + 1]).decode()
             filled = text.rstrip(f'{self.separator}"\t \n')
             spare = 0 if self.separator == " " else text[len(filled) :].count(self.separator)
@@ -155,3 +164,16 @@ class Rows:
                     f"{width}: {text.strip()[:80]!r}. Mend or remove that {self.unit}; a value "
                     f"that holds {self.separator!r} needs quotes."
                 )
+
+
+def _count_in_cells(table: pd.DataFrame, character: str) -> Array:
+    """How often each row's text holds a character. Spaces count as they do between cells."""
+    counts = np.zeros(len(table), dtype=np.int64)
+    for _, cells in table.select_dtypes(exclude="number").items():
+        is_coded = cells.dtype == "category"
+        text = pd.Series(cells.cat.categories) if is_coded else cells
+        if text.str.contains(character, regex=False).any():
+            pattern = " +(?:[^ \n]|$)" if character == " " else re.escape(character)
+            found = text.str.count(pattern).to_numpy(dtype=np.int64)
+            counts += found[cells.cat.codes] if is_coded else found
+    return counts

@@ -5,10 +5,12 @@ import gzip
 import io
 import lzma
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyogrio
@@ -17,6 +19,12 @@ _TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat"}
 _WORKBOOKS = {".xlsx", ".xlsm", ".ods"}
 _GIS = {".shp", ".gpkg", ".geojson", ".kml", ".gml", ".fgb", ".gdbtable", ".map", ".mif"}
 _COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+# Settings rather than open options, which GDAL does not apply to every sheet.
+_CELLS_AS_TEXT = {
+    f"OGR_{driver}_{option}": value
+    for driver in ("XLSX", "ODS")
+    for option, value in (("HEADERS", "DISABLE"), ("FIELD_TYPES", "STRING"))
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,7 @@ def table_sources(path: Path, encoding: str | None = None) -> list[Source]:
     """Empty for a GIS file."""
     suffix = _suffix(path)
     if suffix in _WORKBOOKS:
-        return _sheets(str(path), str(path))
+        return _sheets(path.read_bytes(), suffix, str(path))
     if suffix in _TEXT or (suffix in _COMPRESSED and _suffix(path.stem) in {*_TEXT, ""}):
         opener = partial(_COMPRESSED.get(suffix, open), path, "rb")
         return [Source(None, str(path), partial(_text, opener, str(path), encoding))]
@@ -47,7 +55,7 @@ def table_sources(path: Path, encoding: str | None = None) -> list[Source]:
             opener = partial(_unzipped, path, member)
             sources.append(Source(member, name, partial(_text, opener, name, encoding)))
         elif _suffix(member) in _WORKBOOKS:
-            sources += _sheets(_inside(path, member), name)
+            sources += _sheets(_unzipped(path, member).read(), _suffix(member), name)
     return sources
 
 
@@ -55,15 +63,11 @@ def gis_address(path: Path) -> str:
     """Where GDAL finds the data: in an archive with one GIS file, that file."""
     members = _members(path) if _suffix(path) in (".zip", ".kmz") else []
     found = [member for member in members if _suffix(member) in _GIS]
-    return _inside(path, found[0]) if len(found) == 1 else str(path)
+    return f"/vsizip/{{{path.resolve()}}}/{found[0]}" if len(found) == 1 else str(path)
 
 
 def _suffix(name: str | Path) -> str:
     return PurePath(name).suffix.lower()
-
-
-def _inside(path: Path, member: str) -> str:
-    return f"/vsizip/{{{path.resolve()}}}/{member}"
 
 
 def _members(path: Path) -> list[str]:
@@ -89,18 +93,34 @@ def _text(opener: Callable[[], Any], name: str, encoding: str | None) -> bytes:
         ) from None
 
 
-def _sheets(address: str, name: str) -> list[Source]:
-    return [
-        Source(sheet, f"sheet {sheet!r} of {name}", partial(_sheet, address, sheet), "sheet row")
-        for sheet, _ in pyogrio.list_layers(address)
-    ]
+@contextmanager
+def _workbook(content: bytes, suffix: str) -> Iterator[Path]:
+    """A path for GDAL, which can't open a workbook inside an archive."""
+    before = {option: pyogrio.get_gdal_config_option(option) for option in _CELLS_AS_TEXT}
+    with TemporaryDirectory() as folder:
+        path = Path(folder, f"workbook{suffix}")
+        path.write_bytes(content)
+        pyogrio.set_gdal_config_options(_CELLS_AS_TEXT)
+        try:
+            yield path
+        finally:
+            pyogrio.set_gdal_config_options(before)
 
 
-def _sheet(address: str, sheet: str) -> bytes:
+def _sheets(content: bytes, suffix: str, name: str) -> list[Source]:
+    with _workbook(content, suffix) as path:
+        try:
+            sheets = pyogrio.list_layers(path)[:, 0]
+        except pyogrio.errors.DataSourceError:
+            raise ValueError(f"{name} is not a workbook, or is damaged or encrypted.") from None
+    load = partial(_sheet, content, suffix)
+    return [Source(s, f"sheet {s!r} of {name}", partial(load, s), "sheet row") for s in sheets]
+
+
+def _sheet(content: bytes, suffix: str, sheet: str) -> bytes:
     """A line for each row of the sheet, blank ones included, so that they keep their numbers."""
-    cells = pyogrio.read_dataframe(
-        address, layer=sheet, fid_as_index=True, HEADERS="DISABLE", FIELD_TYPES="STRING"
-    )
+    with _workbook(content, suffix) as path:
+        cells = pyogrio.read_dataframe(path, layer=sheet, fid_as_index=True)
     if cells.empty:
         return b""
     cells = cells.reindex(range(1, cells.index.max() + 1)).astype("string")

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from geosample.arrays import Array
 from geosample.cli.dates import as_dates
 from geosample.cli.header import Header
 from geosample.cli.options import ReadOptions, among
@@ -53,13 +54,15 @@ def read_table(rows: Rows, header: Header, options: ReadOptions, degrees: bool) 
     texts = {at: _distinct(table[at].rename(names[at]), words) for at in set(table) - numeric}
     mark = mark or settled_mark(sample | {at: text for at, (text, _) in texts.items()})
     for at, (text, codes) in texts.items():
-        is_code = at in quoted and 2 * len(text) <= len(codes) and numerals.all_match(text, r"\d+")
+        is_code = (
+            at in quoted and 2 * text.nunique() <= len(table) and numerals.all_match(text, r"\d+")
+        )
         if at in classes or is_code:
             text = text.astype(object).astype("category")
         elif at not in angles | quoted:
             values = typed(text, options.decimal, mark, keep_codes=at not in coordinates)
             text = text if at in labels and values.nunique() < text.nunique() else values
-        table[at] = text.array.take(codes)
+        table[at] = text.array if codes is None else text.array.take(codes)
     return _without_blanks(table, rows)
 
 
@@ -82,11 +85,17 @@ def _tidy(text: pd.Series, missing: Collection[str]) -> pd.Series:
     return text.mask(text.isin(missing)) if missing else text
 
 
-def _distinct(cells: pd.Series, missing: Collection[str]) -> tuple[pd.Series, np.ndarray]:
-    """Each spelling once, on the first line that has it, and each row's place among them."""
-    codes, _ = pd.factorize(cells.to_numpy())
-    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-    return _tidy(cells.iloc[firsts], missing), codes
+def _distinct(cells: pd.Series, missing: Collection[str]) -> tuple[pd.Series, Array | None]:
+    """Tidy text. Where it repeats: each spelling on its first line, and each row's place there."""
+    if cells.dtype != "category":
+        return _tidy(cells, missing), None
+    codes = cells.cat.codes.to_numpy()
+    firsts = np.empty(len(cells.cat.categories), dtype=np.int64)
+    firsts[codes[::-1]] = cells.index[::-1]
+    order = np.argsort(firsts)
+    lines = pd.Index(firsts[order], name=cells.index.name)
+    text = pd.Series(cells.cat.categories[order], lines, name=cells.name)
+    return _tidy(text, missing), np.argsort(order)[codes]
 
 
 def _quoted_codes(sample: dict[int, pd.Series], in_quotes: pd.DataFrame) -> set[int]:

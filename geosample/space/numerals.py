@@ -9,6 +9,7 @@ import pandas as pd
 from geosample.errors import CRSError, labels_of, listing
 
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"])
+_FIRST = 1_000
 _MINUS = "\u2212"
 _GROUPING = " '\u00a0\u202f\u2019"
 _TICKS = "'\"`\u00b4\u2018\u2019\u201c\u201d\u2032\u2033"
@@ -36,15 +37,21 @@ _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
 
 def all_match(text: pd.Series, pattern: str) -> bool:
     """Whether every value matches. The first few usually settle that they don't."""
-    return all(part.dropna().str.fullmatch(pattern).all() for part in (text.head(100), text))
+    first = text.array[:_FIRST].to_numpy(dtype=object, na_value=None)
+    matches = re.compile(pattern).fullmatch
+    if not all(cell is None or matches(cell) for cell in first):
+        return False
+    return len(text) <= _FIRST or bool(text.dropna().str.fullmatch(f"(?:{pattern})").all())
 
 
 def tidy(text: pd.Series) -> pd.Series:
     """Text without stray spaces, and with the usual words for a gap as missing values."""
     text = text.astype("string").str.strip()
     is_gap = text.isin(MISSING)
-    others = text[~is_gap].head(1_000)
-    if len(others) and others.str.fullmatch("[A-Z]{2}").all():
+    if not is_gap.any():
+        return text
+    others = text[~is_gap].head(_FIRST)
+    if len(others) and all_match(others, "[A-Z]{2}"):
         is_gap &= text != "NA"  # Among country codes, that is Namibia.
     return text.mask(is_gap)
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pyogrio
 import pytest
 import shapely
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from geosample.cli.inputs import read_input
@@ -63,7 +63,6 @@ def test_stray_quotes_never_swallow_rows(rows, place):
         read("in.csv")
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
 @given(
     st.lists(st.text('ab ,;\t"\n', max_size=6).map("a{}b".format), min_size=3, max_size=3),
     st.sampled_from(",;\t| "),
