@@ -20,6 +20,7 @@ _AS_OPTIONS: dict[str, Any] = {
     r"--n-splits None": "--n-splits each",
     r"with x and y": "with --x and --y",
     r"the decimal option": "--decimal",
+    r"as a plain decimal number": "as a plain number, or name words for a gap with --missing",
     r"ask to overwrite it": "add --overwrite",
     r"Fix, if they are lon/lat: (?s:.*)": "If they are lon/lat, give --crs 4326.",
 }

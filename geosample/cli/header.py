@@ -12,6 +12,8 @@ from geosample.space.points import coordinate_columns
 
 _SEPARATORS = ",;\t| "
 _LINES_TO_SEARCH = 200
+_OPEN_QUOTE = re.compile(rf'(^|[{_SEPARATORS}])"[^"]*\Z')
+_SHAPE_NAME = re.compile(r"geo|wk[tb]|shape", re.IGNORECASE)
 
 
 class NoHeaderError(ValueError):
@@ -36,7 +38,7 @@ def split(line: str, separator: str) -> list[str]:
 def find_header(content: bytes, name: str, x: str | None, y: str | None, degrees: bool) -> Header:
     numbered = enumerate(map(bytes.decode, io.BytesIO(content)), 1)
     filled = ((number, line) for number, line in numbered if line.strip(f'{_SEPARATORS}"\n'))
-    lines = list(islice(filled, _LINES_TO_SEARCH))
+    lines = _unwrapped(list(islice(filled, _LINES_TO_SEARCH)))
     if not lines:
         raise NoHeaderError(f"{name} is empty.")
     candidates = []
@@ -63,14 +65,32 @@ def find_header(content: bytes, name: str, x: str | None, y: str | None, degrees
     )
 
 
+def _unwrapped(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """Lines that a quoted heading runs over as one, under the last one's number."""
+    joined: list[tuple[int, str]] = []
+    for number, line in lines:
+        last = joined[-1][1] if joined else ""
+        if '"' in line and last.count('"') % 2 and _OPEN_QUOTE.search(last):
+            line = f"{joined.pop()[1].rstrip()} {line}"
+        joined.append((number, line))
+    return joined
+
+
 def _above_shape(line: str, above: list[tuple[int, str]]) -> Header | None:
-    """The nearest line that has a name over this line's geometry."""
+    """The line that names this line's geometry. Rows between them may lack theirs."""
     for separator in _SEPARATORS:
         cells = split(re.sub(r"SRID=\d+;", "", line), separator)
+        ranked = []
         for place in (at for at, cell in enumerate(cells) if SHAPE.fullmatch(cell)):
-            for number, earlier in reversed(above):
+            for number, earlier in above:
                 names = split(earlier, separator)
                 at = place - (len(cells) == len(names) + 1)  # R's row names have no heading.
-                if at < len(names) and names[at] not in MISSING:
-                    return Header(number, separator, names)
+                if 0 <= at < len(names) and names[at] not in MISSING:
+                    words = sum(bool(re.search(r"[^\W\d]", name)) for name in names)
+                    is_named = bool(_SHAPE_NAME.search(names[at])) and " " not in names[at]
+                    ranked.append(
+                        ((is_named, words > 1, -number), Header(number, separator, names))
+                    )
+        if ranked:
+            return max(ranked, key=lambda entry: entry[0])[1]
     return None

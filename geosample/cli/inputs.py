@@ -122,8 +122,8 @@ def _complete(table: pd.DataFrame, options: ReadOptions, *coordinates: Hashable)
     for option, name in options.required:
         lacking[f"{option} {name!r}"] = gaps.is_gap(table[find_column(table, name, option)])
     table = gaps.complete_rows(table, lacking, options.drop_incomplete)
-    for name in [*classes, *table.select_dtypes("category")]:
-        table[name] = table[name].astype("category").cat.remove_unused_categories()
+    for label in [*classes, *table.select_dtypes("category")]:
+        table[label] = table[label].astype("category").cat.remove_unused_categories()
     return table
 
 

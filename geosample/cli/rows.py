@@ -146,7 +146,9 @@ class Rows:
         if self.separator == " ":
             is_separator[:-1] &= ~is_separator[1:] & (self._bytes[1:] != ord("\n"))
         starts, width = self._starts[lines], len(self.names)
-        lengths = 1 + np.diff(np.searchsorted(np.flatnonzero(is_separator), starts))
+        total = np.min_scalar_type(np.diff(starts).max(initial=0))  # The narrowest sum is fastest.
+        counts = np.add.reduceat(is_separator.view(np.uint8), starts[:-1], dtype=total)
+        lengths = 1 + counts.astype(np.int64)
         if b'"' in self._content:  # Only a quoted cell can hold a separator.
             lengths -= _count_in_cells(table, self.separator)
         if self.separator == " ":

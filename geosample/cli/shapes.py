@@ -24,8 +24,8 @@ _USUAL_NAMES = ("geometry", "geom", "the_geom", "wkt", ".geo")
 
 
 def shape_column(table: pd.DataFrame) -> Hashable | None:
-    firsts = {name: values.dropna().head(1).tolist() for name, values in table.items()}
-    found = [name for name, first in firsts.items() if first and _is_shape(first[0])]
+    firsts = {name: values.dropna().head(20) for name, values in table.items()}
+    found = [name for name, first in firsts.items() if any(map(_is_shape, first))]
     found = [name for name in found if str(name).lower() in _USUAL_NAMES] or found
     if len(found) > 1:
         raise ValueError(f"The geometry could be {listing(found)}. Rename one to 'geometry'.")

@@ -83,14 +83,19 @@ def _unzipped(path: Path, member: str) -> io.BytesIO:
 
 
 def _text(opener: Callable[[], Any], name: str, encoding: str | None) -> bytes:
+    with opener() as file:
+        content = file.read()
     try:
-        with io.TextIOWrapper(opener(), encoding or "utf-8") as file:
-            return file.read().removeprefix("\ufeff").encode()
+        if encoding or not content.isascii():  # ASCII is UTF-8 as it stands.
+            content = content.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
     except UnicodeError as error:
         raise UnicodeError(
             f"{name} is not {encoding or 'utf-8'} text ({error}). Save it as CSV UTF-8, or name "
             "its encoding, such as cp1252 or utf-16, with --encoding."
         ) from None
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return content
 
 
 @contextmanager

@@ -39,7 +39,9 @@ def read_table(rows: Rows, header: Header, options: ReadOptions, degrees: bool) 
         )
 
     mark = settled_mark(sample)
-    plain = rf"[-+]?\d*{re.escape(mark)}?\d+([eE][-+]?\d+)?" if mark else r"[-+]?\d+"
+    # Cells that hold the separator stay text at first, so that the rows' lengths can be checked.
+    fast = None if mark == rows.separator else mark
+    plain = rf"[-+]?\d*{re.escape(fast)}?\d+([eE][-+]?\d+)?" if fast else r"[-+]?\d+"
     numeric = {
         at
         for at, text in sample.items()
@@ -47,10 +49,10 @@ def read_table(rows: Rows, header: Header, options: ReadOptions, degrees: bool) 
         and numerals.all_match(text, plain)
         and (at in coordinates or not _has_codes(text))
     }
-    table = rows.read(numeric, mark or ".", words)
+    table = rows.read(numeric, fast or ".", words)
     numeric = {at for at in numeric if table[at].dtype.kind in "if"}
-    if doubtful := {at for at in numeric if _may_be_misread(table[at], sample[at], mark)}:
-        table = rows.read(numeric := numeric - doubtful, mark or ".", words)
+    if doubtful := {at for at in numeric if _may_be_misread(table[at], sample[at], fast)}:
+        table = rows.read(numeric := numeric - doubtful, fast or ".", words)
     texts = {at: _distinct(table[at].rename(names[at]), words) for at in set(table) - numeric}
     mark = mark or settled_mark(sample | {at: text for at, (text, _) in texts.items()})
     for at, (text, codes) in texts.items():

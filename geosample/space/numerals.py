@@ -46,7 +46,7 @@ def all_match(text: pd.Series, pattern: str) -> bool:
 
 def tidy(text: pd.Series) -> pd.Series:
     """Text without stray spaces, and with the usual words for a gap as missing values."""
-    text = text.astype("string").str.strip()
+    text = text.astype("string").str.replace("\u00a0", " ", regex=False).str.strip()
     is_gap = text.isin(MISSING)
     if not is_gap.any():
         return text

@@ -123,6 +123,13 @@ def test_geometry_that_is_absent_broken_or_in_another_crs():
             read("in.csv")
 
 
+@pytest.mark.parametrize("name", ["wkt", "place"])
+def test_a_first_row_without_geometry_is_no_header(name):
+    Path("in.csv").write_text(f"site,{name}\na,unknown\nb,POINT (1 2)\n")
+    with pytest.raises(ValueError, match=r"no geometry.*line 2"):
+        read("in.csv")
+
+
 def test_degrees_minutes_and_seconds():
     found = read(INPUTS / "dms.csv").get_coordinates()
     np.testing.assert_allclose(found, [10, 47] - CLEAN[["lon", "lat"]], atol=2e-5)
@@ -149,7 +156,7 @@ def test_titles_and_sheets():
     assert (list(data), data.index[0]) == ([*CLEAN, "geometry"], 6)
     with pd.ExcelWriter("in.xlsx", mode="a") as book:
         CLEAN.head(3).to_excel(book, sheet_name="More", index=False)
-    with pytest.raises(ValueError, match="'Plots', 'More'. Choose one with --layer"):
+    with pytest.raises(ValueError, match=r"'Plots', 'More'\. Choose one with --layer"):
         read("in.xlsx")
     assert len(read("in.xlsx", layer="More")) == 3
 

@@ -33,6 +33,8 @@ def read(text, crs="4326", **options):
         CLEAN.replace("\n", ",,\n"),
         "Survey of 2026, spring\n\n" + CLEAN,
         "Coordinates,lon,lat,,\n" + CLEAN,
+        '"' + SEMICOLONS.replace(";", '","').replace("\n", '"\n"')[:-1],
+        CLEAN.replace("b c", "b\u00a0c"),
         "sep=;\n" + SEMICOLONS,
     ],
 )
@@ -67,6 +69,11 @@ def test_same_table(text):
 def test_named_causes(text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
+
+
+def test_a_heading_may_run_over_two_lines():
+    data = read('"depth\n(m)",lon,lat\n3,1,2\n')
+    assert data["depth (m)"].to_dict() == {3: 3}
 
 
 def test_options_settle_what_is_ambiguous():
