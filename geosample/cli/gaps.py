@@ -85,10 +85,10 @@ def _as_floats(values: pd.Series) -> pd.Series:
 
 
 def _is_any(numbers: Array, codes: Array) -> Array:
-    found = np.zeros(len(numbers), dtype=bool)
-    for code in codes:
+    found = np.isin(numbers, codes) if len(codes) else np.zeros(len(numbers), dtype=bool)
+    for code in codes[codes % 1 != 0]:
         # A fraction may have been stored in single precision.
-        found |= np.isclose(numbers, code, rtol=6e-8, atol=0) if code % 1 else numbers == code
+        found |= np.isclose(numbers, code, rtol=6e-8, atol=0)
     return found
 
 

@@ -17,7 +17,7 @@ from geosample.cli.header import Header, split
 from geosample.errors import listing
 from geosample.space.numerals import MISSING
 
-_SAMPLE_LINES = 500
+_SAMPLE_LINES = 200
 
 
 class Rows:
@@ -65,7 +65,7 @@ class Rows:
             self._worded -= mixed
             return self.read(set(numeric) - mixed, mark, missing)
         for at in set(table) - set(numeric):
-            if table[at].head(_SAMPLE_LINES).nunique() < _SAMPLE_LINES / 2:
+            if table[at].head(2_000).nunique() < 1_000:
                 # Each spelling is then judged once.
                 table[at] = pd.Categorical.from_codes(*pd.factorize(table[at]), validate=False)
         lines = np.arange(len(table) + 1)  # The line that each row starts on, and the end.
