@@ -16,6 +16,7 @@ import geosample as gs
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "tests" / "reference"
+INPUTS = ROOT / "tests" / "inputs"
 EXPECTED = json.loads((REFERENCE / "expected.json").read_text())
 UTM, CORNER = 32633, np.array([450_000.0, 5_000_000.0])
 FEATURES = ["elevation", "rainfall", "temperature", "slope", "noise"]

@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import re
 import warnings
 from argparse import Namespace
 from collections.abc import Hashable
@@ -15,24 +14,21 @@ import pandas as pd
 from geosample.arguments import resolve_seed
 from geosample.cli import inputs, models
 from geosample.cli.parser import SCHEME_OPTIONS, SCHEMES, flag
-from geosample.errors import listing
 from geosample.evaluation.compare import compare
+from geosample.evaluation.default_features import choose_features, describe_left_out
 from geosample.evaluation.evaluation import Evaluation
 from geosample.files import geopackage
+from geosample.files.atomic import check_replaceable, replacing
 from geosample.folds.folds import Folds
 from geosample.schemes.vfold import vfold_cv
 from geosample.space.columns import is_measurement
 from geosample.space.crs import crs_name
-from geosample.space.geometry import is_geometry
 from geosample.space.projection import project
 
 _TABLE_OPTIONS = ("crs", "x", "y", "decimal", "encoding")
 _PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".tif", ".tiff")
 _FOLD_LAYERS = ["rows", "regions"]
 _BASELINE_FOLDS = 10
-_BOOKKEEPING = re.compile(
-    r"(position|fold(_repeat_\d+)?|block|line|index|(location|period)_code)_*"
-)
 
 
 def run_folds(arguments: Namespace) -> None:
@@ -47,7 +43,7 @@ def run_folds(arguments: Namespace) -> None:
         folds.to_file(arguments.out, data=data, overwrite=arguments.overwrite)
         print(f"Wrote {arguments.out}")
     if arguments.map:
-        _save(folds.plot, arguments.map)
+        _save(folds.plot, arguments.map, arguments.overwrite)
 
 
 def run_evaluate(arguments: Namespace) -> None:
@@ -66,8 +62,8 @@ def run_evaluate(arguments: Namespace) -> None:
     if out:
         result = results[arguments.scheme]
         out.mkdir(parents=True, exist_ok=True)
-        _save(folds.plot, out / "folds.png")
-        _save(result.plot_scores, out / "scores.png")
+        _save(folds.plot, out / "folds.png", arguments.overwrite)
+        _save(result.plot_scores, out / "scores.png", arguments.overwrite)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The folds and the evaluation")  # Those come next.
             folds.to_file(out / "results.gpkg", data=data, overwrite=arguments.overwrite)
@@ -133,7 +129,8 @@ def _evaluate(
         arguments.task == "classification" if arguments.task else not is_measurement(observed)
     )
     table = pd.DataFrame(
-        {str(n): models.as_feature(data[n]) for n in _features(data, target, arguments)}, data.index
+        {str(n): models.as_feature(data[n]) for n in _features(data, observed, folds, arguments)},
+        data.index,
     )
     if arguments.use_location:
         centres = data.centroid
@@ -174,19 +171,22 @@ def _evaluate(
     return {name: comparison["model", name] for name in schemes}
 
 
-def _features(data: gpd.GeoDataFrame, target: Hashable, arguments: Namespace) -> list[Hashable]:
+def _features(
+    data: gpd.GeoDataFrame, observed: pd.Series, folds: Folds, arguments: Namespace
+) -> list[Hashable]:
     excluded = {inputs.find_column(data, name, "--exclude") for name in arguments.exclude}
     if arguments.features:
         named = [inputs.find_column(data, name, "--features") for name in arguments.features]
         return [name for name in named if name not in excluded]
-    others = [n for n in data if n != target and n not in excluded and not is_geometry(data[n])]
-    location = inputs.location_columns(data, arguments.x, arguments.y)
-    if {"position", "fold"} <= set(data):  # Our own output, read back in.
-        location |= {name for name in data if _BOOKKEEPING.fullmatch(str(name))}
-    skipped = [name for name in others if name in location or models.is_identifier(data[name])]
-    if skipped:
-        print(f"Left out as coordinates or identifiers: {listing(skipped, 20)}")
-    return [name for name in others if name not in skipped]
+    candidates = data.copy()
+    for name in data:
+        candidates[name] = models.as_meant(data[name])
+    given = {inputs.find_column(data, name, "--x") for name in (arguments.x, arguments.y) if name}
+    design = folds.provenance.design_columns
+    features, left_out = choose_features(candidates, observed, design, skip=excluded | given)
+    if left_out:
+        print(describe_left_out(left_out))
+    return features
 
 
 def _side_by_side(results: dict[str, Evaluation]) -> str:
@@ -197,6 +197,8 @@ def _side_by_side(results: dict[str, Evaluation]) -> str:
 
     summaries = {name: result.summary() for name, result in results.items()}
     columns, notes = {}, ["pooled: all out-of-fold predictions scored together"]
+    if (positive := next(iter(results.values())).pos_label) is not None:
+        notes.append(f"Positive class: {positive}")
     # A fold of one row has no score worth averaging.
     if not any(result.held_out.is_leave_one_out for result in results.values()):
         notes.insert(0, "mean: the average over folds, +/- its standard error")
@@ -213,17 +215,15 @@ def _side_by_side(results: dict[str, Evaluation]) -> str:
 def _check_picture(path: Path, overwrite: bool) -> None:
     if path.suffix.lower() not in _PICTURES:
         raise ValueError(f"{path.name} must end in one of {', '.join(_PICTURES)}.")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"The folder {path.parent} does not exist. Create it first.")
-    if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists. Choose another name, or add --overwrite.")
+    check_replaceable(path, overwrite)
 
 
-def _save(draw: Any, path: Path) -> None:
+def _save(draw: Any, path: Path, overwrite: bool) -> None:
     import matplotlib.pyplot as plt
 
     plt.switch_backend("agg")  # No window, and no need for a display.
     figure = draw().figure
-    figure.savefig(path, dpi=150, bbox_inches="tight")
+    with replacing(path, overwrite) as draft:
+        figure.savefig(draft, dpi=150, bbox_inches="tight")
     plt.close(figure)
     print(f"Wrote {path}")

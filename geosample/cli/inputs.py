@@ -19,7 +19,7 @@ from geosample.cli.sources import Source, table_sources
 from geosample.cli.tables import read_table
 from geosample.errors import CRSError, listing
 from geosample.space.columns import column
-from geosample.space.crs import crs_name
+from geosample.space.crs import crs_name, defined_crs
 from geosample.space.points import (
     coordinate_columns,
     from_xy,
@@ -98,10 +98,10 @@ def _with_crs(data: gpd.GeoDataFrame, path: Path, options: ReadOptions) -> gpd.G
     unused = {"--x": options.x, "--y": options.y, "--decimal": options.decimal}
     refuse_unused("to a file with geometry", **unused)
     given = None if options.crs is None else known_crs(options.crs)
-    if data.crs is None:
+    if defined_crs(data.crs) is None:
         if given is None:
             raise CRSError(f"{path} has no CRS. Give it with --crs: 4326 for lon/lat.")
-        return data.set_crs(given)
+        return data.set_crs(given, allow_override=True)
     if given is not None and not given.equals(data.crs, ignore_axis_order=True):
         raise CRSError(
             f"{path} says it is in {crs_name(data.crs)}, not {options.crs}. Leave --crs out."
@@ -152,10 +152,3 @@ def refuse_respellings(values: pd.Series, option: str) -> None:
             f"{option}: column {values.name!r} has labels that differ only in case or spaces, "
             f"{listing(sorted(twins, key=str.casefold))}. Spell each one way."
         )
-
-
-def location_columns(data: pd.DataFrame, x: str | None, y: str | None) -> set[Hashable]:
-    """The columns that hold coordinates, which are no predictors unless asked for."""
-    searches = [(x, y, True), (None, None, True), (None, None, False)]
-    pairs = [coordinate_columns(data.columns, a, b, degrees=degrees) for a, b, degrees in searches]
-    return {name for found in pairs for pair in found for name in pair}

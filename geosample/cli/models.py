@@ -1,6 +1,5 @@
 """Ready-made models that cope with text columns and gaps, and the table they are given."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,10 @@ from geosample.cli.inputs import refuse_respellings
 from geosample.errors import labels_of, listing
 from geosample.space import numerals
 from geosample.space.columns import MAX_CLASS_CODES, without_dates
+from geosample.space.geometry import is_geometry
 
 MODELS = ("forest", "boosting", "linear", "tree")
 _MAX_LEVELS = 50
-_ID_NAME = re.compile(r"(.*[\W_])?(id|fid|objectid|index|unnamed[\W_]+\d+)", re.IGNORECASE)
 
 
 def make_model(name: str, *, classify: bool, seed: int, table: pd.DataFrame) -> Any:
@@ -51,13 +50,14 @@ def make_model(name: str, *, classify: bool, seed: int, table: pd.DataFrame) -> 
     return make_pipeline(columns, (classifier if classify else regressor)(**options))
 
 
-def is_identifier(values: pd.Series) -> bool:
-    """Whether a column merely names the rows. A serial number would leak their order on the map."""
-    if not values.is_unique or values.dtype.kind == "M":
-        return False
-    if is_numeric_dtype(values):
-        return bool(_ID_NAME.fullmatch(str(values.name)))
-    return not _mostly_numbers(values) or bool(_ID_NAME.fullmatch(str(values.name)))
+def as_meant(values: pd.Series) -> pd.Series:
+    """Text that stands for dates or numbers as those, so that it isn't taken for identifiers."""
+    if values.dtype.kind != "O" or values.dtype == "category" or is_geometry(values):
+        return values
+    if _mostly_numbers(values):
+        digits = numerals.tidy(values).str.replace(",", ".").str.strip("%$€£<> ()")
+        return pd.to_numeric(digits, errors="coerce")
+    return as_dates(numerals.tidy(values))
 
 
 def as_feature(values: pd.Series) -> pd.Series:

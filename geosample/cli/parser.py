@@ -200,7 +200,7 @@ def _add_model_options(group: Any) -> None:
         "--features",
         nargs="+",
         metavar="COLUMN",
-        help="what to predict from (all but identifiers and coordinates)",
+        help="what to predict from (all columns but those that would leak)",
     )
     add("--exclude", nargs="+", default=[], metavar="COLUMN", help="columns not to predict from")
     add("--use-location", action="store_true", help="add the projected x and y as features")
@@ -223,5 +223,9 @@ def _add_model_options(group: Any) -> None:
         metavar="NAME",
         help="such as roc_auc, tss or rmse; the first is mapped",
     )
-    add("--pos-label", metavar="CLASS", help="the positive class (the last in sorted order)")
+    add(
+        "--pos-label",
+        metavar="CLASS",
+        help="the positive class (the presence, or else the last in sorted order)",
+    )
     add("--jobs", type=int, metavar="N", help="fit this many folds at once; -1 for all cores")

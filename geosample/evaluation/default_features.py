@@ -47,9 +47,6 @@ def choose_features(
         if name not in skip and not is_geometry(values)
     }
     left_out = {name: reason for name, reason in reasons.items() if reason}
-    if len(left_out) == len(reasons):
-        found = f" {describe_left_out(left_out)}." if left_out else ""
-        raise ValueError(f"The data has no columns to learn from.{found} Name the features.")
     return [name for name in reasons if name not in left_out], left_out
 
 

@@ -14,7 +14,7 @@ from geosample.arrays import Array
 from geosample.errors import FoldError, listing
 from geosample.evaluation import estimators
 from geosample.evaluation.classes import positive_position
-from geosample.evaluation.default_features import choose_features
+from geosample.evaluation.default_features import choose_features, describe_left_out
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.outcomes import Outcomes, Predictions
 from geosample.space.columns import column_names, feature_table, per_row
@@ -63,6 +63,9 @@ class Learner:
                 sample_weight, "name", None if is_list_like(sample_weight) else sample_weight
             )
             features, self.left_out = choose_features(data, values, design, skip=[weight])
+            if not features:
+                why = f" {describe_left_out(self.left_out)}." if self.left_out else ""
+                raise ValueError(f"The data has no columns to learn from.{why} Name the features.")
         self.features = column_names(data, features, "features")
         if values.name in self.features:
             raise ValueError(f"features includes the target, {values.name!r}. Take it out.")

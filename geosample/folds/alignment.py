@@ -113,7 +113,7 @@ def _moved(sites: Sites, geometry: gpd.GeoSeries) -> Array:
         tolerance *= 100  # A datum shift there and back is not exact.
         geometry = geometry.to_crs(sites.crs)
     try:
-        xy = centroids(np.asarray(geometry.array), geometry.index)[0]
+        xy = centroids(np.asarray(geometry.array), geometry.index, crs=sites.crs)[0]
     except ValueError:
         return np.arange(len(sites))
     gap = np.abs(xy - sites.xy)

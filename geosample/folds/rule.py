@@ -44,6 +44,7 @@ class Rule:
         buffer: float | Array | None = None,
         apart: tuple[Array, ...] = (),
         background_only: bool = False,
+        format_1: bool = False,
     ) -> None:
         self.sites = sites
         self.per_repeat = int(labels.max()) + 1
@@ -52,6 +53,7 @@ class Rule:
         self.radius = radius
         self.buffer = buffer
         self.apart = apart
+        self.format_1 = format_1
         self.background_only = background_only and radius is not None
         self._measured: dict[int, list[Array]] = {}
         self._check_trainable()
@@ -125,7 +127,7 @@ class Rule:
 
     @cached_property
     def _buffers(self) -> Buffers:
-        return Buffers(self.sites.cloud)
+        return Buffers(self.sites.cloud, format_1=self.format_1)
 
     @cached_property
     def _by_label(self) -> list[tuple[Array, Array]]:

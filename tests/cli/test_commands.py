@@ -7,7 +7,7 @@ import pytest
 
 import geosample as gs
 from geosample.cli import main
-from tests.support import SCHEMES, scattered, splits, study_area
+from tests.support import INPUTS, SCHEMES, scattered, splits, study_area
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_evaluate_copes_with_text_gaps_and_identifiers(run, model, target):
     out = run(
         f"evaluate messy.gpkg --target {target} --model {model} --n-splits 3 --seed 0 --out results"
     )
-    assert "Features: kind, group, year, u, v, blank\n" in out
+    assert "Features: kind, group, year, u, v\n" in out
     scores = gpd.read_file("results/results.gpkg", layer="scores")
     first = scores["r2" if target == "size" else "roc_auc"].mean()
     assert first > 0.8
@@ -113,3 +113,20 @@ def test_errors_are_one_line(run, command, message):
 def test_usage_errors_and_help(run):
     assert "--target" in run("evaluate in.gpkg", 2)
     assert "--cellsize DISTANCE" in run("folds --help")
+
+
+def test_default_features_do_not_leak_and_the_positive_class_is_named(run):
+    out = run(f"evaluate {INPUTS}/id_names.csv --crs 4326 --target present --model linear --seed 0")
+    assert "Features: elev\n" in out
+    assert "Positive class: 1\n" in out
+    out = run("evaluate in.gpkg --target u --scheme location --group group --model linear")
+    assert "Features: kind, year, v\n" in out
+    out = run(f"evaluate {INPUTS}/two_folders.kml --target folder --model linear --use-location")
+    assert not {"Name", "tessellate", "visibility"} & set(
+        out.split("Features:")[1].replace(",", "").split()
+    )
+
+
+def test_one_class_and_a_row_at_zero_are_refused(run):
+    assert "one class" in run(f"evaluate {INPUTS}/one_class.csv --crs 4326 --target present", 1)
+    assert "0, 0" in run(f"folds {INPUTS}/zero_zero.csv --crs 4326", 1)

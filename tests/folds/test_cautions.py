@@ -1,12 +1,10 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import geosample as gs
 from geosample.folds.cautions import class_caution
-from tests.support import SCHEMES, lattice, scattered, study_area
+from tests.support import INPUTS, SCHEMES, lattice, scattered, study_area
 
 
 def cautioned(build, message):
@@ -18,7 +16,7 @@ def cautioned(build, message):
 
 
 def test_a_class_in_one_block():
-    table = pd.read_csv(Path(__file__).with_name("clustered_presences.csv"))
+    table = pd.read_csv(INPUTS / "clustered_presences.csv")
     data = gs.project(gs.from_xy(table, crs=4326))
     cautioned(lambda: gs.spatial_block_cv(data, n_splits=5, stratify="present"), "class 1 is left")
 
