@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyogrio
 from pyogrio.errors import DataLayerError
+from pyproj import CRS
 
 from geosample.arrays import Array
 from geosample.errors import warn
@@ -20,7 +21,7 @@ from geosample.folds.alignment import check_same_rows
 from geosample.folds.description import Provenance
 from geosample.folds.layout import Layout
 from geosample.folds.rule import DIGEST_LENGTH, NEVER_TESTED, Rule, label_digest
-from geosample.space.crs import crs_name
+from geosample.space.crs import crs_name, defined_crs
 from geosample.space.geometry import is_geometry
 from geosample.space.grid import Blocks
 from geosample.space.sites import Sites
@@ -58,7 +59,7 @@ def write(
         layers["blocks"] = layout.block_frame()
     contents = {
         **asdict(provenance),
-        "crs": None if sites.crs is None else sites.crs.to_wkt(),
+        "crs": crs.to_wkt() if (crs := sites.crs or sites.unnamed_plane) else None,
         "fingerprint": rule.fingerprint(),
         "n_rows": len(sites),
         "n_repeats": len(rule.labels),
@@ -181,7 +182,7 @@ def _blocks(source: Path, of_row: Array, rule: Rule, contents: dict[str, Any]) -
 
 def _read_layer(source: Path, name: str, crs: str | None) -> gpd.GeoDataFrame:
     stored = pyogrio.read_dataframe(source, layer=name)
-    if crs is not None and stored.crs != crs and stored.crs != _as_stored(crs):
+    if crs and defined_crs(CRS(crs)) and stored.crs != crs and stored.crs != _as_stored(crs):
         raise ValueError(
             f"The layer {name!r} of {source} has been put in another CRS, {crs_name(stored.crs)}, "
             "where its distances differ. Read a copy that was not, or build the folds again."

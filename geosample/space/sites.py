@@ -36,10 +36,8 @@ class Sites:
         self.crs: Any = defined_crs(geometry.crs)
         self.table = snapshot(data) if isinstance(data, pd.DataFrame) else None
         # Stored folds come as bare geometry, and may have buffers measured in a placeholder CRS.
-        is_placeholder = self.crs is None and geometry.crs is not None
-        self._is_unnamed_plane = (
-            is_placeholder and self.table is None and geometry.crs.is_engineering
-        )
+        is_stored = self.crs is None and geometry.crs is not None and self.table is None
+        self.unnamed_plane = geometry.crs if is_stored and geometry.crs.is_engineering else None
         self.xy, self.all_points = centroids(self.shapes, self.index, name, self.crs)
 
     def __len__(self) -> int:
@@ -74,7 +72,7 @@ class Sites:
 
     @property
     def _ruler(self) -> Ruler:
-        return Ruler(Unit("CRS units")) if self._is_unnamed_plane else self.verdict.ruler
+        return Ruler(Unit("CRS units")) if self.unnamed_plane else self.verdict.ruler
 
     @cached_property
     def cloud(self) -> Cloud:

@@ -63,7 +63,9 @@ def test_file_formats(run, name):
 )
 def test_evaluate_copes_with_text_gaps_and_identifiers(run, model, target):
     data = scattered().assign(plot_id=range(150), label=[f"p{n}" for n in range(150)], blank=np.nan)
-    data[target] = data["u"] if target == "size" else np.where(data["u"] > 0, "yes", "no")
+    data[target] = (
+        data["u"] + data["v"] / 9 if target == "size" else np.where(data["u"] > 0, "yes", "no")
+    )
     data.loc[::9, ["kind", "v"]] = None
     data.to_file("messy.gpkg")
     out = run(
