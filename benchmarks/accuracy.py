@@ -129,8 +129,8 @@ def make_model(name: str, classify: bool) -> Any:
 
 def true_score(fitted: Any, table: pd.DataFrame, observed: pd.Series, metric: str) -> float:
     if metric == "brier":
-        chances = pd.DataFrame(fitted.predict_proba(table), table.index, fitted.classes_)
-        misses = chances.sub(pd.get_dummies(observed.astype(str), dtype=float), fill_value=0)
+        probabilities = pd.DataFrame(fitted.predict_proba(table), table.index, fitted.classes_)
+        misses = probabilities.sub(pd.get_dummies(observed.astype(str), dtype=float), fill_value=0)
         return (misses**2).sum(axis=1).mean() / (2 if misses.shape[1] == 2 else 1)
     score = {
         "rmse": metrics.root_mean_squared_error,

@@ -1,7 +1,7 @@
 """Spatial cross-validation for GeoPandas: folds that respect geography, scored and mapped."""
 
 from geosample import datasets
-from geosample.diagnostics.applicability import Applicability, area_of_applicability
+from geosample.core.errors import CRSError, FoldError
 from geosample.diagnostics.distances import FoldDistances, fold_distances
 from geosample.diagnostics.lags import Correlogram, correlogram
 from geosample.diagnostics.moran import Moran, morans_i
@@ -12,16 +12,17 @@ from geosample.diagnostics.sorting_bias import (
     spatial_sorting_bias,
 )
 from geosample.diagnostics.variogram import Variogram, autocorrelation_range, variogram
-from geosample.errors import CRSError, FoldError
+from geosample.domain.coordinates import from_xy
 from geosample.evaluation.compare import Comparison, compare
 from geosample.evaluation.evaluate import evaluate
 from geosample.evaluation.evaluation import Evaluation
-from geosample.evaluation.importance import Importance, plot_importance_ranks
-from geosample.evaluation.map_error.estimate import MapError, estimate_map_error
-from geosample.evaluation.model_importance import model_importance
-from geosample.evaluation.permutation import permutation_importance
+from geosample.evaluation.importance.intrinsic import model_importance
+from geosample.evaluation.importance.permutation import permutation_importance
+from geosample.evaluation.importance.result import Importance, plot_importance_ranks
 from geosample.folds.fold import Fold
 from geosample.folds.folds import Folds, read_folds
+from geosample.mapping.applicability import Applicability, area_of_applicability
+from geosample.mapping.error.estimate import MapError, estimate_map_error
 from geosample.schemes.block import spatial_block_cv
 from geosample.schemes.clustering import spatial_clustering_cv
 from geosample.schemes.holdout import spatial_holdout
@@ -29,7 +30,6 @@ from geosample.schemes.knndm import spatial_knndm_cv
 from geosample.schemes.location import spatial_leave_location_out_cv
 from geosample.schemes.nndm import spatial_nndm_cv
 from geosample.schemes.vfold import spatial_buffer_vfold_cv, vfold_cv
-from geosample.space.points import from_xy
 from geosample.space.projection import project
 
 __version__ = "0.1.0"

@@ -11,17 +11,18 @@ from typing import Any
 import geopandas as gpd
 import pandas as pd
 
-from geosample.arguments import resolve_seed
 from geosample.cli import inputs, models
 from geosample.cli.parser import SCHEME_OPTIONS, SCHEMES, flag
+from geosample.core.arguments import resolve_seed
+from geosample.core.columns import is_measurement
 from geosample.evaluation.compare import compare
 from geosample.evaluation.default_features import choose_features, describe_left_out
-from geosample.evaluation.evaluation import Evaluation
+from geosample.evaluation.evaluation import Evaluation, run_of
+from geosample.evaluation.run import main_score
 from geosample.files import geopackage
 from geosample.files.atomic import check_replaceable, replacing
-from geosample.folds.folds import Folds
+from geosample.folds.folds import Folds, design_columns
 from geosample.schemes.vfold import vfold_cv
-from geosample.space.columns import is_measurement
 from geosample.space.crs import crs_name
 from geosample.space.projection import project
 
@@ -152,11 +153,9 @@ def _evaluate(
     print(f"Features: {', '.join(table.columns)}\n")
     schemes = {arguments.scheme: folds}
     if arguments.scheme != "random":
-        n_splits = (
-            folds.rule.per_repeat
-            if 2 <= folds.rule.per_repeat < _BASELINE_FOLDS
-            else min(_BASELINE_FOLDS, len(data))
-        )
+        n_splits = len(folds.in_repeat(0))
+        if not 2 <= n_splits < _BASELINE_FOLDS:
+            n_splits = min(_BASELINE_FOLDS, len(data))
         schemes = {"random": vfold_cv(data, n_splits=n_splits, random_state=seed), **schemes}
     comparison = compare(
         {"model": models.make_model(arguments.model, classify=classify, seed=seed, table=table)},
@@ -182,7 +181,7 @@ def _features(
     for name in data:
         candidates[name] = models.as_meant(data[name])
     given = {inputs.find_column(data, name, "--x") for name in (arguments.x, arguments.y) if name}
-    design = folds.provenance.design_columns
+    design = design_columns(folds)
     features, left_out = choose_features(candidates, observed, design, skip=excluded | given)
     if left_out:
         print(describe_left_out(left_out))
@@ -199,8 +198,7 @@ def _side_by_side(results: dict[str, Evaluation]) -> str:
     columns, notes = {}, ["pooled: all out-of-fold predictions scored together"]
     if (positive := next(iter(results.values())).pos_label) is not None:
         notes.append(f"Positive class: {positive}")
-    # A fold of one row has no score worth averaging.
-    if not any(result.held_out.is_leave_one_out for result in results.values()):
+    if main_score(*map(run_of, results.values())) == "mean":
         notes.insert(0, "mean: the average over folds, +/- its standard error")
         for name, summary in summaries.items():
             columns[f"{name} mean"] = summary["mean"].combine(summary["std_err"], shown)

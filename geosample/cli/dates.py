@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from geosample.errors import labels_of, listing
-from geosample.space.numerals import all_match
+from geosample.core.errors import labels_of, listing
+from geosample.core.numerals import all_match
 
 _TIME = r"([ T]\d\d?:\d\d(:\d\d(\.\d+)?)?)?"
 _YEAR_FIRST = rf"\d{{4}}[-/]\d\d?[-/]\d\d?{_TIME} ?(Z|[-+]\d\d(:?\d\d)?)?"

@@ -5,10 +5,9 @@ from collections.abc import Collection, Hashable
 import numpy as np
 import pandas as pd
 
-from geosample.arrays import Array
-from geosample.errors import count, labels_of, listing
-from geosample.space import numerals
-from geosample.space.geometry import refuse_rows
+from geosample.core import numerals
+from geosample.core.arrays import Array
+from geosample.core.errors import count, labels_of, listing, refuse_rows
 
 _NINES = [10.0**digits - 1 for digits in range(3, 10)]
 _NODATA = np.array(

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from geosample.cli.shapes import SHAPE
-from geosample.space.numerals import MISSING
-from geosample.space.points import coordinate_columns
+from geosample.core.numerals import MISSING
+from geosample.domain.coordinates import coordinate_columns
 
 _SEPARATORS = ",;\t| "
 _LINES_TO_SEARCH = 200

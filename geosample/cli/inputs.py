@@ -8,7 +8,6 @@ import geopandas as gpd
 import pandas as pd
 from pyproj import CRS
 
-from geosample.arguments import refuse_unused
 from geosample.cli import gaps
 from geosample.cli.header import NoHeaderError, find_header
 from geosample.cli.layers import read_layer
@@ -17,16 +16,17 @@ from geosample.cli.rows import Rows
 from geosample.cli.shapes import read_shapes, shape_column
 from geosample.cli.sources import Source, table_sources
 from geosample.cli.tables import read_table
-from geosample.errors import CRSError, listing
-from geosample.space.columns import column
-from geosample.space.crs import crs_name, defined_crs
-from geosample.space.points import (
+from geosample.core.arguments import refuse_unused
+from geosample.core.columns import column
+from geosample.core.errors import CRSError, listing
+from geosample.domain.coordinates import (
     coordinate_columns,
     from_xy,
     known_crs,
     matching_names,
     read_coordinates,
 )
+from geosample.space.crs import crs_name, defined_crs
 
 
 def read_input(path: Path, **given: Any) -> gpd.GeoDataFrame:

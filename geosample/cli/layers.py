@@ -5,11 +5,11 @@ from pathlib import Path
 import geopandas as gpd
 import pandas as pd
 
-from geosample.arguments import refuse_unused
 from geosample.cli.sources import gis_address
 from geosample.cli.tables import typed
-from geosample.errors import listing, needs_extra
-from geosample.space import numerals
+from geosample.core import numerals
+from geosample.core.arguments import refuse_unused
+from geosample.core.errors import listing, needs_extra
 
 
 def read_layer(path: Path, layer: str | None) -> pd.DataFrame:

@@ -8,10 +8,9 @@ from pandas.api.types import is_numeric_dtype
 
 from geosample.cli.dates import as_dates, refuse_ambiguous_dates
 from geosample.cli.inputs import refuse_respellings
-from geosample.errors import labels_of, listing
-from geosample.space import numerals
-from geosample.space.columns import MAX_CLASS_CODES, without_dates
-from geosample.space.geometry import is_geometry
+from geosample.core import numerals
+from geosample.core.columns import MAX_CLASS_CODES, is_geometry, without_dates
+from geosample.core.errors import labels_of, listing
 
 MODELS = ("forest", "boosting", "linear", "tree")
 _MAX_LEVELS = 50

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 
-from geosample.space.points import matching_names
+from geosample.domain.coordinates import matching_names
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from geosample.arrays import Array
 from geosample.cli.header import Header, split
-from geosample.errors import listing
-from geosample.space.numerals import MISSING
+from geosample.core.arrays import Array
+from geosample.core.errors import listing
+from geosample.core.numerals import MISSING
 
 _SAMPLE_LINES = 200
 

@@ -9,9 +9,8 @@ import pandas as pd
 import shapely
 from pyproj import CRS
 
-from geosample.errors import CRSError, listing
+from geosample.core.errors import CRSError, listing, refuse_rows
 from geosample.space.crs import crs_name
-from geosample.space.geometry import refuse_rows
 
 _WKB = r"(?:\\x|0x)?0[01][0-9a-f]{40,}"
 SHAPE = re.compile(

@@ -6,12 +6,12 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from geosample.arrays import Array
 from geosample.cli.dates import as_dates
 from geosample.cli.header import Header
 from geosample.cli.options import ReadOptions, among
 from geosample.cli.rows import Rows
-from geosample.space import numerals
+from geosample.core import numerals
+from geosample.core.arrays import Array
 
 # Codes such as 007, and whole numbers too long for a float, would lose digits as numbers.
 _CODE = r"0\d+|\d{16,}"
@@ -51,8 +51,8 @@ def read_table(rows: Rows, header: Header, options: ReadOptions, degrees: bool) 
     }
     table = rows.read(numeric, fast or ".", words)
     numeric = {at for at in numeric if table[at].dtype.kind in "if"}
-    if doubtful := {at for at in numeric if _may_be_misread(table[at], sample[at], fast)}:
-        table = rows.read(numeric := numeric - doubtful, fast or ".", words)
+    if uncertain := {at for at in numeric if _may_be_misread(table[at], sample[at], fast)}:
+        table = rows.read(numeric := numeric - uncertain, fast or ".", words)
     texts = {at: _distinct(table[at].rename(names[at]), words) for at in set(table) - numeric}
     mark = mark or settled_mark(sample | {at: text for at, (text, _) in texts.items()})
     for at, (text, codes) in texts.items():

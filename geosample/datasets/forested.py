@@ -6,9 +6,9 @@ from pathlib import Path
 
 import geopandas as gpd
 
-from geosample.arguments import one_of
-from geosample.errors import needs_extra
-from geosample.space.points import from_xy
+from geosample.core.arguments import one_of
+from geosample.core.errors import needs_extra
+from geosample.domain.coordinates import from_xy
 
 BASE_URL = (
     "https://raw.githubusercontent.com/simonpcouch/forested/"

@@ -6,9 +6,16 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
-from geosample.arguments import Seed, fraction, one_of, refuse_unused, resolve_seed, whole_number
-from geosample.arrays import Array
-from geosample.space.cloud import Cloud
+from geosample.core.arguments import (
+    Seed,
+    fraction,
+    one_of,
+    refuse_unused,
+    resolve_seed,
+    whole_number,
+)
+from geosample.core.arrays import Array
+from geosample.space.neighbours import NeighbourIndex
 from geosample.space.units import Distance, Unit
 
 _CRS = 32633
@@ -58,7 +65,7 @@ class Landscape:
         Parameters
         ----------
         design : str
-            "random" gives every cell the same chance. "clustered" samples around `n_clusters`
+            "random" gives every cell the same probability. "clustered" samples around `n_clusters`
             field camps, 12 by default. "preferential" favours low ground, as surveys do.
         """
         n = whole_number("n", n, 1, len(self.grid))
@@ -75,8 +82,10 @@ class Landscape:
             n_camps = whole_number(
                 "n_clusters", 12 if n_clusters is None else n_clusters, 1, len(xy)
             )
-            camps = Cloud(xy[rng.choice(len(xy), n_camps, replace=False)])
-            log_odds = -0.5 * (camps.nearest(Cloud(xy))[0] / (0.025 * np.ptp(xy[:, 0]))) ** 2
+            camps = NeighbourIndex(xy[rng.choice(len(xy), n_camps, replace=False)])
+            log_odds = (
+                -0.5 * (camps.nearest(NeighbourIndex(xy))[0] / (0.025 * np.ptp(xy[:, 0]))) ** 2
+            )
         # The highest Gumbel-perturbed keys are a weighted sample without replacement.
         keys = log_odds + rng.gumbel(size=len(log_odds))
         return self.grid.iloc[np.sort(np.argsort(-keys)[:n])].copy()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geosample.arrays import Array
+from geosample.core.arrays import Array
 
 
 def tallies(is_positive: Array, score: Array, weights: Array | None = None) -> tuple[Array, Array]:
@@ -16,7 +16,7 @@ def tallies(is_positive: Array, score: Array, weights: Array | None = None) -> t
 
 
 def roc_auc(is_positive: Array, score: Array, weights: Array | None = None) -> float:
-    """The chance that a positive outscores a negative, ties counting half; NaN without both."""
+    """The probability that a positive outscores a negative; ties count half. NaN without both."""
     false, true = tallies(is_positive, score, weights)
     if not (false[-1] and true[-1]):
         return np.nan

@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 
 from geosample import plotting
+from geosample.core.arrays import Array
+from geosample.core.result import Result
+from geosample.domain.opening import prediction_distances
 from geosample.folds.cautions import announce, domain_caution
-from geosample.folds.folds import Folds, check_is_folds
-from geosample.space.domain import domain_cloud
+from geosample.folds.folds import Folds, rule_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class FoldDistances:
+class FoldDistances(Result):
     """What `fold_distances` returns.
 
     Attributes
@@ -37,17 +39,18 @@ class FoldDistances:
     """
 
     def __init__(self, folds: Folds, domain: Any, n_points: int | None) -> None:
-        self._folds = folds
-        sites = folds.rule.sites
+        rule = rule_of(folds)
+        self._folds, sites = folds, rule.sites
+        self._sites = sites
         self.unit = sites.unit.name
         self.domain = self.wasserstein = None
         self._caution = None
         if domain is not None:
-            self.domain = sites.cloud.nearest(domain_cloud(sites, domain, n_points))[0]
+            self.domain = prediction_distances(sites, domain, n_points)
             self._caution = domain_caution(sites, self.domain)
-            if self._caution not in folds.provenance.cautions:
+            if self._caution not in folds.cautions:
                 announce(self._caution)
-        parts = [folds.rule.nearest_training(fold, sites.cloud) for fold in range(len(folds))]
+        parts = [rule.nearest_training(fold, sites.neighbours) for fold in range(len(folds))]
         self._rows, distances, nearest = map(np.concatenate, zip(*parts, strict=True))
         fold = np.repeat(np.arange(len(folds)), [len(part[0]) for part in parts])
         self.table = sites.frame(
@@ -58,30 +61,39 @@ class FoldDistances:
 
             self.wasserstein = float(wasserstein_distance(distances, self.domain))
 
-    def __repr__(self) -> str:
-        show = self._folds.rule.sites.unit.show
-        text = f"median {show(self.table['distance'].median())} from test to training rows"
-        if self.domain is not None and self.wasserstein is not None:
-            text += f", {show(pd.Series(self.domain).median())} from the domain to the data"
-            text += f"; Wasserstein distance {show(self.wasserstein)}"
-        return f"<FoldDistances: {text}>" + (f"\nCaution: {self._caution}" if self._caution else "")
+    @property
+    def title(self) -> str:
+        if self.wasserstein is None:
+            return f"{self._folds.scheme}: nearest distances"
+        return (
+            f"{self._folds.scheme}: Wasserstein distance {self._sites.unit.show(self.wasserstein)}"
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"Caution: {self._caution}"] if self._caution else []
+
+    def summary(self) -> pd.DataFrame:
+        """The quartiles and ends of each distribution of distances."""
+        rows = {name: pd.Series(values).describe() for name, values in self._samples.items()}
+        return pd.DataFrame(rows).T.astype({"count": int}).assign(unit=self.unit)
+
+    @property
+    def _samples(self) -> dict[str, Array]:
+        own = {"Test rows to training rows": self.table["distance"].to_numpy()}
+        return own if self.domain is None else own | {"Domain to data": self.domain}
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The distribution of test-to-train distances, beside the domain's."""
-        unit = self._folds.rule.sites.unit
-        curves = {"Test rows to training rows": self.table["distance"].to_numpy()}
-        title = self._folds.provenance.scheme
-        if self.domain is not None and self.wasserstein is not None:
-            curves["Domain to data"] = self.domain
-            title += f": Wasserstein distance {unit.show(self.wasserstein)}"
+        what = "Distance to the nearest row"
         return plotting.charts.distance_curves(
-            curves, unit, what="Distance to the nearest row", title=title, ax=ax
+            self._samples, self._sites.unit, what=what, title=self.title, ax=ax
         )
 
     def plot_map(self, fold: int | None = None, *, ax: Axes | None = None) -> Axes:
         """A line from each test row to its nearest training row, in one fold or in all."""
-        sites = self._folds.rule.sites
-        title = f"{self._folds.provenance.scheme}: test rows and their nearest training rows"
+        sites = self._sites
+        title = f"{self._folds.scheme}: test rows and their nearest training rows"
         shown = np.ones(len(self.table), dtype=bool)
         if fold is not None:
             self._folds[fold]
@@ -114,4 +126,4 @@ def fold_distances(
     """
     if domain is None and n_points is not None:
         raise ValueError("n_points can't apply without a domain. Leave n_points out.")
-    return FoldDistances(check_is_folds(folds), domain, n_points)
+    return FoldDistances(folds, domain, n_points)

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from geosample.arrays import Array, subsample
+from geosample.core.arrays import Array, subsample
+from geosample.core.columns import is_default_index
 from geosample.diagnostics.variables import Variables
-from geosample.space.cloud import Cloud
-from geosample.space.columns import is_default_index
+from geosample.space.neighbours import NeighbourIndex
 
 _LINKS = 20_000
 _SHUFFLES = 30
@@ -20,7 +20,7 @@ _CLEAR_Z = 4
 def between_places(weights: Any, variables: Variables, index: pd.Index) -> Any:
     """The mean weight between the rows of each two places, with nothing on the diagonal."""
     matrix, ids = _checked(weights)
-    size, n_places = matrix.shape[0], len(variables.cloud)
+    size, n_places = matrix.shape[0], len(variables.neighbours)
     readings = [_merged(matrix, variables, nodes) for nodes in _nodes(ids, size, variables, index)]
     if not readings:
         raise ValueError(
@@ -30,7 +30,7 @@ def between_places(weights: Any, variables: Variables, index: pd.Index) -> Any:
     if ids is not None and not _are_positions(ids):
         return readings[0]
     # Numbers from 0 may be labels or positions, so let the geometry say which.
-    scores = [_nearness(reading, variables.cloud) for reading in readings]
+    scores = [_nearness(reading, variables.neighbours) for reading in readings]
     # Few places can't reach a high score, even where the weights are right.
     needed = min(_CLEAR_Z, np.sqrt(n_places) - 2)
     if max(scores) >= needed:
@@ -90,9 +90,9 @@ def _merged(matrix: Any, variables: Variables, nodes: Array) -> Any:
     return merged
 
 
-def _nearness(matrix: Any, cloud: Cloud) -> float:
+def _nearness(matrix: Any, neighbours: NeighbourIndex) -> float:
     """By how many standard deviations the links are shorter than among shuffled places."""
-    n, rng = len(cloud), np.random.default_rng(0)
+    n, rng = len(neighbours), np.random.default_rng(0)
     if not matrix.nnz or (
         matrix.nnz == n * (n - 1) and np.allclose(matrix.data, matrix.data[0], atol=0)
     ):
@@ -103,7 +103,7 @@ def _nearness(matrix: Any, cloud: Cloud) -> float:
     linked, ends = np.unique(np.append(starts, matrix.indices[links]), return_inverse=True)
 
     def log_length(places: Array) -> float:
-        first, second = np.split(cloud.coords[places][ends], 2)
+        first, second = np.split(neighbours.coords[places][ends], 2)
         return float(shares @ np.log(np.square(first - second).sum(axis=1)))
 
     null = [log_length(rng.choice(n, len(linked), replace=False)) for _ in range(_SHUFFLES)]

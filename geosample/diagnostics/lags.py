@@ -11,11 +11,11 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from geosample import plotting
-from geosample.arguments import Seed, resolve_seed, whole_number
-from geosample.arrays import Array, subsample
+from geosample.core.arguments import Seed, resolve_seed, whole_number
+from geosample.core.arrays import Array, subsample
+from geosample.core.result import Result
 from geosample.diagnostics.moran import standard_scores
 from geosample.diagnostics.variables import MAX_PAIRED_ROWS, Variables, places_note
-from geosample.display import Tabular
 from geosample.space.pairs import Pairs
 from geosample.space.units import Distance, Unit
 
@@ -39,13 +39,13 @@ class Lags:
         known = (~np.isnan(variables.values[:, 0])).nonzero()[0]
         rng = np.random.default_rng(resolve_seed(seed))
         rows = known[subsample(len(known), MAX_PAIRED_ROWS, rng)]
-        self.values, self.cloud = variables.values[rows, 0], variables.cloud[rows]
+        self.values, self.neighbours = variables.values[rows, 0], variables.neighbours[rows]
         self.counts = variables.tally(0, rows)
         self.reason = variables.why_undefined(0, rows)
         if max_lag is not None:
             self.max_lag = self.unit.parse("max_lag", max_lag, positive=True)
         else:
-            self.max_lag = self.cloud.diagonal() / 3 if len(rows) else 0.0
+            self.max_lag = self.neighbours.diagonal() / 3 if len(rows) else 0.0
 
     def means(self, values: Array, of_pair: Callable[..., Array], name: str) -> pd.DataFrame:
         """The pair count, mean distance and mean of `of_pair`, for each bin that has pairs."""
@@ -65,7 +65,7 @@ class Lags:
             return sums[:, :n_lags]
 
         if len(values) > 1 and self.max_lag:
-            sums = Pairs(self.cloud).total(summand, self.max_lag)
+            sums = Pairs(self.neighbours).total(summand, self.max_lag)
         pairs, distances, totals = sums[:, sums[0] > 0]
         return pd.DataFrame(
             {"pairs": pairs.astype(np.int64), "distance": distances / pairs, name: totals / pairs}
@@ -73,7 +73,7 @@ class Lags:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Correlogram(Tabular):
+class Correlogram(Result):
     """What `correlogram` returns.
 
     Attributes
@@ -104,9 +104,17 @@ class Correlogram(Tabular):
         return self._unit.name
 
     @property
-    def _caption(self) -> str:
-        undefined = f"\nUndefined: {self.reason}" if self.reason else ""
-        return f"Correlogram of {self.column}{undefined}{places_note(self.n, self.n_rows)}"
+    def title(self) -> str:
+        return f"Correlogram of {self.column}"
+
+    @property
+    def notes(self) -> list[str]:
+        undefined = [f"Undefined: {self.reason}"] if self.reason else []
+        return undefined + places_note(self.n, self.n_rows)
+
+    def summary(self) -> pd.DataFrame:
+        """The same as `table`."""
+        return self.table
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Moran's I against distance."""

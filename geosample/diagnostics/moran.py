@@ -12,14 +12,14 @@ import pandas as pd
 from scipy.special import ndtr
 
 from geosample import plotting
-from geosample.arguments import Seed, resolve_seed, whole_number
-from geosample.arrays import Array, batches, subsample
+from geosample.core.arguments import Seed, resolve_seed, whole_number
+from geosample.core.arrays import Array, batches, subsample
+from geosample.core.errors import count, listing
+from geosample.core.result import Result
 from geosample.diagnostics import weights as spatial_weights
 from geosample.diagnostics.given_weights import between_places
 from geosample.diagnostics.variables import MAX_PAIRED_ROWS, MIN_ROWS, Variables, places_note
 from geosample.diagnostics.weights import Weights
-from geosample.display import Tabular
-from geosample.errors import count, listing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +33,7 @@ _ALL_ALONE = "no row has a neighbour"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Moran(Tabular):
+class Moran(Result):
     """What `morans_i` returns.
 
     Attributes
@@ -57,10 +57,18 @@ class Moran(Tabular):
     _scatter: dict[Hashable, tuple[Array, Array]] = field(repr=False)
 
     @property
-    def _caption(self) -> str:
+    def title(self) -> str:
+        return f"Moran's I, {self.weights}"
+
+    @property
+    def notes(self) -> list[str]:
         n, n_rows, isolated = self.table[["n", "n_rows", "n_isolated"]].max()
-        alone = f"\n{count(isolated, 'place')} without a neighbour" if isolated else ""
-        return f"Moran's I, {self.weights}{places_note(n, n_rows)}{alone}"
+        alone = [f"{count(isolated, 'place')} without a neighbour"] if isolated else []
+        return places_note(n, n_rows) + alone
+
+    def summary(self) -> pd.DataFrame:
+        """The same as `table`."""
+        return self.table
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Rank the columns by I."""
@@ -200,12 +208,14 @@ def _builder(
     variables: Variables, weights: Any, k: int, index: pd.Index
 ) -> tuple[Callable[[Array], Weights | str], str]:
     """A function from rows to their weights, or to the reason for none; and its description."""
-    cloud, kind = variables.cloud, weights if isinstance(weights, str) else None
+    neighbours, kind = variables.neighbours, weights if isinstance(weights, str) else None
     if kind != "knn" and k != DEFAULT_K:
         raise ValueError("k can't apply unless weights='knn'. Leave k out.")
     if kind == "knn":
-        if k >= len(cloud) > 1:
-            raise ValueError(f"k={k:,} neighbours need more than {len(cloud):,} places. Lower k.")
+        if k >= len(neighbours) > 1:
+            raise ValueError(
+                f"k={k:,} neighbours need more than {len(neighbours):,} places. Lower k."
+            )
         in_words = f"{k} nearest neighbours"
     elif kind == "inverse_distance":
         in_words = "inverse distance weights"
@@ -221,11 +231,11 @@ def _builder(
         if kind == "knn" and len(rows) <= k:
             return f"too few values for {k} neighbours"
         if kind == "knn":
-            built = spatial_weights.nearest_neighbours(cloud[rows], k)
+            built = spatial_weights.nearest_neighbours(neighbours[rows], k)
         elif kind == "inverse_distance":
-            built = spatial_weights.inverse_distance(cloud[rows])
+            built = spatial_weights.inverse_distance(neighbours[rows])
         elif kind == "band":
-            built = spatial_weights.distance_band(cloud[rows], band, variables.unit)
+            built = spatial_weights.distance_band(neighbours[rows], band, variables.unit)
         else:
             built = spatial_weights.from_matrix(matrix[rows][:, rows])
         return built if built.s0 else _ALL_ALONE

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from geosample import plotting
-from geosample.arguments import Seed, resolve_seed
-from geosample.arrays import Array
+from geosample.core.arguments import Seed, resolve_seed
+from geosample.core.arrays import Array
+from geosample.core.columns import flags
+from geosample.core.result import Result
 from geosample.diagnostics.auc import roc_auc
-from geosample.folds.folds import Folds, check_is_folds
-from geosample.space.columns import flags
-from geosample.space.points import coordinate_columns
+from geosample.domain.coordinates import coordinate_columns
+from geosample.folds.folds import Folds, rule_of
 from geosample.space.sites import Sites
 from geosample.space.units import Unit
 
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
 _ANY_PLANE = 'LOCAL_CS["plane",LOCAL_DATUM["none",0],UNIT["map units",1.0000001]]'
 
 
-@dataclass(frozen=True, eq=False)
-class SortingBias:
+@dataclass(frozen=True, eq=False, repr=False)
+class SortingBias(Result):
     """What `spatial_sorting_bias` returns.
 
     Attributes
@@ -40,7 +41,10 @@ class SortingBias:
     Examples
     --------
     >>> gs.spatial_sorting_bias([[1, 0]], [[0, 4]], reference=[[0, 0]])
-    SortingBias(presence=1.0, absence=4.0, ssb=0.25, unit='map units')
+    Spatial sorting bias 0.25 (1 is unbiased)
+              n  mean_distance       unit
+    presence  1            1.0  map units
+    absence   1            4.0  map units
     """
 
     presence: float
@@ -50,13 +54,23 @@ class SortingBias:
     _distances: dict[str, Array] = field(repr=False)
     _unit: Unit = field(repr=False)
 
+    @property
+    def title(self) -> str:
+        return f"Spatial sorting bias {self.ssb:.2f} (1 is unbiased)"
+
+    def summary(self) -> pd.DataFrame:
+        """The test presences and absences: how many, and how far from a training presence."""
+        sizes, means = list(map(len, self._distances.values())), [self.presence, self.absence]
+        columns = {"n": sizes, "mean_distance": means, "unit": self.unit}
+        return pd.DataFrame(columns, ["presence", "absence"])
+
     def plot(self, ax: Axes | None = None) -> Axes:
         """The two distributions of distance. The further apart, the stronger the bias."""
         return plotting.charts.distance_curves(
             self._distances,
             self._unit,
             what="Distance to the nearest training presence",
-            title=f"Spatial sorting bias {self.ssb:.2f} (1 is unbiased)",
+            title=self.title,
             ax=ax,
         )
 
@@ -99,16 +113,20 @@ def fold_sorting_bias(folds: Folds, is_presence: Any) -> pd.DataFrame:
     >>> bool(bias["null_auc"].mean() > 0.7)
     True
     """
-    sites = check_is_folds(folds).rule.sites
+    rule = rule_of(folds)
+    sites = rule.sites
     present = flags(sites.values(is_presence, "is_presence"), "is_presence")
-    presences = sites.cloud[present.nonzero()[0]]
+    presences = sites.neighbours[present.nonzero()[0]]
     place = present.cumsum() - 1
     table = np.full((len(folds), 4), np.nan)
     for fold in range(len(folds)):
-        test, excluded = folds.rule.held_out(fold)
+        test, excluded = rule.held_out(fold)
         held = np.concatenate([test, excluded])
         if len(held := place[held[present[held]]]) < len(presences):
-            distances, hit = presences.nearest_outside(sites.cloud[test], held)[0], present[test]
+            distances, hit = (
+                presences.nearest_outside(sites.neighbours[test], held)[0],
+                present[test],
+            )
             table[fold] = *_bias(distances[hit], distances[~hit]), roc_auc(hit, -distances)
     columns = ["presence", "absence", "ssb", "null_auc"]
     return pd.DataFrame(table, pd.RangeIndex(len(folds), name="fold"), columns)
@@ -179,9 +197,12 @@ def _distances(presence: Any, absence: Any, reference: Any, geo: bool) -> tuple[
     if is_geometry == {False}:
         given = {name: _as_points(rows, name, geo) for name, rows in given.items()}
     known = Sites(given.pop("reference"), "reference")
-    if geo and not known.crs.is_geographic and known.verdict.objection is None:
+    if geo and not known.crs.is_geographic and known.crs_check.problem is None:
         raise ValueError("geo can't apply to projected geometry: its CRS decides. Leave geo out.")
-    found = [known.cloud.nearest(known.beside(rows, name).cloud)[0] for name, rows in given.items()]
+    found = [
+        known.neighbours.nearest(known.beside(rows, name).neighbours)[0]
+        for name, rows in given.items()
+    ]
     return found[0], found[1], known.unit
 
 

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geosample.arrays import Array
-from geosample.errors import count
-from geosample.space.cloud import Cloud
-from geosample.space.columns import column_names, numbers
-from geosample.space.geometry import refuse_rows
+from geosample.core.arrays import Array
+from geosample.core.columns import column_names, numbers
+from geosample.core.errors import count, refuse_rows
+from geosample.space.neighbours import NeighbourIndex
 from geosample.space.sites import Sites
 
 # Statistics over all pairs of rows take a seeded sample of this many.
 MAX_PAIRED_ROWS = 20_000
 MIN_ROWS = 4
-_PREDICTION_COLUMNS = {"row", "fold", "observed", "predicted"}
+# The key in `attrs` under which a frame may name the columns to measure by default.
+MAIN_COLUMNS = "geosample_main_columns"
 
 
 class Variables:
@@ -29,21 +29,22 @@ class Variables:
         sites = Sites(data)
         if sites.table is None:
             raise TypeError("data must be a GeoDataFrame, with the columns to measure.")
-        is_predictions = set(data.columns) >= _PREDICTION_COLUMNS
         if columns is None:
             numeric = [name for name, kind in data.dtypes.items() if kind.kind in "biuf"]
-            columns = ["residual"] if is_predictions and "residual" in numeric else numeric
+            columns = [
+                name for name in data.attrs.get(MAIN_COLUMNS, ()) if name in numeric
+            ] or numeric
         self.names: list[Hashable] = column_names(data, columns, "columns")
         self.values = np.column_stack([numbers(data, name, "columns") for name in self.names])
         refuse_rows(np.isinf(self.values).any(axis=1), data.index, "A value is infinite")
         self._missing = np.isnan(self.values)
         self._is_constant = np.fmin.reduce(self.values) == np.fmax.reduce(self.values)
-        self.cloud = sites.cloud.centres
+        self.neighbours = sites.neighbours.centres
         self.unit = sites.unit
-        self.place_of = _places(self.cloud)
+        self.place_of = _places(self.neighbours)
         if self.place_of.max() + 1 < len(data):
             self.values = pd.DataFrame(self.values).groupby(self.place_of).mean().to_numpy()
-            self.cloud = self.cloud[np.unique(self.place_of, return_index=True)[1]]
+            self.neighbours = self.neighbours[np.unique(self.place_of, return_index=True)[1]]
 
     def by_gaps(self) -> Iterator[tuple[Array, list[int]]]:
         """The places that have values, once for all the columns that share them."""
@@ -76,16 +77,12 @@ class Variables:
         )
 
 
-def places_note(n_places: int, n_rows: int) -> str:
-    """A line for a caption, where rows share places."""
-    if n_places == n_rows:
-        return ""
-    return (
-        f"\n{count(n_rows, 'row')} at {count(n_places, 'place')}; a place counts once, by its mean"
-    )
+def places_note(n_places: int, n_rows: int) -> list[str]:
+    note = f"{count(n_rows, 'row')} at {count(n_places, 'place')}; a place counts once, by its mean"
+    return [] if n_places == n_rows else [note]
 
 
-def _places(cloud: Cloud) -> Array:
+def _places(neighbours: NeighbourIndex) -> Array:
     """Each row's place, numbered in order of appearance. Rounding errors don't part two rows."""
-    steps = np.rint(cloud.coords / (64 * cloud.rounding)).astype(np.int64)
+    steps = np.rint(neighbours.coords / (64 * neighbours.rounding)).astype(np.int64)
     return pd.DataFrame(steps).groupby(list(range(steps.shape[1])), sort=False).ngroup().to_numpy()

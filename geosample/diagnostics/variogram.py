@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from geosample import plotting
-from geosample.arguments import Seed, one_of
-from geosample.arrays import Array
+from geosample.core.arguments import Seed, one_of
+from geosample.core.arrays import Array
+from geosample.core.result import Result
 from geosample.diagnostics.lags import Lags
 from geosample.diagnostics.moran import DEFAULT_K, standard_scores, statistics
 from geosample.diagnostics.variables import Variables, places_note
 from geosample.diagnostics.weights import nearest_neighbours
-from geosample.display import Tabular
 from geosample.space.measured import MeasuredArray
 from geosample.space.units import Distance, Unit
 
@@ -36,7 +36,7 @@ _CLEAR_CLIMB = 0.15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Variogram(Tabular):
+class Variogram(Result):
     """What `variogram` returns.
 
     Attributes
@@ -76,14 +76,22 @@ class Variogram(Tabular):
         return self._unit.name
 
     @property
-    def _caption(self) -> str:
+    def title(self) -> str:
+        return f"Variogram of {self.column}"
+
+    @property
+    def notes(self) -> list[str]:
         fit = f"No range: {self.reason}"
         if self.range is not None:
             fit = (
                 f"{self.model.capitalize()} fit: range {self._unit.show(self.range)}, "
                 f"nugget {self.nugget:.3g}, sill {self.sill:.3g}"
             )
-        return f"Variogram of {self.column}\n{fit}{places_note(self.n, self.n_rows)}"
+        return [fit, *places_note(self.n, self.n_rows)]
+
+    def summary(self) -> pd.DataFrame:
+        """The same as `table`."""
+        return self.table
 
     def require_range(self) -> float:
         """The range, to pass as `cellsize` or `buffer`; a ValueError with the reason if it is None.
@@ -239,7 +247,7 @@ def _rises(curve: Array, semivariance: Array, pairs: Array) -> bool:
 def _is_autocorrelated(lags: Lags) -> bool:
     """A curve can be fitted to any noise, so first ask whether neighbours are alike at all."""
     scores = standard_scores(lags.values)
-    weights = nearest_neighbours(lags.cloud, min(DEFAULT_K, len(scores) // 2))
+    weights = nearest_neighbours(lags.neighbours, min(DEFAULT_K, len(scores) // 2))
     test = statistics(scores, weights.lag(scores), weights)
     return test["I"] > 0 and test["p_value"] < _SIGNIFICANT
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from geosample.arrays import Array, subsample
-from geosample.space.cloud import Cloud
+from geosample.core.arrays import Array, subsample
+from geosample.space.neighbours import NeighbourIndex
 from geosample.space.pairs import Pairs
 from geosample.space.units import Unit
 
@@ -35,29 +35,29 @@ def from_matrix(matrix: Any) -> Weights:
     return Weights(standard.dot, float(has_neighbours.sum()), float(s1), float(s2))
 
 
-def nearest_neighbours(cloud: Cloud, k: int) -> Weights:
-    n = len(cloud)
+def nearest_neighbours(neighbours: NeighbourIndex, k: int) -> Weights:
+    n = len(neighbours)
     _check_links(n * k, f"k={k:,}")
-    neighbours = np.sort(cloud.neighbours(k), axis=1).ravel()
+    nearest = np.sort(neighbours.k_nearest(k), axis=1).ravel()
     starts = np.arange(0, n * k + 1, k)
-    return from_matrix(sparse.csr_array((np.ones(n * k), neighbours, starts), shape=(n, n)))
+    return from_matrix(sparse.csr_array((np.ones(n * k), nearest, starts), shape=(n, n)))
 
 
-def distance_band(cloud: Cloud, band: float, unit: Unit) -> Weights:
-    n = len(cloud)
+def distance_band(neighbours: NeighbourIndex, band: float, unit: Unit) -> Weights:
+    n = len(neighbours)
     probes = subsample(n, 32, np.random.default_rng(0))
-    near = np.mean([(cloud.distances(np.array([row])) <= band).sum() for row in probes])
+    near = np.mean([(neighbours.distances(np.array([row])) <= band).sum() for row in probes])
     _check_links(n * near, f"A band of {unit.show(band)}")
-    left, right, _ = cloud.pairs(np.arange(n), band + cloud.rounding)
+    left, right, _ = neighbours.pairs(np.arange(n), band + neighbours.rounding)
     return from_matrix(sparse.csr_array((np.ones(len(left)), (left, right)), shape=(n, n)))
 
 
-def inverse_distance(cloud: Cloud) -> Weights:
-    pairs = Pairs(cloud)
+def inverse_distance(neighbours: NeighbourIndex) -> Weights:
+    pairs = Pairs(neighbours)
 
     def product(values: Array, power: int = 1) -> Array:
         def summand(rows: Array, columns: Array, distances: Array) -> Array:
-            distances[distances <= cloud.rounding] = np.inf  # Coincident rows get no weight.
+            distances[distances <= neighbours.rounding] = np.inf  # Coincident rows get no weight.
             weights = np.reciprocal(distances, out=distances)
             if power == 2:
                 weights *= weights
@@ -68,9 +68,9 @@ def inverse_distance(cloud: Cloud) -> Weights:
 
         return pairs.total(summand)
 
-    totals = product(np.ones(len(cloud)))
-    scale = np.divide(1, totals, out=np.zeros(len(cloud)), where=totals > 0)
-    squared = product(np.column_stack([np.ones(len(cloud)), scale]), power=2)
+    totals = product(np.ones(len(neighbours)))
+    scale = np.divide(1, totals, out=np.zeros(len(neighbours)), where=totals > 0)
+    squared = product(np.column_stack([np.ones(len(neighbours)), scale]), power=2)
     return Weights(
         lambda values: scale[:, None] * product(values),
         float((totals > 0).sum()),

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from geosample.errors import listing
+from geosample.core.errors import listing
 
 _PRESENT = re.compile(r"presen(t|ces?)|pres|yes|true|pos(itive)?|occ(upied|urrence)|detected|used")
 _ABSENT = re.compile(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geosample.arrays import Array
+from geosample.core.arrays import Array
 from geosample.diagnostics.auc import tallies
 from geosample.evaluation.metrics import rates
 from geosample.evaluation.outcomes import Outcomes
@@ -42,10 +42,10 @@ def by_threshold(outcomes: Outcomes, label: Any) -> pd.DataFrame:
 
     The thresholds are every hundredth and every probability, so that no best one is missed.
     """
-    is_positive, chance, _ = outcomes.against_rest(label, probabilities=True)
-    weights = np.ones(len(chance)) if outcomes.weights is None else outcomes.weights
-    thresholds = np.union1d(_HUNDREDTHS, chance)
-    passed = np.searchsorted(thresholds, chance, "right")
+    is_positive, probability, _ = outcomes.against_rest(label, probabilities=True)
+    weights = np.ones(len(probability)) if outcomes.weights is None else outcomes.weights
+    thresholds = np.union1d(_HUNDREDTHS, probability)
+    passed = np.searchsorted(thresholds, probability, "right")
     cells = []
     for rows in (is_positive, ~is_positive):
         counts = np.bincount(passed, weights * rows, len(thresholds) + 1)

@@ -9,10 +9,16 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from geosample.arrays import Array, subsample
-from geosample.errors import listing, warn
-from geosample.space.columns import MAX_CLASS_CODES, column, is_measurement, without_dates
-from geosample.space.geometry import centroids, is_geometry
+from geosample.core.arrays import Array, subsample
+from geosample.core.columns import (
+    MAX_CLASS_CODES,
+    column,
+    is_geometry,
+    is_measurement,
+    without_dates,
+)
+from geosample.core.errors import listing, warn
+from geosample.space.geometry import centroids
 
 _IDENTIFIER = re.compile(
     r"(.* )?(id|fid|oid|uid|uuid|guid|rowid|serial)( .*)?|index|level 0|unnamed \d+"

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from geosample.arrays import Array
+from geosample.core.arrays import Array
 
 # These read their target as 0, 1, 2... whatever it holds; elapid takes 1 for the presences.
 _CODES_ONLY = ("xgboost", "elapid")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geosample.arrays import Array
-from geosample.errors import listing
+from geosample.core.arrays import Array
+from geosample.core.errors import listing
 from geosample.evaluation.estimators import scores_pairs
 from geosample.evaluation.outcomes import Predictions
 

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from geosample.arguments import refuse_unused
-from geosample.arrays import Array
-from geosample.errors import FoldError, listing
+from geosample.core.arguments import refuse_unused
+from geosample.core.arrays import Array
+from geosample.core.columns import column_names, feature_table, per_row
+from geosample.core.errors import FoldError, listing
 from geosample.evaluation import estimators
 from geosample.evaluation.classes import positive_position
 from geosample.evaluation.default_features import choose_features, describe_left_out
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.outcomes import Outcomes, Predictions
-from geosample.space.columns import column_names, feature_table, per_row
 
 
 class Learner:

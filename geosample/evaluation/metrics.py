@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from geosample.arrays import Array, one_hot
+from geosample.core.arrays import Array, one_hot
 from geosample.diagnostics.auc import roc_auc
 from geosample.evaluation import own_metrics
 from geosample.evaluation.fitted import Fitted
@@ -38,7 +38,7 @@ class Metric:
         reversed_ranks = np.sort(observed)[::-1][np.argsort(np.argsort(observed))]
         return not self.score(perfect) < self.score(replace(perfect, observed=reversed_ranks))
 
-    def objection(self, outcomes: Predictions) -> str | None:
+    def unmet_need(self, outcomes: Predictions) -> str | None:
         is_classifier = outcomes.classes is not None
         available = {
             "numbers": (not is_classifier, "a regressor"),
@@ -140,8 +140,8 @@ def _rate(name: str, o: Outcomes, *, every_class: bool = False) -> float:
 
 def _kappa(o: Outcomes) -> float:
     hit, observed, predicted = _margins(o)
-    by_chance = observed @ predicted
-    return _ratio(hit.sum() * observed.sum() - by_chance, observed.sum() ** 2 - by_chance)
+    expected = observed @ predicted
+    return _ratio(hit.sum() * observed.sum() - expected, observed.sum() ** 2 - expected)
 
 
 METRICS = {
@@ -189,10 +189,10 @@ def name_metrics(metrics: Any) -> dict[str, Any] | None:
 def choose_metrics(named: dict[str, Any] | None, outcomes: Outcomes) -> dict[str, Metric]:
     """The metrics asked for, or the default ones that suit the outcomes."""
     if named is None:
-        return {name: METRICS[name] for name in _DEFAULTS if not METRICS[name].objection(outcomes)}
+        return {name: METRICS[name] for name in _DEFAULTS if not METRICS[name].unmet_need(outcomes)}
     chosen = {name: _build(name, metric) for name, metric in named.items()}
     for name, metric in chosen.items():
-        if needed := metric.objection(outcomes):
+        if needed := metric.unmet_need(outcomes):
             raise ValueError(f"The metric {name!r} needs {needed}, which this model is not.")
     return chosen
 

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from geosample.arrays import Array, one_hot
-from geosample.errors import listing
+from geosample.core.arrays import Array, one_hot
+from geosample.core.errors import listing
 from geosample.evaluation.classes import class_position
 
 
@@ -86,15 +86,15 @@ class Outcomes(Predictions):
 
     @property
     def residuals(self) -> Array:
-        """Observed less predicted; for classes, 0 or 1 less the probability."""
+        """Observed minus predicted; for classes, 0 or 1 minus the probability."""
         if self.classes is None:
             return self.observed - self.predicted
-        chances = self.scores
-        if chances is None or not self.has_probabilities:
-            chances = one_hot(self.predicted, len(self.classes))
+        probabilities = self.scores
+        if probabilities is None or not self.has_probabilities:
+            probabilities = one_hot(self.predicted, len(self.classes))
         if self.positive is None:
-            return 1 - chances[np.arange(len(self)), self.observed]
-        return (self.observed == self.positive) - chances[:, self.positive]
+            return 1 - probabilities[np.arange(len(self)), self.observed]
+        return (self.observed == self.positive) - probabilities[:, self.positive]
 
     def against_rest(self, label: Any, *, probabilities: bool) -> tuple[Array, Array, Any]:
         """Whether each row is of one class, the score for that class, and the class."""
@@ -124,10 +124,6 @@ class HeldOut:
         self.rows = np.concatenate(tests)
         self.fold = np.repeat(np.arange(len(tests)), self.n_test)
         self._starts = np.append(0, self.n_test.cumsum())
-
-    @property
-    def is_leave_one_out(self) -> bool:
-        return bool(self.n_test.max() == 1)
 
     def span(self, fold: int) -> slice:
         return slice(self._starts[fold], self._starts[fold + 1])

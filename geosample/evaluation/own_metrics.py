@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geosample.arrays import Array, in_proportion
-from geosample.errors import listing
+from geosample.core.arrays import Array, in_proportion
+from geosample.core.errors import listing
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.outcomes import Outcomes
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from geosample.arrays import Array
+from geosample.core.arrays import Array
 from geosample.evaluation.outcomes import Predictions
 
 _PROBES = 32

@@ -22,7 +22,7 @@ import pyogrio
 import pyproj
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from geosample.errors import CRSError, listing
+from geosample.core.errors import CRSError, listing
 from geosample.files.atomic import check_permission, replacing
 from geosample.files.transplant import fields_of, names_in, quoted, transplant
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geosample.arrays import Array
+from geosample.core.arrays import Array
 from geosample.files.layers import field_names
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from pandas.util import hash_array, hash_pandas_object
 
-from geosample.arrays import Array
-from geosample.errors import FoldError, listing
-from geosample.space.columns import is_default_index
+from geosample.core.arrays import Array
+from geosample.core.columns import is_default_index
+from geosample.core.errors import FoldError, listing
 from geosample.space.geometry import centroids
 from geosample.space.sites import Sites
 

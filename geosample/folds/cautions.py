@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from geosample.arrays import Array, subsample
-from geosample.errors import listing, warn
+from geosample.core.arrays import Array, subsample
+from geosample.core.errors import listing, warn
 from geosample.folds.rule import Rule
 from geosample.space.sites import Sites
 
@@ -65,7 +65,7 @@ def buffer_caution(rule: Rule) -> str | None:
 
 def domain_caution(sites: Sites, distances: Array) -> str | None:
     """Whether all the domain lies farther from the data than any test row could."""
-    gap, span = distances.min(), sites.cloud.diagonal()
+    gap, span = distances.min(), sites.neighbours.diagonal()
     if gap <= span:
         return None
     return (

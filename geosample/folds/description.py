@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geosample.display import captioned
-from geosample.errors import CRSError, count
+from geosample.core.columns import strata
+from geosample.core.errors import CRSError, count
+from geosample.core.result import captioned
 from geosample.folds.rule import Rule
-from geosample.space.columns import strata
 from geosample.space.crs import crs_name
 
 _SHOWN_FOLDS = 10
@@ -25,11 +25,6 @@ class Provenance:
     seed: int | None = None
     names: list[str] | None = None
     cautions: list[str] = field(default_factory=list)
-
-    @property
-    def design_columns(self) -> set[str]:
-        """The columns that decide which rows are held out."""
-        return {v for k, v in self.settings.items() if k in ("group", "time", "where", "labels")}
 
     @property
     def details(self) -> str:
@@ -62,23 +57,23 @@ def summarise(rule: Rule, provenance: Provenance, target: Any) -> pd.DataFrame:
     if len(classes) * len(rule) > MAX_SUMMARY_CELLS:
         raise ValueError(f"target has {len(classes):,} classes, too many to count in every fold.")
     try:
-        cloud = sites.cloud
+        neighbours = sites.neighbours
     except CRSError:
-        cloud = None  # Random and grouped folds take any CRS, even none.
+        neighbours = None  # Random and grouped folds take any CRS, even none.
     sizes = np.empty((len(rule), 2), dtype=np.int64)
     gaps = np.full(len(rule), np.nan)
     counts = np.empty((len(rule), len(classes)), dtype=np.int64)
     for fold in range(len(rule)):
         test, excluded = rule.held_out(fold)
         sizes[fold] = len(test), len(excluded)
-        if cloud is not None:
+        if neighbours is not None:
             held = np.concatenate([test, excluded])
-            gaps[fold] = cloud.nearest_outside(cloud[test], held)[0].min()
+            gaps[fold] = neighbours.nearest_outside(neighbours[test], held)[0].min()
         if codes is not None:
             counts[fold] = np.bincount(codes[test], minlength=len(classes))
     table = _size_table(rule, provenance, sizes)
     table["min_distance"] = gaps
-    table["unit"] = None if cloud is None else sites.unit.name
+    table["unit"] = None if neighbours is None else sites.unit.name
     return table.join(pd.DataFrame(counts, table.index, [f"n_test_{name}" for name in classes]))
 
 
@@ -106,16 +101,19 @@ def _size_table(rule: Rule, provenance: Provenance, sizes: Any) -> pd.DataFrame:
     )
 
 
-def _overview(rule: Rule, provenance: Provenance) -> tuple[list[str], pd.DataFrame, list[str]]:
+def notes(rule: Rule, provenance: Provenance) -> list[str]:
     rows = f"{count(len(rule.sites), 'row')} in {crs_name(rule.sites.crs)}"
     if spare := int((rule.labels.max(axis=0) < 0).sum()):
         rows += f", {spare:,} of them in no fold"
         rows += "" if rule.radius is None else " unless within the radius"
     seed = "" if provenance.seed is None else f"seed {provenance.seed}"
     settings = ", ".join(filter(None, [provenance.details, seed]))
+    return [*filter(None, [rows, settings]), *(f"Caution: {text}" for text in provenance.cautions)]
+
+
+def _overview(rule: Rule, provenance: Provenance) -> tuple[list[str], pd.DataFrame, list[str]]:
     shown = min(len(rule), _SHOWN_FOLDS)
     sizes = [[len(rows) for rows in rule.held_out(fold)] for fold in range(shown)]
     rest = [f"... and {len(rule) - shown:,} more; see summary()"] if len(rule) > shown else []
-    lines = [line for line in (headline(rule, provenance), rows, settings) if line]
-    lines += [f"Caution: {caution}" for caution in provenance.cautions]
+    lines = [headline(rule, provenance), *notes(rule, provenance)]
     return lines, _size_table(rule, provenance, sizes).reset_index(), rest

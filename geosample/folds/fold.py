@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from geosample import plotting
-from geosample.arrays import Array, complement
+from geosample.core.arrays import Array, complement
 from geosample.folds.layout import Layout
 from geosample.folds.rule import Rule
 

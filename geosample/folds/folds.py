@@ -11,11 +11,14 @@ from typing import TYPE_CHECKING, Any, overload
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+from pyproj import CRS
 
 from geosample import plotting
-from geosample.arguments import whole_number
-from geosample.arrays import Array
-from geosample.errors import FoldError
+from geosample.core.arguments import whole_number
+from geosample.core.arrays import Array
+from geosample.core.columns import categories
+from geosample.core.errors import FoldError
+from geosample.core.result import Result
 from geosample.folds import description, storage
 from geosample.folds.alignment import check_same_rows, in_permutation_test
 from geosample.folds.cautions import announce, buffer_caution
@@ -23,8 +26,8 @@ from geosample.folds.description import Provenance
 from geosample.folds.fold import Fold
 from geosample.folds.foreign import advice_for
 from geosample.folds.layout import Layout
+from geosample.folds.margins import parse_margins
 from geosample.folds.rule import NEVER_TESTED, Rule
-from geosample.space.columns import categories
 from geosample.space.sites import Sites
 from geosample.space.units import Distance
 
@@ -35,7 +38,7 @@ MAX_PANELS = 36
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Folds:
+class Folds(Result):
     """An immutable sequence of `Fold`s that works as scikit-learn's ``cv=``.
 
     Schemes make it. With repeats, a fold's number is its position in the sequence: the folds of
@@ -52,9 +55,9 @@ class Folds:
     ooooo.TTT
     """
 
-    rule: Rule
-    layout: Layout
-    provenance: Provenance
+    _rule: Rule
+    _layout: Layout
+    _provenance: Provenance
 
     @classmethod
     def from_labels(
@@ -93,7 +96,7 @@ class Folds:
         return cls(rule, Layout(rule, None), provenance)
 
     def __len__(self) -> int:
-        return len(self.rule)
+        return len(self._rule)
 
     @overload
     def __getitem__(self, number: int) -> Fold: ...
@@ -104,16 +107,16 @@ class Folds:
             return [self[fold] for fold in range(len(self))[number]]
         if not -len(self) <= operator.index(number) < len(self):
             raise IndexError(f"There is no fold {number}: they run from 0 to {len(self) - 1}.")
-        return Fold(self.rule, self.layout, int(number) % len(self))
+        return Fold(self._rule, self._layout, int(number) % len(self))
 
     def __iter__(self) -> Iterator[Fold]:
         return (self[fold] for fold in range(len(self)))
 
     def __repr__(self) -> str:
-        return description.as_text(self.rule, self.provenance)
+        return description.as_text(self._rule, self._provenance)
 
     def _repr_html_(self) -> str:
-        return description.as_html(self.rule, self.provenance)
+        return description.as_html(self._rule, self._provenance)
 
     def __sklearn_clone__(self) -> Folds:
         return self
@@ -130,11 +133,11 @@ class Folds:
         `groups` is part of scikit-learn's protocol and plays no role.
         """
         if X is not None:
-            check_same_rows(self.rule.sites, X, "X")
+            check_same_rows(self._rule.sites, X, "X")
         on_checked_index = isinstance(X, pd.DataFrame) and X.index.equals(getattr(y, "index", None))
         if y is not None and not on_checked_index and not in_permutation_test():
-            check_same_rows(self.rule.sites, y, "y", by_values=False)
-        return map(self.rule.split, range(len(self)))
+            check_same_rows(self._rule.sites, y, "y", by_values=False)
+        return map(self._rule.split, range(len(self)))
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """The number of folds, over all repeats."""
@@ -148,19 +151,54 @@ class Folds:
 
     @property
     def seed(self) -> int | None:
-        """The `random_state` that builds these folds again; None if no chance was involved."""
-        return self.provenance.seed
+        """The `random_state` that builds these folds again; None if nothing was drawn at random."""
+        return self._provenance.seed
+
+    @property
+    def scheme(self) -> str:
+        """The name of the scheme, such as "Block folds"."""
+        return self._provenance.scheme
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The scheme's options, as text."""
+        return dict(self._provenance.settings)
+
+    @property
+    def cautions(self) -> list[str]:
+        """Why these folds may mislead, if they may."""
+        return list(self._provenance.cautions)
+
+    @property
+    def n_repeats(self) -> int:
+        """How many times the folds were drawn."""
+        return len(self._rule.labels)
+
+    @property
+    def crs(self) -> CRS | None:
+        """The CRS of the data, and of the blocks and regions."""
+        return self._rule.sites.crs
+
+    @property
+    def title(self) -> str:
+        """The scheme and its number of folds."""
+        return description.headline(self._rule, self._provenance)
+
+    @property
+    def notes(self) -> list[str]:
+        """The rows, CRS, settings, seed and cautions, a line each."""
+        return description.notes(self._rule, self._provenance)
 
     def in_repeat(self, repeat: int) -> range:
         """The numbers of the folds of one repeat."""
-        repeat = whole_number("repeat", repeat, 0, len(self.rule.labels) - 1)
-        return range(repeat * self.rule.per_repeat, (repeat + 1) * self.rule.per_repeat)
+        repeat = whole_number("repeat", repeat, 0, self.n_repeats - 1)
+        return range(repeat * self._rule.per_repeat, (repeat + 1) * self._rule.per_repeat)
 
     def labels(self, repeat: int = 0) -> pd.Series:
         """Each row's fold within a repeat, from 0, on the data's index; -1 if it is in none."""
         self.in_repeat(repeat)
-        labels = self.rule.labels[repeat].astype(np.int64)
-        return pd.Series(labels, index=self.rule.sites.index.copy(), name="fold")
+        labels = self._rule.labels[repeat].astype(np.int64)
+        return pd.Series(labels, index=self._rule.sites.index.copy(), name="fold")
 
     @property
     def blocks(self) -> gpd.GeoDataFrame | None:
@@ -168,12 +206,12 @@ class Folds:
 
         Your own polygons carry their index label as `name`.
         """
-        return self.layout.block_frame()
+        return self._layout.block_frame()
 
     @property
     def regions(self) -> gpd.GeoDataFrame:
         """One row per fold, with the territory it holds out."""
-        return self.layout.region_frame(self.provenance)
+        return self._layout.region_frame(self._provenance)
 
     def summary(self, target: Any = None) -> pd.DataFrame:
         """Per fold: its sizes, and the least distance from a test row to a training row.
@@ -181,22 +219,22 @@ class Folds:
         `target`, a column name or values, adds the test rows' count of each class, or of each
         quartile if it is a quantity.
         """
-        return description.summarise(self.rule, self.provenance, target)
+        return description.summarise(self._rule, self._provenance, target)
 
     def plot(self, values: Any = None, *, repeat: int = 0, ax: Axes | None = None) -> Axes:
         """Map the folds of one repeat or, given one value per fold, map those on their regions."""
         folds = self.in_repeat(repeat)
-        title = description.headline(self.rule, self.provenance)
-        if len(self.rule.labels) > 1:
+        title = self.title
+        if self.n_repeats > 1:
             title += f" (repeat {repeat})"
         if values is None:
             return plotting.maps.fold_map(
-                self.rule.sites,
-                self.rule.labels[repeat],
-                self.provenance.names or [str(fold) for fold in folds],
-                self.layout.block_polygons,
-                self.layout.block_labels(repeat),
-                title=f"{title}\n{self.provenance.details}".strip(),
+                self._rule.sites,
+                self._rule.labels[repeat],
+                self._provenance.names or [str(fold) for fold in folds],
+                self._layout.block_polygons,
+                self._layout.block_labels(repeat),
+                title=f"{title}\n{self._provenance.details}".strip(),
                 ax=ax,
             )
         if isinstance(values, pd.Series) and values.index.dtype.kind in "iu":
@@ -206,8 +244,8 @@ class Folds:
             raise ValueError(f"values must be one number per fold, {len(self)}; got {len(scores)}.")
         label = str(getattr(values, "name", None) or "Value")
         return plotting.maps.score_map(
-            self.rule.sites,
-            self.layout.regions(folds),
+            self._rule.sites,
+            self._layout.regions(folds),
             scores[folds] if len(scores) == len(self) else scores,
             label=label,
             title=f"{label} by fold\n{title}",
@@ -218,23 +256,23 @@ class Folds:
         """One small map per fold, up to `max_panels`. Takes and returns an array of Axes."""
         folds = self.in_repeat(repeat)
         shown = folds[: whole_number("max_panels", max_panels, 1, MAX_PANELS)]
-        title = description.headline(self.rule, self.provenance)
+        title = self.title
         if len(shown) < len(folds):
             title += f" (the first {len(shown)})"
         panels = [self[fold].plot for fold in shown]
-        return plotting.maps.role_panels(self.rule.sites, panels, title=title, ax=ax)
+        return plotting.maps.role_panels(self._rule.sites, panels, title=title, ax=ax)
 
     def explore(self, *, repeat: int = 0, **options: Any) -> Any:
         """An interactive fold map; needs the `explore` extra. `options` go to GeoPandas' own."""
         folds = self.in_repeat(repeat)
-        names = self.provenance.names or [str(fold) for fold in folds]
-        blocks = gpd.GeoSeries(self.layout.block_polygons, crs=self.rule.sites.crs)
+        names = self._provenance.names or [str(fold) for fold in folds]
+        blocks = gpd.GeoSeries(self._layout.block_polygons, crs=self._rule.sites.crs)
         return plotting.interactive.fold_map(
-            self.rule.sites.series(),
-            self.rule.labels[repeat],
+            self._rule.sites.series(),
+            self._rule.labels[repeat],
             names,
             blocks,
-            self.layout.block_labels(repeat),
+            self._layout.block_labels(repeat),
             options,
         )
 
@@ -252,7 +290,7 @@ class Folds:
         overwrite : bool
             Replace folds stored in the file before, or a file that is not a GeoPackage.
         """
-        storage.write(path, self.rule, self.layout, self.provenance, data, overwrite)
+        storage.write(path, self._rule, self._layout, self._provenance, data, overwrite)
 
 
 def read_folds(path: str | PathLike[str]) -> Folds:
@@ -269,21 +307,21 @@ def read_folds(path: str | PathLike[str]) -> Folds:
     return Folds(*storage.read(path))
 
 
-def check_is_folds(folds: Any) -> Folds:
+def rule_of(folds: Any) -> Rule:
+    """The rule behind a `folds` argument, for the layers that compute with it."""
     if not isinstance(folds, Folds):
         raise TypeError(
             f"folds must come from a scheme such as gs.spatial_block_cv(data); got "
             f"{type(folds).__name__}. {advice_for(folds)}"
         )
-    return folds
+    return folds._rule
 
 
-def parse_margins(
-    sites: Sites, **given: Distance | None
-) -> tuple[dict[str, float], dict[str, str]]:
-    """The radius and buffer that were given, as numbers and as text, once the CRS allows them."""
-    margins = {name: distance for name, distance in given.items() if distance is not None}
-    if margins:
-        sites.check_crs(edge_to_edge=True)
-    numbers = {name: sites.unit.parse(name, distance) for name, distance in margins.items()}
-    return numbers, {name: sites.unit.show(distance) for name, distance in margins.items()}
+def layout_of(folds: Folds) -> Layout:
+    return folds._layout
+
+
+def design_columns(*schemes: Folds) -> set[str]:
+    """The columns that decide which rows are held out."""
+    options = ("group", "time", "where", "labels")
+    return {f.settings[key] for f in schemes if rule_of(f) for key in options if key in f.settings}

@@ -6,8 +6,8 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 
-from geosample.arrays import Array, members
-from geosample.errors import CRSError
+from geosample.core.arrays import Array, members
+from geosample.core.errors import CRSError
 from geosample.folds.description import Provenance, fold_table
 from geosample.folds.rule import Rule
 from geosample.space.grid import Blocks
@@ -79,10 +79,10 @@ class Layout:
 
     def _on_the_map(self, areas: Array) -> Array:
         try:
-            ruler = self._rule.sites.verdict.ruler
+            metric = self._rule.sites.crs_check.metric
         except CRSError:  # Random and grouped folds take any CRS.
             return areas
-        return clip_to_world(areas, ruler)
+        return clip_to_world(areas, metric)
 
     @cached_property
     def _whole_blocks(self) -> Array:

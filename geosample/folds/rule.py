@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import shapely
 
-from geosample.arrays import Array, compact, complement
-from geosample.errors import FoldError, count
+from geosample.core.arrays import Array, compact, complement
+from geosample.core.errors import FoldError, count
 from geosample.space.buffer import Buffers
-from geosample.space.cloud import Cloud
 from geosample.space.geometry import outermost
+from geosample.space.neighbours import NeighbourIndex
 from geosample.space.sites import Sites
 
 NEVER_TESTED = -1
@@ -97,10 +97,10 @@ class Rule:
         test, excluded = self.held_out(fold)
         return complement(len(self.sites), test, excluded), test
 
-    def nearest_training(self, fold: int, cloud: Cloud) -> tuple[Array, Array, Array]:
+    def nearest_training(self, fold: int, neighbours: NeighbourIndex) -> tuple[Array, Array, Array]:
         """A fold's test rows, and the distance and position of each one's nearest training row."""
         test, excluded = self.held_out(fold)
-        return test, *cloud.nearest_outside(cloud[test], np.concatenate([test, excluded]))
+        return test, *neighbours.nearest_outside(neighbours[test], np.concatenate([test, excluded]))
 
     def fold_numbers(self) -> Array:
         """The labels counted on through the repeats, so that each is a position among the folds."""
@@ -127,7 +127,7 @@ class Rule:
 
     @cached_property
     def _buffers(self) -> Buffers:
-        return Buffers(self.sites.cloud, format_1=self.format_1)
+        return Buffers(self.sites.neighbours, format_1=self.format_1)
 
     @cached_property
     def _by_label(self) -> list[tuple[Array, Array]]:
@@ -156,24 +156,24 @@ class Rule:
 
     def _check_trainable(self) -> None:
         if self.labels_say_all:
-            doubtful = (self.labels.min(axis=1) == self.per_repeat - 1).nonzero()[0]
+            uncertain = (self.labels.min(axis=1) == self.per_repeat - 1).nonzero()[0]
         else:
-            doubtful = self._doubtful_folds()
-        for fold in map(int, doubtful):
+            uncertain = self._uncertain_folds()
+        for fold in map(int, uncertain):
             if sum(map(len, self.held_out(fold))) == len(self.sites):
                 raise FoldError(self._untrainable(fold))
 
-    def _doubtful_folds(self) -> Array:
+    def _uncertain_folds(self) -> Array:
         """The folds not shown to train on one of the outermost rows, without building them all."""
-        doubtful = np.ones((len(self.labels), self.per_repeat), dtype=bool)
+        uncertain = np.ones((len(self.labels), self.per_repeat), dtype=bool)
         if len(self) > _FEW_FOLDS:
             widest = None if self.buffer is None else float(np.nan_to_num(self.buffer).max())
             for witness in outermost(self.sites.xy):
                 # The rule run backwards gives the seeds whose folds would hold the witness out.
                 seeds = self._near(self._tied_to(np.array([witness]), widest), self.radius)
                 for repeat, labels in enumerate(self.labels):
-                    doubtful[repeat] &= np.isin(np.arange(self.per_repeat), labels[seeds])
-        return doubtful.ravel().nonzero()[0]
+                    uncertain[repeat] &= np.isin(np.arange(self.per_repeat), labels[seeds])
+        return uncertain.ravel().nonzero()[0]
 
     def _untrainable(self, fold: int) -> str:
         found = (

@@ -13,8 +13,9 @@ import pyogrio
 from pyogrio.errors import DataLayerError
 from pyproj import CRS
 
-from geosample.arrays import Array
-from geosample.errors import warn
+from geosample.core.arrays import Array
+from geosample.core.columns import is_geometry
+from geosample.core.errors import warn
 from geosample.files import geopackage, index_fields
 from geosample.files.layers import as_multi, layer
 from geosample.folds.alignment import check_same_rows
@@ -22,7 +23,6 @@ from geosample.folds.description import Provenance
 from geosample.folds.layout import Layout
 from geosample.folds.rule import DIGEST_LENGTH, NEVER_TESTED, Rule, label_digest
 from geosample.space.crs import crs_name, defined_crs
-from geosample.space.geometry import is_geometry
 from geosample.space.grid import Blocks
 from geosample.space.sites import Sites
 

@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.path import Path
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from geosample.arrays import Array, members
+from geosample.core.arrays import Array, members
 from geosample.plotting import style
 
 # Past this many rows, marks are smaller than pixels, so they are drawn as one image.

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from geosample.arrays import Array, subsample
+from geosample.core.arrays import Array, subsample
 from geosample.plotting import style
 
 _MAX_BARS = 30

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from geosample.display import number
+from geosample.core.result import number
 from geosample.plotting import style
 
 Scores = dict[tuple[Any, Any], pd.Series]

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from geosample.arrays import Array
+from geosample.core.arrays import Array
 from geosample.plotting import style
 
 Curve = tuple[Array, Array]
@@ -28,7 +28,7 @@ def roc(pooled: dict[Any, Curve], by_fold: list[Curve], *, title: str, ax: Axes 
         (line,) = ax.plot(false, true, color=colour, linestyle=dash, linewidth=1.8)
         area = f"{np.trapezoid(true, false):.3f}" if len(true) else "undefined"
         entries.append((line, f"{', '.join(map(style.short, key))} (AUC {area})"))
-    entries.append((_diagonal(ax, 0, 1), "Chance"))
+    entries.append((_diagonal(ax, 0, 1), "No skill"))
     style.legend(ax, entries)
     return style.finish(ax, title, "False positive rate (1 - specificity)", "Sensitivity")
 

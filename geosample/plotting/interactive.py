@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
-from geosample.arrays import Array, subsample
-from geosample.errors import CRSError, needs_extra
+from geosample.core.arrays import Array, subsample
+from geosample.core.errors import CRSError, needs_extra
 from geosample.plotting import style
 
 # A browser slows to a crawl past this many features.

@@ -16,8 +16,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from geosample.arrays import Array, members, subsample
-from geosample.display import number
+from geosample.core.arrays import Array, members, subsample
+from geosample.core.result import number
 from geosample.plotting import canvas, style
 from geosample.plotting.canvas import Rows
 

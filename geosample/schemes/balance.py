@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geosample.arrays import Array, subsample
+from geosample.core.arrays import Array, subsample
 
 _CANDIDATES = 160
 _RESTARTS = 8

@@ -1,13 +1,13 @@
 """Folds of whole blocks."""
 
-from typing import Any
+from typing import Any, Literal
 
 import geopandas as gpd
 import numpy as np
 
-from geosample.arguments import Seed, one_of
-from geosample.arrays import Array
-from geosample.errors import FoldError
+from geosample.core.arguments import Seed, one_of
+from geosample.core.arrays import Array
+from geosample.core.errors import FoldError
 from geosample.folds.folds import Folds
 from geosample.schemes.recipe import DEFAULT_SPLITS, Recipe
 from geosample.schemes.tiling import tile
@@ -26,7 +26,7 @@ def spatial_block_cv(
     shape: str = "square",
     origin: tuple[float, float] | None = None,
     method: str = "random",
-    n_splits: int | None = DEFAULT_SPLITS,
+    n_splits: int | Literal["auto"] | None = "auto",
     radius: Distance | None = None,
     buffer: Distance | None = None,
     stratify: Any = None,
@@ -54,8 +54,8 @@ def spatial_block_cv(
         "random" deals shuffled blocks evenly, and "balanced" evens out row counts. "continuous"
         cycles through the folds left to right from the bottom row up, "snake" walks every second
         row backwards, and "checkerboard" gives two folds.
-    n_splits : int or None
-        The number of folds; None for one per block.
+    n_splits : int, "auto" or None
+        The number of folds; None for one per block. "auto" is 10, or 2 for a checkerboard.
     radius : distance, optional
         Rows this near a held-out row are tested with it.
     buffer : distance, optional
@@ -80,6 +80,8 @@ def spatial_block_cv(
            [0, 0, 1, 1, 2, 2]])
     """
     one_of("method", method, METHODS)
+    if n_splits == "auto":
+        n_splits = 2 if method == "checkerboard" else DEFAULT_SPLITS
     recipe = Recipe(
         "Block folds",
         data,
@@ -99,7 +101,7 @@ def spatial_block_cv(
             tiles.of_row, n_splits, "occupied blocks", balanced=method == "balanced"
         )
         return recipe.folds(labels, blocks=tiles)
-    recipe.without_chance(f"with method={method!r}")
+    recipe.deterministic(f"with method={method!r}")
     if method == "checkerboard":
         if shape != "square" or blocks is not None:
             raise ValueError("method='checkerboard' needs a grid of squares.")
@@ -117,7 +119,7 @@ def _snake(tiles: Blocks) -> Array:
 
 
 def _checkerboard(tiles: Blocks, n_splits: int | None) -> Array:
-    if n_splits is not DEFAULT_SPLITS and n_splits != 2:
+    if n_splits != 2:
         raise ValueError(f"method='checkerboard' gives 2 folds, not n_splits={n_splits}.")
     colour = (tiles.grid_column + tiles.grid_row) % 2
     if colour.min() == colour.max():

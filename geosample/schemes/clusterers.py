@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from geosample.arrays import Array, dense_codes, subsample
-from geosample.errors import FoldError
-from geosample.space.cloud import Cloud
+from geosample.core.arrays import Array, dense_codes, subsample
+from geosample.core.errors import FoldError
+from geosample.space.neighbours import NeighbourIndex
 
 MAX_WARD_ROWS = 5_000
 _QUADRATIC = {"AgglomerativeClustering", "SpectralClustering", "AffinityPropagation"}
@@ -75,7 +75,11 @@ def ward(coords: Array, k: int) -> Array:
 
     sample = _sample(coords, max(MAX_WARD_ROWS, k), k, np.random.default_rng(0))
     labels = cut(linkage(sample, "ward"), k)
-    return labels if sample is coords else labels[Cloud(sample).nearest(Cloud(coords))[1]]
+    return (
+        labels
+        if sample is coords
+        else labels[NeighbourIndex(sample).nearest(NeighbourIndex(coords))[1]]
+    )
 
 
 def cut(merges: Array, k: int) -> Array:
@@ -106,7 +110,9 @@ def own_clusters(clusterer: Any, coords: Array, rng: np.random.Generator) -> Arr
     if noise.all():
         raise FoldError(f"{clusterer!r} found no clusters, only noise. Loosen its settings.")
     if noise.any():
-        labels[noise] = labels[~noise][Cloud(coords[~noise]).nearest(Cloud(coords[noise]))[1]]
+        labels[noise] = labels[~noise][
+            NeighbourIndex(coords[~noise]).nearest(NeighbourIndex(coords[noise]))[1]
+        ]
     return labels
 
 

@@ -1,13 +1,13 @@
 """Folds of whole clusters, on the map or in feature space."""
 
-from typing import Any
+from typing import Any, Literal
 
 import geopandas as gpd
 import numpy as np
 
-from geosample.arguments import Seed, one_of, refuse_unused, whole_number
-from geosample.arrays import Array
-from geosample.errors import FoldError
+from geosample.core.arguments import Seed, one_of, refuse_unused, whole_number
+from geosample.core.arrays import Array
+from geosample.core.errors import FoldError
 from geosample.folds.folds import Folds
 from geosample.schemes import clusterers
 from geosample.schemes.recipe import DEFAULT_SPLITS, Recipe
@@ -26,7 +26,7 @@ def spatial_clustering_cv(
     method: Any = "kmeans",
     features: Any = None,
     n_clusters: int | None = None,
-    n_splits: int | None = DEFAULT_SPLITS,
+    n_splits: int | Literal["auto"] | None = "auto",
     radius: Distance | None = None,
     buffer: Distance | None = None,
     stratify: Any = None,
@@ -65,17 +65,18 @@ def spatial_clustering_cv(
         random_state=random_state,
     )
     is_own = hasattr(method, "fit_predict")
+    if n_splits == "auto":
+        n_splits = None if is_own else DEFAULT_SPLITS
     recipe.settings["method"] = type(method).__name__ if is_own else str(method)
     if features is None:
         recipe.sites.check_crs()
-        coords, units = recipe.sites.cloud.coords, "distinct sites"
+        coords, units = recipe.sites.neighbours.coords, "distinct sites"
     else:
         space = FeatureSpace(data, features)
         coords, units = space.place(data), "distinct sets of feature values"
         recipe.settings["on"] = " + ".join(map(str, space.names))
     if is_own:
         refuse_unused("to a clusterer of your own", n_clusters=n_clusters)
-        n_splits = None if n_splits is DEFAULT_SPLITS else n_splits
         is_random = getattr(method, "random_state", 0) is None
     else:
         one_of("method", method, ["kmeans", "ward"])

@@ -5,7 +5,7 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 
-from geosample.arguments import Seed, fraction
+from geosample.core.arguments import Seed, fraction
 from geosample.folds.folds import Folds
 from geosample.schemes.recipe import Recipe
 from geosample.schemes.tiling import tile

@@ -6,16 +6,16 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 
-from geosample.arguments import Seed, fraction, whole_number
-from geosample.arrays import Array, dense_codes, members, subsample
-from geosample.errors import FoldError
+from geosample.core.arguments import Seed, fraction, whole_number
+from geosample.core.arrays import Array, dense_codes, members, subsample
+from geosample.core.errors import FoldError
+from geosample.domain.opening import prediction_distances
 from geosample.folds.cautions import domain_caution
 from geosample.folds.folds import Folds
 from geosample.schemes import clusterers
 from geosample.schemes.balance import deal
 from geosample.schemes.recipe import Recipe
-from geosample.space.cloud import Cloud
-from geosample.space.domain import domain_cloud
+from geosample.space.neighbours import NeighbourIndex
 
 MAX_SPLITS = 100
 MAX_REPEATS = 100
@@ -80,9 +80,9 @@ def spatial_knndm_cv(
             f"max_fold of at least {1 / n_folds:.3g}, or more folds."
         )
     recipe.settings["max_fold"] = f"{max_fold:g}"
-    wanted = sites.cloud.nearest(domain_cloud(sites, domain, n_points))[0]
+    wanted = prediction_distances(sites, domain, n_points)
     recipe.cautions.append(domain_caution(sites, wanted))
-    search = _Search(sites.cloud, wanted, n_folds, max_fold, recipe.rng)
+    search = _Search(sites.neighbours, wanted, n_folds, max_fold, recipe.rng)
     return recipe.folds(recipe.repeat(search.best_labels))
 
 
@@ -90,49 +90,56 @@ class _Search:
     """Scores candidates on a sample of rows, by their distances to whole clusters."""
 
     def __init__(
-        self, cloud: Cloud, wanted: Array, n_folds: int, max_fold: float, rng: np.random.Generator
+        self,
+        neighbours: NeighbourIndex,
+        wanted: Array,
+        n_folds: int,
+        max_fold: float,
+        rng: np.random.Generator,
     ) -> None:
-        self.cloud, self.n_folds, self.rng = cloud, n_folds, rng
-        n = len(cloud)
+        self.neighbours, self.n_folds, self.rng = neighbours, n_folds, rng
+        n = len(neighbours)
         self.smallest = max(1, min(np.ceil(_SMALLEST_FOLD * n / n_folds), n // n_folds))
         self.largest = max(max_fold * n, np.ceil(n / n_folds))
         self.probes = subsample(n, _PROBES, rng)
-        self.judges = subsample(n, _FINAL_PROBES, rng)
+        self.final_probes = subsample(n, _FINAL_PROBES, rng)
         self.quantiles = {
             size: np.quantile(wanted, (np.arange(size) + 0.5) / size, method="inverted_cdf")
-            for size in (len(self.probes), len(self.judges))
+            for size in (len(self.probes), len(self.final_probes))
         }
 
     def best_labels(self) -> Array:
-        random = deal(self.rng.permutation(len(self.cloud)), np.ones(self.n_folds), self.rng)
+        random = deal(self.rng.permutation(len(self.neighbours)), np.ones(self.n_folds), self.rng)
         finalists = [*self._merged_clusters(), *self._small_cells()]
-        finalists = [labels for labels in finalists if not self.misfit(np.bincount(labels))]
-        return min([random, *finalists], key=lambda labels: self._measure(labels, self.judges))
+        finalists = [labels for labels in finalists if not self.size_excess(np.bincount(labels))]
+        return min(
+            [random, *finalists], key=lambda labels: self._measure(labels, self.final_probes)
+        )
 
     def mismatch(self, distances: Array) -> float:
         """The Wasserstein distance to the domain's distances, quantile by quantile."""
         return float(np.abs(np.sort(distances) - self.quantiles[len(distances)]).sum())
 
-    def misfit(self, sizes: Array) -> float:
+    def size_excess(self, sizes: Array) -> float:
         """By how many rows the folds are too large or too small."""
         sizes = np.append(sizes, np.zeros(self.n_folds - len(sizes)))
         return float(np.abs(sizes - sizes.clip(self.smallest, self.largest)).sum())
 
     def _measure(self, labels: Array, rows: Array) -> float:
-        return self.mismatch(_to_groups(self.cloud, labels, rows).min(axis=0))
+        return self.mismatch(_to_groups(self.neighbours, labels, rows).min(axis=0))
 
     def _merged_clusters(self) -> list[Array]:
         """The best merges of Ward clusters, at the most promising of many levels."""
         from scipy.cluster.hierarchy import linkage
 
-        centres = self.cloud.centres
+        centres = self.neighbours.centres
         sample = centres.coords[subsample(len(centres), 2 * _PROBES, self.rng)]
         finest = min(max(_FINEST, 4 * self.n_folds), len(np.unique(sample, axis=0)))
         if finest < self.n_folds:
             return []
         merges = linkage(sample, "ward")
         fine_of_sample = clusterers.cut(merges, finest)
-        fine = fine_of_sample[Cloud(sample).nearest(Cloud(centres.coords))[1]]
+        fine = fine_of_sample[NeighbourIndex(sample).nearest(NeighbourIndex(centres.coords))[1]]
         table = _to_groups(centres, fine, self.probes)
         levels = []
         for count in np.unique(np.geomspace(self.n_folds, finest, _LEVELS).round().astype(int)):
@@ -149,12 +156,12 @@ class _Search:
     def _small_cells(self) -> Iterator[Array]:
         """The best of the groupings between the finest clusters and single rows."""
         candidates, size = [], _FINEST * 2
-        while size < len(self.cloud) / 1.5:
-            hubs = self.cloud.centres[subsample(len(self.cloud), size, self.rng)]
-            cells = dense_codes(hubs.nearest(self.cloud.centres)[1])[1]
+        while size < len(self.neighbours) / 1.5:
+            hubs = self.neighbours.centres[subsample(len(self.neighbours), size, self.rng)]
+            cells = dense_codes(hubs.nearest(self.neighbours.centres)[1])[1]
             order = self.rng.permutation(cells.max() + 1)
             labels = deal(order, np.ones(self.n_folds), self.rng)[cells]
-            if not self.misfit(np.bincount(labels)):
+            if not self.size_excess(np.bincount(labels)):
                 candidates.append((self._measure(labels, self.probes), size, labels))
             size *= 3
         if candidates:
@@ -170,8 +177,8 @@ class _Merge:
         self.own = cluster_of[search.probes]
         self.fold_of = deal(np.argsort(-self.sizes), np.ones(search.n_folds), search.rng)
         self.to_fold = np.stack([self._to_fold(self.fold_of, f) for f in range(search.n_folds)])
-        self.cost = (self._misfit(self.fold_of), search.mismatch(self.to_fold.min(axis=0)))
-        self.neighbours = np.argsort(
+        self.cost = (self._size_excess(self.fold_of), search.mismatch(self.to_fold.min(axis=0)))
+        self.adjacent = np.argsort(
             [
                 self.table[:, rows].min(axis=1, initial=np.inf)
                 for rows in members(self.own, len(table))
@@ -184,7 +191,7 @@ class _Merge:
         firsts, seconds = rng.integers(n_clusters, size=(2, n_trials))
         for kind, first, second in zip(kinds, firsts, seconds, strict=True):
             if kind == 0:  # Joining a neighbour's fold is what lengthens distances.
-                second = self.neighbours[first, second % self.neighbours.shape[1]]
+                second = self.adjacent[first, second % self.adjacent.shape[1]]
             old, new = self.fold_of[first], self.fold_of[second]
             if old == new:
                 continue
@@ -192,17 +199,17 @@ class _Merge:
             fold_of[first] = new
             if kind == 1:
                 fold_of[second] = old
-            misfit = self._misfit(fold_of)
-            if misfit > self.cost[0]:
+            size_excess = self._size_excess(fold_of)
+            if size_excess > self.cost[0]:
                 continue
             to_fold = self.to_fold.copy()
             to_fold[old], to_fold[new] = self._to_fold(fold_of, old), self._to_fold(fold_of, new)
-            cost = (misfit, self.search.mismatch(to_fold.min(axis=0)))
+            cost = (size_excess, self.search.mismatch(to_fold.min(axis=0)))
             if cost <= self.cost:
                 self.fold_of, self.to_fold, self.cost = fold_of, to_fold, cost
 
-    def _misfit(self, fold_of: Array) -> float:
-        return self.search.misfit(np.bincount(fold_of, self.sizes))
+    def _size_excess(self, fold_of: Array) -> float:
+        return self.search.size_excess(np.bincount(fold_of, self.sizes))
 
     def _to_fold(self, fold_of: Array, fold: int) -> Array:
         """Each probe's distance to a fold; infinite for those in it."""
@@ -212,11 +219,11 @@ class _Merge:
         return distances
 
 
-def _to_groups(cloud: Cloud, labels: Array, rows: Array) -> Array:
+def _to_groups(neighbours: NeighbourIndex, labels: Array, rows: Array) -> Array:
     """The distance from each of `rows` to each group, by group; infinite to its own."""
-    asked = cloud[rows]
+    asked = neighbours[rows]
     table = np.stack(
-        [cloud[group].nearest(asked)[0] for group in members(labels, labels.max() + 1)]
+        [neighbours[group].nearest(asked)[0] for group in members(labels, labels.max() + 1)]
     )
     table[labels[rows], np.arange(len(rows))] = np.inf
     return table

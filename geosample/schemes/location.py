@@ -5,14 +5,14 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 
-from geosample.arguments import Seed, refuse_unused
-from geosample.arrays import Array, dense_codes
-from geosample.errors import FoldError, listing
+from geosample.core.arguments import Seed, refuse_unused
+from geosample.core.arrays import Array, dense_codes
+from geosample.core.columns import categories
+from geosample.core.errors import FoldError, listing
 from geosample.folds.folds import Folds
 from geosample.folds.rule import NEVER_TESTED
 from geosample.schemes.periods import chronologies
 from geosample.schemes.recipe import Recipe
-from geosample.space.columns import categories
 from geosample.space.units import Distance
 
 MAX_TIME_SPLITS = 1_000
@@ -81,7 +81,7 @@ def spatial_leave_location_out_cv(
     n_folds = recipe.count_folds(n_splits, len(places), "groups")
     if n_splits is None:
         recipe.count_folds(None, len(times), "periods")
-        recipe.without_chance("with one fold per location and period")
+        recipe.deterministic("with one fold per location and period")
         pairs, labels = dense_codes(locations * len(times) + periods)
         if len(pairs) >= (_MAX_PAIRS if len(times) <= _FEW_PERIODS else MAX_TIME_SPLITS):
             raise FoldError(

@@ -6,14 +6,14 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 
-from geosample.arguments import fraction
-from geosample.arrays import Array
-from geosample.errors import FoldError
+from geosample.core.arguments import fraction
+from geosample.core.arrays import Array
+from geosample.core.errors import FoldError
+from geosample.domain.opening import prediction_distances
 from geosample.folds.cautions import domain_caution
 from geosample.folds.folds import Folds
 from geosample.schemes.recipe import Recipe
-from geosample.space.cloud import Cloud
-from geosample.space.domain import domain_cloud
+from geosample.space.neighbours import NeighbourIndex
 from geosample.space.units import Distance
 
 MAX_EXCLUSIONS = 50_000_000
@@ -61,14 +61,14 @@ def spatial_nndm_cv(
     sites.check_crs(edge_to_edge=True)
     recipe.count_folds(None, len(sites), "rows")
     recipe.settings["min_train"] = f"{fraction('min_train', min_train):g}"
-    wanted = np.sort(sites.cloud.nearest(domain_cloud(sites, domain, n_points))[0])
+    wanted = np.sort(prediction_distances(sites, domain, n_points))
     recipe.cautions.append(domain_caution(sites, wanted))
     # Past the farthest domain point nothing is ever removed.
     horizon = wanted[-1]
     if max_distance is not None:
         horizon = min(horizon, sites.unit.parse("max_distance", max_distance))
         recipe.settings["max_distance"] = sites.unit.show(max_distance)
-    buffers = _Matcher(sites.cloud, wanted, min_train).exclusion_distances(horizon)
+    buffers = _Matcher(sites.neighbours, wanted, min_train).exclusion_distances(horizon)
     return recipe.folds(np.arange(len(sites))[None], buffers=buffers)
 
 
@@ -79,10 +79,10 @@ class _Matcher:
     distance is at most r are the closed ones and those with a neighbour at exactly r.
     """
 
-    def __init__(self, cloud: Cloud, wanted: Array, min_train: float) -> None:
-        self.cloud = cloud
+    def __init__(self, neighbours: NeighbourIndex, wanted: Array, min_train: float) -> None:
+        self.neighbours = neighbours
         self.wanted = wanted.tolist()
-        n = len(cloud)
+        n = len(neighbours)
         self.most_lost = n - 1 - max(int(min_train * n + 1e-9), 1)
         self.is_open = np.ones(n, dtype=bool)
         self.n_closed = 0
@@ -98,13 +98,13 @@ class _Matcher:
             ahead = self._probe(rows).ravel()
             ahead = ahead[ahead > max(reached, 0) * (1 + 1e-6)]
             room = (
-                max(_PAIRS_AT_ONCE, _PAIRS_PER_ROW * len(self.cloud))
+                max(_PAIRS_AT_ONCE, _PAIRS_PER_ROW * len(self.neighbours))
                 * min(_PROBES, len(rows))
                 // len(rows)
             )
             edge = np.partition(ahead, room)[room] * (1 + 1e-7) if room < len(ahead) else np.inf
-            edge = min(edge, horizon + self.cloud.rounding)
-            rows, _, distances = self.cloud.pairs(rows, edge, beyond=reached)
+            edge = min(edge, horizon + self.neighbours.rounding)
+            rows, _, distances = self.neighbours.pairs(rows, edge, beyond=reached)
             if len(rows):
                 self._sweep(rows, distances)
             reached = edge
@@ -113,33 +113,35 @@ class _Matcher:
     def _probe(self, rows: Array) -> Array:
         """Distances from a few of `rows` to all rows, to judge how many pairs lie ahead."""
         few = rows[np.linspace(0, len(rows) - 1, min(_PROBES, len(rows))).astype(int)]
-        return self.cloud.distances(few)
+        return self.neighbours.distances(few)
 
     def _check_size(self, horizon: float) -> None:
-        distances = self._probe(np.arange(len(self.cloud)))
+        distances = self._probe(np.arange(len(self.neighbours)))
         still_open = 1 - np.searchsorted(self.wanted, distances) / len(self.wanted)
         lost = (still_open * (distances <= horizon)).sum(axis=1).clip(max=self.most_lost).mean()
-        if lost * len(self.cloud) > MAX_EXCLUSIONS:
+        if lost * len(self.neighbours) > MAX_EXCLUSIONS:
             raise FoldError(
-                f"NNDM would remove about {lost:,.0f} rows from each of {len(self.cloud):,} folds, "
-                f"past the limit of {MAX_EXCLUSIONS:,} in all. Use spatial_knndm_cv, or a "
-                "max_distance."
+                f"NNDM would remove about {lost:,.0f} rows from each of {len(self.neighbours):,} "
+                f"folds, past the limit of {MAX_EXCLUSIONS:,} in all. Use spatial_knndm_cv, or "
+                "a max_distance."
             )
 
     def _sweep(self, rows: Array, distances: Array) -> None:
         order = np.argsort(distances)
         rows, distances = rows[order], distances[order]
-        is_first = np.diff(distances, prepend=-np.inf) > self.cloud.rounding
+        is_first = np.diff(distances, prepend=-np.inf) > self.neighbours.rounding
         starts = np.append(is_first.nonzero()[0], len(rows))
-        stops = np.full(len(self.cloud), len(rows))
+        stops = np.full(len(self.neighbours), len(rows))
         limits = self._limits(rows)
         limit_list = np.sort(limits[limits < len(rows)]).tolist()
-        n, m = len(self.cloud), len(self.wanted)
+        n, m = len(self.neighbours), len(self.wanted)
         at = 0
         while self.n_closed < n:
             # While enough rows are closed to match the domain, every neighbour goes: skip ahead
             # to where that ends, or to where a row would train on too few.
-            skip = distances.searchsorted(self.wanted[self.n_closed * m // n] - self.cloud.rounding)
+            skip = distances.searchsorted(
+                self.wanted[self.n_closed * m // n] - self.neighbours.rounding
+            )
             next_limit = bisect_left(limit_list, at)
             at = max(at, min([skip, *limit_list[next_limit : next_limit + 1]]))
             while at < len(rows) and not self.is_open[rows[at]]:
@@ -150,7 +152,7 @@ class _Matcher:
             tie = starts.searchsorted(at, "right")
             start, at = starts[tie - 1], starts[tie]
             tied = sorted({row for row in rows[start:at].tolist() if self.is_open[row]})
-            within = bisect_right(self.wanted, distances[start] + self.cloud.rounding)
+            within = bisect_right(self.wanted, distances[start] + self.neighbours.rounding)
             for place, row in enumerate(tied):
                 if (self.n_closed + len(tied) - place - 1) * m < within * n or limits[row] < at:
                     self.is_open[tied[place:]], stops[tied[place:]] = False, start
@@ -164,8 +166,8 @@ class _Matcher:
     def _limits(self, rows: Array) -> Array:
         """For each row, the place among the sorted pairs of the first neighbour it must keep."""
         allowed = np.maximum(self.most_lost - self.n_lost, 0)
-        counts = np.bincount(rows, minlength=len(self.cloud))
-        limits = np.full(len(self.cloud), len(rows))
+        counts = np.bincount(rows, minlength=len(self.neighbours))
+        limits = np.full(len(self.neighbours), len(rows))
         if (over := counts > allowed).any():
             firsts = counts.cumsum() - counts
             limits[over] = np.argsort(rows, kind="stable")[(firsts + allowed)[over]]

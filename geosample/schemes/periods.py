@@ -9,9 +9,9 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 from pandas.tseries.api import guess_datetime_format
 
-from geosample.arrays import Array
+from geosample.core.arrays import Array
 
-# Formats that pandas doesn't guess. A slash stands for any separator.
+# Formats that pandas doesn't posterior. A slash stands for any separator.
 _SHORT_FORMATS = [
     *("%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d/%m/%y %H:%M", "%m/%d/%y %H:%M"),
     *("%m/%Y", "%b/%y", "%d/%b/%y", "%b", "%B"),
@@ -42,7 +42,7 @@ def chronologies(labels: pd.Index) -> list[Array]:
 
 def _readings(text: pd.Index) -> list[pd.Index]:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # pandas remarks on each guess.
+        warnings.simplefilter("ignore")  # pandas remarks on each posterior.
         if found := _parsed(text, ["ISO8601"]):
             return found
         guesses = {

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geosample.arguments import Seed, refuse_unused, resolve_seed, whole_number
-from geosample.arrays import Array, compact
-from geosample.errors import FoldError
+from geosample.core.arguments import Seed, refuse_unused, resolve_seed, whole_number
+from geosample.core.arrays import Array, compact
+from geosample.core.columns import strata
+from geosample.core.errors import FoldError
 from geosample.folds.cautions import announce, buffer_caution, class_caution
 from geosample.folds.description import Provenance, design_setting
-from geosample.folds.folds import Folds, parse_margins
+from geosample.folds.folds import Folds
 from geosample.folds.layout import Layout
+from geosample.folds.margins import parse_margins
 from geosample.folds.rule import NEVER_TESTED, Rule
 from geosample.schemes.balance import balance, deal
-from geosample.space.columns import strata
 from geosample.space.grid import Blocks
 from geosample.space.sites import Sites
 from geosample.space.units import Distance
@@ -27,11 +28,7 @@ MAX_CLASSES = 200
 _REDRAWS = 10
 
 
-class _Default(int):
-    """Tells a default apart from the same number given on purpose."""
-
-
-DEFAULT_SPLITS = _Default(10)
+DEFAULT_SPLITS = 10
 
 
 class Recipe:
@@ -92,7 +89,7 @@ class Recipe:
             )
         return n_folds
 
-    def without_chance(self, reason: str) -> None:
+    def deterministic(self, reason: str) -> None:
         """Refuse the options that need a choice between assignments."""
         refuse_unused(reason, stratify=self.classes)
         self.once(reason)
@@ -126,7 +123,7 @@ class Recipe:
         n_units = int(unit_of.max()) + 1
         n_folds = self.count_folds(n_splits, n_units, units)
         if n_folds == n_units:
-            self.without_chance(f"with as many folds as {units}")
+            self.deterministic(f"with as many folds as {units}")
             return unit_of[None]
         return self.repeat(lambda: self.assign(unit_of, np.ones(n_folds), balanced=balanced))
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from geosample.arguments import one_of, refuse_unused, whole_number
-from geosample.arrays import Array
-from geosample.errors import warn
+from geosample.core.arguments import one_of, refuse_unused, whole_number
+from geosample.core.arrays import Array
+from geosample.core.errors import warn
 from geosample.schemes.recipe import Recipe
 from geosample.space.grid import MAX_CELLS_ACROSS, Blocks, hexagons, own_blocks, squares
 from geosample.space.units import Distance

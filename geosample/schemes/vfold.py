@@ -5,12 +5,12 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 
-from geosample.arguments import Seed
-from geosample.arrays import Array
+from geosample.core.arguments import Seed
+from geosample.core.arrays import Array
+from geosample.core.columns import flags
 from geosample.folds.folds import Folds
 from geosample.folds.rule import NEVER_TESTED
 from geosample.schemes.recipe import Recipe
-from geosample.space.columns import flags
 from geosample.space.units import Distance
 
 
@@ -89,7 +89,7 @@ def spatial_buffer_vfold_cv(
 def _deal_rows(recipe: Recipe, rows: Array, n_splits: int | None, units: str) -> Folds:
     n_folds = recipe.count_folds(n_splits, len(rows), units)
     if n_folds == len(rows):
-        recipe.without_chance("to leave-one-out")
+        recipe.deterministic("to leave-one-out")
 
     def draw() -> Array:
         order = rows if n_folds == len(rows) else recipe.rng.permutation(rows)

@@ -1,1 +1,1 @@
-"""The CRS check, units, tables and grids: the only code that measures distance."""
+"""The CRS check, units, neighbours and grids: the only code that measures distance."""

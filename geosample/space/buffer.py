@@ -6,8 +6,8 @@ import numpy as np
 import shapely
 from scipy.ndimage import distance_transform_edt
 
-from geosample.arrays import Array, complement
-from geosample.space.cloud import Cloud
+from geosample.core.arrays import Array, complement
+from geosample.space.neighbours import NeighbourIndex
 
 _FEW_SEEDS = 16
 _ROWS_PER_CELL = 6
@@ -15,7 +15,7 @@ _MIN_ROWS_FOR_GRID = 2_000
 
 
 class Buffers:
-    """Answers `within` for one cloud, many times over.
+    """Answers `within` for one set of rows, many times over.
 
     A coarse grid settles the rows that are surely inside or surely outside, so that only the rim
     between them is measured. The answer is exact either way.
@@ -24,17 +24,21 @@ class Buffers:
     they pass over lines and polygons of no length.
     """
 
-    def __init__(self, cloud: Cloud, *, format_1: bool = False) -> None:
+    def __init__(self, neighbours: NeighbourIndex, *, format_1: bool = False) -> None:
         # The CRS check refuses a torn map, so these are stored folds, built on its plane.
-        self._cloud = Cloud(cloud.xy, shapes=cloud.shapes) if cloud.ruler.is_torn else cloud
+        self._neighbours = (
+            NeighbourIndex(neighbours.xy, shapes=neighbours.shapes)
+            if neighbours.metric.is_torn
+            else neighbours
+        )
         self._plain_tree = None
-        if format_1 and cloud.shapes is not None:
-            self._plain_tree = shapely.STRtree(cloud.shapes)
+        if format_1 and neighbours.shapes is not None:
+            self._plain_tree = shapely.STRtree(neighbours.shapes)
 
     def within(self, seeds: Array, distance: float) -> Array:
         """Sorted positions of the rows at most `distance` from a seed row, seeds included."""
-        cloud = self._cloud
-        limit = distance + cloud.rounding
+        neighbours = self._neighbours
+        limit = distance + neighbours.rounding
         if len(seeds) <= _FEW_SEEDS and (tree := self._plain_tree) is not None:
             return np.unique(tree.query(tree.geometries[seeds], "dwithin", distance=limit)[1])
         if self._distinct is not None:
@@ -42,25 +46,27 @@ class Buffers:
             near = buffers.within(np.unique(shape_of[seeds]), distance)
             return np.isin(shape_of, near, kind="table").nonzero()[0]
         if len(seeds) <= _FEW_SEEDS:
-            return cloud.around(cloud[seeds], limit)
-        if len(cloud) < _MIN_ROWS_FOR_GRID:
-            inside, rim = np.zeros(len(cloud), dtype=bool), complement(len(cloud), seeds)
+            return neighbours.around(neighbours[seeds], limit)
+        if len(neighbours) < _MIN_ROWS_FOR_GRID:
+            inside, rim = np.zeros(len(neighbours), dtype=bool), complement(len(neighbours), seeds)
         else:
-            inside, rim = self._settle(seeds, cloud.ruler.chord(limit))
+            inside, rim = self._settle(seeds, neighbours.metric.chord(limit))
         inside[seeds] = True
-        if cloud.shapes is not None and (index := cloud.shape_index).is_detailed:
+        if neighbours.shapes is not None and (index := neighbours.shape_index).is_detailed:
             inside[rim] = index[seeds].reaches(index[rim], limit)
         else:
-            inside[rim] = cloud[seeds].nearest(cloud[rim], limit)[0] <= limit
+            inside[rim] = neighbours[seeds].nearest(neighbours[rim], limit)[0] <= limit
         return inside.nonzero()[0]
 
     @cached_property
     def _distinct(self) -> tuple["Buffers", Array] | None:
         """Buffers on one copy of each shape, and each row's copy, where shapes often repeat."""
-        if self._cloud.shapes is None:
+        if self._neighbours.shapes is None:
             return None
-        kept, shape_of = self._cloud.shape_index.distinct
-        return (Buffers(self._cloud[kept]), shape_of) if len(kept) < 0.9 * len(shape_of) else None
+        kept, shape_of = self._neighbours.shape_index.distinct
+        return (
+            (Buffers(self._neighbours[kept]), shape_of) if len(kept) < 0.9 * len(shape_of) else None
+        )
 
     def _settle(self, seeds: Array, chord: float) -> tuple[Array, Array]:
         """A mask of the rows surely within `chord` of a seed, and the positions still in doubt."""
@@ -69,19 +75,19 @@ class Buffers:
         empty.ravel()[cell_of[seeds]] = False
         between_centres = size * distance_transform_edt(empty).ravel()
         # Two rows are at most half a diagonal each from their cells' centres.
-        slack = size * np.sqrt(len(shape)) * (1 + 1e-6) + 2 * self._cloud.reach
-        verdicts = (between_centres <= chord + slack).astype(np.int8)
-        verdicts[between_centres <= chord - slack] = 2
-        state = verdicts.take(cell_of)
+        slack = size * np.sqrt(len(shape)) * (1 + 1e-6) + 2 * self._neighbours.reach
+        states = (between_centres <= chord + slack).astype(np.int8)
+        states[between_centres <= chord - slack] = 2
+        state = states.take(cell_of)
         state[seeds] = 2
         return state == 2, (state == 1).nonzero()[0]
 
     @cached_property
     def _grid(self) -> tuple[Array, tuple[int, ...], float]:
-        coords = self._cloud.coords
+        coords = self._neighbours.coords
         low = coords.min(axis=0)
         spans = coords.max(axis=0) - low
-        size = max(float(spans.max()), self._cloud.rounding)
+        size = max(float(spans.max()), self._neighbours.rounding)
         for _ in range(60):
             if np.prod(spans // size + 1) * _ROWS_PER_CELL >= len(coords):
                 break

@@ -9,9 +9,9 @@ from pyproj import CRS
 from pyproj.exceptions import ProjError
 from scipy.spatial.distance import pdist
 
-from geosample.arrays import Array
-from geosample.errors import CRSError
-from geosample.space.ruler import Ruler, from_lon_lat, to_lon_lat, unit_of
+from geosample.core.arrays import Array
+from geosample.core.errors import CRSError
+from geosample.space.distance import DistanceMetric, from_lon_lat, to_lon_lat, unit_of
 from geosample.space.units import Unit
 
 MAX_SCALE_ERROR = 0.05
@@ -25,11 +25,11 @@ _RELABEL = "Fix, if they are lon/lat: data = gs.project(data.set_crs(4326, allow
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CRSCheck:
     """How to measure in a CRS, and why blocks and buffers can't be built in it, if so."""
 
-    ruler: Ruler
-    objection: str | None = None
+    metric: DistanceMetric
+    problem: str | None = None
     scale_error: float = 0.0
 
 
@@ -51,8 +51,8 @@ def defined_crs(crs: CRS | None) -> CRS | None:
     return None if has_no_unit else crs
 
 
-def judge(crs: CRS | None, probes: Array) -> Verdict:
-    """Judge a CRS at coordinates that span the data. Raises where nothing can be measured."""
+def check_crs(crs: CRS | None, probes: Array) -> CRSCheck:
+    """Check a CRS at coordinates that span the data. Raises where nothing can be measured."""
     if crs is None:
         raise CRSError(
             "The data has no CRS, so the unit of its coordinates is unknown. Fix: "
@@ -61,14 +61,14 @@ def judge(crs: CRS | None, probes: Array) -> Verdict:
         )
     if crs.is_geographic:
         check_degrees(probes)
-        return Verdict(
-            Ruler.great_circle(crs, Unit()),
+        return CRSCheck(
+            DistanceMetric.great_circle(crs, Unit()),
             f"The data is in {crs_name(crs)}, a geographic CRS: its lon/lat degrees are not "
             f"distances. {_PROJECT}",
         )
     if crs.is_projected:
         try:
-            return _judge_projection(crs, probes)
+            return _check_projection(crs, probes)
         except ProjError as error:
             raise CRSError(
                 f"The data is in {crs_name(crs)}, which PROJ can't convert to lon/lat, so its "
@@ -76,7 +76,7 @@ def judge(crs: CRS | None, probes: Array) -> Verdict:
                 "and use gs.project(data)."
             ) from error
     if any(part.is_engineering for part in (crs, *crs.sub_crs_list)):
-        return Verdict(Ruler(unit_of(crs)))
+        return CRSCheck(DistanceMetric(unit_of(crs)))
     kind = "geocentric" if crs.is_geocentric else f"a {crs.type_name}"
     fix = _PROJECT if crs.is_geocentric else "Fix: give the data a geographic or projected CRS."
     raise CRSError(f"The data is in {crs_name(crs)}, which is {kind}, not a map plane. {fix}")
@@ -95,7 +95,7 @@ def check_degrees(xy: Array) -> None:
     raise CRSError(f"{found}, which can't be degrees. Fix: give the CRS the values are really in.")
 
 
-def _judge_projection(crs: CRS, probes: Array) -> Verdict:
+def _check_projection(crs: CRS, probes: Array) -> CRSCheck:
     lon, lat = to_lon_lat(crs, probes)
     if _fit_degrees(probes) or _fit_degrees(probes[:, ::-1]):
         _refuse_mislabelled(crs, probes, lon, lat)
@@ -109,31 +109,31 @@ def _judge_projection(crs: CRS, probes: Array) -> Verdict:
     worst = float(axes.flat[np.abs(axes - 1).argmax()])
     error = abs(worst - 1)
     if error <= MAX_SCALE_ERROR:
-        return _judge_seam(crs, probes, error)
+        return _check_seam(crs, probes, error)
     if np.abs(axes.prod(axis=1) - 1).max() <= _MAX_AREA_ERROR:
-        return Verdict(Ruler.great_circle(crs, unit_of(crs)), None, error)
-    objection = (
+        return CRSCheck(DistanceMetric.great_circle(crs, unit_of(crs)), None, error)
+    problem = (
         f"The data is in {crs_name(crs)}, whose scale error over the data reaches {error:.0%} "
         f"(the limit is {MAX_SCALE_ERROR:.0%}): 10 km on this map is {10 / worst:.1f} km on the "
         f"ground. {_PROJECT}"
     )
-    return Verdict(Ruler.great_circle(crs, Unit()), objection, error)
+    return CRSCheck(DistanceMetric.great_circle(crs, Unit()), problem, error)
 
 
-def _judge_seam(crs: CRS, probes: Array, error: float) -> Verdict:
+def _check_seam(crs: CRS, probes: Array, error: float) -> CRSCheck:
     """A map can be true at every row, yet put neighbours at its opposite edges."""
-    sphere = Ruler.great_circle(crs, unit_of(crs))
+    sphere = DistanceMetric.great_circle(crs, unit_of(crs))
     on_map, on_ground = pdist(probes), sphere.distance(pdist(sphere.place(probes)))
     torn = (on_map > _MAX_DETOUR * on_ground + sphere.radius / 1_000).nonzero()[0]
     if not len(torn):
-        return Verdict(Ruler(sphere.unit), None, error)
+        return CRSCheck(DistanceMetric(sphere.unit), None, error)
     pair = torn[on_ground[torn].argmin()]
-    objection = (
+    problem = (
         f"The data is in {crs_name(crs)}, and lies across the edge of that map: places "
         f"{sphere.unit.show(on_ground[pair])} apart on the ground are "
         f"{sphere.unit.show(on_map[pair])} apart on it. {_PROJECT}"
     )
-    return Verdict(replace(sphere, is_torn=True), objection, error)
+    return CRSCheck(replace(sphere, is_torn=True), problem, error)
 
 
 def _refuse_mislabelled(crs: CRS, probes: Array, lon: Array, lat: Array) -> None:

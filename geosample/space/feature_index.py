@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-from joblib import cpu_count
 
-from geosample.arrays import Array, batches
-from geosample.space.cloud import Cloud
+from geosample.core.arrays import Array, batches
+from geosample.core.parallel import thread_count
+from geosample.space.neighbours import NeighbourIndex
 from geosample.space.pairs import Pairs
 
 _CACHED_SCORES = 2**18
@@ -35,8 +35,8 @@ class FeatureIndex:
     """
 
     def __init__(self, points: Array) -> None:
-        self._cloud = Cloud(np.ascontiguousarray(points, dtype=float))
-        points = self._cloud.coords
+        self._neighbours = NeighbourIndex(np.ascontiguousarray(points, dtype=float))
+        points = self._neighbours.coords
         self._uses_tree = _suits_tree(points)
         if self._uses_tree:
             return
@@ -51,31 +51,33 @@ class FeatureIndex:
         # A query with a 1 appended, times this, is its squared distances minus its squared length.
         self._weights = np.vstack([-2 * centred.T, _squares(centred)]).astype(np.float32, order="C")
 
-    def distances(self, queries: Array, *, n_threads: int | None = None) -> Array:
-        """Each finite query's distance to its nearest point. All cores work, unless limited."""
+    def distances(self, queries: Array) -> Array:
+        """Each finite query's distance to its nearest point."""
         if self._uses_tree or not len(queries):
-            return self._cloud.nearest(Cloud(queries))[0]
+            return self._neighbours.nearest(NeighbourIndex(queries))[0]
         tasks = [queries[rows] for rows in batches(len(queries), _TASK_ROWS)]
-        n_threads = (n_threads or cpu_count()) if self._serial_rows else 1
+        n_threads = thread_count() if self._serial_rows else 1
         with ThreadPoolExecutor(n_threads) as pool:
             return np.concatenate(list(pool.map(partial(self._search, barred=[]), tasks)))
 
     def distances_outside(self, groups: Iterable[tuple[Array, Array]]) -> Array:
         """For each (rows, held) in turn, the rows' distances to the nearest point not held."""
-        cloud = self._cloud
+        neighbours = self._neighbours
         if self._uses_tree:
-            return np.concatenate([cloud.nearest_outside(cloud[r], held)[0] for r, held in groups])
+            return np.concatenate(
+                [neighbours.nearest_outside(neighbours[r], held)[0] for r, held in groups]
+            )
         found, waiting = [], np.empty(0, dtype=np.intp)
         barred: _Barred = []
         for rows, held in groups:
             if len(waiting) >= _BATCH_ROWS:  # Small groups share a product.
-                found.append(self._search(cloud.coords[waiting], barred))
+                found.append(self._search(neighbours.coords[waiting], barred))
                 waiting, barred = waiting[:0], []
             distinct, copies = np.unique(self._distinct_of[held], return_counts=True)
             span = slice(len(waiting), len(waiting) + len(rows))
             barred.append((span, distinct[copies == self._copies[distinct]]))
             waiting = np.append(waiting, rows)
-        return np.concatenate([*found, self._search(cloud.coords[waiting], barred)])
+        return np.concatenate([*found, self._search(neighbours.coords[waiting], barred)])
 
     @property
     def _serial_rows(self) -> int:
@@ -116,9 +118,9 @@ class FeatureIndex:
         gaps = np.sqrt(squares) / self._scale
         error = (n_terms + 4) * _ROUNDING * (lengths + np.minimum(lengths + gaps, 1)) ** 2
         cutoff = gaps**2 - lengths**2 + error + 1e-30
-        doubtful = (runner_up <= cutoff).nonzero()[0]
-        for batch in batches(len(doubtful), size):
-            rows = doubtful[batch]
+        uncertain = (runner_up <= cutoff).nonzero()[0]
+        for batch in batches(len(uncertain), size):
+            rows = uncertain[batch]
             asked, rival = np.divmod(
                 np.flatnonzero(scores_of(rows) <= cutoff[rows, None]), n_points
             )
@@ -132,7 +134,7 @@ def mean_distance(points: Array) -> float:
     """The mean distance over all pairs of points."""
     n_pairs = len(points) * (len(points) - 1) / 2
     if points.shape[1] < _MANY_FEATURES:
-        return float(Pairs(Cloud(points)).total(_finite_sum)) / n_pairs
+        return float(Pairs(NeighbourIndex(points)).total(_finite_sum)) / n_pairs
     centred = points - np.median(points[:: max(len(points) // 99, 1)], axis=0)
     squares, total = _squares(centred), 0.0
     for rows in batches(len(points), _BATCH_ROWS):

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from geosample.arrays import Array, one_hot
-from geosample.errors import listing
-from geosample.space.columns import column, column_names, numbers, per_row, without_dates
+from geosample.core.arrays import Array, one_hot
+from geosample.core.columns import column, column_names, numbers, per_row, without_dates
+from geosample.core.errors import listing
 
 MAX_LEVELS = 500
 

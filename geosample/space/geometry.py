@@ -9,8 +9,9 @@ import shapely
 from pyproj import CRS
 from pyproj.exceptions import ProjError
 
-from geosample.arrays import Array, batches
-from geosample.errors import CRSError, count, labels_of
+from geosample.core.arrays import Array, batches
+from geosample.core.errors import CRSError, refuse_rows
+from geosample.core.result import Result
 
 # Centroids freed this soon never make the garbage collector sweep all the user's shapes.
 _BATCH = 2_000
@@ -22,8 +23,8 @@ def geometry_of(data: Any, name: str = "data") -> gpd.GeoSeries:
     """The active geometry of a frame that has at least one row."""
     if not isinstance(data, gpd.GeoDataFrame | gpd.GeoSeries):
         fix = "For a table with coordinate columns, use gs.from_xy(table, crs=...)"
-        if hasattr(type(data), "predictions"):
-            fix = "Pass its .predictions"
+        if isinstance(data, Result):
+            fix = "Pass one of its frames, such as .predictions"
         raise TypeError(
             f"{name} must be a GeoDataFrame or GeoSeries; got {type(data).__name__}. {fix}."
         )
@@ -34,20 +35,6 @@ def geometry_of(data: Any, name: str = "data") -> gpd.GeoSeries:
     return data.geometry
 
 
-def refuse_rows(
-    bad: Array,
-    index: pd.Index,
-    problem: str,
-    fix: str = "Drop or mend them",
-    error: type[ValueError] = ValueError,
-) -> None:
-    """Raise if any row is `bad`, listing the first ones by their index labels."""
-    if bad.any():
-        raise error(
-            f"{problem} in {count(int(bad.sum()), 'row')} ({labels_of(index[bad])}). {fix}."
-        )
-
-
 def centroids(
     shapes: Array, index: pd.Index, name: str = "data", crs: CRS | None = None
 ) -> tuple[Array, bool]:
@@ -56,7 +43,7 @@ def centroids(
     all_points = not kinds.any()
     # Column order keeps x and y each contiguous, for the arithmetic done on them.
     xy = np.empty((len(shapes), 2), order="F")
-    doubtful = np.zeros(len(shapes), dtype=bool)
+    uncertain = np.zeros(len(shapes), dtype=bool)
     widest = _widest_whole_shape(crs)
     with np.errstate(invalid="ignore"):
         for rows in batches(len(shapes), _BATCH):
@@ -64,7 +51,7 @@ def centroids(
                 xy[rows] = shapely.bounds(shapes[rows])[:, :2]
             else:
                 xy[rows] = _plain_centroids(shapes[rows])
-                doubtful[rows] = _may_mislead(shapes[rows], xy[rows], widest)
+                uncertain[rows] = _may_mislead(shapes[rows], xy[rows], widest)
         broken = ~np.isfinite(xy[:, 0] + xy[:, 1])
         if not all_points:
             # A centroid can pass over a non-finite vertex, and a length over a collection's point.
@@ -73,8 +60,8 @@ def centroids(
             vertices, owner = shapely.get_coordinates(shapes[mixed], return_index=True)
             broken[mixed[owner[~np.isfinite(vertices).all(axis=1)]]] = True
     refuse_rows(broken, index, f"{name} has missing, empty or non-finite geometry")
-    if doubtful.any():
-        xy[doubtful] = _mended_centroids(shapes[doubtful], crs)
+    if uncertain.any():
+        xy[uncertain] = _mended_centroids(shapes[uncertain], crs)
     return xy, all_points
 
 
@@ -175,10 +162,3 @@ def with_curved_edges(geometry: gpd.GeoSeries) -> gpd.GeoSeries:
         > geometry.count_coordinates().sum()
     )
     return geometry.segmentize(_LONG_EDGE_DEGREES / 20) if has_long_edges else geometry
-
-
-def is_geometry(column: pd.Series) -> bool:
-    """Whether a column holds shapes, also where it lost its geometry dtype."""
-    if column.dtype == object:
-        return bool(shapely.is_geometry(column.to_numpy()).any())
-    return bool(column.dtype.name == "geometry")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import shapely
 
-from geosample.arrays import Array, dense_codes
-from geosample.space.geometry import refuse_rows
+from geosample.core.arrays import Array, dense_codes
+from geosample.core.errors import refuse_rows
 from geosample.space.sites import Sites
 
 MAX_CELLS_ACROSS = 10**9

@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
-from geosample.arrays import Array
-from geosample.space.ruler import Ruler, from_lon_lat, to_lon_lat
+from geosample.core.arrays import Array
+from geosample.space.distance import DistanceMetric, from_lon_lat, to_lon_lat
 
 # In degrees. Short of the seam and the poles, rounding can't carry a vertex over them.
 _SEAM_MARGIN = 1e-6
@@ -17,19 +17,19 @@ _MAX_LATITUDE = 89.99
 _STEP = 0.25
 
 
-def clip_to_world(areas: Array, ruler: Ruler) -> Array:
+def clip_to_world(areas: Array, metric: DistanceMetric) -> Array:
     """Areas on an equal-area world map, cut and given vertices so as to stay valid in lon/lat."""
-    sides = [] if ruler.sphere is None else _sides(ruler.sphere, ruler.radius)
+    sides = [] if metric.sphere is None else _sides(metric.sphere, metric.radius)
     if not sides or not len(areas):
         return areas
     # Rounded, the new vertices of neighbours coincide, and leave no slivers between them.
-    grain = 2.0 ** np.floor(np.log2(ruler.radius * 1e-10))
-    dense = shapely.set_precision(shapely.segmentize(areas, ruler.radius / 100), grain)
+    grain = 2.0 ** np.floor(np.log2(metric.radius * 1e-10))
+    dense = shapely.set_precision(shapely.segmentize(areas, metric.radius / 100), grain)
     dense = shapely.set_precision(dense, 0)  # Rounding the outline too would push it off the map.
     tree, on_edge = shapely.STRtree(dense), np.ones(len(areas), dtype=bool)
     for outline, _, _ in sides:
         on_edge[tree.query(outline, "contains_properly")] = False
-    pieces = [_piece(dense[on_edge], ruler.sphere, *side) for side in sides]
+    pieces = [_piece(dense[on_edge], metric.sphere, *side) for side in sides]
     dense[on_edge] = shapely.union_all(pieces, axis=0)
     return np.where(shapely.area(dense) > 0, dense, areas)
 

@@ -10,11 +10,11 @@ from pyproj.crs import ProjectedCRS
 from pyproj.crs.coordinate_operation import LambertAzimuthalEqualAreaConversion
 from pyproj.exceptions import ProjError
 
-from geosample.arrays import Array
-from geosample.errors import CRSError
-from geosample.space.crs import judge
+from geosample.core.arrays import Array
+from geosample.core.errors import CRSError
+from geosample.space.crs import check_crs
+from geosample.space.distance import unit_vectors
 from geosample.space.geometry import geometry_of, outermost, transformed
-from geosample.space.ruler import unit_vectors
 from geosample.space.sites import Sites
 
 Frame = TypeVar("Frame", gpd.GeoDataFrame, gpd.GeoSeries)
@@ -52,7 +52,7 @@ def project(data: Frame, crs: Any = None) -> Frame:
         data = transformed(data, 4979)
     sites = Sites(data)
     sites.check_strays()
-    if sites.verdict.objection is None and crs is None:
+    if sites.crs_check.problem is None and crs is None:
         return data.copy()
     if not (sites.crs.is_projected or sites.crs.is_geographic):
         raise CRSError("The data is in a local CRS with no place on the Earth. Leave crs out.")
@@ -62,8 +62,8 @@ def project(data: Frame, crs: Any = None) -> Frame:
             "first in it. Fix: give the data as east longitude and latitude, in a CRS that says so."
         )
     projected = transformed(data, _suitable_crs(sites) if crs is None else crs)
-    if objection := Sites(projected).verdict.objection:
-        raise CRSError(f"crs={crs!r} can't serve. Once in it: {objection}")
+    if problem := Sites(projected).crs_check.problem:
+        raise CRSError(f"crs={crs!r} can't serve. Once in it: {problem}")
     return projected
 
 
@@ -87,7 +87,7 @@ def _suitable_crs(sites: Sites) -> CRS:
     ):
         utm = CRS.from_epsg((32601 if lat_0 >= 0 else 32701) + int((lon_0 + 180) // 6) % 60)
         xy = np.column_stack(Transformer.from_crs(4326, utm, always_xy=True).transform(lon, lat))
-        if judge(utm, xy[outermost(xy)]).scale_error <= _MAX_UTM_ERROR:
+        if check_crs(utm, xy[outermost(xy)]).scale_error <= _MAX_UTM_ERROR:
             return utm
     lon_0, lat_0 = round(float(lon_0), 1), round(float(lat_0), 1)
     return ProjectedCRS(

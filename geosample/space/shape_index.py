@@ -7,7 +7,7 @@ import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
-from geosample.arrays import Array, batches
+from geosample.core.arrays import Array, batches
 
 # GEOS's plain distance compares every edge with every other. Past this many, an index pays.
 _DETAILED_VERTICES = 40

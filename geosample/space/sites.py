@@ -8,20 +8,19 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from geosample.arrays import Array
-from geosample.errors import CRSError
-from geosample.space.cloud import Cloud
-from geosample.space.columns import per_row, snapshot
-from geosample.space.crs import Verdict, crs_name, defined_crs, judge
+from geosample.core.arrays import Array
+from geosample.core.columns import per_row, snapshot
+from geosample.core.errors import CRSError, refuse_rows
+from geosample.space.crs import CRSCheck, check_crs, crs_name, defined_crs
+from geosample.space.distance import DistanceMetric
 from geosample.space.geometry import (
     centroids,
     geometry_of,
     probe_points,
-    refuse_rows,
     transformed,
     with_curved_edges,
 )
-from geosample.space.ruler import Ruler
+from geosample.space.neighbours import NeighbourIndex
 from geosample.space.strays import stray_rows
 from geosample.space.units import Unit
 
@@ -47,7 +46,7 @@ class Sites:
         # Folds travel to every worker: leave the user's columns and the search trees behind, and
         # send points as numbers, which pickle a hundred times faster than shapes.
         state = {**self.__dict__, "table": None}
-        state.pop("cloud", None)
+        state.pop("neighbours", None)
         if "shapes" in state and self.all_points and not shapely.has_z(self.shapes).any():
             del state["shapes"]
         return state
@@ -63,21 +62,21 @@ class Sites:
         return shapely.total_bounds(self.shapes)
 
     @cached_property
-    def verdict(self) -> Verdict:
-        return judge(self.crs, probe_points(self.shapes, self.xy))
+    def crs_check(self) -> CRSCheck:
+        return check_crs(self.crs, probe_points(self.shapes, self.xy))
 
     @property
     def unit(self) -> Unit:
-        return self._ruler.unit
+        return self.metric.unit
 
     @property
-    def _ruler(self) -> Ruler:
-        return Ruler(Unit("CRS units")) if self.unnamed_plane else self.verdict.ruler
+    def metric(self) -> DistanceMetric:
+        return DistanceMetric(Unit("CRS units")) if self.unnamed_plane else self.crs_check.metric
 
     @cached_property
-    def cloud(self) -> Cloud:
+    def neighbours(self) -> NeighbourIndex:
         """The rows, measured edge to edge."""
-        return Cloud(self.xy, self._ruler, None if self.all_points else self.shapes)
+        return NeighbourIndex(self.xy, self.metric, None if self.all_points else self.shapes)
 
     def check_strays(self) -> None:
         """Refuse rows at 0, 0 that lie far from all the others."""
@@ -94,14 +93,14 @@ class Sites:
     def check_crs(self, *, edge_to_edge: bool = False) -> None:
         """The gate before any block, buffer, radius, cluster or distance-matched fold."""
         self.check_strays()
-        if self.verdict.objection:
-            raise CRSError(self.verdict.objection)
-        if edge_to_edge and not self.all_points and self.verdict.ruler.sphere is not None:
+        if self.crs_check.problem:
+            raise CRSError(self.crs_check.problem)
+        if edge_to_edge and not self.all_points and self.crs_check.metric.sphere is not None:
             raise CRSError(
                 f"The data is in {crs_name(self.crs)}, whose scale error over the data reaches "
-                f"{self.verdict.scale_error:.0%}, so buffers on lines or polygons would be wrong. "
-                "Fix: data = data.set_geometry(data.centroid), or work region by region with "
-                "gs.project(region.to_crs(4326))."
+                f"{self.crs_check.scale_error:.0%}, so buffers on lines or polygons would be "
+                "wrong. Fix: data = data.set_geometry(data.centroid), or work region by region "
+                "with gs.project(region.to_crs(4326))."
             )
 
     def beside(self, other: Any, name: str) -> "Sites":
@@ -115,10 +114,10 @@ class Sites:
                 f"Fix: {name} = {name}.set_crs(..., allow_override=True) with the CRS it is in."
             )
         sites = Sites(other, name)
-        sites.verdict  # noqa: B018 - raises for swapped or mislabelled coordinates
+        sites.crs_check  # noqa: B018 - raises for swapped or mislabelled coordinates
         if sites.crs != self.crs:
             sites = Sites(transformed(with_curved_edges(geometry), self.crs, name), name)
-        sites.verdict = self.verdict  # One ruler measures both sets.
+        sites.crs_check = self.crs_check  # One metric measures both sets.
         return sites
 
     def values(self, given: Any, name: str) -> pd.Series:

@@ -7,9 +7,9 @@ import numpy as np
 from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
-from geosample.arrays import Array, complement, subsample
-from geosample.space.cloud import Cloud
-from geosample.space.ruler import Ruler, from_lon_lat, to_lon_lat, unit_of
+from geosample.core.arrays import Array, complement, subsample
+from geosample.space.distance import DistanceMetric, from_lon_lat, to_lon_lat, unit_of
+from geosample.space.neighbours import NeighbourIndex
 from geosample.space.units import Unit
 
 _METRES_PER_DEGREE = 111_000
@@ -27,9 +27,15 @@ def stray_rows(crs: CRS, xy: Array) -> Array:
             groups.append(rows)
     stray = np.zeros(len(xy), dtype=bool)
     if groups and len(others := complement(len(xy), *groups)):
-        ruler = Ruler.great_circle(crs, Unit()) if crs.is_geographic else Ruler(unit_of(crs))
+        metric = (
+            DistanceMetric.great_circle(crs, Unit())
+            if crs.is_geographic
+            else DistanceMetric(unit_of(crs))
+        )
         for rows in groups:
-            stray[rows] = _is_isolated(Cloud(xy[rows[:1]], ruler), Cloud(xy[others], ruler))
+            stray[rows] = _is_isolated(
+                NeighbourIndex(xy[rows[:1]], metric), NeighbourIndex(xy[others], metric)
+            )
     return stray
 
 
@@ -48,14 +54,14 @@ def _zero_points(crs: CRS) -> Array:
     return points[np.isfinite(points).all(axis=1)]
 
 
-def _is_isolated(row: Cloud, others: Cloud) -> bool:
-    ruler = others.ruler
-    gap = ruler.distance(np.linalg.norm(others.coords - row.coords, axis=1).min())
+def _is_isolated(row: NeighbourIndex, others: NeighbourIndex) -> bool:
+    metric = others.metric
+    gap = metric.distance(np.linalg.norm(others.coords - row.coords, axis=1).min())
     sample = others.coords[subsample(len(others), _SPACING_SAMPLE, np.random.default_rng(0))]
-    places = Cloud(np.unique(sample, axis=0))
-    if gap * ruler.unit.metres < _MIN_GAP_METRES or len(places) < 2:
+    places = NeighbourIndex(np.unique(sample, axis=0))
+    if gap * metric.unit.metres < _MIN_GAP_METRES or len(places) < 2:
         return False
-    spacing = np.median(ruler.distance(places.tree.query(places.coords, 2)[0][:, 1]))
+    spacing = np.median(metric.distance(places.tree.query(places.coords, 2)[0][:, 1]))
     if gap > others.diagonal() / 2:
         return bool(gap > 3 * spacing)
     # Nearer than that, it must at least stretch the extent, as off the shore of a national grid.

@@ -3,7 +3,7 @@
 import numpy as np
 import shapely
 
-from geosample.arrays import Array
+from geosample.core.arrays import Array
 from geosample.space.sites import Sites
 
 

@@ -130,5 +130,5 @@ def test_crowds_of_coincident_rows():
 @pytest.mark.parametrize("kind", ["point", "polygon"])
 def test_many_queries_are_answered_in_their_own_order(kind):
     data, known = scattered(12_000, kind), scattered(5, kind, seed=1)
-    found = Sites(known).cloud.nearest(Sites(data).cloud)[0]
+    found = Sites(known).neighbours.nearest(Sites(data).neighbours)[0]
     assert found == pytest.approx(data.distance(known.union_all()).to_numpy())

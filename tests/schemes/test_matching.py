@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 from scipy.stats import wasserstein_distance
 
 import geosample as gs
+from geosample.domain.opening import open_domain
 from geosample.schemes import nndm
-from geosample.space.domain import domain_cloud
 from geosample.space.sites import Sites
 from tests.support import (
     CORNER,
@@ -77,7 +77,7 @@ def test_a_polygon_domain_is_sampled_evenly_inside():
     )
     domain = gpd.GeoSeries([shape], crs=UTM).scale(1e3, 1e3, origin=(0, 0)).translate(*CORNER)
     data = points(np.random.default_rng(0).uniform(0, 9_000, (80, 2)))
-    xy = domain_cloud(Sites(data), domain.to_crs(4326)).xy
+    xy = open_domain(domain.to_crs(4326), Sites(data)).matching_points(None)
     assert shapely.contains_xy(domain[0], *xy.T).sum() == len(xy) == 1_000
     assert xy.mean(axis=0) == pytest.approx(domain[0].centroid.coords[0], abs=1_000)
     assert gs.spatial_nndm_cv(data, domain).summary()["n_excluded"].mean() > 10

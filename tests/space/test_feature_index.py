@@ -37,7 +37,7 @@ def test_distances_equal_brute_force(seed, n_features, layout):
 def test_many_queries_on_several_threads_and_none():
     known, new = np.split(np.random.default_rng(0).normal(size=(20_100, 8)), [100])
     index = FeatureIndex(known)
-    assert index.distances(new, n_threads=3) == pytest.approx(cdist(new, known).min(axis=1))
+    assert index.distances(new) == pytest.approx(cdist(new, known).min(axis=1))
     assert index.distances(new[:0]).shape == (0,)
 
 
@@ -64,8 +64,8 @@ def test_rows_with_no_features_are_counted_apart():
     found = gs.area_of_applicability(data, new, folds, features=features)
     assert (found.n_empty, found.inside.mean()) == (6, 0.75)
     assert new[found.inside].index.tolist() == [7, 8, 9]
-    assert "3 of 4 rows inside" in repr(found)
-    assert "6 rows with no features" in repr(found)
+    assert "75% inside" in repr(found)
+    assert "6 points with no features" in repr(found)
     assert any("75% inside" in found.plot().get_title(side) for side in ("left", "center"))
     with pytest.raises(ValueError, match="Every feature is missing"):
         gs.area_of_applicability(data, new[:6], folds, features=features)

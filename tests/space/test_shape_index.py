@@ -9,6 +9,8 @@ import geosample as gs
 from geosample.space.sites import Sites
 from tests.support import CORNER, UTM, distance_table
 
+pytestmark = pytest.mark.filterwarnings("ignore:The buffer of")
+
 
 def odd_shapes(seed, n, n_vertices):
     """Shapes of every kind, some nested, some collapsed, and some on several rows."""
@@ -39,15 +41,15 @@ def odd_shapes(seed, n, n_vertices):
 def test_buffers_and_nearest_distances_equal_brute_force(seed, n_vertices, n_folds):
     data = odd_shapes(seed, 40, n_vertices)
     table, labels = distance_table(data), np.arange(len(data)) % n_folds
-    cloud = Sites(data).cloud
+    neighbours = Sites(data).neighbours
     for buffer in (0, 100):
         for fold in gs.Folds.from_labels(data, labels, buffer=buffer):
             gaps = table[fold.test].min(axis=0)
             assert fold.train.tolist() == (gaps > buffer).nonzero()[0].tolist()
-    found, rows = cloud[fold.test].nearest(cloud)
+    found, rows = neighbours[fold.test].nearest(neighbours)
     assert found == pytest.approx(gaps, abs=1e-6)
     assert table[fold.test[rows], np.arange(len(data))] == pytest.approx(gaps, abs=1e-6)
-    left, right, distances = cloud.pairs(np.arange(len(data)), 200)
+    left, right, distances = neighbours.pairs(np.arange(len(data)), 200)
     assert len(left) == (table <= 200).sum() - len(data)
     assert distances == pytest.approx(table[left, right], abs=1e-6)
     assert not shapely.is_prepared(data.to_numpy()).any()
@@ -64,5 +66,5 @@ def test_a_line_of_no_length_is_excluded():
 def test_shapes_that_share_their_bounds_are_told_apart():
     rising, falling = shapely.LineString([(0, 0), (9, 9)]), shapely.LineString([(0, 9), (9, 0)])
     data = gpd.GeoSeries([rising, falling] * 3, crs=UTM).translate(*CORNER)
-    kept, shape_of = Sites(data).cloud.shape_index.distinct
+    kept, shape_of = Sites(data).neighbours.shape_index.distinct
     assert (kept.tolist(), shape_of.tolist()) == ([0, 1], [0, 1] * 3)

@@ -1,4 +1,4 @@
-"""A Gaussian process that guesses the target anywhere, and says how unsure it is."""
+"""A Gaussian process of the target: kriging on features and location, with its variance."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,8 +9,8 @@ from pandas.api.types import is_numeric_dtype
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.spatial.distance import cdist
 
-from geosample.arrays import Array, batches
-from geosample.space.columns import numbers, without_dates
+from geosample.core.arrays import Array, batches
+from geosample.core.columns import numbers, without_dates
 from geosample.space.features import FeatureSpace
 
 _COMMONEST_LEVELS = 20
@@ -84,9 +84,9 @@ class Kernel:
         spread = np.array([*_PRIOR_SPREADS, *[1.0] * width])
 
         def objective(logs: Array) -> tuple[float, Array]:
-            misfit, gradient = cls(logs).misfit(points, targets)
+            value, gradient = cls(logs).negative_log_likelihood(points, targets)
             surprise = (logs - prior) / spread
-            return misfit + surprise @ surprise / 2, gradient + surprise / spread
+            return value + surprise @ surprise / 2, gradient + surprise / spread
 
         bounds = np.column_stack([prior - 7, prior + 5])
         options = {"ftol": 1e-4, "maxiter": 30}
@@ -101,7 +101,7 @@ class Kernel:
         trend = self.linear * (points.features**2).mean(axis=1)
         return 1 + trend + self.curved + self.spatial + self.noise
 
-    def misfit(self, points: Points, targets: Array) -> tuple[float, Array]:
+    def negative_log_likelihood(self, points: Points, targets: Array) -> tuple[float, Array]:
         """The negative log likelihood of a target column on average, and its gradient."""
         linear, curved, spatial, decay, lags = self._parts(points, points)
         identity, n_columns = np.eye(len(points)), targets.shape[1]
@@ -116,8 +116,8 @@ class Kernel:
             np.vdot(slope, spatial * lags),
             *6 * ((scaled * (pull @ scaled)).sum(axis=0) - pull.sum(axis=1) @ scaled**2),
         ]
-        misfit = np.log(root.diagonal()).sum() + np.vdot(targets, weights) / (2 * n_columns)
-        return float(misfit), np.array(gradient)
+        value = np.log(root.diagonal()).sum() + np.vdot(targets, weights) / (2 * n_columns)
+        return float(value), np.array(gradient)
 
     def _parts(self, a: Points, b: Points) -> tuple[Array, Array, Array, Array, Array]:
         """The three covariances, then two terms that their gradients reuse."""
@@ -129,20 +129,20 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class Guess:
+class Posterior:
     """`mean` has a column per class, or one for a quantity. `variance` includes the noise."""
 
     mean: Array
     variance: Array
 
     @staticmethod
-    def join(parts: "list[Guess]") -> "Guess":
-        return Guess(np.vstack([p.mean for p in parts]), np.hstack([p.variance for p in parts]))
+    def join(parts: "list[Posterior]") -> "Posterior":
+        return Posterior(np.vstack([p.mean for p in parts]), np.hstack([p.variance for p in parts]))
 
 
 @dataclass(frozen=True)
-class Surrogate:
-    """The process given some rows. `targets` are centred and scaled; guesses are not."""
+class GaussianProcess:
+    """The process given some rows. `targets` are centred and scaled; posteriors are not."""
 
     kernel: Kernel
     points: Points
@@ -152,30 +152,30 @@ class Surrogate:
     covariance: Array
 
     @classmethod
-    def fit(cls, points: Points, values: Array) -> "Surrogate":
+    def fit(cls, points: Points, values: Array) -> "GaussianProcess":
         centre, scale = values.mean(axis=0), float(np.sqrt(values.var(axis=0).mean())) or 1.0
         targets = (values - centre) / scale
         kernel = Kernel.most_probable(points, targets)
         covariance = kernel.between(points, points) + kernel.noise * np.eye(len(points))
         return cls(kernel, points, targets, centre, scale, covariance)
 
-    def knowing_only(self, rows: Array) -> "Surrogate":
+    def condition_on(self, rows: Array) -> "GaussianProcess":
         covariance = self.covariance[np.ix_(rows, rows)]
-        return Surrogate(
+        return GaussianProcess(
             self.kernel, self.points[rows], self.targets[rows], self.centre, self.scale, covariance
         )
 
-    def guess(self, points: Points) -> Guess:
+    def posterior(self, points: Points) -> Posterior:
         parts = []
         for rows in batches(len(points), _PAIRS_AT_ONCE // len(self.points)):
             links = self._links(points[rows])
             variance = self.kernel.variance(points[rows]) - np.einsum("ij,ij->j", links, links)
             mean = self.centre + self.scale * links.T @ self._whitened
-            parts.append(Guess(mean, self.scale**2 * np.maximum(variance, self.kernel.noise)))
-        return Guess.join(parts)
+            parts.append(Posterior(mean, self.scale**2 * np.maximum(variance, self.kernel.noise)))
+        return Posterior.join(parts)
 
-    def shared_doubt(self, points: Points) -> Array:
-        """The covariance of the guesses' errors at a few points, noise aside."""
+    def posterior_covariance(self, points: Points) -> Array:
+        """The covariance of the posteriors' errors at a few points, noise aside."""
         links = self._links(points)
         return self.scale**2 * (self.kernel.between(points, points) - links.T @ links)
 

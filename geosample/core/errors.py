@@ -9,6 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from geosample.core.arrays import Array
+
 
 class CRSError(ValueError):
     """The coordinate reference system can't give true distances over the data.
@@ -18,7 +20,7 @@ class CRSError(ValueError):
     >>> sites = gs.from_xy({"lon": [-122.3, -120.5], "lat": [47.6, 46.6]}, crs=4326)
     >>> gs.spatial_block_cv(sites, n_splits=2)
     Traceback (most recent call last):
-    geosample.errors.CRSError: ... Fix: data = gs.project(data)
+    geosample.core.errors.CRSError: ... Fix: data = gs.project(data)
     """
 
 
@@ -29,7 +31,7 @@ class FoldError(ValueError):
     --------
     >>> gs.vfold_cv(gs.datasets.make_landscape().sample(3), n_splits=5)
     Traceback (most recent call last):
-    geosample.errors.FoldError: 5 folds need at least 5 rows, but the data has 3...
+    geosample.core.errors.FoldError: 5 folds need at least 5 rows, but the data has 3...
     """
 
 
@@ -52,7 +54,7 @@ def count(number: int, noun: str) -> str:
 
 def warn(message: str) -> None:
     """Warn at the user's own line, however deep the call."""
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     files = (Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(currentframe()))
     level = next((n for n, file in enumerate(files, 1) if package not in file.parents), 1)
     warnings.warn(message, stacklevel=level)
@@ -68,3 +70,17 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
             f"{feature} needs the package {error.name}. In geosample's source folder, run: "
             f'pip install ".[{extra}]"'
         ) from error
+
+
+def refuse_rows(
+    bad: Array,
+    index: Any,
+    problem: str,
+    fix: str = "Drop or mend them",
+    error: type[ValueError] = ValueError,
+) -> None:
+    """Raise if any row is `bad`, listing the first ones by their index labels."""
+    if bad.any():
+        raise error(
+            f"{problem} in {count(int(bad.sum()), 'row')} ({labels_of(index[bad])}). {fix}."
+        )

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geosample.arguments import Seed, resolve_seed, whole_number
-from geosample.arrays import Array, batches
-from geosample.errors import FoldError
-from geosample.evaluation.evaluation import Evaluation
+from geosample.core.arguments import Seed, resolve_seed, whole_number
+from geosample.core.arrays import Array, batches
+from geosample.core.columns import column_names
+from geosample.core.errors import FoldError
+from geosample.core.parallel import run_jobs
+from geosample.evaluation.evaluation import Evaluation, run_of
 from geosample.evaluation.fitted import Fitted
-from geosample.evaluation.importance import Importance, check_is_evaluation
-from geosample.evaluation.jobs import run_jobs
+from geosample.evaluation.importance.result import Importance
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import METRICS, Metric, choose_metrics, name_metrics
 from geosample.folds.rule import Rule
-from geosample.space.columns import column_names
 
 MAX_REPEATS = 1_000
 _VALUES_AT_ONCE = 4_000_000
@@ -60,25 +60,26 @@ def permutation_importance(
     >>> list(gs.permutation_importance(result, random_state=0).table.index)
     ['rainfall', 'noise']
     """
-    learner = check_is_evaluation(result).learner
-    if metric is None or (isinstance(metric, str) and metric in result.metrics):
-        chosen = result.metrics[result.metric_name(metric)]
+    run = run_of(result)
+    learner = run.learner
+    if metric is None or (isinstance(metric, str) and metric in run.metrics):
+        chosen = run.metrics[run.metric_name(metric)]
     else:
-        (chosen,) = choose_metrics(name_metrics([metric]), result.held_out.outcomes).values()
+        (chosen,) = choose_metrics(name_metrics([metric]), run.held_out.outcomes).values()
     if groups is None:
         groups = {name: [name] for name in learner.features}
     elif not isinstance(groups, Mapping) or not groups:
         raise TypeError("groups must be a dict of names to lists of features.")
     plan = _Plan(
         learner,
-        result.folds.rule,
-        result.fitted,
+        run.rule,
+        run.fitted,
         chosen,
         [column_names(learner.X, names, "groups") for names in groups.values()],
         whole_number("n_repeats", n_repeats, 1, MAX_REPEATS),
         resolve_seed(random_state),
     )
-    held = result.held_out
+    held = run.held_out
     folds = [
         f
         for f in range(len(result.folds))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pyproj import CRS, Transformer
 
-from geosample.arrays import Array
+from geosample.core.arrays import Array
 from geosample.space.units import Unit
 
 
@@ -41,7 +41,7 @@ def unit_of(crs: CRS) -> Unit:
 
 
 @dataclass(frozen=True)
-class Ruler:
+class DistanceMetric:
     """Places coordinates where straight lines rank pairs as true distances do.
 
     On the sphere that is 3D space, so one KD-tree serves both cases: a chord converts to an arc.
@@ -54,7 +54,7 @@ class Ruler:
     is_torn: bool = False
 
     @classmethod
-    def great_circle(cls, crs: CRS, unit: Unit) -> "Ruler":
+    def great_circle(cls, crs: CRS, unit: Unit) -> "DistanceMetric":
         body: Any = crs.ellipsoid
         mean_radius = (2 * body.semi_major_metre + body.semi_minor_metre) / 3
         return cls(unit, crs, mean_radius / unit.metres)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from geosample.errors import listing
+from geosample.core.errors import listing
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 

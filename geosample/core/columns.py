@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import shapely
 from pandas.api.types import is_bool_dtype, is_list_like, is_number, is_numeric_dtype
 
-from geosample.arrays import Array
-from geosample.errors import listing
-from geosample.space.geometry import is_geometry, refuse_rows
+from geosample.core.arrays import Array
+from geosample.core.errors import listing, refuse_rows
 
 MAX_CLASS_CODES = 20
 
@@ -160,3 +160,10 @@ def strata(values: pd.Series) -> tuple[Array, list[Any]]:
     quartile = ((values.rank().to_numpy(dtype=float) - 0.5) * 4 / len(values)).astype(np.intp)
     found, codes = np.unique(quartile, return_inverse=True)
     return codes, [f"q{number + 1}" for number in found]
+
+
+def is_geometry(column: pd.Series) -> bool:
+    """Whether a column holds shapes, also where it lost its geometry dtype."""
+    if column.dtype == object:
+        return bool(shapely.is_geometry(column.to_numpy()).any())
+    return bool(column.dtype.name == "geometry")

@@ -8,8 +8,9 @@ import shapely
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from geosample.arrays import Array, batches, subsample
-from geosample.space.ruler import Ruler
+from geosample.core.arrays import Array, batches, subsample
+from geosample.core.parallel import thread_count
+from geosample.space.distance import DistanceMetric
 from geosample.space.shape_index import ShapeIndex
 
 _MANY_QUERIES = 10_000
@@ -18,24 +19,26 @@ _CROWD = 32
 _SMALL_SEARCH = 20_000
 
 
-class Cloud:
+class NeighbourIndex:
     """Things to measure between. With `shapes`, distances are edge to edge.
 
-    Points may have any number of dimensions, so a cloud also serves for feature space.
+    Points may have any number of dimensions, so it also serves for feature space.
     """
 
-    def __init__(self, xy: Array, ruler: Ruler | None = None, shapes: Array | None = None) -> None:
+    def __init__(
+        self, xy: Array, metric: DistanceMetric | None = None, shapes: Array | None = None
+    ) -> None:
         self.xy = xy
-        self.ruler = ruler or Ruler()
+        self.metric = metric or DistanceMetric()
         self.shapes = shapes
 
     def __len__(self) -> int:
         return len(self.xy)
 
-    def __getitem__(self, rows: Array) -> "Cloud":
+    def __getitem__(self, rows: Array) -> "NeighbourIndex":
         coords = self.coords.take(rows, axis=0)
-        xy = coords if self.ruler.sphere is None else self.xy[rows]
-        part = Cloud(xy, self.ruler, None if self.shapes is None else self.shapes[rows])
+        xy = coords if self.metric.sphere is None else self.xy[rows]
+        part = NeighbourIndex(xy, self.metric, None if self.shapes is None else self.shapes[rows])
         part.coords = coords
         if self.shapes is not None:
             part.shape_index = self.shape_index[rows]
@@ -44,11 +47,11 @@ class Cloud:
     @cached_property
     def coords(self) -> Array:
         """Centroids, placed so that straight lines between them measure distance."""
-        return np.ascontiguousarray(self.ruler.place(self.xy))
+        return np.ascontiguousarray(self.metric.place(self.xy))
 
     @cached_property
-    def centres(self) -> "Cloud":
-        return self if self.shapes is None else Cloud(self.xy, self.ruler)
+    def centres(self) -> "NeighbourIndex":
+        return self if self.shapes is None else NeighbourIndex(self.xy, self.metric)
 
     @cached_property
     def tree(self) -> KDTree:
@@ -76,34 +79,34 @@ class Cloud:
         """Distances this close together differ only by the rounding of the coordinates."""
         return float(16 * np.spacing(max(self.coords.max(), -self.coords.min(), 1e-9)))
 
-    def nearest(self, queries: "Cloud", limit: float = np.inf) -> tuple[Array, Array]:
+    def nearest(self, queries: "NeighbourIndex", limit: float = np.inf) -> tuple[Array, Array]:
         """Each query's distance to its nearest row here, and that row's position.
 
         Rows beyond `limit` may go unfound, leaving an infinite distance.
         """
         if self.shapes is None and queries.shapes is None:
-            chords, rows = self._query(queries, 1, self.ruler.chord(limit) * (1 + 1e-9) + 1e-100)
-            return self.ruler.distance(chords), rows
-        if self.ruler.sphere is not None:
+            chords, rows = self._query(queries, 1, self.metric.chord(limit) * (1 + 1e-9) + 1e-100)
+            return self.metric.distance(chords), rows
+        if self.metric.sphere is not None:
             return self._nearest_on_sphere(queries)
         order = queries.local_order if len(queries) >= _MANY_QUERIES else np.arange(len(queries))
         distances, rows = np.empty(len(queries)), np.empty_like(order)
         distances[order], rows[order] = self.shape_index.nearest(queries.shape_index[order], limit)
         return distances, rows
 
-    def _nearest_on_sphere(self, queries: "Cloud") -> tuple[Array, Array]:
+    def _nearest_on_sphere(self, queries: "NeighbourIndex") -> tuple[Array, Array]:
         """Of the nearest shape on the map and those with the nearest centroids, the nearest."""
         on_map = self.shape_index.nearest(queries.shape_index)[1]
         by_centroid = self._query(queries, min(_SHAPE_CANDIDATES, len(self)))[1]
         candidates = np.column_stack([on_map, by_centroid])
         asked = np.arange(len(queries)).repeat(candidates.shape[1])
         links = self.shape_index.links(queries.shape_index, asked, candidates.ravel())
-        ends = self.ruler.place(shapely.get_coordinates(links))
+        ends = self.metric.place(shapely.get_coordinates(links))
         chords = np.linalg.norm(ends[::2] - ends[1::2], axis=1).reshape(candidates.shape)
         best = np.arange(len(queries)), chords.argmin(axis=1)
-        return self.ruler.distance(chords[best]), candidates[best]
+        return self.metric.distance(chords[best]), candidates[best]
 
-    def nearest_outside(self, queries: "Cloud", held: Array) -> tuple[Array, Array]:
+    def nearest_outside(self, queries: "NeighbourIndex", held: Array) -> tuple[Array, Array]:
         """Each query's distance to the nearest row that is not in `held`, and its position."""
         is_small = len(queries) * len(held) <= max(len(self) // 4, _SMALL_SEARCH)
         if not len(held):
@@ -114,8 +117,8 @@ class Cloud:
             taken = np.sort(held)
             is_held = taken.take(taken.searchsorted(found), mode="clip") == found
             first = np.arange(len(queries)), is_held.argmin(axis=1)
-            return self.ruler.distance(chords[first]), found[first]
-        if is_small and self.ruler.sphere is None:
+            return self.metric.distance(chords[first]), found[first]
+        if is_small and self.metric.sphere is None:
             # The nearest free centroid caps the search, so only shapes within that are measured.
             cap = self.centres.nearest_outside(queries.centres, held)[0].max()
             cap += 2 * (self.reach + queries.reach) + self.rounding
@@ -127,19 +130,19 @@ class Cloud:
         distances, found = self[free].nearest(queries)
         return distances, free[found]
 
-    def neighbours(self, k: int) -> Array:
+    def k_nearest(self, k: int) -> Array:
         """Each row's `k` nearest other rows, by centroid."""
         found = self._query(self, k + 1)[1]
         is_self = found == np.arange(len(self))[:, None]
         is_self[~is_self.any(axis=1), -1] = True  # Crowded out by coincident rows.
         return found[~is_self].reshape(-1, k)
 
-    def around(self, queries: "Cloud", limit: float) -> Array:
+    def around(self, queries: "NeighbourIndex", limit: float) -> Array:
         """Sorted positions within `limit` of any of a few `queries`."""
         if self.shapes is not None:
             return self.shape_index.around(queries.shape_index, limit)
         balls = self.tree.query_ball_point(
-            queries.coords, self.ruler.chord(limit), return_sorted=True
+            queries.coords, self.metric.chord(limit), return_sorted=True
         )
         if len(balls) == 1:
             return np.array(balls[0], dtype=np.intp)
@@ -154,9 +157,9 @@ class Cloud:
             asked = self[rows[batch]]
             if self.shapes is None:
                 found = asked.tree.sparse_distance_matrix(
-                    self.tree, self.ruler.chord(limit) * (1 + 1e-12), output_type="ndarray"
+                    self.tree, self.metric.chord(limit) * (1 + 1e-12), output_type="ndarray"
                 )
-                left, right, distances = found["i"], found["j"], self.ruler.distance(found["v"])
+                left, right, distances = found["i"], found["j"], self.metric.distance(found["v"])
             else:
                 index, shapes = self.shape_index, asked.shape_index
                 left, right = index.tree.query(shapes.shapes, "dwithin", distance=limit)
@@ -169,13 +172,15 @@ class Cloud:
 
     def distances(self, rows: Array | slice, others: Array | slice = slice(None)) -> Array:
         """The table of centroid distances from a few `rows` to `others`."""
-        return self.ruler.distance(cdist(self.coords[rows], self.coords[others]))
+        return self.metric.distance(cdist(self.coords[rows], self.coords[others]))
 
     def diagonal(self) -> float:
         """The length of the diagonal of the centroids' bounding box."""
-        return float(self.ruler.distance(np.sqrt(np.square(np.ptp(self.coords, axis=0)).sum())))
+        return float(self.metric.distance(np.sqrt(np.square(np.ptp(self.coords, axis=0)).sum())))
 
-    def _query(self, queries: "Cloud", k: int, limit: float = np.inf) -> tuple[Array, Array]:
+    def _query(
+        self, queries: "NeighbourIndex", k: int, limit: float = np.inf
+    ) -> tuple[Array, Array]:
         thinned = self._thinned if k <= _CROWD else None
         tree = self.tree if thinned is None else thinned[0]
         if len(queries) < _MANY_QUERIES:
@@ -185,7 +190,7 @@ class Cloud:
             order = queries.local_order
             asked, back = queries.coords.take(order, axis=0), np.empty_like(order)
             back[order] = np.arange(len(order))
-            answers = tree.query(asked, k, distance_upper_bound=limit, workers=-1)
+            answers = tree.query(asked, k, distance_upper_bound=limit, workers=thread_count())
             chords, found = (answer.take(back, axis=0) for answer in answers)
         return chords, found if thinned is None else thinned[1][found]
 

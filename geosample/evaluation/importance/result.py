@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from geosample import plotting
+from geosample.core.result import Result
 from geosample.diagnostics.moran import Moran
-from geosample.display import Tabular
-from geosample.evaluation.evaluation import Evaluation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Importance(Tabular):
+class Importance(Result):
     """What `permutation_importance` and `model_importance` return.
 
     Attributes
@@ -42,12 +41,16 @@ class Importance(Tabular):
         self.by_fold = by_fold.rename_axis(index="fold", columns="feature")
         self.measure = measure
         table = pd.DataFrame({"importance": self.by_fold.mean(), "std": self.by_fold.std()})
-        self.table = table.sort_values("importance", ascending=False, kind="stable")
-        self.table["rank"] = range(1, len(table) + 1)
+        table = table.sort_values("importance", ascending=False, kind="stable")
+        self.table = table.assign(rank=range(1, len(table) + 1))
 
     @property
-    def _caption(self) -> str:
+    def title(self) -> str:
         return f"Importance: {self.measure}"
+
+    def summary(self) -> pd.DataFrame:
+        """The same as `table`."""
+        return self.table
 
     def plot(self, ax: Axes | None = None, *, moran: Moran | None = None) -> Axes:
         """Rank the features or, given their `morans_i`, set importance against autocorrelation.
@@ -91,12 +94,3 @@ def plot_importance_ranks(importances: Mapping[Any, Importance], *, ax: Axes | N
         raise TypeError("importances must be a dict of names to Importance results.")
     ranks = pd.DataFrame({name: result.table["rank"] for name, result in importances.items()})
     return plotting.charts.slope_chart(ranks, ax=ax)
-
-
-def check_is_evaluation(result: Any) -> Evaluation:
-    if not isinstance(result, Evaluation):
-        raise TypeError(
-            "result must come from gs.evaluate, or from comparison[model, scheme]; got "
-            f"{type(result).__name__}."
-        )
-    return result

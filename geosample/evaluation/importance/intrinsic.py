@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from geosample.arrays import Array, subsample
-from geosample.evaluation.evaluation import Evaluation
+from geosample.core.arrays import Array, subsample
+from geosample.core.parallel import run_jobs
+from geosample.evaluation.evaluation import Evaluation, run_of
 from geosample.evaluation.fitted import Fitted
-from geosample.evaluation.importance import Importance, check_is_evaluation
-from geosample.evaluation.jobs import run_jobs
+from geosample.evaluation.importance.result import Importance
 from geosample.evaluation.learner import Learner
 from geosample.folds.rule import Rule
 
@@ -37,7 +37,8 @@ def model_importance(
     >>> list(gs.model_importance(result).table.index)
     ['rainfall', 'noise']
     """
-    shared = check_is_evaluation(result).learner, result.folds.rule, result.fitted
+    run = run_of(result)
+    shared = run.learner, run.rule, run.fitted
     folds = range(len(result.folds))
     found = list(run_jobs(_read_fold, shared, folds, n_jobs=n_jobs, progress=progress))
     # A feature that a fold's pipeline dropped had no effect there.

@@ -12,12 +12,11 @@ from pandas.api.types import is_numeric_dtype
 from pyproj import CRS
 from pyproj.exceptions import CRSError as UnknownCRS
 
-from geosample.arguments import one_of
-from geosample.errors import CRSError, labels_of, listing
-from geosample.space import numerals
-from geosample.space.columns import column
+from geosample.core import numerals
+from geosample.core.arguments import one_of
+from geosample.core.columns import column, is_geometry
+from geosample.core.errors import CRSError, labels_of, listing, refuse_rows
 from geosample.space.crs import check_degrees, could_be_degrees
-from geosample.space.geometry import is_geometry, refuse_rows
 
 _DEGREE_WORDS = {"lon": "lat", "long": "lat", "lng": "lat", "longitude": "latitude"}
 _PLANE_WORDS = {"x": "y", "easting": "northing", "east": "north", "xcoord": "ycoord"}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from geosample.errors import CRSError, labels_of, listing
+from geosample.core.errors import CRSError, labels_of, listing
 
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"])
 _FIRST = 1_000

@@ -1,32 +1,58 @@
-"""Running one function over many folds, through joblib, with a progress bar."""
+"""Running one function over many folds or tiles, through joblib; and how many threads to use."""
 
 import pickle
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from joblib import parallel
+from joblib import cpu_count, effective_n_jobs, parallel
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from geosample.arguments import one_of
+from geosample.core.arguments import one_of
 
 Shared = TypeVar("Shared")
-Result = TypeVar("Result")
+Answer = TypeVar("Answer")
 
 _QUIET_SECONDS = 3
 
 
+def thread_count() -> int:
+    """The threads that a search may use: all cores, unless joblib or threadpoolctl set a limit."""
+    chosen = parallel.get_active_backend()[1]
+    limits = [pool.num_threads for pool in _thread_pools("sklearn" in sys.modules).lib_controllers]
+    return min(
+        cpu_count(), effective_n_jobs(chosen) if chosen else cpu_count(), *filter(None, limits)
+    )
+
+
+@contextmanager
+def thread_limit(n_jobs: int | None) -> Iterator[None]:
+    """Hold searches, BLAS and OpenMP to `n_jobs` threads."""
+    limit = n_jobs and min(effective_n_jobs(n_jobs), thread_count())
+    with _thread_pools("sklearn" in sys.modules).limit(limits=limit):
+        yield
+
+
+@cache
+def _thread_pools(with_openmp: bool) -> ThreadpoolController:
+    """Finding the libraries takes milliseconds, so it is done again only once OpenMP is loaded."""
+    return ThreadpoolController()
+
+
 def run_jobs(
-    function: Callable[[Shared, Any], Result],
+    function: Callable[[Shared, Any], Answer],
     shared: Shared,
     items: Sequence[Any],
     *,
     n_jobs: int | None,
     progress: bool | str,
-) -> Iterator[Result]:
+    unit: str = "fit",
+) -> Iterator[Answer]:
     """``function(shared, item)`` for each item, in order. Keep items small: each is sent alone."""
     from sklearn.utils.parallel import Parallel, delayed
 
@@ -34,7 +60,7 @@ def run_jobs(
     is_auto = progress == "auto"
     is_shown = (sys.stderr.isatty() or "ipykernel" in sys.modules) if is_auto else progress
     delay = _QUIET_SECONDS if is_auto else 0
-    bar = tqdm(total=len(items), unit="fit", delay=delay, disable=not is_shown, leave=False)
+    bar = tqdm(total=len(items), unit=unit, delay=delay, disable=not is_shown, leave=False)
     backend = parallel.get_active_backend()[0]
     return_as = "generator" if backend.supports_return_generator else "list"
     runner = Parallel(n_jobs, return_as=return_as)

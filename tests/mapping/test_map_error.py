@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import geosample as gs
-from geosample.evaluation.map_error.surrogate import Kernel, Points
+from geosample.mapping.error.kriging import Kernel, Points
 
 LAND = gs.datasets.make_landscape(resolution=60)
 GRID, FEATURES = LAND.grid, LAND.features
@@ -30,8 +30,8 @@ def estimate(model=TREE, data=PLOTS, domain=GRID, **options):
 def true_score(model, data, domain, metric="rmse", target="biomass", features=FEATURES):
     fitted = clone(model).fit(data[features], data[target])
     if metric == "brier":
-        chances = fitted.predict_proba(domain[features])
-        return metrics.brier_score_loss(domain[target], chances, labels=fitted.classes_)
+        probabilities = fitted.predict_proba(domain[features])
+        return metrics.brier_score_loss(domain[target], probabilities, labels=fitted.classes_)
     score = {
         "rmse": metrics.root_mean_squared_error,
         "mae": metrics.mean_absolute_error,
@@ -214,7 +214,7 @@ def test_a_perfect_classifier_leaves_room_for_rare_mistakes():
 
 
 def test_a_large_sample_is_judged_by_the_model_and_not_by_the_surrogate(monkeypatch):
-    monkeypatch.setattr("geosample.evaluation.map_error.estimate._SURROGATE_ROWS", 100)
+    monkeypatch.setattr("geosample.mapping.error.model._KRIGED_ROWS", 100)
     grid = gs.datasets.make_landscape(resolution=120, noise=0.02).grid
     grid = grid.join(grid.get_coordinates()).sample(frac=1, random_state=0)
     data, domain, features = grid.iloc[:4000], grid.iloc[4000:], ["x", "y"]
@@ -227,8 +227,10 @@ def test_the_likelihood_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
     points = Points(rng.normal(size=(20, 3)), rng.normal(size=(20, 2)))
     targets, logs = rng.normal(size=(20, 2)), rng.normal(size=8) / 2
-    numeric = approx_fprime(logs, lambda at: Kernel(at).misfit(points, targets)[0])
-    assert Kernel(logs).misfit(points, targets)[1] == pytest.approx(numeric, abs=1e-4)
+    numeric = approx_fprime(logs, lambda at: Kernel(at).negative_log_likelihood(points, targets)[0])
+    assert Kernel(logs).negative_log_likelihood(points, targets)[1] == pytest.approx(
+        numeric, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(
@@ -259,3 +261,11 @@ def test_nodata_values_in_the_domain_are_not_capped_away():
     domain = GRID.assign(rainfall=GRID["rainfall"].mask(np.arange(len(GRID)) < 40, -99_999))
     truth = true_score(LinearRegression(), PLOTS, domain)
     assert estimate(LinearRegression(), domain=domain).estimate == pytest.approx(truth, rel=0.1)
+
+
+def test_sea_cells_are_left_out_and_counted_apart(plain):
+    sea = GRID.head(500).assign(**dict.fromkeys(FEATURES, np.nan))
+    error = estimate(domain=pd.concat([sea, GRID], ignore_index=True))
+    assert (error.estimate, *error.interval) == pytest.approx((plain.estimate, *plain.interval))
+    assert error.n_empty == error.expected_error.isna().sum() == 500
+    assert "500 points with no features left out" in repr(error)

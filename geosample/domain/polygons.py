@@ -1,35 +1,32 @@
-"""The prediction domain as points."""
+"""A domain of polygons, which has an outline but no features."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import shapely
 
-from geosample.arguments import refuse_unused, whole_number
-from geosample.arrays import Array, in_proportion
-from geosample.space.cloud import Cloud
-from geosample.space.geometry import refuse_rows
+from geosample.core.arrays import Array, in_proportion
+from geosample.domain.base import Chunk, Domain
 from geosample.space.sites import Sites
 
-DEFAULT_POINTS = 1000
-MAX_POINTS = 1_000_000
+_POINTS = 10_000
 
 
-def domain_cloud(sites: Sites, domain: Any, n_points: int | None = None) -> Cloud:
-    """Points as given, or `n_points` spread evenly inside polygons, in the CRS of `sites`."""
-    if domain is None:
-        raise ValueError("domain is required: the points or polygons where the model will predict.")
-    given = sites.beside(domain, "domain")
-    dimensions = shapely.get_dimensions(given.shapes)
-    if not dimensions.any():
-        refuse_unused("to a domain of points, which are used as given", n_points=n_points)
-        return Cloud(shapely.get_coordinates(given.shapes), sites.verdict.ruler)
-    refuse_rows(
-        dimensions != 2, given.index, "domain must be all points or all polygons, but is neither"
-    )
-    n_points = DEFAULT_POINTS if n_points is None else n_points
-    xy = _spread(given, whole_number("n_points", n_points, 1, MAX_POINTS))
-    return Cloud(xy, sites.verdict.ruler)
+class PolygonDomain(Domain):
+    def __init__(self, polygons: Sites) -> None:
+        self._polygons = polygons
+
+    def parts(self) -> list[int]:
+        return [_POINTS]
+
+    def read(self, part: int) -> Chunk:
+        return Chunk(
+            pd.DataFrame(index=range(part)), np.arange(part), partial(_spread, self._polygons, part)
+        )
+
+    def sample(self, n: int, rng: np.random.Generator) -> Chunk:
+        return self.read(n)
 
 
 def _spread(domain: Sites, n_points: int) -> Array:
@@ -41,12 +38,14 @@ def _spread(domain: Sites, n_points: int) -> Array:
     polygons = polygons[shapely.get_dimensions(polygons) == 2]
     triangles = shapely.get_parts(shapely.constrained_delaunay_triangles(polygons))
     corners = shapely.get_coordinates(triangles).reshape(-1, 4, 2)[:, :3]
-    if not domain.verdict.objection:
+    if not domain.crs_check.problem:
         return _inside(corners, shapely.area(triangles), n_points)
     # This map distorts area, so pick from surplus points by the ground each stands for.
     xy = _inside(corners, shapely.area(triangles), 10 * n_points)
     step = np.sqrt(area.area) * 1e-6
-    here, east, north = (domain.verdict.ruler.place(xy + d) for d in ((0, 0), (step, 0), (0, step)))
+    here, east, north = (
+        domain.crs_check.metric.place(xy + d) for d in ((0, 0), (step, 0), (0, step))
+    )
     return xy[in_proportion(np.linalg.norm(np.cross(east - here, north - here), axis=1), n_points)]
 
 

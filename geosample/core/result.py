@@ -1,0 +1,72 @@
+"""What every result has: a title, a summary table, text and HTML reprs, and a picture."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SHOWN_ROWS = 60
+
+
+class Result(ABC):
+    """Tables and arrays are handed out as copies, so that editing one changes no result."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """What the result is, in one line."""
+
+    @property
+    def notes(self) -> list[str]:
+        """What to know when reading the summary, a line each."""
+        return []
+
+    @abstractmethod
+    def summary(self) -> pd.DataFrame:
+        """The result as a table."""
+
+    @abstractmethod
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """The result as a picture."""
+
+    @property
+    def _caption(self) -> str:
+        return "\n".join([self.title, *self.notes])
+
+    def __repr__(self) -> str:
+        return f"{self._caption}\n{self.summary().to_string(max_rows=_SHOWN_ROWS)}"
+
+    def _repr_html_(self) -> str:
+        table = self.summary().to_html(border=0, max_rows=_SHOWN_ROWS)
+        return captioned([self.title, *self.notes], table)
+
+    if not TYPE_CHECKING:  # A type checker would take any misspelt attribute for valid.
+
+        def __getattribute__(self, name: str) -> Any:
+            value = super().__getattribute__(name)
+            if name.startswith("_") or name not in super().__getattribute__("__dict__"):
+                return value
+            is_mutable = isinstance(value, pd.DataFrame | pd.Series | np.ndarray)
+            return value.copy() if is_mutable else value
+
+
+def captioned(lines: list[str], html: str) -> str:
+    """HTML under lines of plain text, of which the first is the title."""
+    title, *rest = map(escape, lines)
+    return f"<div><p>{'<br>'.join([f'<strong>{title}</strong>', *rest])}</p>{html}</div>"
+
+
+def number(value: float, digits: int) -> str:
+    """A score to so many decimals, or fewer where it is large and more where it is tiny."""
+    magnitude = math.floor(math.log10(abs(value))) if value else 0
+    if magnitude < -digits:
+        return f"{value:.2g}"
+    return f"{value:,.{max(digits - max(magnitude, 0), 0)}f}"

@@ -1,0 +1,53 @@
+"""The one door for every `domain` and `new_data` argument."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias
+
+import pandas as pd
+import shapely
+
+from geosample.core.aliases import Geometry
+from geosample.core.arrays import Array
+from geosample.core.columns import column_names
+from geosample.core.errors import listing, refuse_rows
+from geosample.domain.base import Domain
+from geosample.domain.points import PointDomain
+from geosample.domain.polygons import PolygonDomain
+from geosample.space.neighbours import NeighbourIndex
+from geosample.space.sites import Sites
+
+DomainLike: TypeAlias = Geometry | shapely.Geometry
+
+
+def open_domain(
+    given: Any, sites: Sites, features: Sequence[Hashable] = (), name: str = "domain"
+) -> Domain:
+    """A domain whose coordinates come in the CRS of `sites`, and whose rows have `features`."""
+    if given is None:
+        raise ValueError(f"{name} is required: the places where the model will predict.")
+    if features:
+        columns = given.columns if isinstance(given, pd.DataFrame) else []
+        if lacking := [feature for feature in features if feature not in columns]:
+            raise ValueError(
+                f"{name} must be rasters, or a GeoDataFrame of points that carry the features, but "
+                f"it lacks {listing(lacking)}. Add them, or name those to use with features=."
+            )
+        if not len(given):
+            raise ValueError(f"{name} is empty: it has no rows.")
+        return PointDomain(given, sites, column_names(given, features, name), name)
+    placed = sites.beside(given, name)
+    dimensions = shapely.get_dimensions(placed.shapes)
+    if dimensions.any():
+        problem = f"{name} must be all points or all polygons, but is neither"
+        refuse_rows(dimensions != 2, placed.index, problem)
+        return PolygonDomain(placed)
+    domain = PointDomain(pd.DataFrame(index=placed.index), sites, [], name)
+    domain.sites = placed
+    return domain
+
+
+def prediction_distances(sites: Sites, domain: Any, n_points: int | None) -> Array:
+    """How far the places that stand for a domain lie from their nearest row of the data."""
+    opened = domain if isinstance(domain, Domain) else open_domain(domain, sites)
+    places = NeighbourIndex(opened.matching_points(n_points), sites.metric)
+    return sites.neighbours.nearest(places)[0]

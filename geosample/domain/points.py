@@ -1,0 +1,64 @@
+"""A domain of rows, each of which counts equally."""
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from geosample.core.arguments import refuse_unused
+from geosample.core.arrays import Array, batches, subsample
+from geosample.core.columns import feature_table, snapshot
+from geosample.domain.base import Chunk, Domain
+from geosample.space.sites import Sites
+
+_ROWS_AT_ONCE = 50_000
+
+
+class PointDomain(Domain):
+    """Shapes stand at their centroids. Rows that lack every feature, as sea cells do, are left out.
+
+    Geometry is checked only when it is needed: dissimilarity takes a plain table.
+    """
+
+    def __init__(self, rows: Any, beside: Sites, features: list[Hashable], name: str) -> None:
+        self._rows, self._beside, self._name = snapshot(rows), beside, name
+        self.index = rows.index.copy()
+        self._table = feature_table(rows, features) if features else pd.DataFrame(index=self.index)
+        self.has_data = ~self._table.isna().to_numpy().all(axis=1) | (not features)
+        if not self.has_data.any():
+            raise ValueError(
+                f"Every feature is missing in every row of {name}. Fill them in first."
+            )
+
+    @cached_property
+    def sites(self) -> Sites:
+        """The rows in the CRS of the data."""
+        return self._beside.beside(self._rows, self._name)
+
+    @cached_property
+    def own_sites(self) -> Sites:
+        return Sites(self._rows, self._name)
+
+    def parts(self) -> list[slice]:
+        return list(batches(len(self.index), _ROWS_AT_ONCE))
+
+    def read(self, part: slice) -> Chunk:
+        positions = self.has_data[part].nonzero()[0]
+        return self._chunk(positions + part.start, positions)
+
+    def sample(self, n: int, rng: np.random.Generator) -> Chunk:
+        rows = self.has_data.nonzero()[0]
+        rows = rows[subsample(len(rows), n, rng)]
+        return self._chunk(rows, rows)
+
+    def matching_points(self, n_points: int | None) -> Array:
+        refuse_unused("to a domain of points, which are used as given", n_points=n_points)
+        if self.sites.all_points or len(self._table.columns):
+            return self.sites.xy[self.has_data]
+        return shapely.get_coordinates(self.sites.shapes)
+
+    def _chunk(self, rows: Array, positions: Array) -> Chunk:
+        return Chunk(self._table.take(rows), positions, lambda: self.sites.xy[rows])

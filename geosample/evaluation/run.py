@@ -1,0 +1,84 @@
+"""One model's cross-validation: what was fitted and predicted, and the scores that follow."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from geosample.core.arguments import one_of
+from geosample.evaluation.fitted import Fitted
+from geosample.evaluation.learner import Learner
+from geosample.evaluation.metrics import METRICS, RATES_OF_A_CLASS, Metric
+from geosample.evaluation.outcomes import HeldOut, Outcomes
+from geosample.folds.cautions import class_caution
+from geosample.folds.folds import Folds, rule_of
+from geosample.folds.rule import Rule
+
+
+@dataclass
+class Run:
+    folds: Folds
+    learner: Learner
+    data: pd.DataFrame
+    held_out: HeldOut
+    metrics: dict[str, Metric]
+    fitted: list[Fitted] | None
+
+    @property
+    def rule(self) -> Rule:
+        return rule_of(self.folds)
+
+    @property
+    def outcomes(self) -> Outcomes:
+        return self.held_out.outcomes
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        classes, lacking = self.outcomes.classes, None
+        if classes is not None:
+            lacking = class_caution(self.rule, self.learner.classes[0], classes)
+        return list(dict.fromkeys(filter(None, [*self.folds.cautions, lacking])))
+
+    def score(self, outcomes: Outcomes | None) -> list[float]:
+        return [np.nan if outcomes is None else m.score(outcomes) for m in self.metrics.values()]
+
+    @cached_property
+    def fold_scores(self) -> pd.DataFrame:
+        scores = [self.score(self.held_out.in_fold(fold)) for fold in range(len(self.folds))]
+        table = pd.DataFrame(scores, pd.RangeIndex(len(scores), name="fold"), list(self.metrics))
+        table[self.held_out.on_model.columns] = self.held_out.on_model
+        return table
+
+    def summary(self) -> pd.DataFrame:
+        scores = self.fold_scores
+        independent = (scores.count() / self.folds.n_repeats).clip(lower=1)
+        table = pd.DataFrame({"mean": scores.mean(), "std_err": scores.std() / independent**0.5})
+        for name, metric in self.metrics.items():
+            if metric == METRICS["rmse"] and main_score(self) == "pooled":
+                # One row's RMSE is its absolute error, whose plain mean would be the MAE.
+                root = (scores[name] ** 2).mean() ** 0.5
+                table.loc[name] = root, (scores[name] ** 2).sem() / (2 * root) if root else 0.0
+        pooled = self.score(self.held_out.pooled())
+        return table.assign(n=scores.count(), pooled=pooled).rename_axis("metric")
+
+    def metric_name(self, metric: str | None) -> str:
+        if metric is None:
+            return str(self.fold_scores.notna().any().idxmax())
+        one_of("metric", metric, list(self.metrics))
+        return metric
+
+    def metric_label(self, name: str) -> str:
+        metric, positive = self.metrics[name], self.outcomes.pos_label
+        is_rate = positive is not None and metric in [METRICS[rate] for rate in RATES_OF_A_CLASS]
+        return metric.label + (f" for {positive}" if is_rate else "")
+
+    def detected(self, label: Any) -> Any:
+        """The class that `label` means."""
+        return self.outcomes.against_rest(label, probabilities=False)[2]
+
+
+def main_score(*runs: Run) -> Literal["mean", "pooled"]:
+    """The column of their summaries to compare runs by. One row has no score worth averaging."""
+    return "pooled" if any(run.held_out.n_test.max() == 1 for run in runs) else "mean"

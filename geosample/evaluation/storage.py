@@ -1,0 +1,38 @@
+"""The layers that hold an evaluation in a GeoPackage. See docs/files.md for the format."""
+
+from os import PathLike
+
+import geopandas as gpd
+import pandas as pd
+
+from geosample.evaluation.run import Run
+from geosample.files import index_fields
+from geosample.files.layers import as_multi, layer
+from geosample.folds.storage import write_beside
+
+
+def write(
+    path: str | PathLike[str],
+    run: Run,
+    scores: gpd.GeoDataFrame,
+    predictions: gpd.GeoDataFrame,
+    overwrite: bool,
+) -> None:
+    table = pd.DataFrame(predictions.drop(columns="geometry")).reset_index(drop=True)
+    index, _ = index_fields.to_fields(predictions.index, list(table))
+    rows = run.rule.sites.shapes[run.held_out.rows]
+    scores = as_multi(scores)
+    layers = {
+        "scores": layer(scores.drop(columns="geometry"), scores.geometry.array, scores.crs),
+        "predictions": layer(table.assign(**index), rows, run.rule.sites.crs),
+    }
+    contents = {
+        "target": str(run.learner.target),
+        "features": [str(name) for name in run.learner.features],
+        "pos_label": None if run.outcomes.pos_label is None else str(run.outcomes.pos_label),
+        "scheme": run.folds.scheme,
+        "settings": run.folds.settings,
+        "seed": run.folds.seed,
+        "fingerprint": run.rule.fingerprint(),
+    }
+    write_beside(path, "evaluation", layers, contents, overwrite)

@@ -1,0 +1,1 @@
+"""A model applied over a domain, and how far to trust it there."""
