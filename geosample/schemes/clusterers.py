@@ -3,15 +3,14 @@
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from geosample.core.arrays import Array, dense_codes, subsample
 from geosample.core.errors import FoldError
+from geosample.core.parallel import thread_limit
 from geosample.space.neighbours import NeighbourIndex
 
 MAX_WARD_ROWS = 5_000
 _QUADRATIC = {"AgglomerativeClustering", "SpectralClustering", "AffinityPropagation"}
-_DRAWS = 4
 _SEEDING_ROWS = 1_000
 _FITTING_ROWS = 20_000
 
@@ -23,50 +22,18 @@ def distinct_rows(coords: Array, enough: int) -> int:
 
 
 def kmeans(coords: Array, k: int, rng: np.random.Generator, *, n_starts: int) -> Array:
-    """The best of several starts on a small sample, refined on a larger one.
-
-    Written out because at these sizes scikit-learn's threads cost more than the arithmetic, a
-    hundredfold on a busy machine.
-    """
+    """The best of several starts on a small sample, refined on a larger one."""
     from scipy.cluster.vq import vq
+    from sklearn.cluster import KMeans
 
     middle = coords[0]  # Large offsets would swamp the distances in rounding.
     seeding = _sample(coords, max(_SEEDING_ROWS, 50 * k), k, rng) - middle
-    starts = [_lloyd(seeding, _spread_out(seeding, k, rng), 3e-3) for _ in range(n_starts)]
     fitting = _sample(coords, max(_FITTING_ROWS, 100 * k), k, rng) - middle
-    centres, _ = _lloyd(fitting, min(starts, key=lambda start: start[1])[0], 2e-4)
-    return vq(coords - middle, centres, check_finite=False)[0]
-
-
-def _spread_out(coords: Array, k: int, rng: np.random.Generator) -> Array:
-    """Greedy k-means++: each new centre is the best of a few drawn far from the others."""
-    chosen = [rng.integers(len(coords))]
-    nearest = cdist(coords[chosen], coords, "sqeuclidean")[0]
-    for draws in rng.random((k - 1, _DRAWS)):
-        totals = nearest.cumsum()
-        candidates = totals.searchsorted(draws * totals[-1], "right")
-        outcomes = np.minimum(cdist(coords[candidates], coords, "sqeuclidean"), nearest)
-        best = outcomes.sum(axis=1).argmin()
-        chosen.append(candidates[best])
-        nearest = outcomes[best]
-    return coords[chosen]
-
-
-def _lloyd(coords: Array, centres: Array, tolerance: float) -> tuple[Array, float]:
-    """Centres that each have rows, once a step gains less than `tolerance`; and their inertia."""
-    from scipy.cluster.vq import vq
-
-    axes, before = np.ascontiguousarray(coords.T), np.inf
-    while True:
-        labels, distances = vq(coords, centres, check_finite=False)
-        sizes, inertia = np.bincount(labels, minlength=len(centres)), np.square(distances).sum()
-        if inertia >= before * (1 if sizes.min() == 0 else 1 - tolerance):
-            return centres, float(inertia)
-        if sizes.all():
-            centres = np.column_stack([np.bincount(labels, axis) / sizes for axis in axes])
-        else:
-            centres[sizes.argmin()] = coords[distances.argmax()]
-        before = inertia
+    # At these sizes threads cost more than the arithmetic, a hundredfold on a busy machine.
+    with thread_limit(1):
+        start = KMeans(k, n_init=n_starts, tol=3e-3, random_state=int(rng.integers(2**31)))
+        model = KMeans(k, init=start.fit(seeding).cluster_centers_, tol=1e-3, random_state=0)
+        return vq(coords - middle, model.fit(fitting).cluster_centers_, check_finite=False)[0]
 
 
 def ward(coords: Array, k: int) -> Array:
