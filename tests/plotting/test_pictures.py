@@ -1,4 +1,5 @@
 from functools import cache
+from itertools import pairwise
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -9,7 +10,9 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 import geosample as gs
+from geosample import plotting
 from geosample.plotting.style import PALETTE
+from geosample.space.sites import Sites
 from tests.support import CORNER, lattice, points, reference, scattered, study_area
 
 # Two dollar signs around bad TeX crash a label that is not kept as text.
@@ -151,3 +154,44 @@ def test_sorted_scores_are_painted_on_their_own_folds():
     scores = result.scores["brier"]
     fills = [folds.plot(s).collections[0].get_facecolors() for s in (scores, scores[::-1])]
     assert np.array_equal(*fills)
+
+
+def pixels(ax):
+    ax.figure.canvas.draw()
+    return np.asarray(ax.figure.canvas.buffer_rgba())[::-1, :, :3]
+
+
+@pytest.mark.parametrize("side", [25, 75, 100, 160])
+@pytest.mark.parametrize("angle", [0, 20])
+def test_a_lattice_is_drawn_without_gaps(side, angle):
+    cells = lattice(side, 100).scale(1, 1.6, origin=tuple(CORNER)).rotate(angle, tuple(CORNER))
+    ax = plotting.maps.class_map(Sites(cells), np.zeros(side**2, int), ["a"], "", title="t")
+    picture = pixels(ax)
+    (x0, y0), (x1, y1) = ax.transData.transform(
+        np.reshape(cells.union_all().centroid.buffer(side * 25).bounds, (2, 2))
+    ).astype(int)
+    assert np.ptp(picture[y0:y1, x0:x1], axis=(0, 1)).max() <= 1
+    assert picture[y0, x0] / 255 == pytest.approx(to_rgba_array(PALETTE[:1])[0, :3], abs=0.01)
+
+
+def test_repeated_places_show_their_mixture_or_their_mean():
+    visits = points([(0, 0)] * 4 + [(900, 900)] * 4)
+    ax = gs.Folds.from_labels(visits, [0, 0, 0, 1, 0, 0, 0, 1])[1].plot()
+    picture = pixels(ax)
+    x0, y0, x1, y1 = ax.bbox.extents.astype(int)
+    test, train = (
+        (picture[y0:y1, x0:x1] == np.round(to_rgba_array(colour)[0, :3] * 255)).all(axis=2).sum()
+        for colour in ("#1f4fa3", "#b9bec6")
+    )
+    assert test / (test + train) == pytest.approx(0.25, abs=0.06)
+    ax = plotting.maps.value_map(Sites(visits), np.arange(8.0), label="v", title="t")
+    assert ax.figure.axes[1].get_ylim() == (1.5, 5.5)
+
+
+def test_ticks_do_not_collide_on_a_narrow_country():
+    ax = gs.vfold_cv(points([(n * 9_000, n * 130_000 - 4e6) for n in range(30)])).plot()
+    ax.figure.set_size_inches(4, 3.5)
+    ax.figure.canvas.draw()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert boxes
+    assert not any(a.overlaps(b) for a, b in pairwise(boxes))

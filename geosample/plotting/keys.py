@@ -1,0 +1,120 @@
+"""Colours for classes and quantities, with the legends and colour bars that explain them."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize, to_rgba_array
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from geosample.core.arrays import Array
+from geosample.plotting import style
+
+Entries: TypeAlias = list[tuple[Artist, str]]
+_SHADES = 256
+_MAX_LEGEND = 20
+
+
+def class_key(
+    ax: Axes, names: list[str], label: str, spare: Entries, *, ordered: bool = False
+) -> Array:
+    """A colour for each class: in a legend for a few, on a colour bar for many `ordered` ones."""
+    if len(names) > (len(style.PALETTE) if ordered else _MAX_LEGEND):
+        scale = colour_bar(
+            ax, Normalize(0, len(names) - 1), "viridis", f"{label} number", whole=True
+        )
+        footnote(ax, spare)
+        return scale.to_rgba(np.arange(len(names)))
+    palette = style.PALETTE if len(names) <= len(style.PALETTE) else colormaps["tab20"](range(20))
+    colours = to_rgba_array(palette[: len(names)])
+    entries = [
+        (dot(colour), style.short(name)) for colour, name in zip(colours, names, strict=True)
+    ]
+    style.legend(ax, entries + spare, label)
+    return colours
+
+
+def value_key(
+    ax: Axes,
+    values: Array,
+    label: str,
+    spare: Entries,
+    *,
+    centred: bool = False,
+    colours: str | None = None,
+    limits: tuple[float, float] | None = None,
+    ceiling: tuple[float, str] | None = None,
+) -> tuple[Array, Array]:
+    """Some colours, and each value's position among them; -1 for NaN.
+
+    The scale is `centred` on zero, spans `limits`, or has a named colour above a `ceiling`.
+    """
+    known = np.isfinite(values)
+    shown = values[known] if known.any() else np.zeros(1)
+    colours = colours or ("coolwarm" if centred else "viridis")
+    if limits := (0, ceiling[0]) if ceiling else limits:
+        scale = colour_bar(ax, Normalize(*limits), colours, label)
+    else:
+        scale = value_bar(ax, np.append(shown, -shown) if centred else shown, colours, label)
+    shade = np.asarray(scale.norm(np.nan_to_num(values))).clip(0, 1)
+    codes = np.where(known, (shade * (_SHADES - 1)).round().astype(int), -1)
+    if ceiling:
+        codes[values > ceiling[0]] = _SHADES
+        spare = [*spare, (dot(style.RED), ceiling[1])]
+    footnote(ax, spare)
+    return np.vstack([scale.cmap(np.linspace(0, 1, _SHADES)), to_rgba_array(style.RED)]), codes
+
+
+def dot(colour: Any) -> Artist:
+    return Line2D([], [], marker="o", linestyle="", color=colour)
+
+
+def tag(ax: Axes, centres: Array, texts: Sequence[str]) -> None:
+    plate = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.92, "linewidth": 0}
+    for (x, y), text in zip(centres, texts, strict=True):
+        tag = ax.text(x, y, style.short(text), ha="center", va="center", color=style.INK, zorder=5)
+        tag.set(fontsize="x-small", bbox=plate, in_layout=False)
+
+
+def value_bar(ax: Axes, values: Array, colours: str, label: str) -> ScalarMappable:
+    """A colour bar that ends in an arrow short of wild values, which would flatten all others."""
+    tail = max(0.05, min(1 / len(values), 0.25))
+    low, high = np.quantile(values, [tail, 1 - tail], method="nearest")
+    reach = 3 * (high - low) or np.inf
+    usual = values[(values >= low - reach) & (values <= high + reach)]
+    beyond = int(usual.min() > values.min()) + 2 * int(usual.max() < values.max())
+    extend = ("neither", "min", "max", "both")[beyond]
+    return colour_bar(ax, Normalize(usual.min(), usual.max()), colours, label, extend=extend)
+
+
+def colour_bar(
+    ax: Axes, norm: Normalize, colours: str, label: str, *, whole: bool = False, **options: Any
+) -> ScalarMappable:
+    scale = ScalarMappable(norm, colours)
+    ticks = MaxNLocator(8, integer=whole, steps=[1, 2, 5, 10])
+    bar = ax.figure.colorbar(scale, ax=ax, fraction=0.05, pad=0.03, ticks=ticks, **options)
+    bar.set_label(style.plain(label))
+    bar.ax.tick_params(labelsize="small")
+    return scale
+
+
+def footnote(ax: Axes, entries: Entries) -> None:
+    """A legend under the map, for a colour that the colour bar doesn't explain."""
+    if not entries:
+        return
+    handles, labels = zip(*entries, strict=True)
+    ax.legend(
+        handles,
+        labels,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        borderaxespad=4,
+        ncols=len(entries),
+        frameon=False,
+        fontsize="small",
+    )
