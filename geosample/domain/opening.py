@@ -11,12 +11,14 @@ from geosample.core.arrays import Array
 from geosample.core.columns import column_names
 from geosample.core.errors import listing, refuse_rows
 from geosample.domain.base import Domain
+from geosample.domain.cells import RasterDomain
 from geosample.domain.points import PointDomain
 from geosample.domain.polygons import PolygonDomain
+from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
 from geosample.space.neighbours import NeighbourIndex
 from geosample.space.sites import Sites
 
-DomainLike: TypeAlias = Geometry | shapely.Geometry
+DomainLike: TypeAlias = Geometry | shapely.Geometry | RasterLike
 
 
 def open_domain(
@@ -25,6 +27,8 @@ def open_domain(
     """A domain whose coordinates come in the CRS of `sites`, and whose rows have `features`."""
     if given is None:
         raise ValueError(f"{name} is required: the places where the model will predict.")
+    if is_raster_like(given):
+        return RasterDomain(as_rasters(given), sites.crs, features, name)
     if features:
         columns = given.columns if isinstance(given, pd.DataFrame) else []
         if lacking := [feature for feature in features if feature not in columns]:
@@ -48,6 +52,8 @@ def open_domain(
 
 def prediction_distances(sites: Sites, domain: Any, n_points: int | None) -> Array:
     """How far the places that stand for a domain lie from their nearest row of the data."""
+    if is_raster_like(domain):  # Only places matter here, so the layers need not share a grid.
+        domain = RasterDomain(as_rasters(domain), sites.crs, resample=True)
     opened = domain if isinstance(domain, Domain) else open_domain(domain, sites)
     places = NeighbourIndex(opened.matching_points(n_points), sites.metric)
     return sites.neighbours.nearest(places)[0]

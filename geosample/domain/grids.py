@@ -1,0 +1,164 @@
+"""Where a raster's cells lie, and how much ground each covers."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
+
+from geosample.core.arrays import Array
+from geosample.core.errors import CRSError
+from geosample.space.crs import crs_name
+from geosample.space.distance import to_lon_lat, unit_vectors
+
+if TYPE_CHECKING:
+    from affine import Affine
+
+Window: TypeAlias = tuple[slice, slice]
+
+# Both in cells.
+_SAME_PLACE = 0.01
+_ROUNDING = 1e-7
+_AREA_NODES = 65
+_UNIFORM_AREAS = 0.99
+
+
+@lru_cache(maxsize=32)
+def _transformer(source: CRS, target: CRS) -> Transformer:
+    try:
+        return Transformer.from_crs(source, target, always_xy=True)
+    except ProjError as error:
+        raise CRSError(
+            f"PROJ knows no way from {crs_name(source)} to {crs_name(target)}. Fix: give the data "
+            "and the rasters CRSs of the same planet, and not local ones."
+        ) from error
+
+
+def reprojected(xy: Array, source: CRS, target: CRS) -> Array:
+    """Coordinates in another CRS; infinite where they are off its map."""
+    if source is target or source == target:
+        return xy
+    x, y = xy.T.tolist() if len(xy) == 1 else xy.T  # pyproj takes an array of one for a scalar.
+    return np.column_stack(_transformer(source, target).transform(x, y))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`shape` is rows and columns; `transform` takes a column and a row to x and y in `crs`."""
+
+    crs: CRS
+    transform: "Affine"
+    shape: tuple[int, int]
+
+    @property
+    def whole(self) -> Window:
+        return slice(0, self.shape[0]), slice(0, self.shape[1])
+
+    @cached_property
+    def turn(self) -> float:
+        """A full circle of longitude in the CRS's unit, or 0 on a map plane."""
+        size = self.crs.axis_info[0].unit_conversion_factor
+        return round(2 * np.pi / size, 9) if self.crs.is_geographic else 0.0
+
+    @cached_property
+    def corners(self) -> Array:
+        height, width = self.shape
+        return self.place(np.array([0, 0, height, height]), np.array([0, width, width, 0]))
+
+    def place(self, rows: Array, columns: Array) -> Array:
+        """The x and y of fractional rows and columns."""
+        t = self.transform
+        return np.column_stack([t.a * columns + t.b * rows + t.c, t.d * columns + t.e * rows + t.f])
+
+    def centres(self, rows: Array, columns: Array, crs: CRS) -> Array:
+        return reprojected(self.place(rows + 0.5, columns + 0.5), self.crs, crs)
+
+    def in_cells(self, xy: Array) -> Array:
+        """The fractional column and row of coordinates in the grid's CRS."""
+        t = self.transform
+        x, y = xy[:, 0] - t.c, xy[:, 1] - t.f
+        if not (t.b or t.d):
+            return np.column_stack([x / t.a, y / t.e])
+        return np.column_stack([t.e * x - t.b * y, t.a * y - t.d * x]) / t.determinant
+
+    def cells_at(self, xy: Array, crs: CRS) -> tuple[Array, Array, Array]:
+        """Which points lie on the grid, and the row and column of each that does."""
+        xy = reprojected(xy, crs, self.crs)
+        size, t = np.array(self.shape[::-1]), self.transform
+        with np.errstate(invalid="ignore"):
+            if self.turn:
+                x, slack = xy[:, 0], _ROUNDING * abs(t.a)
+                west, east = self.corners[:, 0].min() - slack, self.corners[:, 0].max() + slack
+                turns = np.where((x < west) | (x > east), (x - west) // self.turn, 0)
+                xy = np.column_stack([x - turns * self.turn, xy[:, 1]])
+            at = self.in_cells(xy)
+        inside = ((at >= -_ROUNDING) & (at <= size + _ROUNDING)).all(axis=1)
+        # An edge belongs to the cell right of it or below it, whichever way the axes run.
+        at = np.where([t.a < 0, t.e > 0], np.ceil(at[inside]) - 1, np.floor(at[inside]))
+        columns, rows = at.clip(0, size - 1).astype(np.int64).T
+        return inside, rows, columns
+
+    def matches(self, other: "Grid") -> bool:
+        """Whether the cells are the same, up to rounding and another spelling of the CRS."""
+        if self is other or self == other:
+            return True
+        if self.shape != other.shape:
+            return False
+        there = other.in_cells(reprojected(self.corners, self.crs, other.crs))
+        return bool(np.abs(there - self.in_cells(self.corners)).max() <= _SAME_PLACE)
+
+    @property
+    def is_uneven(self) -> bool:
+        return self._area_nodes is not None
+
+    def areas(self, rows: Array, columns: Array) -> Array | None:
+        """Ground areas as shares of the largest cell's, or None if all are the same to 1%."""
+        nodes = self._area_nodes
+        if nodes is None:
+            return None
+        if nodes.ndim == 1:
+            return nodes[rows]
+        from scipy.ndimage import map_coordinates
+
+        steps = (_AREA_NODES - 1) / np.maximum(np.array(self.shape) - 1, 1)
+        return map_coordinates(
+            nodes, [rows * steps[0], columns * steps[1]], order=1, mode="nearest"
+        )
+
+    @cached_property
+    def _area_nodes(self) -> Array | None:
+        """The area by row in plain lon/lat, and otherwise on a lattice to interpolate from."""
+        if not (self.crs.is_geographic or self.crs.is_projected):
+            return None
+        if self.turn and not (self.transform.b or self.transform.d or self.crs.is_derived):
+            areas = self._ground_areas(np.arange(self.shape[0]), np.zeros(self.shape[0]))
+        else:
+            axes = (np.linspace(0, n - 1, _AREA_NODES) for n in self.shape)
+            rows, columns = np.meshgrid(*axes, indexing="ij")
+            areas = self._ground_areas(rows.ravel(), columns.ravel()).reshape(rows.shape)
+        on_earth = np.isfinite(areas)
+        if not on_earth.any():
+            return None
+        areas = np.where(on_earth, areas, np.median(areas[on_earth]))
+        areas /= areas.max()
+        return None if areas.min() >= _UNIFORM_AREAS else areas.clip(1e-12)
+
+    def _ground_areas(self, rows: Array, columns: Array) -> Array:
+        body: Any = self.crs.ellipsoid
+        eccentricity_squared = 1 - (body.semi_minor_metre / body.semi_major_metre) ** 2
+        with np.errstate(invalid="ignore"):
+            here, right, below = (
+                unit_vectors(*to_lon_lat(self.crs, self.place(rows + down, columns + across)))
+                for down, across in ((0.5, 0.5), (0.5, 0.51), (0.51, 0.5))
+            )
+            on_sphere = np.linalg.norm(np.cross(right - here, below - here), axis=1)
+        return on_sphere / (1 - eccentricity_squared * here[:, 2] ** 2) ** 2
+
+    def __str__(self) -> str:
+        t = self.transform
+        return (
+            f"{self.shape[0]:,} by {self.shape[1]:,} cells of {np.hypot(t.a, t.d):.6g} from "
+            f"({t.c:.10g}, {t.f:.10g}) in {crs_name(self.crs)}"
+        )

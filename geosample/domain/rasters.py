@@ -1,0 +1,270 @@
+"""A stack of named bands, opened lazily."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Union
+
+import numpy as np
+import pandas as pd
+from pyproj import CRS
+
+from geosample import plotting
+from geosample.core.aliases import FilePath
+from geosample.core.arguments import one_of
+from geosample.core.errors import count, listing
+from geosample.domain.bands import Band
+from geosample.domain.raster_files import numbered, path_bands
+from geosample.domain.raster_objects import comes_from, dataset_bands, xarray_bands
+from geosample.domain.reading import read_window
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_PICTURE_SIDE = 1_500
+
+
+class OpenDataset(Protocol):
+    """A rasterio dataset."""
+
+    def read_masks(self) -> object: ...
+
+
+class XarrayObject(Protocol):
+    """A DataArray or Dataset, georeferenced through rioxarray."""
+
+    @property
+    def coords(self) -> object: ...
+
+
+RasterSource: TypeAlias = Union["Rasters", FilePath, OpenDataset, XarrayObject]
+RasterLike: TypeAlias = RasterSource | Sequence[RasterSource] | Mapping[str, RasterSource]
+
+
+class Rasters:
+    """A stack of named raster bands. Only their headers are read until values are needed.
+
+    Nodata is masked, and then scale and offset are applied. NaN, infinity, ±3.4e38 and cells
+    under a mask band are gaps too, and so is -9999 in a band that has no nodata value.
+
+    Parameters
+    ----------
+    sources : path, folder, rasterio dataset, rioxarray object, or a list or dict of them
+        Any format that GDAL reads, in any known CRS. A band is named by its key in a dict, else by
+        its description, else by the file's stem, with `_1`, `_2`... in a file of several.
+    names : list of str, optional
+        Other names, one for each band in order.
+    categorical : names, or dict of name to {code: class name}
+        The bands that hold classes. A band whose file names its classes is one already.
+    nodata : number, or dict of name to number, optional
+        A stored value that marks gaps, beside the one that the file declares.
+    resample : bool
+        Let a map use layers on different grids. It is then on the grid of the first band that it
+        uses, and every other layer gives its value at the centre of each cell, as in `extract`.
+
+    Attributes
+    ----------
+    names : list of str
+    categorical : list of str
+        The names of the categorical bands.
+    crs : pyproj.CRS
+    shape : (int, int)
+        Rows and columns. Like `crs`, it is that of the first band.
+
+    See Also
+    --------
+    extract : The bands' values at points, lines and polygons.
+    sample_domain : Random cells with their values.
+
+    Examples
+    --------
+    >>> stack = gs.Rasters(gs.datasets.make_landscape().rasters)
+    >>> stack.names
+    ['elevation', 'rainfall', 'temperature', 'slope', 'noise', 'soil']
+    >>> stack.shape
+    (200, 200)
+    """
+
+    def __init__(
+        self,
+        sources: RasterLike,
+        *,
+        names: Iterable[str] | None = None,
+        categorical: str | Iterable[str] | Mapping[str, Mapping[int, str]] = (),
+        nodata: float | Mapping[str, float] | None = None,
+        resample: bool = False,
+    ) -> None:
+        one_of("resample", resample, [False, True])
+        self._resample: bool = resample or (isinstance(sources, Rasters) and sources._resample)
+        self._bands = _bands(sources)
+        if not self._bands:
+            raise ValueError("sources holds no raster bands. Give at least one.")
+        if names is not None:
+            self._rename([names] if isinstance(names, str) else list(names))
+        self._mark_classes([categorical] if isinstance(categorical, str) else categorical)
+        if nodata is not None:
+            self._mark_gaps(nodata)
+        if repeated := [name for name, n in Counter(self.names).items() if n > 1]:
+            files = dict.fromkeys(b.source.label for b in self._bands if b.name in repeated)
+            raise ValueError(
+                f"More than one band is named {listing(repeated)} (in {', '.join(files)}). Give "
+                "each its own name, with gs.Rasters(..., names=[...]) or a dict of name to file."
+            )
+
+    def _rename(self, names: list[str]) -> None:
+        if len(names) != len(self._bands) or not all(isinstance(name, str) for name in names):
+            raise ValueError(
+                f"names must be one string for each of {count(len(self._bands), 'band')} "
+                f"({listing(self.names, 30)}); got {listing(names, 30)}."
+            )
+        self._bands = [replace(b, name=name) for b, name in zip(self._bands, names, strict=True)]
+
+    def _mark_classes(self, categorical: Any) -> None:
+        for band in bands_of(self, list(categorical), "categorical"):
+            given = categorical[band.name] if isinstance(categorical, Mapping) else None
+            if given is not None and not isinstance(given, Mapping):
+                raise TypeError(f"categorical[{band.name!r}] must be a dict of code to class name.")
+            self._change(band, classes=dict(given or band.classes or {}))
+
+    def _mark_gaps(self, nodata: Any) -> None:
+        codes = nodata if isinstance(nodata, Mapping) else dict.fromkeys(self.names, nodata)
+        for band in bands_of(self, list(codes), "nodata"):
+            if not isinstance(code := codes[band.name], Real):
+                raise TypeError(f"nodata must be a number, or a dict of them; got {code!r}.")
+            self._change(band, nodata=(*band.nodata, float(code)))
+
+    def _change(self, band: Band, **changes: Any) -> None:
+        self._bands[self._bands.index(band)] = replace(band, **changes)
+
+    @property
+    def names(self) -> list[str]:
+        return [band.name for band in self._bands]
+
+    @property
+    def categorical(self) -> list[str]:
+        return [band.name for band in self._bands if band.classes is not None]
+
+    @property
+    def crs(self) -> CRS:
+        return self._bands[0].source.grid.crs
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._bands[0].source.grid.shape
+
+    def __repr__(self) -> str:
+        grids: dict[Any, list[str]] = {}
+        for band in self._bands:
+            grid = next((g for g in grids if g.matches(band.source.grid)), band.source.grid)
+            note = "" if band.classes is None else " (categorical)"
+            grids.setdefault(grid, []).append(band.name + note)
+        lines = [f"  {grid}\n    {', '.join(names)}" for grid, names in grids.items()]
+        return "\n".join([f"Rasters: {count(len(self._bands), 'band')}", *lines])
+
+    def plot(self, band: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw a band, or all of them side by side. Large rasters are read at a coarser step.
+
+        Parameters
+        ----------
+        band : str, optional
+        ax : matplotlib Axes, optional
+            Where to draw a single band.
+
+        Returns
+        -------
+        Axes
+            That of the first band drawn; `.figure` holds them all.
+        """
+        bands = self._bands if band is None else bands_of(self, [band], "band")
+        if len(bands) == 1:
+            return _draw(bands[0], _PICTURE_SIDE, ax)
+        if ax is not None:
+            raise ValueError(f"ax holds one band. Name it: one of {listing(self.names, 30)}.")
+        axes = plotting.panels.map_panels(len(bands), self.shape[0] / self.shape[1])
+        for each, panel in zip(bands, axes, strict=True):
+            _draw(each, _PICTURE_SIDE // 3, panel)
+        return axes[0]
+
+
+def _draw(band: Band, side: int, ax: "Axes | None") -> "Axes":
+    grid = band.source.grid
+    height, width = (max(1, round(n * min(1, side / max(grid.shape)))) for n in grid.shape)
+    layers: Any = read_window([band], grid.whole, (height, width))
+    values, names = band.column(band.numbers(*layers[0])), None
+    if isinstance(values, pd.Categorical):
+        names = [str(name) for name in values.categories]
+        values = np.where(values.codes < 0, np.nan, values.codes)
+    transform = grid.transform * grid.transform.scale(grid.shape[1] / width, grid.shape[0] / height)
+    return plotting.rasters.raster_map(
+        values.reshape(height, width),
+        transform,
+        grid.crs,
+        label=band.name,
+        title=band.name,
+        names=names,
+        ax=ax,
+    )
+
+
+def _bands(given: Any) -> list[Band]:
+    if isinstance(given, Rasters):
+        return list(given._bands)
+    if isinstance(given, Band):
+        return [given]
+    if isinstance(given, str | PathLike):
+        return path_bands(given)
+    if comes_from(given, "rasterio"):
+        return dataset_bands(given)
+    if comes_from(given, "xarray"):
+        return xarray_bands(given)
+    if isinstance(given, Mapping):
+        named = {str(name): _bands(source) for name, source in given.items()}
+        return [
+            replace(band, name=numbered(name, at, len(bands)))
+            for name, bands in named.items()
+            for at, band in enumerate(bands)
+        ]
+    if isinstance(given, Iterable) and not hasattr(given, "shape") and not isinstance(given, bytes):
+        sources = sorted(given, key=str) if isinstance(given, set) else given
+        return [band for source in sources for band in _bands(source)]
+    raise TypeError(
+        "Rasters are given as a path, a folder, an open rasterio dataset, a rioxarray object, or "
+        f"a list or dict of them; got {type(given).__name__}."
+    )
+
+
+def is_raster_like(given: object) -> bool:
+    """Whether something is of a kind that `Rasters` opens."""
+    if isinstance(given, Rasters | str | PathLike):
+        return True
+    if comes_from(given, "rasterio") or comes_from(given, "xarray"):
+        return True
+    parts = list(given.values()) if isinstance(given, Mapping) else given
+    return isinstance(parts, list | tuple | set) and bool(parts) and all(map(is_raster_like, parts))
+
+
+def as_rasters(given: Any) -> Rasters:
+    return given if isinstance(given, Rasters) else Rasters(given)
+
+
+def may_resample(rasters: Rasters) -> bool:
+    return rasters._resample
+
+
+def bands_of(
+    rasters: Rasters, names: Sequence[Hashable] | None = None, argument: str = "features"
+) -> list[Band]:
+    """The bands with these names, in that order; by default all."""
+    if names is None:
+        return list(rasters._bands)
+    known: dict[Hashable, Band] = {band.name: band for band in rasters._bands}
+    if lacking := [name for name in names if name not in known]:
+        raise ValueError(
+            f"{argument}: the rasters have no band {listing(lacking)}. They have "
+            f"{listing(known, 30)}. To rename bands, use gs.Rasters(..., names=[...])."
+        )
+    if repeated := [name for name, n in Counter(names).items() if n > 1]:
+        raise ValueError(f"{argument} repeats {listing(repeated)}. Name each band once.")
+    return [known[name] for name in names]
