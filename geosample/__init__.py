@@ -13,6 +13,7 @@ from geosample.diagnostics.sorting_bias import (
 )
 from geosample.diagnostics.variogram import Variogram, autocorrelation_range, variogram
 from geosample.domain.coordinates import from_xy
+from geosample.domain.rasters import Rasters
 from geosample.evaluation.compare import Comparison, compare
 from geosample.evaluation.evaluate import evaluate
 from geosample.evaluation.evaluation import Evaluation
@@ -23,6 +24,9 @@ from geosample.folds.fold import Fold
 from geosample.folds.folds import Folds, read_folds
 from geosample.mapping.applicability import Applicability, area_of_applicability
 from geosample.mapping.error.estimate import MapError, estimate_map_error
+from geosample.mapping.map import Map
+from geosample.mapping.mess import Similarity, mess
+from geosample.mapping.predict import predict_map
 from geosample.schemes.block import spatial_block_cv
 from geosample.schemes.clustering import spatial_clustering_cv
 from geosample.schemes.holdout import spatial_holdout
@@ -45,8 +49,11 @@ __all__ = [
     "FoldError",
     "Folds",
     "Importance",
+    "Map",
     "MapError",
     "Moran",
+    "Rasters",
+    "Similarity",
     "SortingBias",
     "Variogram",
     "area_of_applicability",
@@ -60,10 +67,12 @@ __all__ = [
     "fold_sorting_bias",
     "from_xy",
     "match_absences",
+    "mess",
     "model_importance",
     "morans_i",
     "permutation_importance",
     "plot_importance_ranks",
+    "predict_map",
     "project",
     "read_folds",
     "spatial_block_cv",

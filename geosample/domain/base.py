@@ -43,6 +43,11 @@ class Domain(ABC):
 
     noun = "point"
 
+    @property
+    def places(self) -> "Domain":
+        """The domain itself, or the one that it adds features to."""
+        return self
+
     @abstractmethod
     def parts(self) -> Sequence[Any]:
         """Small keys that `read` takes, which together cover the domain once."""

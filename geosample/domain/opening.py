@@ -22,13 +22,17 @@ DomainLike: TypeAlias = Geometry | shapely.Geometry | RasterLike
 
 
 def open_domain(
-    given: Any, sites: Sites, features: Sequence[Hashable] = (), name: str = "domain"
+    given: Any, sites: Sites | None, features: Sequence[Hashable] = (), name: str = "domain"
 ) -> Domain:
-    """A domain whose coordinates come in the CRS of `sites`, and whose rows have `features`."""
+    """A domain whose coordinates come in the CRS of `sites`, and whose rows have `features`.
+
+    Where only the features matter, `sites` is None, and coordinates come as they are.
+    """
     if given is None:
         raise ValueError(f"{name} is required: the places where the model will predict.")
     if is_raster_like(given):
-        return RasterDomain(as_rasters(given), sites.crs, features, name)
+        rasters = as_rasters(given)
+        return RasterDomain(rasters, rasters.crs if sites is None else sites.crs, features, name)
     if features:
         columns = given.columns if isinstance(given, pd.DataFrame) else []
         if lacking := [feature for feature in features if feature not in columns]:
@@ -39,13 +43,15 @@ def open_domain(
         if not len(given):
             raise ValueError(f"{name} is empty: it has no rows.")
         return PointDomain(given, sites, column_names(given, features, name), name)
-    placed = sites.beside(given, name)
+    placed = Sites(given, name) if sites is None else sites.beside(given, name)
     dimensions = shapely.get_dimensions(placed.shapes)
     if dimensions.any():
         problem = f"{name} must be all points or all polygons, but is neither"
         refuse_rows(dimensions != 2, placed.index, problem)
         return PolygonDomain(placed)
-    domain = PointDomain(pd.DataFrame(index=placed.index), sites, [], name)
+    domain = PointDomain(
+        given if isinstance(given, pd.DataFrame) else placed.frame({}), sites, [], name
+    )
     domain.sites = placed
     return domain
 

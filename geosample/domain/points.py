@@ -23,7 +23,9 @@ class PointDomain(Domain):
     Geometry is checked only when it is needed: dissimilarity takes a plain table.
     """
 
-    def __init__(self, rows: Any, beside: Sites, features: list[Hashable], name: str) -> None:
+    def __init__(
+        self, rows: Any, beside: Sites | None, features: list[Hashable], name: str
+    ) -> None:
         self._rows, self._beside, self._name = snapshot(rows), beside, name
         self.index = rows.index.copy()
         self._table = feature_table(rows, features) if features else pd.DataFrame(index=self.index)
@@ -36,7 +38,9 @@ class PointDomain(Domain):
     @cached_property
     def sites(self) -> Sites:
         """The rows in the CRS of the data."""
-        return self._beside.beside(self._rows, self._name)
+        return (
+            self.own_sites if self._beside is None else self._beside.beside(self._rows, self._name)
+        )
 
     @cached_property
     def own_sites(self) -> Sites:

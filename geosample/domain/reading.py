@@ -139,9 +139,7 @@ class _Plan:
         height, width = block
         across = int(columns.max()) // width + 1
         n_blocks = (np.ptp(rows) // height + 1) * (np.ptp(columns) // width + 1)
-        if (
-            len(rows) > 3 * n_blocks
-        ):  # Nearly all are needed: read thin blocks together.
+        if len(rows) > 3 * n_blocks:  # Nearly all are needed: read thin blocks together.
             height *= max(1, _ALIGNMENT**2 // (height * width))
         self.cells_per_read = height * width
         keys = rows // height * across + columns // width

@@ -133,7 +133,7 @@ class _Decoded:
         self._estimator, self.classes_ = estimator, labels
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._estimator, name)
+        return getattr(super().__getattribute__("_estimator"), name)  # Absent while unpickling.
 
     def predict(self, X: Any) -> Array:
         answers = np.asarray(self._estimator.predict(X))

@@ -2,43 +2,59 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Mapping
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 
+from geosample.core.aliases import Columns, FilePath, Progress
 from geosample.core.arrays import Array, subsample
 from geosample.core.columns import column_names
-from geosample.core.result import Result
+from geosample.core.parallel import thread_limit
 from geosample.diagnostics.variables import MAX_PAIRED_ROWS
-from geosample.domain.base import Chunk
+from geosample.domain.base import Chunk, Domain
 from geosample.domain.opening import open_domain
+from geosample.domain.rasters import RasterLike
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.rule import Rule
-from geosample.mapping.surface import Layer, Surface, empty_note, make_surface
+from geosample.mapping.applying import Output, apply
+from geosample.mapping.inputs import as_declared
+from geosample.mapping.layered import Layered
+from geosample.mapping.surface import Layer, Surface
 from geosample.space.feature_index import FeatureIndex, mean_distance
 from geosample.space.features import FeatureSpace
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    pass
+
+
+_IN_OR_OUT = ["#bd1f01", "#3f90da"]
 
 
 class Dissimilarity:
     """The dissimilarity index and its threshold, fitted to the training rows."""
 
-    def __init__(self, data: Any, rule: Rule, features: Any, weights: Any) -> None:
-        self.space = FeatureSpace(data, features, weights)
-        known = self.space.place(data)
+    def __init__(
+        self, data: Any, rule: Rule, features: Any, weights: Any, *, skip_gaps: bool = False
+    ) -> None:
+        """With `skip_gaps`, rows of `data` that lack a feature are passed over, not refused."""
+        is_used = data[features].notna().to_numpy().all(axis=1) | (not skip_gaps)
+        self.space = FeatureSpace(data[is_used], features, weights)
+        known = self.space.place(data[is_used])
         paired = subsample(len(known), MAX_PAIRED_ROWS, np.random.default_rng(0))
-        self._scale = mean_distance(known[paired])
+        self._scale = mean_distance(known[paired]) if len(known) > 1 else 0.0
         if self._scale == 0:
             raise ValueError("Every feature is constant in data, so dissimilarity is undefined.")
-        self._index = FeatureIndex(known)
+        self._index, place = FeatureIndex(known), is_used.cumsum() - 1
         roles = (
             (test, np.append(test, near)) for test, near in map(rule.held_out, range(len(rule)))
         )
-        own = self._index.distances_outside(roles) / self._scale
+        used = ((place[test[is_used[test]]], place[held[is_used[held]]]) for test, held in roles)
+        own = self._index.distances_outside(pair for pair in used if len(pair[0])) / self._scale
         low, high = np.quantile(own, [0.25, 0.75])
         self.threshold = float(min(high + 1.5 * (high - low), own.max()))
 
@@ -47,10 +63,11 @@ class Dissimilarity:
         ceiling = (self.threshold, "Outside the area")
         return {
             "dissimilarity": Layer("Dissimilarity to the training rows", look={"ceiling": ceiling}),
-            "applicable": Layer("Applicable", pd.Index([False, True])),
+            "applicable": Layer("Applicable", pd.Index([False, True]), {"palette": _IN_OR_OUT}),
+            "density": Layer("Training rows within the threshold"),
         }
 
-    def predict(self, chunk: Chunk) -> dict[str, Array]:
+    def predict(self, chunk: Chunk, *, density: bool = False) -> dict[str, Array]:
         new = self.space.place(chunk.table, "new_data")
         values = np.full(len(new), np.nan)
         complete = np.isfinite(new).all(axis=1)
@@ -58,23 +75,28 @@ class Dissimilarity:
             self._index.distances(new if complete.all() else new[complete]) / self._scale
         )
         values += self.space.has_unseen_level(chunk.table) * max(self.threshold, 1)
-        return {
-            "dissimilarity": values,
-            "applicable": (values <= self.threshold).astype(np.float32),
-        }
+        inside = values <= self.threshold
+        found = {"dissimilarity": values, "applicable": inside.astype(np.float32)}
+        if density:
+            found["density"] = np.where(complete, 0.0, np.nan)
+            counts = self._index.count_within(new[inside], self.threshold * self._scale)
+            found["density"][inside] = counts.clip(1)  # The nearest counts, whatever the rounding.
+        return found
 
 
-class Applicability(Result):
-    """What `area_of_applicability` returns.
+class Applicability(Layered):
+    """What `area_of_applicability` returns. Its values are Series on points, 2-D arrays on rasters.
 
     Attributes
     ----------
-    dissimilarity : Series
-        On the index of `new_data`; NaN where a feature is missing.
+    dissimilarity : Series or ndarray
+        NaN where a feature is missing.
     threshold : float
         The greatest dissimilarity that the folds put to the test, outliers aside.
-    n_empty : int
-        The new rows that lack every feature, as sea cells do. They are neither inside nor outside.
+
+    See Also
+    --------
+    area_of_applicability : Makes it.
 
     Examples
     --------
@@ -84,22 +106,36 @@ class Applicability(Result):
     >>> ax = gs.area_of_applicability(plots, land.grid, folds, features=land.features).plot()
     """
 
-    def __init__(self, model: Dissimilarity, surface: Surface) -> None:
-        self._surface = surface
+    def __init__(self, model: Dissimilarity, domain: Domain, surface: Surface) -> None:
+        super().__init__(surface)
+        self._model, self._domain = model, domain
         self.threshold = model.threshold
-        self.n_empty = surface.n_empty
 
     @property
-    def dissimilarity(self) -> pd.Series:
-        return self._surface["dissimilarity"]
+    def dissimilarity(self) -> pd.Series | Array:
+        return self["dissimilarity"]
 
     @property
-    def inside(self) -> pd.Series:
-        """Whether each new row is within the threshold, so that the score applies to it.
+    def inside(self) -> pd.Series | Array:
+        """Whether each place is within the threshold, so that the score applies to it.
 
-        It is NA for a row that lacks every feature, so the mean is the share of the others.
+        It is NA for a point that lacks every feature, and in a raster 1, 0 or NaN.
         """
-        return self._surface["applicable"].rename("inside")
+        inside = self["applicable"]
+        return inside.rename("inside") if isinstance(inside, pd.Series) else inside
+
+    @property
+    def density(self) -> pd.Series | Array:
+        """How many training rows lie within the threshold of each place.
+
+        Unless it was asked for with ``density=True``, it is counted on first use.
+        """
+        return self["density"] if "density" in self.layers else self._counted["density"]
+
+    @cached_property
+    def _counted(self) -> Surface:
+        layers = {"density": self._model.layers["density"]}
+        return apply(self._domain, layers, partial(self._model.predict, density=True), Output())
 
     @property
     def title(self) -> str:
@@ -107,33 +143,35 @@ class Applicability(Result):
 
     @property
     def notes(self) -> list[str]:
-        return empty_note(self._surface)
-
-    def summary(self) -> pd.DataFrame:
-        """How many places there are, the share of them inside, and the dissimilarities."""
-        inside, index = (self._surface.tallies[name] for name in ("applicable", "dissimilarity"))
-        row = {"n": inside.count, "share_inside": inside.mean, "threshold": self.threshold}
-        return pd.DataFrame(row | {"mean": index.mean, "max": index.high}, ["dissimilarity"])
-
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Map the dissimilarity, with the places outside the area in a colour of their own."""
-        return self._surface.plot("dissimilarity", self.title, ax)
+        return [f"Threshold {self.threshold:.3g}", *super().notes]
 
 
 def area_of_applicability(
-    data: Any, new_data: Any, folds: Folds, *, features: Any, weights: Any = None
+    data: gpd.GeoDataFrame,
+    new_data: pd.DataFrame | RasterLike,
+    folds: Folds,
+    *,
+    features: Columns,
+    weights: Mapping[Hashable, float] | pd.Series | None = None,
+    density: bool = False,
+    out: FilePath | None = None,
+    overwrite: bool = False,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
 ) -> Applicability:
     """Find the new rows whose features are near enough to the data's for the score to apply.
 
     Dissimilarity is the distance in feature space to the nearest row of `data`, over the mean
     distance between its rows. The threshold is Q3 + 1.5 IQR of the rows' own dissimilarities, each
-    measured to its fold's training rows, capped at their maximum (Meyer and Pebesma 2021,
-    doi:10.1111/2041-210X.13650). Past 20,000 rows, that mean is taken over a fixed sample.
+    measured to its fold's training rows, capped at their maximum. Past 20,000 rows, that mean is
+    taken over a fixed sample.
 
     Parameters
     ----------
-    data, new_data : GeoDataFrame
-        The rows the model is trained on, and those it will predict.
+    data : GeoDataFrame
+        The rows the model is trained on.
+    new_data : GeoDataFrame or rasters
+        The places it will predict.
     folds : Folds
         The folds of `data` that the model was scored on.
     features : list of column names
@@ -141,6 +179,24 @@ def area_of_applicability(
     weights : dict or Series, optional
         A multiplier by feature name, such as ``importance.table["importance"]``. Negative ones
         count as zero.
+    density : bool
+        Make `density` a layer too, to be drawn and saved.
+    out, overwrite, n_jobs, progress
+        As in `predict_map`.
+
+    Returns
+    -------
+    Applicability
+
+    See Also
+    --------
+    mess : Judges each feature on its own, and names the one that is out of range.
+    predict_map : Maps applicability beside the prediction.
+
+    References
+    ----------
+    Meyer and Pebesma (2021), doi:10.1111/2041-210X.13650.
+    For the density, Schumacher et al. (2025), doi:10.5194/gmd-18-10185-2025.
 
     Examples
     --------
@@ -152,6 +208,13 @@ def area_of_applicability(
     """
     rule = rule_of(folds)
     check_same_rows(rule.sites, data, "data")
-    domain = open_domain(new_data, rule.sites, column_names(data, features, "features"), "new_data")
-    model = Dissimilarity(data, rule, features, weights)
-    return Applicability(model, make_surface(domain, model.layers, model.predict))
+    names = column_names(data, features, "features")
+    domain = open_domain(new_data, None, names, "new_data")
+    model = Dissimilarity(as_declared(data, names, domain), rule, names, weights)
+    layers = {name: layer for name, layer in model.layers.items() if density or name != "density"}
+    compute, output = (
+        partial(model.predict, density=density),
+        Output(out, overwrite, n_jobs, progress),
+    )
+    with thread_limit(n_jobs):
+        return Applicability(model, domain, apply(domain, layers, compute, output))

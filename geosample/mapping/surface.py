@@ -1,31 +1,29 @@
-"""Layers of values over a domain, computed chunk by chunk."""
+"""Layers of values over a domain, with their statistics."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from geosample import plotting
 from geosample.core.arrays import Array
-from geosample.core.errors import count
-from geosample.core.parallel import run_jobs
-from geosample.domain.base import Chunk, Domain
 from geosample.domain.points import PointDomain
+from geosample.files import geopackage, index_fields
+from geosample.files.layers import layer as as_layer
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Compute: TypeAlias = Callable[[Chunk], dict[str, Array]]
-
 
 @dataclass(frozen=True)
 class Layer:
-    """With `classes`, values are positions in it. `look` has options for drawing a quantity."""
+    """With `classes`, values are positions in it. `look` has options for drawing."""
 
     label: str
     classes: pd.Index | None = None
@@ -74,10 +72,14 @@ class Surface(ABC):
 
     noun: str
 
-    def __init__(self, layers: dict[str, Layer]) -> None:
-        self.layers = layers
+    def __init__(self, layers: dict[str, Layer], out: Path | None, overwrite: bool) -> None:
+        self.layers, self._out, self._overwrite = layers, out, overwrite
         self.tallies: dict[str, Tally] = {}
         self.n_empty = 0
+
+    @abstractmethod
+    def fill(self, parts: Iterable[tuple[Any, Array, dict[str, Array]]]) -> None:
+        """Take each part of the domain, with its positions that have data and their values."""
 
     @abstractmethod
     def __getitem__(self, name: str) -> Any: ...
@@ -85,48 +87,52 @@ class Surface(ABC):
     @abstractmethod
     def plot(self, name: str, title: str, ax: Axes | None) -> Axes: ...
 
-    def computed(
-        self, domain: Domain, compute: Compute, n_jobs: int | None, progress: bool | str
-    ) -> Iterator[tuple[Any, Array, dict[str, Array]]]:
-        """Each part of the domain, with the positions in it that have data and their values."""
-        shared, parts = (domain, compute, self.layers), domain.parts()
-        results = run_jobs(_compute, shared, parts, n_jobs=n_jobs, progress=progress, unit="tile")
-        for part, (positions, values, tallies) in zip(parts, results, strict=True):
-            for name, tally in tallies.items():
-                self.tallies[name] = self.tallies.get(name, Tally()) + tally
-            yield part, positions, values
+    @abstractmethod
+    def to_file(self, path: Path, overwrite: bool) -> None: ...
 
-
-def _compute(
-    shared: tuple[Domain, Compute, dict[str, Layer]], part: Any
-) -> tuple[Array, dict[str, Array], dict[str, Tally]]:
-    domain, compute, layers = shared
-    chunk = domain.read(part)
-    values = compute(chunk) if len(chunk) else {}
-    tallies = {
-        name: Tally.of(column, chunk.areas, layers[name].classes if name in layers else None)
-        for name, column in values.items()
-    }
-    return chunk.positions, {name: values[name] for name in layers if values}, tallies
+    @abstractmethod
+    def xarray_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The variables and the coordinates of a Dataset."""
 
 
 class PointSurface(Surface):
     noun = "point"
 
     def __init__(
-        self,
-        domain: PointDomain,
-        layers: dict[str, Layer],
-        compute: Compute,
-        n_jobs: int | None,
-        progress: bool | str,
+        self, domain: PointDomain, layers: dict[str, Layer], out: Path | None, overwrite: bool
     ) -> None:
-        super().__init__(layers)
+        super().__init__(layers, out, overwrite)
         self._domain, self.n_empty = domain, int((~domain.has_data).sum())
         self._values = {name: np.full(len(domain.index), np.nan) for name in layers}
-        for part, positions, values in self.computed(domain, compute, n_jobs, progress):
+
+    @staticmethod
+    def check(out: Path, overwrite: bool) -> None:
+        geopackage.check_writable(out, "map", ["map"], overwrite)
+
+    def fill(self, parts: Iterable[tuple[Any, Array, dict[str, Array]]]) -> None:
+        for part, positions, values in parts:
             for name, column in values.items():
                 self._values[name][part][positions] = column
+        if self._out is not None:
+            self.to_file(self._out, self._overwrite)
+
+    def to_file(self, path: Path, overwrite: bool) -> None:
+        rows = self._domain.own_sites
+        fields = {"position": np.arange(len(rows))} | {
+            name: self[name].array for name in self.layers
+        }
+        table = pd.DataFrame(fields | index_fields.to_fields(rows.index, list(fields))[0])
+        layers = {"map": as_layer(table, rows.shapes, rows.crs)}
+        geopackage.write(path, "map", layers, {"layers": list(self.layers)}, overwrite)
+
+    def xarray_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        rows = self._domain.own_sites
+        coords: dict[str, Any] = {
+            axis: ("point", at) for axis, at in zip("xy", rows.xy.T, strict=True)
+        }
+        coords["spatial_ref"] = (), 0, {} if rows.crs is None else rows.crs.to_cf()
+        coords["point"] = rows.index.to_numpy()
+        return {name: ("point", self[name].to_numpy()) for name in self.layers}, coords
 
     def __getitem__(self, name: str) -> pd.Series:
         values: Any = self._values[name].copy()
@@ -148,22 +154,5 @@ class PointSurface(Surface):
             )
         codes, names = np.nan_to_num(values, nan=-1).astype(int), list(map(str, layer.classes))
         return plotting.maps.class_map(
-            rows, codes, names, layer.label, title=title, spare="No value", ax=ax
+            rows, codes, names, layer.label, title=title, spare="No value", ax=ax, **layer.look
         )
-
-
-def make_surface(
-    domain: Domain,
-    layers: dict[str, Layer],
-    compute: Compute,
-    *,
-    n_jobs: int | None = None,
-    progress: bool | str = "auto",
-) -> Surface:
-    assert isinstance(domain, PointDomain)
-    return PointSurface(domain, layers, compute, n_jobs, progress)
-
-
-def empty_note(surface: Surface) -> list[str]:
-    empty = f"{count(surface.n_empty, surface.noun)} with no features left out"
-    return [empty] if surface.n_empty else []

@@ -18,10 +18,17 @@ from geosample.plotting import style
 Entries: TypeAlias = list[tuple[Artist, str]]
 _SHADES = 256
 _MAX_LEGEND = 20
+_ARROWS = ("neither", "min", "max", "both")
 
 
 def class_key(
-    ax: Axes, names: list[str], label: str, spare: Entries, *, ordered: bool = False
+    ax: Axes,
+    names: list[str],
+    label: str,
+    spare: Entries,
+    *,
+    ordered: bool = False,
+    palette: Any = None,
 ) -> Array:
     """A colour for each class: in a legend for a few, on a colour bar for many `ordered` ones."""
     if len(names) > (len(style.PALETTE) if ordered else _MAX_LEGEND):
@@ -30,7 +37,9 @@ def class_key(
         )
         footnote(ax, spare)
         return scale.to_rgba(np.arange(len(names)))
-    palette = style.PALETTE if len(names) <= len(style.PALETTE) else colormaps["tab20"](range(20))
+    if palette is None:
+        few = len(names) <= len(style.PALETTE)
+        palette = style.PALETTE if few else colormaps["tab20"](range(20))
     colours = to_rgba_array(palette[: len(names)])
     entries = [
         (dot(colour), style.short(name)) for colour, name in zip(colours, names, strict=True)
@@ -58,7 +67,8 @@ def value_key(
     shown = values[known] if known.any() else np.zeros(1)
     colours = colours or ("coolwarm" if centred else "viridis")
     if limits := (0, ceiling[0]) if ceiling else limits:
-        scale = colour_bar(ax, Normalize(*limits), colours, label)
+        beyond = int(shown.min() < limits[0]) + 2 * int(shown.max() > limits[1] and not ceiling)
+        scale = colour_bar(ax, Normalize(*limits), colours, label, extend=_ARROWS[beyond])
     else:
         scale = value_bar(ax, np.append(shown, -shown) if centred else shown, colours, label)
     shade = np.asarray(scale.norm(np.nan_to_num(values))).clip(0, 1)
@@ -88,8 +98,9 @@ def value_bar(ax: Axes, values: Array, colours: str, label: str) -> ScalarMappab
     reach = 3 * (high - low) or np.inf
     usual = values[(values >= low - reach) & (values <= high + reach)]
     beyond = int(usual.min() > values.min()) + 2 * int(usual.max() < values.max())
-    extend = ("neither", "min", "max", "both")[beyond]
-    return colour_bar(ax, Normalize(usual.min(), usual.max()), colours, label, extend=extend)
+    return colour_bar(
+        ax, Normalize(usual.min(), usual.max()), colours, label, extend=_ARROWS[beyond]
+    )
 
 
 def colour_bar(

@@ -73,6 +73,7 @@ def class_map(
     areas: Array = _NO_AREAS,
     spare: str = "Not tested",
     marked: Array | None = None,
+    palette: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Rows coloured by class, and grey for -1. `marked` rows stand out from the others."""
@@ -81,7 +82,7 @@ def class_map(
     if marked is not None:
         ring = Line2D([], [], marker="o", linestyle="", color="white", markeredgecolor=style.INK)
         extras.append((ring, f"Presence ({marked.sum():,})"))
-    own = keys.class_key(ax, names, label, extras, ordered=label == "Fold")
+    own = keys.class_key(ax, names, label, extras, ordered=label == "Fold", palette=palette)
     colours = np.vstack([own, to_rgba_array(style.PALE)])
     order = np.argsort(codes >= 0, kind="stable") if codes.min() < 0 else None
     faded = colours if marked is None else 0.45 * colours + 0.55

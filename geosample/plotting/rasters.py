@@ -13,7 +13,7 @@ from geosample.plotting import canvas, images, keys
 
 def raster_map(
     values: Array,
-    transform: Sequence[float],
+    transform: Any,
     crs: Any,
     *,
     label: str,
@@ -35,7 +35,7 @@ def raster_map(
         colours, codes = keys.value_key(ax, values, label, [], **look)
     else:
         colours, codes = (
-            keys.class_key(ax, names, label, []),
+            keys.class_key(ax, names, label, [], **look),
             np.where(known, values, -1).astype(int),
         )
     images.draw_image(ax, colours, codes, transform)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from geosample.core.arrays import Array, batches
 from geosample.core.parallel import thread_count
@@ -59,6 +60,18 @@ class FeatureIndex:
         n_threads = thread_count() if self._serial_rows else 1
         with ThreadPoolExecutor(n_threads) as pool:
             return np.concatenate(list(pool.map(partial(self._search, barred=[]), tasks)))
+
+    def count_within(self, queries: Array, radius: float) -> Array:
+        """How many points lie within `radius` of each query."""
+        points = self._neighbours
+        if points.coords.shape[1] < _MANY_FEATURES:
+            return points.tree.query_ball_point(
+                queries, radius, workers=thread_count(), return_length=True
+            )
+        counts = np.empty(len(queries), dtype=np.intp)
+        for rows in batches(len(queries), _CACHED_SCORES // len(points)):
+            counts[rows] = (cdist(queries[rows], points.coords) <= radius).sum(axis=1)
+        return counts
 
     def distances_outside(self, groups: Iterable[tuple[Array, Array]]) -> Array:
         """For each (rows, held) in turn, the rows' distances to the nearest point not held."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geosample.core.aliases import Progress
 from geosample.core.arguments import Seed, resolve_seed, whole_number
 from geosample.core.arrays import Array, batches
 from geosample.core.columns import column_names
@@ -149,3 +150,25 @@ def _shuffled(source: Any, shuffles: list[tuple[Any, Array]], names: pd.Index) -
         rows = np.concatenate([order if at in c else np.arange(n) for c, order in shuffles])
         X.isetitem(at, source.iloc[rows, at].reset_index(drop=True))
     return X
+
+
+def held_out_importance(
+    learner: Learner, rule: Rule, metric: str, seed: int, n_jobs: int | None, progress: Progress
+) -> Array:
+    """Each feature's mean importance over the folds that the model can be fitted on."""
+    plan = _Plan(
+        learner, rule, None, METRICS[metric], [[name] for name in learner.features], 5, seed
+    )
+    falls = list(
+        run_jobs(_falls_or_error, plan, range(len(rule)), n_jobs=n_jobs, progress=progress)
+    )
+    if not (found := [fall for fall in falls if not isinstance(fall, FoldError)]):
+        raise FoldError(falls[0])
+    return np.nanmean(found, axis=0) * (1 if metric == "accuracy" else -1)
+
+
+def _falls_or_error(plan: _Plan, fold: int) -> Array | FoldError:
+    try:
+        return _falls(plan, fold)
+    except FoldError as error:  # As when a fold takes a whole class or category.
+        return error

@@ -3,33 +3,39 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 
+from geosample.core.aliases import ColumnOrValues, Columns, FilePath, Model, Progress
 from geosample.core.arguments import Seed, one_of, resolve_seed
 from geosample.core.arrays import Array
 from geosample.core.errors import count
 from geosample.core.parallel import thread_limit
-from geosample.core.result import Result, number
+from geosample.core.result import number
 from geosample.domain.base import Chunk
-from geosample.domain.opening import open_domain
+from geosample.domain.rasters import RasterLike, Rasters, as_rasters, is_raster_like
 from geosample.evaluation.default_features import warn_of_left_out
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import METRICS
 from geosample.evaluation.outcomes import Predictions
+from geosample.mapping.applying import Output, apply
 from geosample.mapping.error.losses import LOSSES
 from geosample.mapping.error.model import ErrorModel, check_sites
-from geosample.mapping.surface import Layer, Surface, empty_note, make_surface
+from geosample.mapping.inputs import ModelInputs
+from geosample.mapping.layered import Layered
+from geosample.mapping.map_features import map_features
+from geosample.mapping.surface import Layer, Surface
 from geosample.space.sites import Sites
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    pass
 
 
-class MapError(Result):
+class MapError(Layered):
     """What `estimate_map_error` returns.
 
     Attributes
@@ -39,9 +45,10 @@ class MapError(Result):
         The metric to expect over the domain, from the model fitted on all the data.
     interval : (float, float)
         The low and high ends of a 90% interval for it.
-    expected_error : Series
-        On the domain's index. Its mean is the estimate for "mae" and "brier", and its root mean
-        square for "rmse". For "accuracy" it is the probability of a wrong class.
+    expected_error : Series or ndarray
+        On the points' index, or on the raster's grid. Its mean by area is the estimate for "mae"
+        and "brier", and its root mean square for "rmse". For "accuracy" it is the probability of a
+        wrong class.
     random_cv : float
         The metric under random folds, to compare.
     n_failed : int
@@ -49,8 +56,10 @@ class MapError(Result):
     n_capped : int
         For a regressor, domain points whose expected error was cut to the worst in any hold-out.
         Their real error may be far larger.
-    n_empty : int
-        Places that lack every feature, as sea cells do. They are left out.
+
+    See Also
+    --------
+    estimate_map_error, predict_map : Make it.
 
     Examples
     --------
@@ -61,15 +70,15 @@ class MapError(Result):
     """
 
     def __init__(self, model: ErrorModel, surface: Surface) -> None:
-        self._surface, loss = surface, surface.tallies["loss"]
+        super().__init__(surface, surface.layers.keys() & {"expected_error"})
+        loss = surface.tallies["loss"]
         self.metric, self.random_cv, self.n_failed = model.metric, model.random_cv, model.n_failed
         self.estimate, self.interval = model.estimate(loss.mean, loss.count)
         self.n_capped = surface.tallies["capped"].count
-        self.n_empty = surface.n_empty
 
     @property
-    def expected_error(self) -> pd.Series:
-        return self._surface["expected_error"]
+    def expected_error(self) -> pd.Series | Array:
+        return self["expected_error"]
 
     @property
     def title(self) -> str:
@@ -78,13 +87,8 @@ class MapError(Result):
 
     @property
     def notes(self) -> list[str]:
-        noun = self._surface.noun
-        return [
-            f"Over {count(self._surface.tallies['loss'].count, noun)}",
-            *[f"The model failed on {count(self.n_failed, 'hold-out')}"] * (self.n_failed > 0),
-            *[f"The error is capped at {count(self.n_capped, noun)}"] * (self.n_capped > 0),
-            *empty_note(self._surface),
-        ]
+        over = f"Over {count(self._surface.tallies['loss'].count, self._surface.noun)}"
+        return [over, *error_cautions(self), *super().notes]
 
     def summary(self) -> pd.DataFrame:
         """The `estimate`, the `low` and `high` ends of its interval, and `random_cv`."""
@@ -92,9 +96,17 @@ class MapError(Result):
         index = pd.Index([self.metric], name="metric")
         return pd.DataFrame([row], index, ["estimate", "low", "high", "random_cv"])
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Map the expected error."""
-        return self._surface.plot("expected_error", self.title, ax)
+
+def error_cautions(error: MapError) -> list[str]:
+    capped = count(error.n_capped, error._surface.noun)
+    return [
+        *[f"The model failed on {count(error.n_failed, 'hold-out')}"] * (error.n_failed > 0),
+        *[f"The error is capped at {capped}"] * (error.n_capped > 0),
+    ]
+
+
+def error_layer(model: ErrorModel) -> Layer:
+    return Layer(model.loss.label)
 
 
 def error_values(model: ErrorModel, chunk: Chunk, predictions: Predictions) -> dict[str, Any]:
@@ -117,16 +129,18 @@ def _expected_errors(
 
 
 def estimate_map_error(
-    model: Any,
-    data: Any,
-    domain: Any,
+    model: Model,
+    data: gpd.GeoDataFrame,
+    domain: RasterLike | gpd.GeoDataFrame,
     *,
-    target: Any,
-    features: Any = None,
-    metric: str = "rmse",
+    target: ColumnOrValues,
+    features: Columns | None = None,
+    metric: Literal["rmse", "mae", "brier", "accuracy"] = "rmse",
+    out: FilePath | None = None,
+    overwrite: bool = False,
     random_state: Seed = None,
     n_jobs: int | None = None,
-    progress: bool | str = "auto",
+    progress: Progress = "auto",
 ) -> MapError:
     """Estimate the error of the map that the model, fitted on all the data, makes of the domain.
 
@@ -138,16 +152,26 @@ def estimate_map_error(
 
     Parameters
     ----------
-    model, target, features, n_jobs, progress
-        As in `evaluate`.
+    model, target, features, out, overwrite, n_jobs, progress
+        As in `predict_map`.
     data : GeoDataFrame
         At least 30 rows. Lines and polygons stand at their centroids.
-    domain : GeoDataFrame
-        The points to be mapped, with the features. Each counts equally.
+    domain : rasters or GeoDataFrame
+        The cells to be mapped, which count by ground area; or points with the features, which
+        count equally.
     metric : str
         "rmse" or "mae" for a regressor; "brier" or "accuracy" for a classifier.
     random_state : int or NumPy generator, optional
         Fixes the hold-outs. The result does not depend on `n_jobs`.
+
+    Returns
+    -------
+    MapError
+
+    See Also
+    --------
+    predict_map : Maps the prediction and its intervals too.
+    spatial_knndm_cv : Folds that imitate the map, for tuning.
 
     Examples
     --------
@@ -168,16 +192,28 @@ def estimate_map_error(
     one_of("metric", metric, LOSSES)
     sites = Sites(data)
     check_sites(sites)
+    domain = as_rasters(domain) if is_raster_like(domain) else domain
+    if features is None and isinstance(domain, Rasters):
+        features = map_features(data, domain, None, [], None, {"target": target})[0]
     learner = Learner(model, data, target=target, features=features)
     warn_of_left_out(learner.left_out)
-    opened = open_domain(domain, sites, learner.features)
+    inputs, output = ModelInputs(domain, sites, learner), Output(out, overwrite, n_jobs, progress)
+    output.check(inputs, 1)
     rng = np.random.default_rng(resolve_seed(random_state))
-    run: dict[str, Any] = {"n_jobs": n_jobs, "progress": progress}
     with thread_limit(n_jobs):
         fitted = learner.fit(np.arange(len(sites)), "the data")
         errors = ErrorModel.fit(
-            learner, sites, fitted, opened, metric=metric, level=None, rng=rng, **run
+            learner,
+            sites,
+            fitted,
+            inputs,
+            metric=metric,
+            level=None,
+            rng=rng,
+            n_jobs=n_jobs,
+            progress=progress,
         )
-        layers = {"expected_error": Layer(errors.loss.label)}
         compute = partial(_expected_errors, learner, fitted, errors)
-        return MapError(errors, make_surface(opened, layers, compute, **run))
+        return MapError(
+            errors, apply(inputs, {"expected_error": error_layer(errors)}, compute, output)
+        )

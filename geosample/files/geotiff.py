@@ -1,0 +1,121 @@
+"""A tiled, compressed GeoTIFF with overviews, which appears whole or not at all."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from geosample.core.arrays import Array
+from geosample.core.errors import needs_extra
+from geosample.files.atomic import check_replaceable, replacing
+
+TILE = 256
+_CACHE_BYTES = 64 * 2**20
+# GDAL would read these beside a new file, though they describe the one that it replaced.
+_SIDECARS = (".aux.xml", ".ovr", ".msk")
+
+
+def check_path(path: Path, inputs: Collection[Path], overwrite: bool) -> None:
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        raise ValueError(f"{path.name} must be a GeoTIFF, with a name ending in .tif.")
+    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
+        raise ValueError(f"{path} is one of the rasters being read. Choose another name.")
+    check_replaceable(path, overwrite)
+
+
+def write(
+    path: Path,
+    grid: Any,
+    bands: Mapping[str, Mapping[str, str]],
+    windows: Iterable[tuple[tuple[slice, slice], Array]],
+    overwrite: bool,
+) -> None:
+    """Float32 with NaN for nodata. `bands` has the tags by name, and a window a 2-D array for each.
+
+    `grid` has a `crs`, `transform` and `shape`. Windows start on multiples of `TILE`.
+    """
+    with needs_extra("raster", "Writing a GeoTIFF"):
+        import rasterio
+        from rasterio.errors import RasterioError
+        from rasterio.windows import Window
+
+    profile = {
+        "driver": "GTiff",
+        "height": grid.shape[0],
+        "width": grid.shape[1],
+        "count": len(bands),
+        "crs": grid.crs.to_wkt(),
+        "transform": grid.transform,
+        "dtype": "float32",
+        "nodata": np.nan,
+        "tiled": True,
+        "blockxsize": TILE,
+        "blockysize": TILE,
+        "interleave": "band",
+        "compress": "deflate",
+        "zlevel": 1,
+        "sparse_ok": True,
+        "bigtiff": "if_safer",
+    }
+    n_levels = max(math.ceil(math.log2(max(grid.shape) / TILE)), 1)
+    filled: list[tuple[int, int, int]] = []
+    with replacing_raster(path, overwrite) as draft, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
+        try:
+            with rasterio.open(draft, "w", **profile) as file:
+                for number, (name, tags) in enumerate(bands.items(), 1):
+                    file.set_band_description(number, name)
+                    file.update_tags(number, **tags)
+                for window, values in windows:
+                    file.write(values, window=Window.from_slices(*window))
+                    filled += _filled_tiles(window, values)
+                # One method serves all bands, and only this one keeps classes whole.
+                factors = [2**level for level in range(1, n_levels + 1)]
+                file.build_overviews(factors, rasterio.enums.Resampling.nearest)
+            _check_whole(draft, filled)
+        except RasterioError as error:
+            raise OSError(
+                f"Could not write {path}, so nothing was changed: {error.__cause__ or error}. Is "
+                "the disk full?"
+            ) from error
+
+
+@contextmanager
+def replacing_raster(path: Path, overwrite: bool) -> Iterator[Path]:
+    """As `replacing`, with the sidecars. A CRS that GeoTIFF's keys can't hold is kept in one."""
+    with replacing(path, overwrite) as draft:
+        yield draft
+        own = Path(f"{draft}.aux.xml")
+        annex = own.read_bytes() if own.exists() else None
+    for ending in _SIDECARS:
+        Path(f"{path}{ending}").unlink(missing_ok=True)
+    if annex:
+        Path(f"{path}.aux.xml").write_bytes(annex)
+
+
+def _filled_tiles(window: tuple[slice, slice], values: Array) -> Iterator[tuple[int, int, int]]:
+    for row, column in np.ndindex(*(-(-size // TILE) for size in values.shape[1:])):
+        tiles = values[:, row * TILE : (row + 1) * TILE, column * TILE : (column + 1) * TILE]
+        for band in np.flatnonzero(~np.isnan(tiles).all(axis=(1, 2))):
+            yield int(band) + 1, window[0].start // TILE + row, window[1].start // TILE + column
+
+
+def _check_whole(path: Path, filled: list[tuple[int, int, int]]) -> None:
+    """GDAL writes what it has cached as it closes a file, and keeps quiet if that fails."""
+    import rasterio
+    from rasterio.errors import RasterioIOError
+
+    size = path.stat().st_size
+    with rasterio.open(path) as file:
+
+        def end(band: int, row: int, column: int, level: int | None = None) -> int:
+            names = (f"BLOCK_{part}_{column}_{row}" for part in ("OFFSET", "SIZE"))
+            return sum(int(file.get_tag_item(n, "TIFF", band, level) or 0) for n in names)
+
+        levels = list(enumerate(file.overviews(1)))
+        reduced = {(b, r // f, c // f, level) for b, r, c in filled for level, f in levels}
+        is_whole = all(0 < end(*tile) <= size for tile in filled)
+        if not (levels and is_whole and all(end(*tile) <= size for tile in reduced)):
+            raise RasterioIOError("some tiles did not reach the disk")

@@ -1,0 +1,141 @@
+"""A domain's tables in the very form that the model was trained on."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from geosample.core.arrays import Array
+from geosample.core.columns import feature_table, without_dates
+from geosample.core.errors import FoldError, listing
+from geosample.domain.base import Chunk, Domain
+from geosample.domain.cells import RasterDomain
+from geosample.domain.opening import open_domain
+from geosample.domain.polygons import PolygonDomain
+from geosample.evaluation.fitted import Fitted
+from geosample.evaluation.learner import Learner
+from geosample.evaluation.outcomes import Predictions
+from geosample.space.sites import Sites
+
+_CHECKED_PLACES = 1_000
+
+
+class ModelInputs(Domain):
+    """A domain with the features in the learner's order and types.
+
+    `constants` and `coordinates` are features that the domain doesn't carry.
+    """
+
+    def __init__(
+        self,
+        given: Any,
+        sites: Sites,
+        learner: Learner,
+        constants: Mapping[Hashable, Any] | None = None,
+        coordinates: Sequence[Hashable] = (),
+    ) -> None:
+        self._learner, self._constants, self._coordinates = learner, constants or {}, coordinates
+        own = [name for name in learner.features if name not in [*self._constants, *coordinates]]
+        self._places = open_domain(given, sites, own)
+        if isinstance(self._places, PolygonDomain):
+            raise ValueError("domain must be rasters or points, which polygons are not.")
+        self.noun = self._places.noun
+        declared = (
+            self._places.rasters.categorical if isinstance(self._places, RasterDomain) else []
+        )
+        self.levels = {
+            name: pd.Index(values.dropna().astype(object).unique())
+            for name, values in learner.X.items()
+            if name in declared or not is_numeric_dtype(without_dates(values))
+        }
+        if self.levels and isinstance(self._places, RasterDomain):
+            self._check_levels(self._places.sample(_CHECKED_PLACES, np.random.default_rng(0)).table)
+
+    @property
+    def places(self) -> Domain:
+        return self._places
+
+    def parts(self) -> Sequence[Any]:
+        return self._places.parts()
+
+    def read(self, part: Any) -> Chunk:
+        return self._completed(self._places.read(part))
+
+    def sample(self, n: int, rng: np.random.Generator) -> Chunk:
+        """Of the places whose classes the data has, since a model may refuse the others."""
+        chunk = self._completed(self._places.sample(n, rng))
+        unseen = self._has_unseen_level(chunk.table)
+        return self._part(chunk, ~unseen) if 0 < unseen.sum() < len(chunk) else chunk
+
+    def matching_points(self, n_points: int | None) -> Array:
+        return self._places.matching_points(n_points)
+
+    def predict(
+        self, fitted: Fitted, chunk: Chunk
+    ) -> tuple[Chunk, Array | None, Predictions | None]:
+        """The places that the model answers for, a mask of them if they are not all, its answers.
+
+        It need not answer where a class is one that the data lacks.
+        """
+        try:
+            with self._learner.blamed("to predict the domain"):
+                return chunk, None, fitted.predict(chunk.table.copy())
+        except FoldError:
+            if not (unseen := self._has_unseen_level(chunk.table)).any():
+                raise
+        known = self._part(chunk, ~unseen)
+        return known, ~unseen, self.predict(fitted, known)[2] if len(known) else None
+
+    def _has_unseen_level(self, table: pd.DataFrame) -> Array:
+        unseen = np.zeros(len(table), dtype=bool)
+        for name, levels in self.levels.items():
+            unseen |= (table[name].notna() & ~table[name].isin(levels)).to_numpy()
+        return unseen
+
+    def _part(self, chunk: Chunk, rows: Array) -> Chunk:
+        areas = None if chunk.areas is None else chunk.areas[rows]
+        table = self._conformed(chunk.table[rows].copy())
+        return Chunk(table, chunk.positions[rows], lambda: chunk.xy[rows], areas)
+
+    def _completed(self, chunk: Chunk) -> Chunk:
+        table = chunk.table
+        if self._constants or self._coordinates:
+            places = (
+                dict(zip(self._coordinates, chunk.xy.T, strict=True)) if self._coordinates else {}
+            )
+            added = pd.DataFrame({**self._constants, **places}, table.index)
+            table = pd.concat([table.drop(columns=added.columns, errors="ignore"), added], axis=1)
+            table = table[self._learner.features].copy()
+        return Chunk(self._conformed(table), chunk.positions, lambda: chunk.xy, chunk.areas)
+
+    def _conformed(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Boosters read a category by its code, so codes must mean what they did in training."""
+        for name in self.levels:
+            kind, values = self._learner.X[name].dtype, table[name]
+            if isinstance(kind, pd.CategoricalDtype):
+                found = pd.Index(values.dropna().unique().tolist())
+                new = found[~found.isin(kind.categories)]
+                levels = kind.categories.append(new) if len(new) else kind.categories
+                codes = levels.get_indexer(values.astype(object))
+                table[name] = pd.Categorical.from_codes(codes, levels, kind.ordered)
+            elif isinstance(values.dtype, pd.CategoricalDtype):
+                table[name] = np.asarray(values)
+        return table
+
+    def _check_levels(self, table: pd.DataFrame) -> None:
+        for name in self.levels.keys() & set(table):
+            if not table[name].isin(self.levels[name]).any():
+                raise ValueError(
+                    f"The classes of {name!r} are {listing(self.levels[name])} in data, but "
+                    f"{listing(table[name].unique())} in the rasters. Give both the same ones, as "
+                    "gs.extract does."
+                )
+
+
+def as_declared(data: pd.DataFrame, features: list[Hashable], domain: Domain) -> pd.DataFrame:
+    """The features of `data`, as categories where the domain's bands are declared so."""
+    table, places = feature_table(data, features), domain.places
+    declared = places.rasters.categorical if isinstance(places, RasterDomain) else []
+    return table.astype({name: "category" for name in features if name in declared})

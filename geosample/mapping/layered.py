@@ -1,0 +1,121 @@
+"""What results with a value for every place share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from geosample.core.aliases import FilePath
+from geosample.core.arguments import one_of
+from geosample.core.arrays import Array
+from geosample.core.errors import count, listing, needs_extra
+from geosample.core.result import Result
+from geosample.mapping.surface import Surface
+
+if TYPE_CHECKING:
+    import xarray
+    from matplotlib.axes import Axes
+
+
+class Layered(Result):
+    """``result[layer]`` is a Series on the points' index, or a 2-D array with NaN for nodata."""
+
+    def __init__(self, surface: Surface, layers: Iterable[str] | None = None) -> None:
+        self._surface = surface
+        self._layers = list(surface.layers if layers is None else layers)
+
+    @property
+    def layers(self) -> list[str]:
+        """The names of the layers."""
+        return list(self._layers)
+
+    @property
+    def n_empty(self) -> int:
+        """The points that lack every feature, as sea cells do. They are left out."""
+        return self._surface.n_empty
+
+    @property
+    def notes(self) -> list[str]:
+        empty = f"{count(self.n_empty, self._surface.noun)} with no features left out"
+        return [empty] if self.n_empty else []
+
+    def __getitem__(self, layer: str) -> pd.Series | Array:
+        if layer not in self._layers:
+            raise KeyError(f"There is no layer {layer!r}, only {listing(self._layers, 30)}.")
+        return self._surface[layer]
+
+    def summary(self) -> pd.DataFrame:
+        """Each layer's statistics, with means and shares by ground area.
+
+        Returns
+        -------
+        DataFrame
+            By layer, the `n` places that have a value and their `mean`, `min` and `max`. A layer
+            of classes has a row for each, whose `mean` is its share.
+        """
+        rows: dict[str, list[float]] = {}
+        for name in self._layers:
+            tally, classes = self._surface.tallies[name], self._surface.layers[name].classes
+            if classes is None or name == "applicable" or not tally.count:
+                rows[name] = [tally.count, tally.mean, tally.low, tally.high]
+            else:
+                shares = zip(classes, tally.by_class / tally.area, strict=True)
+                rows |= {
+                    f"{name}: {label}": [tally.count, share, np.nan, np.nan]
+                    for label, share in shares
+                }
+        table = pd.DataFrame(rows, ["n", "mean", "min", "max"]).T.astype({"n": int})
+        return table.rename_axis("layer")
+
+    def plot(self, layer: str | None = None, ax: Axes | None = None) -> Axes:
+        """Map a layer.
+
+        Parameters
+        ----------
+        layer : str, optional
+            By default the first.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        if not isinstance(layer, str | None):
+            layer, ax = None, layer  # Axes may come first, as in the plots that have no layers.
+        layer = self._layers[0] if layer is None else layer
+        one_of("layer", layer, self._layers)
+        return self._surface.plot(layer, self._title_of(layer), ax)
+
+    def to_file(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Write a GeoTIFF with a band per layer or, for points, a GeoPackage's layer `map`.
+
+        Parameters
+        ----------
+        path : str or Path
+        overwrite : bool
+            Replace the GeoTIFF, or the GeoPackage's earlier map.
+        """
+        self._surface.to_file(Path(path).expanduser(), overwrite)
+
+    def to_xarray(self) -> xarray.Dataset:
+        """The layers in memory, with their coordinates and CRS as rioxarray reads them.
+
+        Returns
+        -------
+        xarray.Dataset
+        """
+        with needs_extra("raster", "to_xarray"):
+            import xarray
+
+        variables, coords = self._surface.xarray_parts()
+        dataset = xarray.Dataset(variables, coords)[self._layers]
+        for name in self._layers:
+            dataset[name].attrs["grid_mapping"] = "spatial_ref"
+        return dataset
+
+    def _title_of(self, layer: str) -> str:
+        return self.title

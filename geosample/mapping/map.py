@@ -1,0 +1,130 @@
+"""A map with its layers, and how far to trust it."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from geosample.core.errors import count
+from geosample.core.result import number
+from geosample.evaluation.default_features import describe_left_out
+from geosample.evaluation.fitted import Fitted
+from geosample.evaluation.learner import Learner
+from geosample.folds.folds import Folds
+from geosample.mapping.error.estimate import MapError, error_cautions
+from geosample.mapping.layered import Layered
+from geosample.mapping.surface import Surface, Tally
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a map was made from."""
+
+    learner: Learner
+    fitted: Fitted
+    level: float
+    seed: int | None
+    coverage: float | None
+    folds: Folds | None
+    weights: pd.Series | None
+
+
+class Map(Layered):
+    """What `predict_map` returns.
+
+    ``mapped[layer]`` is a 2-D float32 array with NaN for nodata, in which a class is its position
+    in `classes`. On a domain of points it is a Series on their index, with classes by name.
+
+    Attributes
+    ----------
+    model : estimator
+        The model, fitted on all the data.
+    classes : list or None
+        A classifier's classes, in sorted order.
+    error : MapError or None
+        The error to expect over the whole map, if a layer needed it.
+    folds : Folds or None
+        The folds that set the threshold of `applicable`, if a layer needed them.
+    weights : Series or None
+        The held-out importance by which `dissimilarity` weighs each feature.
+    seed : int or None
+        The `random_state` that makes this map again, if anything was drawn at random.
+
+    See Also
+    --------
+    predict_map : Makes it.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> land = gs.datasets.make_landscape(resolution=50)
+    >>> study = {"target": "biomass", "features": land.features}
+    >>> mapped = gs.predict_map(Ridge(), land.sample(100), land.rasters, **study)
+    >>> ax = mapped.plot("upper")
+    >>> mapped.to_file("biomass.tif")
+    """
+
+    def __init__(self, surface: Surface, origin: Origin, error: MapError | None) -> None:
+        super().__init__(surface)
+        self._origin = origin
+        self.model = origin.fitted.with_own_labels
+        self.classes = None if origin.fitted.classes is None else origin.fitted.classes.tolist()
+        self.error, self.folds, self.weights = error, origin.folds, origin.weights
+        self.seed = origin.seed
+
+    @property
+    def title(self) -> str:
+        return f"Map of {self._origin.learner.target}"
+
+    @property
+    def notes(self) -> list[str]:
+        origin, tallies, noun = self._origin, self._surface.tallies, self._surface.noun
+        learner, fitted = origin.learner, origin.fitted
+        rows = f"{type(fitted.estimator).__name__} on {count(len(learner.y), 'row')}"
+        notes = [f"{rows} and {count(len(learner.features), 'feature')}"]
+        if self.classes is not None and fitted.positive is not None:
+            notes.append(f"Positive class: {self.classes[fitted.positive]}")
+        if learner.left_out:
+            notes.append(describe_left_out(learner.left_out))
+        if self.error is not None:
+            notes.append(f"{self.error.title}; random folds give {number(self.error.random_cv, 3)}")
+            notes += error_cautions(self.error)
+        if origin.coverage is not None:
+            notes.append(
+                f"{_percent(origin.level)} intervals hold {origin.coverage:.0%} of held-out values"
+            )
+        if "applicable" in tallies:
+            notes.append(f"{tallies['applicable'].mean:.0%} of the area is like enough to the data")
+        if refused := tallies.get("refused", Tally()).count:
+            notes.append(f"No prediction for {count(refused, noun)} of a class that the data lacks")
+        return notes + super().notes
+
+    def summary(self) -> pd.DataFrame:
+        """Each layer's statistics, with means and shares by ground area.
+
+        Returns
+        -------
+        DataFrame
+            By layer, the `n` places that have a value and their `mean`, `min` and `max`. A layer
+            of classes has a row for each, whose `mean` is its share. `lower` and `upper` also have
+            the `coverage`: the share of held-out values that lay between them.
+        """
+        table = super().summary()
+        if self._origin.coverage is not None:
+            table.loc[table.index.isin(["lower", "upper"]), "coverage"] = self._origin.coverage
+        return table
+
+    def _title_of(self, layer: str) -> str:
+        tallies, second = self._surface.tallies, ""
+        if layer == "expected_error" and self.error is not None:
+            second = self.error.title
+        elif layer in ("lower", "upper"):
+            second = f"{layer.capitalize()} end of the {_percent(self._origin.level)} interval"
+        elif layer in ("dissimilarity", "applicable", "density"):
+            second = f"Area of applicability: {tallies['applicable'].mean:.0%} inside"
+        elif layer in ("mess", "limiting"):
+            second = f"MESS: {tallies['novel'].mean:.0%} outside the training range"
+        return f"{self.title}\n{second}".strip()
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:g}%"

@@ -1,0 +1,204 @@
+"""From a model, plots and a domain to a map."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Literal
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from geosample.core.aliases import ColumnOrValues, Columns, FilePath, Model, Progress
+from geosample.core.arguments import Seed, fraction, one_of, refuse_unused, resolve_seed
+from geosample.core.parallel import thread_limit
+from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
+from geosample.evaluation.importance.permutation import held_out_importance
+from geosample.evaluation.learner import Learner
+from geosample.evaluation.outcomes import Predictions
+from geosample.folds.alignment import check_same_rows
+from geosample.folds.folds import Folds, rule_of
+from geosample.mapping.applicability import Dissimilarity
+from geosample.mapping.applying import Output, apply
+from geosample.mapping.error.estimate import MapError
+from geosample.mapping.error.losses import LOSSES
+from geosample.mapping.error.model import ErrorModel, check_sites
+from geosample.mapping.inputs import ModelInputs, as_declared
+from geosample.mapping.map import Map, Origin
+from geosample.mapping.map_features import map_features, with_added_features
+from geosample.mapping.mess import Envelope
+from geosample.mapping.plan import APPLICABILITY, ERROR, INTERVAL, MESS, Plan, choose_layers
+from geosample.schemes.knndm import spatial_knndm_cv
+from geosample.space.sites import Sites
+
+_FOLDS = 5
+# A feature of no measurable importance still counts a little, so that a new class of it shows.
+_LEAST_WEIGHT = 1e-3
+
+
+def predict_map(
+    model: Model,
+    data: gpd.GeoDataFrame,
+    domain: RasterLike | gpd.GeoDataFrame,
+    *,
+    target: ColumnOrValues,
+    features: Columns | None = None,
+    folds: Folds | None = None,
+    level: float = 0.9,
+    layers: str | Sequence[str] | None = None,
+    constants: Mapping[Hashable, object] | None = None,
+    coordinates: tuple[Hashable, Hashable] | None = None,
+    out: FilePath | None = None,
+    overwrite: bool = False,
+    random_state: Seed = None,
+    metric: Literal["rmse", "mae", "brier", "accuracy"] | None = None,
+    pos_label: Hashable = None,
+    sample_weight: ColumnOrValues | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
+) -> Map:
+    """Fit a model on all the data, and map its predictions with how far to trust them.
+
+    Parameters
+    ----------
+    model, target, pos_label, sample_weight, progress
+        As in `evaluate`.
+    data : GeoDataFrame
+        The rows to learn from, with the features, as `extract` gives them.
+    domain : rasters or GeoDataFrame
+        Anything that `Rasters` opens, or points that carry the features. They match by name.
+    features : list of column names, optional
+        By default the bands, with any `constants` and `coordinates`. For points, those of
+        `evaluate`'s default features that the domain has.
+    folds : Folds, optional
+        The folds of `data` that set how dissimilar an applicable place may be. By default five
+        kNNDM folds against the domain.
+    level : float
+        The probability that the true value lies between `lower` and `upper`.
+    layers : list of str, optional
+        Only these are computed. By default "prediction"; "prob_<class>" for each class, or
+        "lower" and "upper" for a regressor; "expected_error", "dissimilarity" and "applicable".
+        There are also "density", "mess" and "limiting".
+    constants : dict, optional
+        Values for features that the domain doesn't carry, such as ``{"year": 2030}``.
+    coordinates : (name, name), optional
+        Two features that hold each place's x and y in the data's CRS. They are added to `data` if
+        it lacks them.
+    out : str or Path, optional
+        A GeoTIFF to stream the layers to, which the map then reads from; for points, a GeoPackage.
+        Without it, up to 500 million values are held in memory.
+    overwrite : bool
+        Replace `out` if it exists. An input is never replaced.
+    random_state : int or NumPy generator, optional
+        Fixes the hold-outs and folds. The model needs a seed of its own.
+    metric : str, optional
+        Of the map's error, as in `estimate_map_error`; by default "rmse" or "accuracy".
+    n_jobs : int, optional
+        Fits and tiles to run at once. By default tiles use a thread per core.
+
+    Returns
+    -------
+    Map
+
+    See Also
+    --------
+    extract : Gives plots the rasters' values.
+    estimate_map_error, area_of_applicability, mess : The layers' own functions.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> land = gs.datasets.make_landscape(resolution=50)
+    >>> study = {"target": "biomass", "features": land.features}
+    >>> mapped = gs.predict_map(Ridge(), land.sample(100), land.rasters, **study)
+    >>> mapped.layers
+    ['prediction', 'lower', 'upper', 'expected_error', 'dissimilarity', 'applicable']
+    >>> mapped["prediction"].shape
+    (50, 50)
+    """
+    one_of("metric", metric, [None, *LOSSES])
+    if fraction("level", level) in (0, 1):
+        raise ValueError(f"level must lie strictly between 0 and 1; got {level!r}.")
+    data, added = with_added_features(data, constants, coordinates)
+    sites, output = Sites(data), Output(out, overwrite, n_jobs, progress)
+    domain = as_rasters(domain) if is_raster_like(domain) else domain
+    options: dict[str, Any] = {"target": target, "pos_label": pos_label, "sample_weight": sample_weight}
+    features, left_out = map_features(data, domain, features, added, folds, options)
+    learner = Learner(model, data, features=features, **options)
+    learner.left_out = left_out
+    inputs = ModelInputs(domain, sites, learner, constants, coordinates or ())
+    if folds is not None:
+        check_same_rows(rule_of(folds).sites, data, "data")
+    named = None if layers is None else [layers] if isinstance(layers, str) else list(layers)
+    output.check(inputs, len(ERROR) + 1 if named is None else len(named))
+    if named is None or set(named) & set(ERROR):
+        check_sites(sites)
+    seed = resolve_seed(random_state)
+    with thread_limit(n_jobs):
+        fitted = learner.fit(np.arange(len(sites)), "the data")
+        example = learner.test(fitted, np.arange(1), "the data")
+        wanted = choose_layers(named, example)
+        output.check(inputs, len(wanted))
+        plan, known, weights = (
+            Plan(inputs, fitted, wanted),
+            as_declared(data, learner.features, inputs),
+            None,
+        )
+        if plan.needs(ERROR):
+            plan.errors = ErrorModel.fit(
+                learner,
+                sites,
+                fitted,
+                inputs,
+                metric=metric or ("rmse" if fitted.classes is None else "accuracy"),
+                level=level if plan.needs(INTERVAL) else None,
+                rng=np.random.default_rng(seed),
+                n_jobs=n_jobs,
+                progress=progress,
+            )
+        else:
+            refuse_unused("without the layer 'expected_error'", metric=metric)
+        if plan.needs(APPLICABILITY):
+            folds, weights = _feature_weights(learner, data, inputs, folds, example, seed, output)
+            plan.dissimilarity = Dissimilarity(
+                known, rule_of(folds), learner.features, weights, skip_gaps=True
+            )
+        else:
+            refuse_unused("without the layer 'applicable' or 'dissimilarity'", folds=folds)
+        if plan.needs(MESS):
+            plan.envelope = Envelope(known, learner.features)
+        surface = apply(inputs, plan.layers(learner.target), plan.compute, output)
+    errors = plan.errors
+    used_seed = seed if errors or plan.dissimilarity else None
+    origin = Origin(learner, fitted, level, used_seed, errors.coverage if errors else None, folds, weights)
+    return Map(surface, origin, MapError(errors, surface) if errors else None)
+
+
+def _feature_weights(
+    learner: Learner,
+    data: gpd.GeoDataFrame,
+    inputs: ModelInputs,
+    folds: Folds | None,
+    example: Predictions,
+    seed: int,
+    output: Output,
+) -> tuple[Folds, pd.Series]:
+    """The folds, and each feature's weight in the dissimilarity."""
+    scored = folds
+    # A single test row can't be shuffled, and a fit for each would be slow.
+    if folds is None or len(folds) > len(data) / 3:
+        scored = spatial_knndm_cv(data, inputs, n_splits=_FOLDS, random_state=seed)
+    assert scored is not None
+    weights = pd.Series(1.0, pd.Index(learner.features, tupleize_cols=False), name="weight")
+    if len(weights) > 1:
+        metric = (
+            "rmse"
+            if example.classes is None
+            else "brier"
+            if example.has_probabilities
+            else "accuracy"
+        )
+        found = held_out_importance(
+            learner, rule_of(scored), metric, seed, output.n_jobs, output.progress
+        )
+        if found.max() > 0:
+            weights[:] = (found / found.max()).clip(_LEAST_WEIGHT)
+    return folds or scored, weights

@@ -1,0 +1,145 @@
+"""Layers on a raster's grid: held in memory, or streamed to a GeoTIFF and read back from it."""
+
+from __future__ import annotations
+
+import math
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from geosample import plotting
+from geosample.core.arrays import Array, batches
+from geosample.core.errors import count
+from geosample.domain.bands import window_shape
+from geosample.domain.cells import RasterDomain
+from geosample.domain.grids import Window
+from geosample.files import geotiff
+from geosample.mapping.surface import Layer, Surface
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_VALUES = 500_000_000
+_DRAWN_CELLS = 1_200
+
+
+class RasterSurface(Surface):
+    noun = "cell"
+
+    def __init__(
+        self, domain: RasterDomain, layers: dict[str, Layer], out: Path | None, overwrite: bool
+    ) -> None:
+        super().__init__(layers, out, overwrite)
+        self.grid, self._inputs = domain.grid, domain.paths
+
+    @staticmethod
+    def check(domain: RasterDomain, n_layers: int, out: Path | None, overwrite: bool) -> None:
+        """Refuse at once what could not be stored at the end."""
+        if out is not None:
+            geotiff.check_path(out, domain.paths, overwrite)
+        elif n_layers * math.prod(domain.grid.shape) > MAX_VALUES:
+            raise ValueError(
+                f"{count(n_layers, 'layer')} of {math.prod(domain.grid.shape):,} cells are past "
+                f"the {MAX_VALUES:,} values held in memory. Stream them with out='map.tif'."
+            )
+
+    def fill(self, parts: Iterable[tuple[Any, Array, dict[str, Array]]]) -> None:
+        windows = (
+            (window, _as_window(window, at, found)) for window, at, found in parts if len(at)
+        )
+        if self._out is None:
+            self._values = np.full((len(self.layers), *self.grid.shape), np.nan, dtype=np.float32)
+            for window, values in windows:
+                self._values[:, *window] = values
+        else:
+            geotiff.write(self._out, self.grid, self._tags, windows, self._overwrite)
+            self._out = self._out.resolve()
+            self._stamp = _stamp(self._out)
+
+    def __getitem__(self, name: str) -> Array:
+        return self._read(name)
+
+    def plot(self, name: str, title: str, ax: Axes | None) -> Axes:
+        layer, step = self.layers[name], -(-max(self.grid.shape) // _DRAWN_CELLS)
+        values, (height, width) = self._read(name, step), self.grid.shape
+        scaled = self.grid.transform * self.grid.transform.scale(
+            width / values.shape[1], height / len(values)
+        )
+        names = None if layer.classes is None else list(map(str, layer.classes))
+        return plotting.rasters.raster_map(
+            values,
+            scaled,
+            self.grid.crs,
+            label=layer.label,
+            title=title,
+            names=names,
+            ax=ax,
+            **layer.look,
+        )
+
+    def to_file(self, path: Path, overwrite: bool) -> None:
+        geotiff.check_path(path, self._inputs, overwrite)
+        if self._out is None:
+            rows = batches(self.grid.shape[0], geotiff.TILE)
+            windows = (((row, self.grid.whole[1]), self._values[:, row]) for row in rows)
+            geotiff.write(path, self.grid, self._tags, windows, overwrite)
+        elif path.resolve() != self._file:
+            with geotiff.replacing_raster(path, overwrite) as draft:
+                for ending in ("", ".aux.xml"):
+                    if Path(f"{self._file}{ending}").exists():
+                        shutil.copyfile(f"{self._file}{ending}", f"{draft}{ending}")
+
+    def xarray_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        t, (height, width) = self.grid.transform, self.grid.shape
+        rows, columns = np.arange(height) + 0.5, np.arange(width) + 0.5
+        coords: dict[str, Any] = {"y": t.f + t.e * rows, "x": t.c + t.a * columns}
+        if t.b or t.d:  # A turned grid has a coordinate for every cell.
+            xc, yc = t * np.meshgrid(columns, rows)
+            coords = {"xc": (("y", "x"), xc), "yc": (("y", "x"), yc)}
+        placing = {"GeoTransform": " ".join(map(repr, t.to_gdal()))}
+        coords["spatial_ref"] = (), 0, self.grid.crs.to_cf() | placing
+        return {name: (("y", "x"), self[name], tags) for name, tags in self._tags.items()}, coords
+
+    @property
+    def _tags(self) -> dict[str, dict[str, str]]:
+        """Class names go where `Rasters` finds them again."""
+        return {
+            name: {"LABEL": layer.label}
+            | {
+                f"CLASS_{at}": str(label)
+                for at, label in enumerate(() if layer.classes is None else layer.classes)
+            }
+            for name, layer in self.layers.items()
+        }
+
+    @property
+    def _file(self) -> Path:
+        assert self._out is not None
+        if not self._out.exists() or _stamp(self._out) != self._stamp:
+            raise OSError(f"{self._out} holds this map's layers, but has been removed or replaced.")
+        return self._out
+
+    def _read(self, name: str, step: int = 1) -> Array:
+        band = list(self.layers).index(name)
+        if self._out is None:
+            return self._values[band, step // 2 :: step, step // 2 :: step].copy()
+        import rasterio
+
+        with rasterio.open(self._file) as file:
+            return file.read(band + 1, out_shape=[-(-size // step) for size in self.grid.shape])
+
+
+def _as_window(window: Window, positions: Array, found: dict[str, Array]) -> Array:
+    shape = window_shape(window)
+    values = np.full((len(found), math.prod(shape)), np.nan, dtype=np.float32)
+    for layer, column in zip(values, found.values(), strict=True):
+        layer[positions if len(positions) < len(layer) else slice(None)] = column
+    return values.reshape(-1, *shape)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
