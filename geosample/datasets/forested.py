@@ -3,6 +3,7 @@
 import os
 import warnings
 from pathlib import Path
+from typing import Literal
 
 import geopandas as gpd
 
@@ -20,7 +21,7 @@ SHA256 = {
 }
 
 
-def fetch_forested(state: str = "wa") -> gpd.GeoDataFrame:
+def fetch_forested(state: Literal["wa", "ga"] = "wa") -> gpd.GeoDataFrame:
     """Real forest inventory plots, as points in EPSG:4326 that keep their `lon` and `lat`.
 
     The US Forest Service's FIA Program classified each plot on the ground as `forested` or not.
@@ -32,6 +33,14 @@ def fetch_forested(state: str = "wa") -> gpd.GeoDataFrame:
     ----------
     state : "wa" or "ga"
         Washington's 7,107 plots, or Georgia's 10,937.
+
+    Returns
+    -------
+    GeoDataFrame
+
+    See Also
+    --------
+    make_landscape : Simulated data whose truth is known everywhere.
 
     Examples
     --------

@@ -1,6 +1,8 @@
 """A simulated landscape whose truth is known everywhere."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
 
 import geopandas as gpd
 import numpy as np
@@ -15,6 +17,11 @@ from geosample.core.arguments import (
     whole_number,
 )
 from geosample.core.arrays import Array
+from geosample.core.errors import needs_extra
+from geosample.domain.bands import Band
+from geosample.domain.grids import Grid
+from geosample.domain.raster_objects import ArraySource
+from geosample.domain.rasters import Rasters
 from geosample.space.neighbours import NeighbourIndex
 from geosample.space.units import Distance, Unit
 
@@ -22,6 +29,7 @@ _CRS = 32633
 _CENTRE = np.array([500_000.0, 5_000_000.0])
 _MIN_SIZE, _MAX_SIZE = 10, 2_000_000
 _MAX_RESOLUTION = 2_000
+_SOILS = {1: "sand", 2: "clay", 3: "loam"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +45,13 @@ class Landscape:
         The study area, one polygon with a lake in it.
     features : list of str
         The numeric covariates. `grid` also has a categorical one, `soil`.
+    rasters : Rasters
+        The covariates and `soil` as bands in memory, with the values of `grid` cell for cell.
+        It needs the `raster` extra.
+
+    See Also
+    --------
+    make_landscape
 
     Examples
     --------
@@ -48,6 +63,37 @@ class Landscape:
     grid: gpd.GeoDataFrame
     area: gpd.GeoDataFrame
     features: list[str]
+    _side: float = field(kw_only=True)
+    _resolution: int = field(kw_only=True)
+
+    @cached_property
+    def rasters(self) -> Rasters:
+        with needs_extra("raster", "Landscape.rasters"):
+            from rasterio import Affine
+        step, (west, north) = (
+            self._side / self._resolution,
+            _CENTRE + self._side * np.array([-0.5, 0.5]),
+        )
+        transform = Affine(step, 0, float(west), 0, -step, float(north))
+        grid = Grid(self.area.crs, transform, (self._resolution, self._resolution))
+        _, rows, columns = grid.cells_at(self.grid.get_coordinates().to_numpy(), self.grid.crs)
+        soil = self.grid["soil"].map({name: code for code, name in _SOILS.items()})
+        table = self.grid[self.features].assign(soil=soil)
+        layers = np.full((table.shape[1], *grid.shape), np.nan)
+        layers[:, rows, columns] = table.to_numpy(dtype=float).T
+        source = ArraySource(grid, list(layers), "the landscape")
+        bands: Any = [
+            Band(
+                source,
+                number,
+                name,
+                layers.dtype,
+                (np.nan,),
+                classes=_SOILS if name == "soil" else None,
+            )
+            for number, name in enumerate(table, 1)
+        ]
+        return Rasters(bands)
 
     def __repr__(self) -> str:
         return f"<Landscape: {len(self.grid):,} cells over {self.area.area.sum() / 1e6:,.0f} km²>"
@@ -56,7 +102,7 @@ class Landscape:
         self,
         n: int,
         *,
-        design: str = "random",
+        design: Literal["random", "clustered", "preferential"] = "random",
         n_clusters: int | None = None,
         random_state: Seed = 0,
     ) -> gpd.GeoDataFrame:
@@ -64,9 +110,16 @@ class Landscape:
 
         Parameters
         ----------
+        n : int
         design : str
             "random" gives every cell the same probability. "clustered" samples around `n_clusters`
             field camps, 12 by default. "preferential" favours low ground, as surveys do.
+        n_clusters : int, optional
+        random_state : int or NumPy generator, optional
+
+        Returns
+        -------
+        GeoDataFrame
         """
         n = whole_number("n", n, 1, len(self.grid))
         one_of("design", design, ["random", "clustered", "preferential"])
@@ -118,6 +171,14 @@ def make_landscape(
         The shares of the responses' variance that are hidden field and noise.
     random_state : int or NumPy generator, optional
 
+    Returns
+    -------
+    Landscape
+
+    See Also
+    --------
+    fetch_forested : Real forest plots.
+
     Examples
     --------
     >>> land = gs.datasets.make_landscape(random_state=1)
@@ -141,15 +202,15 @@ def make_landscape(
     x, y = (axis.ravel() for axis in np.meshgrid(steps + _CENTRE[0], steps + _CENTRE[1]))
     inside = shapely.contains_xy(area, x, y)
 
-    def field(reach: float) -> Array:
+    def smooth(reach: float) -> Array:
         return _standard(_smooth_noise(cells, reach, rng).ravel()[inside])
 
     def response(effect: Array) -> Array:
-        parts = _standard(effect), field(patch), rng.normal(size=len(effect))
+        parts = _standard(effect), smooth(patch), rng.normal(size=len(effect))
         return np.sqrt([max(explained, 0), hidden, noise]) @ np.array(parts)
 
-    height, wet, steep, ground = field(0.35), field(0.6), field(0.05), field(0.25)
-    warm = _standard(field(0.9) - 0.7 * height)
+    height, wet, steep, ground = smooth(0.35), smooth(0.6), smooth(0.05), smooth(0.25)
+    warm = _standard(smooth(0.9) - 0.7 * height)
     vigour = response(
         wet + np.tanh(1.5 * warm) - 0.4 * height**2 - 0.4 * steep + 0.5 * (ground > 0.5)
     )
@@ -160,12 +221,13 @@ def make_landscape(
         "temperature": (9 + 2.5 * warm).round(2),
         "slope": np.exp(2 + 0.45 * steep).round(1),
         "noise": rng.normal(size=len(height)).round(3),
-        "soil": np.array(["sand", "clay", "loam"])[np.digitize(ground, [-0.5, 0.5])],
+        "soil": np.array(list(_SOILS.values()))[np.digitize(ground, [-0.5, 0.5])],
         "forest": np.where(cover > 0, "yes", "no"),
         "biomass": (200 + 40 * vigour).round(1),
     }
     grid = gpd.GeoDataFrame(columns, geometry=gpd.points_from_xy(x[inside], y[inside]), crs=_CRS)
-    return Landscape(grid, gpd.GeoDataFrame(geometry=[area], crs=_CRS), list(columns)[:5])
+    outline = gpd.GeoDataFrame(geometry=[area], crs=_CRS)
+    return Landscape(grid, outline, list(columns)[:5], _side=side, _resolution=cells)
 
 
 def _standard(values: Array) -> Array:

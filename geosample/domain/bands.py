@@ -27,6 +27,10 @@ class Source:
     def paths(self) -> list[Path]:
         return []
 
+    def written(self, bands: Sequence["Band"], windows: list[Window]) -> list[Window]:
+        """The windows that may hold data, found without reading any."""
+        return windows
+
     def reader(self, bands: Sequence["Band"]) -> AbstractContextManager["Reader"]:
         raise NotImplementedError
 

@@ -58,7 +58,13 @@ class RasterDomain(Domain):
         return list(dict.fromkeys(path for source in sources for path in source.paths()))
 
     def parts(self) -> list[Window]:
-        return windows(self.grid, [source.block for source in by_source(self._aligned)])
+        return windows(self._aligned)
+
+    def written(self, parts: list[Window]) -> list[Window]:
+        """The parts, without those that a sparse file leaves out."""
+        for source, positions in by_source(self._aligned).items():
+            parts = source.written([self._aligned[at] for at in positions], parts)
+        return parts
 
     def read(self, part: Window) -> Chunk:
         positions, numbers = self.numbers_in(part)
@@ -103,8 +109,8 @@ class RasterDomain(Domain):
         if not self._resampled:
             return positions, numbers
         self._resample(numbers, *self.cells(window, positions))
-        has_data = ~np.isnan(numbers).any(axis=0)
-        return positions[has_data], numbers.compress(has_data, axis=1)
+        kept = np.flatnonzero(~np.isnan(numbers).any(axis=0))
+        return positions[kept], numbers.take(kept, axis=1)
 
     def numbers_at(self, rows: Array, columns: Array) -> Array:
         """A row of numbers per band, with NaN for gaps."""

@@ -1,13 +1,14 @@
 """Points from a table's coordinate columns."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from pandas.api.types import is_numeric_dtype
 from pyproj import CRS
 from pyproj.exceptions import CRSError as UnknownCRS
@@ -23,13 +24,13 @@ _PLANE_WORDS = {"x": "y", "easting": "northing", "east": "north", "xcoord": "yco
 
 
 def from_xy(
-    table: Any,
+    table: pd.DataFrame | Mapping[str, ArrayLike] | Iterable[Mapping[str, object]],
     x: Hashable | None = None,
     y: Hashable | None = None,
     *,
-    crs: Any,
+    crs: CRS | str | int,
     keep: bool = False,
-    decimal: str | None = None,
+    decimal: Literal[".", ","] | None = None,
 ) -> gpd.GeoDataFrame:
     """Make a GeoDataFrame of points from a table's coordinate columns.
 
@@ -40,13 +41,22 @@ def from_xy(
         Found by default, in any letter case: lon/lat, long, longitude, x/y, easting/northing,
         and names built on those, such as gauge_lon or decimalLongitude. Lon/lat may be text in
         degrees, minutes and seconds, with a sign or a hemisphere: 47°36'22"N, W 122 19.9.
-    crs
+    crs : int, str or pyproj.CRS
         The CRS the coordinates are in: 4326 for GPS longitude and latitude.
     keep : bool
         Keep the coordinate columns. They are dropped by default so that they don't become
         predictors unasked.
     decimal : "." or ",", optional
         The decimal mark of coordinates given as text, where the values leave it open ("1,234").
+
+    Returns
+    -------
+    GeoDataFrame
+        A point for each row, on the table's index.
+
+    See Also
+    --------
+    project : Move the points to a CRS whose distances are true.
 
     Examples
     --------

@@ -95,8 +95,9 @@ def _by_scan(
 
     rows, columns = preference.window or grid.whole
     parts = [(_common(r, rows), _common(c, columns)) for r, c in domain.parts()]
+    parts = domain.written([part for part in parts if min(window_shape(part)) > 0])
     held = [(np.empty(0), np.empty(0, dtype=np.int64), np.empty((len(domain.bands), 0)))]
-    for found in in_threads(candidates, [part for part in parts if min(window_shape(part)) > 0]):
+    for found in in_threads(candidates, parts):
         if len(found[0]):
             held.append(found)
             if sum(len(keys) for keys, _, _ in held) > 3 * n:

@@ -72,6 +72,11 @@ class Grid:
         t = self.transform
         return np.column_stack([t.a * columns + t.b * rows + t.c, t.d * columns + t.e * rows + t.f])
 
+    def coarsened(self, shape: tuple[int, int]) -> "Affine":
+        """The transform of a grid of `shape` over the same ground."""
+        t, (down, across) = self.transform, np.divide(self.shape, shape).tolist()
+        return type(t)(t.a * across, t.b * down, t.c, t.d * across, t.e * down, t.f)
+
     def centres(self, rows: Array, columns: Array, crs: CRS) -> Array:
         return reprojected(self.place(rows + 0.5, columns + 0.5), self.crs, crs)
 
@@ -86,14 +91,17 @@ class Grid:
     def cells_at(self, xy: Array, crs: CRS) -> tuple[Array, Array, Array]:
         """Which points lie on the grid, and the row and column of each that does."""
         xy = reprojected(xy, crs, self.crs)
-        size, t = np.array(self.shape[::-1]), self.transform
         with np.errstate(invalid="ignore"):
             if self.turn:
-                x, slack = xy[:, 0], _ROUNDING * abs(t.a)
+                x, slack = xy[:, 0], _ROUNDING * abs(self.transform.a)
                 west, east = self.corners[:, 0].min() - slack, self.corners[:, 0].max() + slack
                 turns = np.where((x < west) | (x > east), (x - west) // self.turn, 0)
                 xy = np.column_stack([x - turns * self.turn, xy[:, 1]])
-            at = self.in_cells(xy)
+            return self.cells_holding(self.in_cells(xy))
+
+    def cells_holding(self, at: Array) -> tuple[Array, Array, Array]:
+        """As `cells_at`, for fractional columns and rows."""
+        size, t = np.array(self.shape[::-1]), self.transform
         inside = ((at >= -_ROUNDING) & (at <= size + _ROUNDING)).all(axis=1)
         # An edge belongs to the cell right of it or below it, whichever way the axes run.
         at = np.where([t.a < 0, t.e > 0], np.ceil(at[inside]) - 1, np.floor(at[inside]))

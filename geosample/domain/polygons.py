@@ -31,28 +31,64 @@ class PolygonDomain(Domain):
 
 def _spread(domain: Sites, n_points: int) -> Array:
     """Points inside the polygons, with no random draw: the same domain gives the same points."""
-    area = shapely.union_all(shapely.make_valid(domain.shapes))
+    corners, areas = _triangles(_union(domain), "domain is empty: its polygons have no area.")
+    if not domain.crs_check.problem:
+        return _evenly_inside(corners, areas, n_points)
+    # This map distorts area, so pick from surplus points by the ground each stands for.
+    xy = _evenly_inside(corners, areas, 10 * n_points)
+    return xy[in_proportion(_ground_areas(domain, xy, areas.sum()), n_points)]
+
+
+def random_points(domain: Sites, n: int, rng: np.random.Generator, within: Sites | None) -> Array:
+    """Independent points inside the polygons, even by ground area."""
+    area = _union(domain) if within is None else _union(domain) & _union(within)
+    where = "" if within is None else " inside within"
+    corners, areas = _triangles(area, f"domain is empty: its polygons have no area{where}.")
+
+    def draw(size: int) -> Array:
+        chosen = rng.choice(len(areas), size, p=areas / areas.sum())
+        return _inside(corners[chosen], rng.random((size, 2)))
+
+    if not domain.crs_check.problem:
+        return draw(n)
+    # This map distorts area, so keep each point by the ground it stands for.
+    kept = np.empty((0, 2))
+    while len(kept) < n:
+        xy = draw(n + _POINTS)
+        ground = _ground_areas(domain, xy, areas.sum())
+        kept = np.vstack([kept, xy[rng.random(len(xy)) < ground / ground.max()]])
+    return kept[:n]
+
+
+def _union(domain: Sites) -> shapely.Geometry:
+    return shapely.union_all(shapely.make_valid(domain.shapes))
+
+
+def _triangles(area: shapely.Geometry, if_empty: str) -> tuple[Array, Array]:
     if area.area == 0:
-        raise ValueError("domain is empty: its polygons have no area.")
+        raise ValueError(if_empty)
     polygons = shapely.get_parts(shapely.get_parts(area))
     polygons = polygons[shapely.get_dimensions(polygons) == 2]
     triangles = shapely.get_parts(shapely.constrained_delaunay_triangles(polygons))
-    corners = shapely.get_coordinates(triangles).reshape(-1, 4, 2)[:, :3]
-    if not domain.crs_check.problem:
-        return _inside(corners, shapely.area(triangles), n_points)
-    # This map distorts area, so pick from surplus points by the ground each stands for.
-    xy = _inside(corners, shapely.area(triangles), 10 * n_points)
-    step = np.sqrt(area.area) * 1e-6
+    return shapely.get_coordinates(triangles).reshape(-1, 4, 2)[:, :3], shapely.area(triangles)
+
+
+def _ground_areas(domain: Sites, xy: Array, map_area: float) -> Array:
+    step = np.sqrt(map_area) * 1e-6
     here, east, north = (
         domain.crs_check.metric.place(xy + d) for d in ((0, 0), (step, 0), (0, step))
     )
-    return xy[in_proportion(np.linalg.norm(np.cross(east - here, north - here), axis=1), n_points)]
+    return np.linalg.norm(np.cross(east - here, north - here), axis=1)
 
 
-def _inside(corners: Array, areas: Array, n_points: int) -> Array:
-    a, b, c = corners[in_proportion(areas, n_points)].transpose(1, 0, 2)
-    # The R2 sequence fills the unit square evenly; folding it in half fills a triangle.
-    plastic = 1.324717957244746
+def _evenly_inside(corners: Array, areas: Array, n_points: int) -> Array:
+    plastic = 1.324717957244746  # The R2 sequence fills the unit square evenly.
     uv = (0.5 + np.arange(1, n_points + 1)[:, None] / [plastic, plastic**2]) % 1
+    return _inside(corners[in_proportion(areas, n_points)], uv)
+
+
+def _inside(corners: Array, uv: Array) -> Array:
+    """A point of the unit square for each triangle, folded in half to fill it."""
+    a, b, c = corners.transpose(1, 0, 2)
     uv = np.where(uv.sum(axis=1, keepdims=True) > 1, 1 - uv, uv)
     return a + uv[:, :1] * (b - a) + uv[:, 1:] * (c - a)

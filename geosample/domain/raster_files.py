@@ -59,6 +59,8 @@ class FileSource(Source):
         self.grid = grid_of(label, dataset.crs, dataset.transform, dataset.shape)
         self.block = dataset.block_shapes[0]
         self._driver, self._header = dataset.driver, _header(dataset)
+        # GDAL fills the blocks that a sparse file leaves out with its nodata value.
+        self._may_be_sparse = dataset.driver == "GTiff" and dataset.nodata is not None
         self._is_masked = has_mask_band(dataset)
 
     def paths(self) -> list[Path]:
@@ -75,11 +77,9 @@ class FileSource(Source):
     def reader(self, bands: Sequence[Band]) -> Iterator[Reader]:
         numbers = [band.number for band in bands]
         is_one_type = len({band.dtype for band in bands}) == 1
-        # GDAL fills the blocks that a sparse file leaves out with its nodata value.
-        can_skip = self._driver == "GTiff"
 
         def read(window: Window, shape: tuple[int, int] | None = None) -> Any:
-            if can_skip and not shape and self._is_unwritten(dataset, numbers[0], window):
+            if not shape and self._is_unwritten(dataset, bands, window):
                 return None
             options = {"window": tuple((s.start, s.stop) for s in window), "out_shape": shape}
             if is_one_type:
@@ -89,28 +89,36 @@ class FileSource(Source):
             hidden = dataset.read_masks(numbers[0], **options) == 0 if self._is_masked else None
             return stored, hidden
 
+        with self._dataset() as dataset:
+            yield read
+
+    def written(self, bands: Sequence[Band], windows: list[Window]) -> list[Window]:
+        with self._dataset() as dataset:
+            return [window for window in windows if not self._is_unwritten(dataset, bands, window)]
+
+    @contextmanager
+    def _dataset(self) -> Iterator[Any]:
         with load_rasterio().open(self.address, driver=self._driver) as dataset:
             if _header(dataset) != self._header:
                 raise ValueError(f"{self.label} has changed. Open it again with gs.Rasters.")
-            can_skip &= dataset.nodata is not None and (
-                len(bands) == 1 or dataset.interleaving.name == "pixel"
-            )
             try:
-                yield read
+                yield dataset
             except load_rasterio().RasterioIOError as error:
                 raise OSError(
                     f"{self.label} can't be read, and may be cut short or damaged: "
                     f"{error.__cause__ or error}"
                 ) from error
 
-    def _is_unwritten(self, dataset: Any, number: int, window: Window) -> bool:
+    def _is_unwritten(self, dataset: Any, bands: Sequence[Band], window: Window) -> bool:
+        if not self._may_be_sparse:
+            return False
         spans = (
             range(side.start // size, (side.stop - 1) // size + 1)
             for side, size in zip(window, self.block, strict=True)
         )
         return not any(
-            dataset.get_tag_item(f"BLOCK_OFFSET_{column}_{row}", "TIFF", number)
-            for row, column in product(*spans)
+            dataset.get_tag_item(f"BLOCK_OFFSET_{column}_{row}", "TIFF", band.number)
+            for row, column, band in product(*spans, bands)
         )
 
 

@@ -196,10 +196,9 @@ def _draw(band: Band, side: int, ax: "Axes | None") -> "Axes":
     if isinstance(values, pd.Categorical):
         names = [str(name) for name in values.categories]
         values = np.where(values.codes < 0, np.nan, values.codes)
-    transform = grid.transform * grid.transform.scale(grid.shape[1] / width, grid.shape[0] / height)
     return plotting.rasters.raster_map(
         values.reshape(height, width),
-        transform,
+        grid.coarsened((height, width)),
         grid.crs,
         label=band.name,
         title=band.name,

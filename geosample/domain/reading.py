@@ -35,8 +35,9 @@ def in_threads(function: Callable[[Item], Answer], items: Sequence[Item]) -> Ite
             yield from pool.map(function, items[batch])
 
 
-def windows(grid: Grid, blocks: Sequence[tuple[int, int]]) -> list[Window]:
-    """Windows that cover a grid row by row, each made of whole blocks where memory allows."""
+def windows(bands: Sequence[Band]) -> list[Window]:
+    """Windows that cover a shared grid row by row, of whole blocks where memory allows."""
+    grid, blocks = bands[0].source.grid, [band.source.block for band in bands]
     height, width = (_spanning({block[axis] for block in blocks}) for axis in (0, 1))
     height = min(height, _MAX_WINDOW_HEIGHT)
     width = min(width, _rounded_up(grid.shape[1]))
@@ -139,9 +140,7 @@ class _Plan:
         height, width = block
         across = int(columns.max()) // width + 1
         n_blocks = (np.ptp(rows) // height + 1) * (np.ptp(columns) // width + 1)
-        if (
-            len(rows) > 3 * n_blocks
-        ):  # Nearly all are needed: read thin blocks together.
+        if len(rows) > 3 * n_blocks:  # Nearly all are needed: read thin blocks together.
             height *= max(1, _ALIGNMENT**2 // (height * width))
         self.cells_per_read = height * width
         keys = rows // height * across + columns // width

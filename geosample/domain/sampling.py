@@ -1,0 +1,189 @@
+"""Random places of a domain, with their features."""
+
+from collections.abc import Callable
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from geosample.core.aliases import ColumnOrValues, Geometry
+from geosample.core.arguments import Seed, refuse_unused, resolve_seed, whole_number
+from geosample.core.arrays import Array, complement
+from geosample.core.columns import numbers
+from geosample.core.errors import CRSError, count, listing, refuse_rows
+from geosample.domain.bands import Band
+from geosample.domain.cells import RasterDomain
+from geosample.domain.coverage import Footprints, holds_centres
+from geosample.domain.drawing import Preference, draw_cells
+from geosample.domain.grids import Grid
+from geosample.domain.opening import DomainLike
+from geosample.domain.polygons import random_points
+from geosample.domain.rasters import RasterLike, Rasters, as_rasters, bands_of, is_raster_like
+from geosample.domain.reading import values_at
+from geosample.space.sites import Sites
+
+
+def sample_domain(
+    domain: DomainLike,
+    n: int,
+    *,
+    within: Geometry | shapely.Geometry | None = None,
+    weights: RasterLike | ColumnOrValues | None = None,
+    random_state: Seed = None,
+) -> gpd.GeoDataFrame:
+    """Draw random points from a domain, with its features: background points, for one.
+
+    Parameters
+    ----------
+    domain : Rasters or anything it opens, GeoDataFrame or GeoSeries
+        Of rasters, the centres of cells that have data in every band are drawn without
+        replacement, by ground area; the cells are those of the first band. Of points, rows are
+        drawn without replacement. Of polygons, any places inside are drawn, by ground area.
+    n : int
+        It is an error to ask for more cells or rows than there are.
+    within : GeoDataFrame, GeoSeries or shapely geometry, optional
+        Draw only inside these polygons. A bare geometry is taken to be in the domain's CRS.
+    weights : raster of one band, or the name of a band or column, optional
+        Sampling effort: places are drawn in proportion to it, and never where it is 0 or missing.
+        A domain of points also takes a value per row.
+    random_state : int or NumPy generator, optional
+
+    Returns
+    -------
+    GeoDataFrame
+        Points in the domain's CRS, with a column per band. Rows of a domain of points keep their
+        columns and index.
+
+    See Also
+    --------
+    extract : The bands' values at places of your own.
+
+    Examples
+    --------
+    >>> land = gs.datasets.make_landscape()
+    >>> background = gs.sample_domain(land.rasters, 500, weights="slope", random_state=0)
+    >>> background.shape
+    (500, 7)
+    """
+    n = whole_number("n", n, 1)
+    rng = np.random.default_rng(resolve_seed(random_state))
+    if is_raster_like(domain):
+        return _of_cells(as_rasters(domain), n, within, weights, rng)
+    if isinstance(domain, shapely.Geometry):
+        raise CRSError("domain has no CRS. Fix: domain = gpd.GeoSeries([domain], crs=...)")
+    sites = Sites(domain, "domain")
+    area = None if within is None else _polygons(sites.beside(within, "within"), "within")
+    if sites.all_points:
+        return _of_rows(domain, sites, n, area, weights, rng)
+    refuse_unused("to a domain of polygons, but only to rasters or points", weights=weights)
+    xy = random_points(_polygons(sites, "domain"), n, rng, area)
+    return gpd.GeoDataFrame(geometry=shapely.points(xy), crs=sites.crs)
+
+
+def _polygons(sites: Sites, name: str) -> Sites:
+    problem = f"{name} must be polygons, but is not"
+    fix = "For the ground around points, use .buffer(distance)"
+    refuse_rows(shapely.get_dimensions(sites.shapes) != 2, sites.index, problem, fix)
+    return sites
+
+
+def _of_cells(
+    rasters: Rasters, n: int, within: Any, weights: Any, rng: np.random.Generator
+) -> gpd.GeoDataFrame:
+    domain = RasterDomain(rasters, rasters.crs, resample=True)
+    grid = domain.grid
+    window, allows = (None, None) if within is None else _inside(within, grid)
+    band = None if weights is None else _effort_band(weights, rasters)
+
+    def weighs(rows: Array, columns: Array) -> Array:
+        return _effort_at(band, grid.centres(rows, columns, grid.crs), grid.crs)
+
+    preference = Preference(window, allows, None if band is None else weighs)
+    chunk = domain.chunk_at(*draw_cells(domain, n, rng, preference))
+    _refuse_too_few(n, len(chunk), "cell", within, weights, " with data in every band")
+    return gpd.GeoDataFrame(chunk.table, geometry=shapely.points(chunk.xy), crs=grid.crs)
+
+
+def _inside(within: Any, grid: Grid) -> tuple[Any, Callable[[Array, Array], Array]]:
+    if isinstance(within, shapely.Geometry):
+        within = gpd.GeoSeries([within], crs=grid.crs)
+    sites = _polygons(Sites(within, "within"), "within")
+    if sites.crs is None:
+        raise CRSError(
+            "within has no CRS. Fix: within = within.set_crs(...) with the one it is in."
+        )
+    footprints = Footprints(sites.shapes, sites.crs, grid)
+    outline = footprints.outline()
+    shapely.prepare(outline)
+    lock = Lock()  # A prepared geometry builds its index on first use, and not safely.
+
+    def allows(rows: Array, columns: Array) -> Array:
+        with lock:
+            return holds_centres(outline, rows, columns)
+
+    return footprints.window(), allows
+
+
+def _of_rows(
+    domain: Any, sites: Sites, n: int, area: Sites | None, weights: Any, rng: np.random.Generator
+) -> gpd.GeoDataFrame:
+    frame = domain.to_frame("geometry") if isinstance(domain, gpd.GeoSeries) else domain
+    is_column = isinstance(weights, str) and (weights in frame or not Path(weights).exists())
+    if weights is None:
+        effort = np.ones(len(sites))
+    elif is_raster_like(weights) and not is_column:
+        sites.crs_check  # noqa: B018 - raises if there is no CRS
+        effort = _effort_at(_effort_band(weights, None), sites.xy, sites.crs)
+    else:
+        given = numbers(frame, weights, "weights") if is_column else weights
+        filled = (
+            given.fillna(0) if isinstance(given, pd.Series) else np.nan_to_num(given, posinf=np.inf)
+        )
+        effort = _checked(sites.values(filled, "weights").to_numpy(dtype=float))
+    if area is not None:
+        inside = shapely.STRtree(sites.shapes).query(area.shapes, "intersects")[1]
+        effort[complement(len(effort), inside)] = 0
+    rows = np.flatnonzero(effort)
+    _refuse_too_few(n, len(rows), "row", area, weights)
+    keys = rng.exponential(size=len(rows)) / effort[rows]
+    return frame.take(np.sort(rows[np.argsort(keys)[:n]]))
+
+
+def _effort_band(weights: Any, rasters: Rasters | None) -> Band:
+    is_name = isinstance(weights, str) and not ({".", "/"} & set(weights) or Path(weights).exists())
+    if rasters and isinstance(weights, str) and (is_name or weights in rasters.names):
+        bands = bands_of(rasters, [weights], "weights")
+    else:
+        bands = bands_of(as_rasters(weights))
+    if len(bands) != 1 or bands[0].classes is not None:
+        raise ValueError(
+            f"weights must be one band of numbers; got {listing(band.name for band in bands)}."
+        )
+    return bands[0]
+
+
+def _effort_at(band: Any, xy: Array, crs: Any) -> Array:
+    return _checked(values_at([band], xy, crs)[0][0])
+
+
+def _checked(effort: Array) -> Array:
+    if (effort < 0).any():
+        raise ValueError(f"weights can't be negative, but reach {np.nanmin(effort):g}.")
+    return np.nan_to_num(effort)
+
+
+def _refuse_too_few(
+    n: int, found: int, noun: str, within: Any, weights: Any, condition: str = ""
+) -> None:
+    if found < n:
+        condition += "" if within is None else ", inside within"
+        condition += "" if weights is None else ", with a weight above 0"
+        fix = "Ask for fewer" if found else "Check that all the inputs overlap, and their CRSs"
+        raise ValueError(
+            f"n={n:,} points can't be drawn without replacement: the domain has only "
+            f"{count(found, noun)}{condition}. {fix}."
+        )
