@@ -13,9 +13,9 @@ import sys
 import time
 import warnings
 from functools import partial
+from importlib import import_module
+from pathlib import Path
 
-import fixed_jobs
-import hard_jobs
 import jobs
 import matplotlib
 
@@ -71,6 +71,12 @@ def row(label, contenders, known, patience):
     return print(f"| {label} | {ours[0]:.3g} | {ours[1]:,.0f} | {peers} |", flush=True)
 
 
+def fixed_jobs():
+    """The JOBS of every topic's file."""
+    files = sorted(Path(__file__).parent.glob("*_jobs.py"))
+    return {name: job for file in files for name, job in import_module(file.stem).JOBS.items()}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", default=[""], help="jobs whose name holds this text")
@@ -92,7 +98,7 @@ def main():
     sys.stdout.flush()
 
     def fixed():
-        for name, (prepare, known) in chosen(fixed_jobs.JOBS | hard_jobs.JOBS).items():
+        for name, (prepare, known) in chosen(fixed_jobs()).items():
             try:
                 row(name, prepare(), known, options.patience)
             except OSError as error:

@@ -13,7 +13,9 @@ from geosample.diagnostics.sorting_bias import (
 )
 from geosample.diagnostics.variogram import Variogram, autocorrelation_range, variogram
 from geosample.domain.coordinates import from_xy
+from geosample.domain.extraction import extract
 from geosample.domain.rasters import Rasters
+from geosample.domain.sampling import sample_domain
 from geosample.evaluation.compare import Comparison, compare
 from geosample.evaluation.evaluate import evaluate
 from geosample.evaluation.evaluation import Evaluation
@@ -63,6 +65,7 @@ __all__ = [
     "datasets",
     "estimate_map_error",
     "evaluate",
+    "extract",
     "fold_distances",
     "fold_sorting_bias",
     "from_xy",
@@ -75,6 +78,7 @@ __all__ = [
     "predict_map",
     "project",
     "read_folds",
+    "sample_domain",
     "spatial_block_cv",
     "spatial_buffer_vfold_cv",
     "spatial_clustering_cv",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,11 @@ import pandas as pd
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_SHOWN_ROWS = 60
-
 
 class Result(ABC):
     """Tables and arrays are handed out as copies, so that editing one changes no result."""
+
+    _table_options: ClassVar[dict[str, Any]] = {"max_rows": 60}
 
     @property
     @abstractmethod
@@ -42,10 +42,10 @@ class Result(ABC):
         return "\n".join([self.title, *self.notes])
 
     def __repr__(self) -> str:
-        return f"{self._caption}\n{self.summary().to_string(max_rows=_SHOWN_ROWS)}"
+        return f"{self._caption}\n{self.summary().to_string(**self._table_options)}"
 
     def _repr_html_(self) -> str:
-        table = self.summary().to_html(border=0, max_rows=_SHOWN_ROWS)
+        table = self.summary().to_html(border=0, **self._table_options)
         return captioned([self.title, *self.notes], table)
 
     if not TYPE_CHECKING:  # A type checker would take any misspelt attribute for valid.

@@ -39,6 +39,7 @@ def write(
     """
     with needs_extra("raster", "Writing a GeoTIFF"):
         import rasterio
+        from rasterio._err import CPLE_BaseError
         from rasterio.errors import RasterioError
         from rasterio.windows import Window
 
@@ -75,7 +76,7 @@ def write(
                 factors = [2**level for level in range(1, n_levels + 1)]
                 file.build_overviews(factors, rasterio.enums.Resampling.nearest)
             _check_whole(draft, filled)
-        except RasterioError as error:
+        except (RasterioError, CPLE_BaseError) as error:
             raise OSError(
                 f"Could not write {path}, so nothing was changed: {error.__cause__ or error}. Is "
                 "the disk full?"

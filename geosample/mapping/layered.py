@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from geosample.core.aliases import FilePath
 from geosample.core.arguments import one_of
 from geosample.core.arrays import Array
 from geosample.core.errors import count, listing, needs_extra
-from geosample.core.result import Result
+from geosample.core.result import Result, number
 from geosample.mapping.surface import Surface
 
 if TYPE_CHECKING:
@@ -23,6 +24,12 @@ if TYPE_CHECKING:
 
 class Layered(Result):
     """``result[layer]`` is a Series on the points' index, or a 2-D array with NaN for nodata."""
+
+    _table_options: ClassVar = {
+        "max_rows": 60,
+        "float_format": partial(number, digits=3),
+        "na_rep": "",
+    }
 
     def __init__(self, surface: Surface, layers: Iterable[str] | None = None) -> None:
         self._surface = surface

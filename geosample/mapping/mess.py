@@ -44,7 +44,7 @@ class Envelope:
 
     @property
     def layers(self) -> dict[str, Layer]:
-        look = {"limits": (-100, 100), "colours": "RdBu"}
+        look = {"limits": (-100, 100), "colours": "RdYlBu"}
         return {
             "mess": Layer("Similarity (below 0 is outside the training range)", look=look),
             "limiting": Layer(

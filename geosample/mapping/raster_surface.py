@@ -65,9 +65,8 @@ class RasterSurface(Surface):
     def plot(self, name: str, title: str, ax: Axes | None) -> Axes:
         layer, step = self.layers[name], -(-max(self.grid.shape) // _DRAWN_CELLS)
         values, (height, width) = self._read(name, step), self.grid.shape
-        scaled = self.grid.transform * self.grid.transform.scale(
-            width / values.shape[1], height / len(values)
-        )
+        cell = [width / values.shape[1], height / len(values), 1]
+        scaled = np.multiply(self.grid.transform[:6], cell * 2)
         names = None if layer.classes is None else list(map(str, layer.classes))
         return plotting.rasters.raster_map(
             values,
@@ -97,7 +96,8 @@ class RasterSurface(Surface):
         rows, columns = np.arange(height) + 0.5, np.arange(width) + 0.5
         coords: dict[str, Any] = {"y": t.f + t.e * rows, "x": t.c + t.a * columns}
         if t.b or t.d:  # A turned grid has a coordinate for every cell.
-            xc, yc = t * np.meshgrid(columns, rows)
+            places = self.grid.place(rows.repeat(width), np.tile(columns, height))
+            xc, yc = places.T.reshape(2, height, width)
             coords = {"xc": (("y", "x"), xc), "yc": (("y", "x"), yc)}
         placing = {"GeoTransform": " ".join(map(repr, t.to_gdal()))}
         coords["spatial_ref"] = (), 0, self.grid.crs.to_cf() | placing
@@ -129,7 +129,7 @@ class RasterSurface(Surface):
         import rasterio
 
         with rasterio.open(self._file) as file:
-            return file.read(band + 1, out_shape=[-(-size // step) for size in self.grid.shape])
+            return file.read(band + 1, out_shape=tuple(-(-n // step) for n in self.grid.shape))
 
 
 def _as_window(window: Window, positions: Array, found: dict[str, Array]) -> Array:

@@ -107,8 +107,11 @@ def colour_bar(
     ax: Axes, norm: Normalize, colours: str, label: str, *, whole: bool = False, **options: Any
 ) -> ScalarMappable:
     scale = ScalarMappable(norm, colours)
+    is_narrow = np.ptp(ax.get_ylim()) > 2 * np.ptp(ax.get_xlim())
     ticks = MaxNLocator(8, integer=whole, steps=[1, 2, 5, 10])
-    bar = ax.figure.colorbar(scale, ax=ax, fraction=0.05, pad=0.03, ticks=ticks, **options)
+    bar = ax.figure.colorbar(
+        scale, ax=ax, fraction=0.2 if is_narrow else 0.05, pad=0.03, ticks=ticks, **options
+    )
     bar.set_label(style.plain(label))
     bar.ax.tick_params(labelsize="small")
     return scale

@@ -1,6 +1,5 @@
 """Maps of rasters."""
 
-from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 

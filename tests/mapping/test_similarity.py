@@ -18,8 +18,19 @@ def survey():
 
 def test_mess_matches_dismo():
     found = gs.mess(*survey(), features=list(WEIGHTS))
-    print(EXPECTED["mess"], EXPECTED["density"])
-    assert 0
+    expected, values = EXPECTED["mess"], found.similarity
+    assert values.mean() == pytest.approx(expected["mean"], abs=1e-9)
+    assert values[:5].tolist() == pytest.approx(expected["first_five"], abs=1e-9)
+    assert (values < 0).sum() == expected["n_negative"]
+
+
+def test_density_matches_cast():
+    data, new = survey()
+    folds = gs.spatial_leave_location_out_cv(data, "district")
+    found = gs.area_of_applicability(
+        data, new, folds, features=list(WEIGHTS), weights=WEIGHTS
+    ).density
+    assert {"sum": found.sum(), "first_five": found[:5].tolist()} == EXPECTED["density"]
 
 
 @given(*[st.lists(st.integers(-9, 9), min_size=2, max_size=20, unique=True)] * 2)
@@ -43,8 +54,12 @@ def test_mess_with_classes_and_gaps():
 
 @pytest.mark.parametrize("n_features", [2, 20])
 def test_density_equals_brute_force(n_features):
-    known, new = (pd.DataFrame(np.random.default_rng(s).normal(size=(150, n_features))) for s in (0, 1))
-    found = gs.area_of_applicability(known, new, gs.vfold_cv(scattered(), random_state=0), features=list(known))
+    known, new = (
+        pd.DataFrame(np.random.default_rng(s).normal(size=(150, n_features))) for s in (0, 1)
+    )
+    found = gs.area_of_applicability(
+        known, new, gs.vfold_cv(scattered(), random_state=0), features=list(known)
+    )
     known, new = ((rows - known.mean()) / known.std() for rows in (known, new))
     within = cdist(new, known) / pdist(known).mean() <= found.threshold
     assert found.density.tolist() == within.sum(axis=1).tolist()
