@@ -118,7 +118,8 @@ class FileSource(Source):
         )
         return not any(
             dataset.get_tag_item(f"BLOCK_OFFSET_{column}_{row}", "TIFF", band.number)
-            for row, column, band in product(*spans, bands)
+            for row, column in product(*spans)
+            for band in bands
         )
 
 

@@ -121,6 +121,9 @@ def _array_bands(array: Any, x: str, y: str) -> list[Band]:
     layers = list(array) if stacked else [array]
     source = ArraySource(grid, [layer.variable for layer in layers], repr(stem), file=file)
     nodata = () if rio.nodata is None else (float(rio.nodata),)
+    # Of a file with several bands, rioxarray keeps the first one's tags, whichever is selected.
+    is_alone = len(layers) == 1 and not isinstance(array.attrs.get("long_name"), tuple | list)
+    classes = tagged_classes(array.attrs) if is_alone else None
     bands = []
     for at, layer in enumerate(layers):
         label = layer.coords.get(stacked[0] if stacked else "band")
@@ -135,7 +138,6 @@ def _array_bands(array: Any, x: str, y: str) -> list[Band]:
             name = numbered(stem, in_file, len(layers))
         scale = _attribute(array, "scales", in_file) or array.attrs.get("scale_factor", 1)
         offset = _attribute(array, "offsets" if "offsets" in array.attrs else "add_offset", in_file)
-        classes = tagged_classes(array.attrs) if len(layers) == 1 else None
         bands.append(Band(source, at + 1, name, array.dtype, nodata, scale, offset or 0, classes))
     return bands
 

@@ -198,7 +198,7 @@ def _draw(band: Band, side: int, ax: "Axes | None") -> "Axes":
         values = np.where(values.codes < 0, np.nan, values.codes)
     return plotting.rasters.raster_map(
         values.reshape(height, width),
-        grid.coarsened((height, width)),
+        tuple(grid.coarsened((height, width))),
         grid.crs,
         label=band.name,
         title=band.name,

@@ -20,6 +20,7 @@ _ALIGNMENT = 256
 _WINDOW_CELLS = 512 * 512
 _MAX_WINDOW_CELLS = 5 * _WINDOW_CELLS
 _MAX_WINDOW_HEIGHT = 1024
+_MANY_FILES = 4
 # GDAL caches the blocks of a file until it is closed.
 _VALUES_PER_OPENING = 2**23
 
@@ -43,8 +44,10 @@ def windows(bands: Sequence[Band]) -> list[Window]:
     width = min(width, _rounded_up(grid.shape[1]))
     if height * width > _MAX_WINDOW_CELLS:
         width = _rounded_up(-(-width // -(-height * width // _MAX_WINDOW_CELLS)))
-    width = min(width * max(1, _WINDOW_CELLS // (height * width)), _rounded_up(grid.shape[1]))
-    height *= max(1, _WINDOW_CELLS // (height * width))
+    # Each window opens every file, which for a single band costs a quarter as much as reading it.
+    cells = _WINDOW_CELLS * (2 if len(by_source(bands)) >= _MANY_FILES else 1)
+    width = min(width * max(1, cells // (height * width)), _rounded_up(grid.shape[1]))
+    height *= max(1, cells // (height * width))
     return [(r, c) for r in batches(grid.shape[0], height) for c in batches(grid.shape[1], width)]
 
 

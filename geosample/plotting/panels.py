@@ -5,7 +5,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 _MAP_INCHES = 3.2
-_MARGIN_INCHES = 1.7, 0.9
+_MARGIN_INCHES = 2.0, 0.9
 
 
 def map_panels(n_panels: int, aspect: float) -> list[Axes]:
@@ -17,4 +17,6 @@ def map_panels(n_panels: int, aspect: float) -> list[Axes]:
     n_columns = -(-n_panels // n_rows)
     n_rows = -(-n_panels // n_columns)
     figure = plt.figure(figsize=(n_columns * width, n_rows * height), layout="constrained")
-    return [figure.add_subplot(n_rows, n_columns, at + 1) for at in range(n_panels)]
+    cells = figure.add_gridspec(n_rows, n_columns, wspace=0.05)
+    # In a grid of its own, a map keeps its colour bar close when the one below has a legend.
+    return [figure.add_subplot(cells[at].subgridspec(1, 1)[0]) for at in range(n_panels)]

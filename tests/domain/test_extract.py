@@ -79,7 +79,8 @@ def test_each_band_has_its_scale_and_offset_applied_after_nodata():
 @pytest.mark.parametrize("layout", [{}, TILED, {**TILED, "interleave": "band"}])
 @pytest.mark.parametrize("shear", [0, 4])
 @pytest.mark.parametrize("n", [1, 20, 3_000])
-def test_points_equal_rasterio(layout, shear, n):
+def test_points_equal_rasterio(layout, shear, n, monkeypatch):
+    monkeypatch.setattr("geosample.domain.reading.thread_count", lambda: 3)
     rng = np.random.default_rng(n)
     transform = Affine(10, shear, 5e5, shear, -10, 5e6)
     path = write(values=rng.random((2, 150, 210), "float32"), transform=transform, **layout)
@@ -115,6 +116,15 @@ def test_bad_input_is_refused():
         gs.extract(at((5, 5)).assign(g=1), "g.tif")
     with pytest.raises(ValueError, match="'source'"):
         gs.extract(at((5, 5)).assign(source=1), "g.tif", how="cells")
+
+
+def test_shapes_off_the_rasters_map_are_gaps():
+    path = write(crs="+proj=ortho +lat_0=0 +lon_0=0 +datum=WGS84")
+    near, far = box(1e-4, 1e-4, 1.1e-4, 1.1e-4), box(170, 0, 171, 1)
+    for data in (at(near, far, crs=4326), at(near.centroid, far.centroid, crs=4326)):
+        assert_array_equal(with_gaps(data, path)["g"], [5, np.nan])
+        with pytest.raises(ValueError, match="does not overlap"):
+            gs.extract(data[1:], path)
 
 
 def test_means_of_known_shapes():

@@ -12,6 +12,7 @@ from rasterio.vrt import WarpedVRT
 
 import geosample as gs
 from tests.domain.rasters import NINE, all_cells, at, domain_of, write
+from tests.support import landscape
 
 THREE = np.stack([NINE, 10 * NINE, 100 * NINE])
 DESCRIBED = {"descriptions": ("a", "b", "c"), "scales": (1, 2, 3), "offsets": (0, 0, 1)}
@@ -144,3 +145,22 @@ def test_a_sparse_block_of_one_band_hides_no_other():
     path = write(values=values, nodata=0, sparse_ok=True, interleave="band")
     with pytest.warns(UserWarning, match="g_1 1"):
         assert_array_equal(list(middle(path).values()), [np.nan, 5])
+
+
+def test_plot_draws_a_large_band_coarsely_and_in_place(monkeypatch):
+    drawn = []
+    monkeypatch.setattr(
+        "geosample.plotting.rasters.raster_map", lambda *a, **k: drawn.append((a, k))
+    )
+    path = write(values=np.tile(np.repeat([7, 0, 9], 1_000).astype("uint8"), (6, 1)), nodata=0)
+    gs.Rasters(path, categorical={"g": {9: "wood", 7: "field"}}).plot()
+    (values, transform, _), options = drawn[0]
+    assert_array_equal(values, np.tile(np.repeat([1, np.nan, 0], 500), (3, 1)))
+    assert tuple(transform)[:6] == (20, 0, 0, 0, -20, 30)
+    assert options["names"] == ["wood", "field"]
+
+
+def test_plot_gives_each_band_a_panel():
+    stack = landscape().rasters
+    titles = [ax.get_title() or ax.get_title("left") for ax in stack.plot().figure.axes]
+    assert list(filter(None, titles)) == stack.names
