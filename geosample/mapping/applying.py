@@ -49,7 +49,9 @@ def apply(domain: Domain, layers: dict[str, Layer], compute: Compute, output: Ou
         surface = PointSurface(places, layers, output.path, output.overwrite)
 
     def parts() -> Iterator[tuple[Any, Array, dict[str, Array]]]:
-        keys = domain.parts()
+        keys = (
+            places.written(places.parts()) if isinstance(places, RasterDomain) else places.parts()
+        )
         tiles = stream_jobs(
             _compute,
             (domain, compute, layers),

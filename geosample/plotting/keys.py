@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from geosample.core.arrays import Array
@@ -31,6 +32,11 @@ def class_key(
     palette: Any = None,
 ) -> Array:
     """A colour for each class: in a legend for a few, on a colour bar for many `ordered` ones."""
+    if palette is not None and len(names) > len(style.PALETTE):
+        footnote(
+            ax, [(Patch(visible=False), f"Colours repeat: each {label.lower()} is named"), *spare]
+        )
+        return to_rgba_array(palette)
     if len(names) > (len(style.PALETTE) if ordered else _MAX_LEGEND):
         scale = colour_bar(
             ax, Normalize(0, len(names) - 1), "viridis", f"{label} number", whole=True

@@ -12,6 +12,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from scipy.spatial.distance import cdist
 
 from geosample.core.arrays import Array, members, subsample
 from geosample.core.result import number
@@ -40,6 +41,13 @@ def fold_map(
 ) -> Axes:
     """Rows coloured by fold, inside the outlines of their blocks."""
     blocks = blocks[: 0 if len(blocks) > _MAX_OUTLINES else None]
+    is_named = len(names) <= (_MAX_TAGS if len(blocks) else _MAX_NAMED)
+    groups = [rows.xy[at] for at in members(labels, len(names))] if is_named else []
+    # A name in the middle says nothing of a fold that is scattered over the map.
+    is_patchwork = len(groups) > len(style.PALETTE) and (
+        np.median([xy.var(axis=0).sum() for xy in groups]) < rows.xy.var(axis=0).sum() / 8
+    )
+    palette = _apart_colours(rows.xy, labels, len(names)) if is_patchwork else None
     ax = class_map(
         rows,
         labels,
@@ -49,18 +57,32 @@ def fold_map(
         areas=blocks,
         spare="In no fold",
         marked=marked,
+        palette=palette,
         ax=ax,
     )
     marks.draw_areas(ax, blocks, facecolors="none", edgecolors=style.INK, linewidths=0.5, zorder=3)
     if 0 < len(blocks) <= _MAX_TAGS and len(names) > 2:
         centres = shapely.get_coordinates(shapely.point_on_surface(blocks))
         keys.tag(ax, centres, [names[label] if label >= 0 else "" for label in block_labels])
-    elif not len(blocks) and len(style.PALETTE) < len(names) <= _MAX_NAMED:
-        groups = [rows.xy[at] for at in members(labels, len(names))]
-        # A name in the middle says nothing of a fold that is scattered over the map.
-        if np.median([xy.var(axis=0).sum() for xy in groups]) < rows.xy.var(axis=0).sum() / 8:
-            keys.tag(ax, np.array([np.median(xy, axis=0) for xy in groups]), names)
+    elif is_patchwork:
+        keys.tag(ax, np.array([np.median(xy, axis=0) for xy in groups]), names)
     return ax
+
+
+def _apart_colours(xy: Array, labels: Array, n_folds: int) -> Array:
+    """The palette, reused so that each fold is as far as can be from the others of its colour."""
+    rng = np.random.default_rng(0)
+    groups = [xy[at[subsample(len(at), 60, rng)]] for at in members(labels, n_folds)]
+    starts = np.cumsum([0, *map(len, groups[:-1])])
+    gaps = np.array(
+        [np.minimum.reduceat(cdist(own, np.vstack(groups)).min(axis=0), starts) for own in groups]
+    )
+    to_colour = np.full((n_folds, len(style.PALETTE)), np.inf)
+    chosen = np.empty(n_folds, dtype=int)
+    for fold in np.argsort(gaps.sum(axis=1)):  # The middle first, where room is scarcest.
+        chosen[fold] = to_colour[fold].argmax()
+        to_colour[:, chosen[fold]] = np.minimum(to_colour[:, chosen[fold]], gaps[fold])
+    return to_rgba_array(style.PALETTE)[chosen]
 
 
 def class_map(

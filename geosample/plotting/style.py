@@ -4,15 +4,19 @@ import textwrap
 from typing import Any, Protocol
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 
-# Petroff's ten colours (arXiv:2107.02270), chosen to stay distinct under colour blindness.
-# The greys come last, where they are least often taken for rows in no fold.
-PALETTE = [plt.color_sequences["petroff10"][n] for n in (0, 1, 2, 4, 9, 5, 7, 6, 8, 3)]
+# Petroff's colours (arXiv:2107.02270), chosen to stay distinct under colour blindness. His two
+# greys give way to a plum and a dark green, since grey means no fold here.
+PALETTE = [plt.color_sequences["petroff10"][n] for n in (0, 1, 2, 4, 9, 5, 7, 6)]
+PALETTE += [to_rgb("#991166"), to_rgb("#17481c")]
 BLUE, ORANGE, RED = PALETTE[:3]
 GREY, PALE, INK = "#8c8c8c", "#d4d4d4", "#222222"
 _LONGEST_NAME = 32
+_TITLE_WIDTH, _TITLE_LINES = 64, 4
 
 
 class Length(Protocol):
@@ -37,7 +41,16 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.8, 4.4)) -> Axes:
 
 
 def set_title(ax: Axes, title: str) -> None:
-    lines = [part for line in title.splitlines() for part in textwrap.wrap(line, 64)]
+    """Wrapped to the room that the Axes have, and cut short before it crowds out the picture."""
+    inches = ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
+    width = int(np.clip(14 * inches, 24, _TITLE_WIDTH))
+    given = title.splitlines()
+    most = max(_TITLE_LINES // max(len(given), 1), 2)
+    lines = [
+        part
+        for line in given
+        for part in textwrap.wrap(line, width, max_lines=most, placeholder="…")
+    ]
     ax.set_title(plain("\n".join(lines)), fontsize="medium")
 
 

@@ -3,6 +3,7 @@ from itertools import pairwise
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.colors import to_rgba_array
 from sklearn.linear_model import Ridge
@@ -195,3 +196,22 @@ def test_ticks_do_not_collide_on_a_narrow_country():
     boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
     assert boxes
     assert not any(a.overlaps(b) for a, b in pairwise(boxes))
+
+
+def test_many_named_folds_differ_from_their_neighbours_and_none_is_grey():
+    data = lattice(18, 1_000)[1::2]
+    names = (data.geometry.x - CORNER[0]) // 3_000 + 6 * ((data.geometry.y - CORNER[1]) // 3_000)
+    ax = gs.Folds.from_labels(data, names).plot()
+    colours = pd.DataFrame(ax.collections[0].get_facecolors()).groupby(names.to_numpy()).first()
+    grid = colours.to_numpy().reshape(6, 6, 4)
+    assert all(np.diff(grid, axis=axis).any(axis=2).all() for axis in (0, 1))
+    assert len(ax.texts) == 36
+    assert np.ptp(PALETTE, axis=1).min() > 0.15
+
+
+def test_a_long_title_stays_above_the_picture():
+    ax = gs.variogram(scattered().rename(columns={"u": "depth " * 60}), "depth " * 60).plot()
+    ax.figure.canvas.draw()
+    title = ax.title.get_window_extent()
+    assert ax.bbox.y1 <= title.y0 < title.y1 <= ax.figure.bbox.y1
+    assert title.height < ax.bbox.height / 3
