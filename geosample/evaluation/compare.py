@@ -5,20 +5,24 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 
 from geosample import plotting
+from geosample.core.aliases import ColumnOrValues, Columns, Metrics, Model, Progress
 from geosample.core.arguments import one_of
 from geosample.core.arrays import members
 from geosample.core.errors import listing
 from geosample.core.result import Result
 from geosample.evaluation import curves
+from geosample.evaluation.early_stopping import Validation
 from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.fitting import evaluate_all
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.run import Run, main_score
-from geosample.folds.folds import Folds, design_columns
+from geosample.evaluation.thresholds import Threshold
+from geosample.folds.folds import Folds, design_columns, rule_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -119,23 +123,43 @@ class Comparison(Result):
 
 
 def compare(
-    models: Mapping[Any, Any],
-    data: Any,
-    schemes: Mapping[Any, Folds],
+    models: Mapping[Hashable, Model],
+    data: gpd.GeoDataFrame,
+    schemes: Mapping[Hashable, Folds],
     *,
-    target: Any,
-    features: Any = None,
-    metrics: Any = None,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    target: ColumnOrValues,
+    features: Columns | Mapping[Hashable, Columns] = None,
+    metrics: Metrics | None = None,
+    pos_label: Hashable = None,
+    sample_weight: ColumnOrValues = None,
+    threshold: Threshold | None = None,
+    validation: Validation | None = None,
     keep_models: bool = False,
     n_jobs: int | None = None,
-    progress: bool | str = "auto",
+    progress: Progress = "auto",
 ) -> Comparison:
     """Evaluate every model under every scheme, to see how much random folds flatter each.
 
-    `models` and `schemes` are dicts by name. `features` is one list, or a dict of lists by model.
-    The other options are those of `evaluate`.
+    Parameters
+    ----------
+    models : dict
+        Models by name, each as in `evaluate`.
+    data : GeoDataFrame
+        The rows that all the schemes were built on.
+    schemes : dict
+        `Folds` by name.
+    features : list of column names, or dict, optional
+        One list for all models, or a list for each by name.
+    target, metrics, pos_label, sample_weight, threshold, validation, keep_models, n_jobs, progress
+        As in `evaluate`, for every model.
+
+    Returns
+    -------
+    Comparison
+
+    See Also
+    --------
+    evaluate : One model under one scheme.
 
     Examples
     --------
@@ -159,8 +183,15 @@ def compare(
         raise ValueError(
             f"features must have one list per model, {listing(models)}; got {listing(by_model)}."
         )
-    options = {"target": target, "pos_label": pos_label, "sample_weight": sample_weight}
-    options["design"] = design_columns(*schemes.values())
+    options: dict[str, Any] = {
+        "target": target,
+        "pos_label": pos_label,
+        "sample_weight": sample_weight,
+        "threshold": threshold,
+        "validation": validation,
+        "design": design_columns(*schemes.values()),
+        "sites": rule_of(next(iter(schemes.values()))).sites,
+    }
     learners = {
         name: Learner(m, data, features=by_model[name], **options) for name, m in models.items()
     }

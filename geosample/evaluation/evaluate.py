@@ -1,26 +1,34 @@
 """Fitting once per fold."""
 
+from collections.abc import Hashable
 from typing import Any
 
+import geopandas as gpd
+
+from geosample.core.aliases import ColumnOrValues, Columns, Metrics, Model, Progress
+from geosample.evaluation.early_stopping import Validation
 from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.fitting import evaluate_all
 from geosample.evaluation.learner import Learner
-from geosample.folds.folds import Folds, design_columns
+from geosample.evaluation.thresholds import Threshold
+from geosample.folds.folds import Folds, design_columns, rule_of
 
 
 def evaluate(
-    model: Any,
-    data: Any,
+    model: Model,
+    data: gpd.GeoDataFrame,
     folds: Folds,
     *,
-    target: Any,
-    features: Any = None,
-    metrics: Any = None,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    target: ColumnOrValues,
+    features: Columns = None,
+    metrics: Metrics | None = None,
+    pos_label: Hashable = None,
+    sample_weight: ColumnOrValues = None,
+    threshold: Threshold | None = None,
+    validation: Validation | None = None,
     keep_models: bool = False,
     n_jobs: int | None = None,
-    progress: bool | str = "auto",
+    progress: Progress = "auto",
 ) -> Evaluation:
     """Fit a model once per fold, and keep its out-of-fold predictions for scores and maps.
 
@@ -31,26 +39,52 @@ def evaluate(
         training GeoDataFrame to one.
     data : GeoDataFrame
         The rows that `folds` was built on.
+    folds : Folds
+        From any scheme.
     target : column name or values
+        What to predict.
     features : list of column names, optional
         By default all columns but the target, the weights and those that would leak: identifiers,
         coordinates, copies of the target, and the folds' own groups. A warning names them.
     metrics : list or dict, optional
         By default roc_auc, accuracy and brier for classifiers, and r2, rmse and mae for
         regressors. Also log_loss, deviance, tss, sensitivity, specificity, precision, recall, f1,
-        balanced_accuracy, kappa and mse; any scikit-learn scorer or its name; and functions of
-        the observed and predicted values.
+        balanced_accuracy, kappa and mse; for presences, null_auc, matched_auc, omission_10,
+        auc_diff and boyce; any scikit-learn scorer or its name; and functions of the observed and
+        predicted values.
     pos_label : optional
         The positive class. Of two, by default the one whose name says presence, or that the other
         negates; else the last in sorted order.
     sample_weight : column name or values, optional
         Weighs the rows both in fitting and in the metrics.
+    threshold : float, "max_tss", "prevalence" or "omission_10", optional
+        Of two classes, predict the positive one from this probability up; by default the model's
+        own `predict` decides. A rule is applied to each fold's training rows: "prevalence" is
+        their share of positives; "max_tss" maximises TSS, and "omission_10" misses a tenth of the
+        positives, on five inner spatial folds, which takes five more fits.
+    validation : function, optional
+        From a fold's training GeoDataFrame to `Folds` of one split, whose test rows XGBoost,
+        LightGBM or scikit-learn's gradient boosting stops early on.
     keep_models : bool
         Keep the fitted models, which saves refitting them for importances.
     n_jobs : int, optional
         Fit this many folds at once, through joblib; -1 for all cores.
     progress : "auto", True or False
         "auto" shows a bar once a run has taken a few seconds.
+
+    Returns
+    -------
+    Evaluation
+
+    See Also
+    --------
+    compare : Several models under several schemes.
+    permutation_importance : Which features the held-out scores rest on.
+
+    References
+    ----------
+    Hijmans (2012), doi:10.1890/11-0826.1, for null_auc and matched_auc. Hirzel et al. (2006) for
+    the continuous Boyce index.
 
     Examples
     --------
@@ -64,7 +98,15 @@ def evaluate(
     >>> result.summary()["n"].to_dict()
     {'r2': 5, 'rmse': 5, 'mae': 5}
     """
-    options = {"target": target, "pos_label": pos_label, "sample_weight": sample_weight}
-    learner = Learner(model, data, features=features, design=design_columns(folds), **options)
+    options: dict[str, Any] = {
+        "target": target,
+        "pos_label": pos_label,
+        "sample_weight": sample_weight,
+        "threshold": threshold,
+        "validation": validation,
+        "design": design_columns(folds),
+        "sites": rule_of(folds).sites,
+    }
+    learner = Learner(model, data, features=features, **options)
     (run,) = evaluate_all([(learner, folds)], data, metrics, keep_models, n_jobs, progress)
     return Evaluation(run)

@@ -105,6 +105,8 @@ class Evaluation(Result):
         """One row per fold, with its region and a column per metric; NaN where undefined."""
         regions = self.folds.regions
         sizes = {"n_train": self._run.held_out.n_train, "n_test": self._run.held_out.n_test}
+        if (thresholds := self._run.held_out.thresholds) is not None:
+            sizes["threshold"] = thresholds
         table = regions.assign(**sizes).join(self.fold_scores)
         return table[[*table.columns.drop("geometry"), "geometry"]]
 
@@ -126,6 +128,8 @@ class Evaluation(Result):
             prefix = "prob" if outcomes.has_probabilities else "score"
             names = [f"{prefix}_{label}" for label in outcomes.classes]
             columns |= dict(zip(names, outcomes.scores.T, strict=True))
+        if held.thresholds is not None:
+            columns["threshold"] = held.thresholds[held.fold]
         table = self._sites.frame({**columns, "residual": outcomes.residuals}, held.rows)
         table.attrs[MAIN_COLUMNS] = ["residual"]
         return table

@@ -18,12 +18,14 @@ class Fitted:
     """A fitted estimator, to be asked about any rows.
 
     `learned` has the position in `classes` of each label that the estimator was trained on.
+    With a `threshold`, a row is predicted positive if its score is at least that.
     """
 
     estimator: Any
     classes: pd.Index | None = None
     positive: int | None = None
     learned: dict[Any, int] | None = None
+    threshold: float | None = None
 
     def predict(self, X: Any, *, decision: bool = False) -> Predictions:
         """With `decision`, decision values too beside any probabilities. `X` may be overwritten."""
@@ -35,12 +37,19 @@ class Fitted:
         has_probabilities = hasattr(model, "predict_proba")
         probabilities = self._probabilities(model, X) if has_probabilities else None
         values = self._decision_values(model, X) if decision or not has_probabilities else None
-        answers = np.asarray(model.predict(X)).reshape(n_rows)
+        scores = probabilities if has_probabilities else values
+        if self.threshold is None:
+            predicted = self._positions(np.asarray(model.predict(X)).reshape(n_rows), probabilities)
+        else:
+            assert scores is not None
+            assert self.positive is not None
+            is_positive = scores[:, self.positive] >= self.threshold
+            predicted = np.where(is_positive, self.positive, 1 - self.positive)
         return Predictions(
-            predicted=self._positions(answers, probabilities),
+            predicted=predicted,
             classes=self.classes,
             positive=self.positive,
-            scores=probabilities if has_probabilities else values,
+            scores=scores,
             has_probabilities=has_probabilities,
             decision=values if has_probabilities else None,
         )
@@ -51,6 +60,8 @@ class Fitted:
         if self.classes is None or self.learned is None:
             return self.estimator
         labels = self.classes.to_numpy()[list(self.learned.values())]
+        if self.threshold is not None:
+            return _AtThreshold(self, labels)
         is_plain = labels.tolist() == list(self.learned)
         return self.estimator if is_plain else _Decoded(self.estimator, labels)
 
@@ -141,3 +152,18 @@ class _Decoded:
 
     def score(self, X: Any, y: Any, **options: Any) -> float:
         return self._estimator.score(X, pd.Index(self.classes_).get_indexer(y), **options)
+
+
+class _AtThreshold(_Decoded):
+    """A classifier that predicts by our threshold, in place of its own."""
+
+    def __init__(self, fitted: Fitted, labels: Array) -> None:
+        super().__init__(fitted.estimator, labels)
+        self._fitted = fitted
+
+    def predict(self, X: Any) -> Array:
+        predictions = self._fitted.predict(X.copy())
+        return predictions.labels(predictions.predicted)
+
+    def score(self, X: Any, y: Any, **options: Any) -> float:
+        return float(np.average(self.predict(X) == y, weights=options.get("sample_weight")))

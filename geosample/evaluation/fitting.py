@@ -14,8 +14,9 @@ from geosample.evaluation import prior_shift
 from geosample.evaluation.default_features import warn_of_left_out
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
-from geosample.evaluation.metrics import choose_metrics, name_metrics
+from geosample.evaluation.metrics import METRICS, choose_metrics, name_metrics
 from geosample.evaluation.outcomes import HeldOut, Outcomes
+from geosample.evaluation.presence_metrics import training_facts
 from geosample.evaluation.run import Run
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.cautions import announce
@@ -59,6 +60,12 @@ class _Plan:
     keep_models: bool
 
     @cached_property
+    def reads(self) -> set[str | None]:
+        """What the metrics need to know of the training rows."""
+        named = (self.metrics or {}).values()
+        return {metric.reads for name, metric in METRICS.items() if name in named} - {None}
+
+    @cached_property
     def probes(self) -> pd.DataFrame | None:
         """For a classifier whose scores can only be ranked across folds."""
         codes, rule = self.learner.classes[0], self.rule
@@ -75,6 +82,7 @@ class _FoldResult:
     on_model: dict[str, float] = field(default_factory=dict)
     shares: Array | None = None
     level: Array | None = None
+    threshold: float | None = None
 
 
 def _fit_fold(plans: list[_Plan], item: tuple[int, int]) -> _FoldResult:
@@ -83,10 +91,13 @@ def _fit_fold(plans: list[_Plan], item: tuple[int, int]) -> _FoldResult:
     fitted = learner.fit(train, f"fold {fold}")
     has_own = any(map(callable, (plan.metrics or {}).values()))
     outcomes = learner.test(fitted, test, f"fold {fold}", decision=has_own)
-    result = _FoldResult(test, outcomes, len(train), fitted if plan.keep_models else None)
-    for name, metric in (
-        choose_metrics(plan.metrics, outcomes).items() if has_own or not fold else ()
-    ):
+    chosen = choose_metrics(plan.metrics, outcomes) if has_own or not fold else {}
+    if outcomes.scores is not None and plan.reads:
+        facts = training_facts(plan.reads, learner, fitted, (train, test), plan.rule.sites)
+        outcomes = replace(outcomes, **facts)
+    kept = fitted if plan.keep_models else None
+    result = _FoldResult(test, outcomes, len(train), kept, threshold=fitted.threshold)
+    for name, metric in chosen.items():
         if metric.on_model is not None:
             result.on_model[name] = metric.on_model(fitted, learner.table(test), outcomes)
         elif fold == 0:
@@ -108,6 +119,8 @@ def _gather(results: list[_FoldResult]) -> HeldOut:
         np.array([result.n_train for result in results]),
         pd.DataFrame([result.on_model for result in results]),
     )
+    if results[0].threshold is not None:
+        held.thresholds = np.array([result.threshold for result in results])
     if held.outcomes.scores is not None and results[0].level is not None:
         levels, shares = np.array([(r.level, r.shares) for r in results]).transpose(1, 0, 2)
         comparable = prior_shift.comparable_scores(held.outcomes, held.fold, levels, shares)

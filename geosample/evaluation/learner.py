@@ -1,7 +1,8 @@
 """A model with its table, to be fitted on some rows and tested on others."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,17 +14,19 @@ from geosample.core.arguments import refuse_unused
 from geosample.core.arrays import Array
 from geosample.core.columns import column_names, feature_table, per_row
 from geosample.core.errors import FoldError, listing
-from geosample.evaluation import estimators
+from geosample.evaluation import early_stopping, estimators, thresholds
 from geosample.evaluation.classes import positive_position
 from geosample.evaluation.default_features import choose_features, describe_left_out
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.outcomes import Outcomes, Predictions
+from geosample.space.sites import Sites
 
 
 class Learner:
     """Everything a worker needs to fit and predict. It holds its own copy of the data.
 
     `design` names the columns that folds were built from, which are no features by default.
+    `sites` are the rows' places, for learning a threshold; by default those of `data`.
     """
 
     def __init__(
@@ -36,6 +39,9 @@ class Learner:
         pos_label: Any = None,
         sample_weight: Any = None,
         design: Collection[str] = (),
+        threshold: thresholds.Threshold | None = None,
+        validation: early_stopping.Validation | None = None,
+        sites: Sites | None = None,
     ) -> None:
         from sklearn.base import clone
 
@@ -70,8 +76,12 @@ class Learner:
         if values.name in self.features:
             raise ValueError(f"features includes the target, {values.name!r}. Take it out.")
         self.X = feature_table(data, self.features)
-        # Only a function needs the geometry, which is slow to send to workers.
-        self._data = None if is_estimator else data.copy()
+        self.threshold = thresholds.check_threshold(threshold)
+        early_stopping.check_validation(validation)
+        self.validation = validation
+        # Only functions need the geometry, which is slow to send to workers.
+        self._data: Any = None if is_estimator and validation is None else data.copy()
+        self._sites = (sites or Sites(data)) if threshold in thresholds.LEARNED_ON_FOLDS else None
         self._pos_label = pos_label
 
     @cached_property
@@ -91,22 +101,39 @@ class Learner:
 
     def fit(self, train: Array, where: str) -> Fitted:
         """`where` names the rows in an error, as "fold 3" does."""
+        fitted = self.fit_model(train, where)
+        if self.threshold is None:
+            return fitted
+        thresholds.check_cuttable(fitted, self.threshold)
+        cut = thresholds.learn_threshold(self, train, self._sites, self.threshold, where)
+        return replace(fitted, threshold=cut)
+
+    def fit_model(self, train: Array, where: str) -> Fitted:
+        """As `fit`, but with no threshold."""
         from sklearn.base import clone
 
         doing = f"to fit {where}, on {len(train):,} rows"
         with self.blamed(doing):
-            template = self.model if self._data is None else self.model(self._data.iloc[train])
+            is_estimator = hasattr(self.model, "fit")
+            template = self.model if is_estimator else self.model(self._data.iloc[train])
         estimators.refuse_frozen(template)
+        train, held = self._set_aside(template, train, where)
 
-        def fitted_to(y: Array) -> Any:
+        def fitted_to(target_of: Callable[[Array], Array]) -> Any:
+            def part(rows: Array) -> early_stopping.Rows:
+                weights = None if self.weights is None else self.weights[rows]
+                return early_stopping.Rows(self.table(rows), target_of(rows), weights)
+
             with self.blamed(doing):
                 model = clone(template)
-                weights = None if self.weights is None else self.weights[train]
-                estimators.fit(model, self.table(train), y, weights)
+                if held is None:
+                    estimators.fit(model, *part(train))
+                else:
+                    early_stopping.fit(model, part(train), part(held))
             return model
 
         if not estimators.is_classifier(template):
-            model = fitted_to(self.y[train])
+            model = fitted_to(self.y.take)
             if not estimators.is_classifier(model):  # Some show it only once fitted.
                 refuse_unused("to a regressor", pos_label=self._pos_label)
                 return Fitted(model)
@@ -116,14 +143,14 @@ class Learner:
             seen = seen[::-1]  # As codes, the positive class is 1.
 
         def on_codes() -> Fitted:
-            model = fitted_to(pd.Index(seen).get_indexer(codes[train]))
+            model = fitted_to(lambda rows: pd.Index(seen).get_indexer(codes[rows]))
             return Fitted(model, classes, positive, dict(enumerate(seen.tolist())))
 
         if estimators.needs_codes(template):
             return on_codes()
         try:
             learned = dict(zip(classes[np.sort(seen)], np.sort(seen).tolist(), strict=True))
-            return Fitted(fitted_to(self.y[train]), classes, positive, learned)
+            return Fitted(fitted_to(self.y.take), classes, positive, learned)
         except FoldError:
             # Other models may take only codes too, unless they were given weights by label.
             weights = (getattr(part, "class_weight", None) for part in estimators.parts(template))
@@ -131,6 +158,24 @@ class Learner:
                 with suppress(FoldError):
                     return on_codes()
             raise
+
+    def _set_aside(self, model: Any, train: Array, where: str) -> tuple[Array, Array | None]:
+        """The training rows to fit on, and any to stop early on."""
+        if self.validation is None:
+            return train, None
+        early_stopping.check_stoppable(model)
+        parts = early_stopping.split(self.validation, self._data.iloc[train])
+        train, held = (train[part] for part in parts)
+        if estimators.is_classifier(model):
+            # A class that only the validation rows have is learned, since it can't be scored.
+            is_known = np.isin(self.classes[0][held], self.classes[0][train])
+            train, held = np.union1d(train, held[~is_known]), held[is_known]
+        if not (len(held) if self.weights is None else self.weights[held].any()):
+            raise FoldError(
+                f"The validation rows of {where} have no weight, or no class that the other "
+                "training rows have. Use smaller blocks in validation, or stratify it."
+            )
+        return train, held
 
     def observe(self, predictions: Predictions, rows: Array) -> Outcomes:
         """Predictions for `rows`, beside what was observed there."""

@@ -9,25 +9,30 @@ import numpy as np
 
 from geosample.core.arrays import Array, one_hot
 from geosample.diagnostics.auc import roc_auc
-from geosample.evaluation import own_metrics
+from geosample.evaluation import own_metrics, presence_metrics
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.outcomes import Outcomes, Predictions
 
 
 @dataclass(frozen=True)
 class Metric:
-    """`needs` is "numbers", "classes", "scores", "probabilities", "decision" or None.
+    """`needs` is "numbers", "classes", "scores", "probabilities", "decision", "presences" or None.
 
     `on_model` scores a fitted model on a table, for a scorer that needs more than predictions.
+    `reads` names the field of `Outcomes` that `training_facts` must fill in for it.
     """
 
     label: str
     score: Callable[[Outcomes], float]
     needs: str | None = None
     on_model: Callable[[Fitted, Any, Outcomes], float] | None = None
+    reads: str | None = None
+    higher_is_better: bool | None = None
 
     def rewards_more(self, outcomes: Outcomes) -> bool:
         """Whether higher is better: found by scoring right answers, and the same in a muddle."""
+        if self.higher_is_better is not None:
+            return self.higher_is_better
         if self.on_model is not None:
             return True  # As with every scorer.
         observed = outcomes.observed
@@ -45,6 +50,10 @@ class Metric:
             "classes": (is_classifier, "a classifier"),
             "scores": (outcomes.scores is not None, "a classifier with probabilities or scores"),
             "probabilities": (outcomes.has_probabilities, "a classifier with predict_proba"),
+            "presences": (
+                outcomes.scores is not None and outcomes.positive is not None,
+                "a classifier with probabilities or scores, and two classes or a pos_label",
+            ),
             "decision": (
                 outcomes.decision_values is not None,
                 "a classifier with decision_function",
@@ -144,6 +153,10 @@ def _kappa(o: Outcomes) -> float:
     return _ratio(hit.sum() * observed.sum() - expected, observed.sum() ** 2 - expected)
 
 
+def _of_presences(label: str, score: Any, reads: str | None, *, higher: bool) -> Metric:
+    return Metric(label, score, "presences", reads=reads, higher_is_better=higher)
+
+
 METRICS = {
     "roc_auc": Metric("ROC AUC", _auc, "scores"),
     "accuracy": Metric("Accuracy", _accuracy, "classes"),
@@ -160,14 +173,40 @@ METRICS = {
         "Balanced accuracy", partial(_rate, "sensitivity", every_class=True), "classes"
     ),
     "kappa": Metric("Cohen's kappa", _kappa, "classes"),
+    "null_auc": _of_presences("Null AUC", presence_metrics.null_auc, "to_presence", higher=True),
+    "matched_auc": _of_presences(
+        "Matched AUC", presence_metrics.matched_auc, "to_presence", higher=True
+    ),
+    "omission_10": _of_presences(
+        "Omission rate (10th percentile)",
+        presence_metrics.omission_10,
+        "training_p10",
+        higher=False,
+    ),
+    "auc_diff": _of_presences(
+        "Training minus test AUC", presence_metrics.auc_diff, "training_auc", higher=False
+    ),
+    "boyce": _of_presences("Boyce index", presence_metrics.boyce, None, higher=True),
     "r2": Metric("R²", _r2, "numbers"),
     "rmse": Metric("RMSE", _rmse, "numbers"),
     "mse": Metric("MSE", _mse, "numbers"),
     "mae": Metric("MAE", _mae, "numbers"),
 }
 RATES_OF_A_CLASS = ("sensitivity", "recall", "specificity", "precision", "f1")
+AT_A_THRESHOLD = (*RATES_OF_A_CLASS, "tss", "accuracy", "balanced_accuracy", "kappa")
+AUCS = ("roc_auc", "null_auc", "matched_auc")
 _DEFAULTS = ("roc_auc", "accuracy", "brier", "r2", "rmse", "mae")
-_RESERVED = ("fold", "repeat", "name", "geometry", "n", "n_train", "n_test")
+_RESERVED = (
+    "fold",
+    "repeat",
+    "name",
+    "geometry",
+    "n",
+    "n_train",
+    "n_test",
+    "n_presences",
+    "threshold",
+)
 
 
 def name_metrics(metrics: Any) -> dict[str, Any] | None:

@@ -67,11 +67,18 @@ class Predictions:
 
 @dataclass(frozen=True, kw_only=True)
 class Outcomes(Predictions):
-    """Predictions beside the truth. `comparable` has the scores without each fold's prior shift."""
+    """Predictions beside the truth. `comparable` has the scores without each fold's prior shift.
+
+    For the metrics that need them, each row also has its distance to a training presence, and its
+    fold's training AUC and tenth percentile of the training presences' scores.
+    """
 
     observed: Array
     weights: Array | None = None
     comparable: Array | None = None
+    to_presence: Array | None = None
+    training_auc: Array | None = None
+    training_p10: Array | None = None
 
     @property
     def ranking(self) -> Array | None:
@@ -112,7 +119,10 @@ class HeldOut:
     """The outcomes of all folds end to end, with the row and the fold of each.
 
     `on_model` has, by fold, the metrics that had to be scored on the fitted model itself.
+    `thresholds` has each fold's, where `evaluate` was given one.
     """
+
+    thresholds: Array | None = None
 
     def __init__(
         self, tests: list[Array], outcomes: Outcomes, n_train: Array, on_model: pd.DataFrame

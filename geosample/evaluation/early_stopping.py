@@ -1,0 +1,152 @@
+"""Fitting a boosted model that stops early on validation rows, in each library's own terms."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import geopandas as gpd
+import numpy as np
+
+from geosample.core.arrays import Array
+from geosample.folds.alignment import check_same_rows
+from geosample.folds.folds import Folds, rule_of
+
+Validation: TypeAlias = Callable[[gpd.GeoDataFrame], Folds]
+
+_PATIENCE = 10
+_LIGHTGBM_PATIENCE = (
+    "early_stopping_round",
+    "early_stopping_rounds",
+    "early_stopping",
+    "n_iter_no_change",
+)
+
+
+class Rows(NamedTuple):
+    X: Any
+    y: Array
+    weights: Array | None
+
+
+def check_validation(validation: Any) -> None:
+    if validation is not None and not callable(validation):
+        raise TypeError(
+            "validation must be a function from a fold's training rows to one split, such as "
+            f"lambda train: gs.spatial_holdout(train); got {type(validation).__name__}."
+        )
+
+
+def split(validation: Validation, rows: gpd.GeoDataFrame) -> tuple[Array, Array]:
+    """The positions among `rows` to fit on, and to stop on."""
+    folds = validation(rows.copy())
+    if not isinstance(folds, Folds) or len(folds) != 1:
+        got = f"{len(folds)} splits" if isinstance(folds, Folds) else type(folds).__name__
+        raise ValueError(
+            f"validation must return Folds of one split, as gs.spatial_holdout does; got {got}."
+        )
+    check_same_rows(rule_of(folds).sites, rows, "the table that validation was given")
+    return rule_of(folds).split(0)
+
+
+def check_stoppable(model: Any) -> None:
+    *_, final = _steps(model)
+    if _library(final) is None:
+        raise ValueError(
+            f"validation can't apply to {type(final).__name__}. It is for XGBoost, LightGBM and "
+            "scikit-learn's gradient boosting, bare or as the last step of a pipeline."
+        )
+    if _library(final) is _histogram and final.early_stopping is False:
+        raise ValueError("validation can't apply with early_stopping=False. Leave one of them out.")
+
+
+def fit(model: Any, train: Rows, held: Rows) -> None:
+    """A pipeline's earlier steps learn from `train` alone, and then transform both."""
+    *steps, final = _steps(model)
+    for step in steps:
+        if hasattr(step, "fit_resample"):
+            X, y = step.fit_resample(train.X, train.y)
+            train = Rows(X, y, train.weights)
+            continue
+        if hasattr(step, "fit_transform"):  # A target encoder cross-fits only this way.
+            train = train._replace(X=step.fit_transform(train.X, train.y))
+        else:
+            train = train._replace(X=step.fit(train.X, train.y).transform(train.X))
+        held = held._replace(X=step.transform(held.X))
+    options = _library(final)(final, held)
+    final.fit(train.X, train.y, sample_weight=train.weights, **options)
+
+
+def _steps(model: Any) -> Iterator[Any]:
+    if hasattr(model, "steps"):
+        for _, step in model.steps:
+            yield from _steps(step)
+    elif model is not None and not isinstance(model, str):
+        yield model
+
+
+def _library(model: Any) -> Any:
+    """The function that sets `model` to stop early, and gives the options for its `fit`."""
+    known = {
+        "XGBModel": _xgboost,
+        "LGBMModel": _lightgbm,
+        "BaseHistGradientBoosting": _histogram,
+        "BaseGradientBoosting": _staged,
+    }
+    return next((known[k.__name__] for k in type(model).__mro__ if k.__name__ in known), None)
+
+
+def _xgboost(model: Any, held: Rows) -> dict[str, Any]:
+    from xgboost.callback import EarlyStopping
+
+    has_callback = any(isinstance(each, EarlyStopping) for each in model.callbacks or ())
+    if not (model.early_stopping_rounds or has_callback):
+        model.set_params(early_stopping_rounds=_PATIENCE)
+    weights = None if held.weights is None else [held.weights]
+    return {"eval_set": [held[:2]], "sample_weight_eval_set": weights, "verbose": False}
+
+
+def _lightgbm(model: Any, held: Rows) -> dict[str, Any]:
+    if not any(map(model.get_params().get, _LIGHTGBM_PATIENCE)):
+        model.set_params(early_stopping_round=_PATIENCE)
+    accepted = inspect.signature(model.fit).parameters
+    options = {"eval_X": held.X, "eval_y": held.y} if "eval_X" in accepted else {}
+    options = options or {"eval_set": [held[:2]]}
+    weights = held.weights
+    if "eval_class_weight" in accepted and model.class_weight is not None:
+        from sklearn.utils.class_weight import compute_sample_weight
+
+        by_class = compute_sample_weight(model.class_weight, held.y)
+        weights = by_class if weights is None else by_class * weights
+    return options | {"eval_sample_weight": None if weights is None else [weights]}
+
+
+def _histogram(model: Any, held: Rows) -> dict[str, Any]:
+    model.set_params(early_stopping=True)
+    return {"X_val": held.X, "y_val": held.y, "sample_weight_val": held.weights}
+
+
+def _staged(model: Any, held: Rows) -> dict[str, Any]:
+    """This model takes no validation rows, but lets a monitor stop it."""
+    patience = model.n_iter_no_change or _PATIENCE
+    model.set_params(n_iter_no_change=None)  # Or it would hold out random rows as well.
+    losses, best, best_stage = _staged_losses(model, held), np.inf, 0
+
+    def monitor(stage: int, *_: Any) -> bool:
+        nonlocal best, best_stage
+        if (loss := np.average(next(losses), weights=held.weights)) < best - model.tol:
+            best, best_stage = loss, stage
+        return stage - best_stage >= patience
+
+    return {"monitor": monitor}
+
+
+def _staged_losses(model: Any, held: Rows) -> Iterator[Array]:
+    """Each validation row's loss, after each tree."""
+    if hasattr(model, "staged_predict_proba"):
+        own = np.arange(len(held.y)), np.searchsorted(model.classes_, held.y)
+        yield from (-np.log(p[own].clip(1e-15)) for p in model.staged_predict_proba(held.X))
+        return
+    quantile = model.alpha if model.loss == "quantile" else 0.5
+    for predicted in model.staged_predict(held.X):
+        error = held.y - predicted
+        yield error**2 if model.loss == "squared_error" else error * (quantile - (error < 0))
