@@ -151,3 +151,48 @@ def distance_curves(
     ax.set(xlim=(0, None), ylim=(0, 1.02))
     style.legend(ax, entries)
     return style.finish(ax, title, f"{what} ({name})", "Share within that distance")
+
+
+def resample_histogram(
+    values: Array, estimate: float, interval: tuple[float, float], *, title: str, ax: Axes | None
+) -> Axes:
+    ax = style.axes(ax, (7.4, 4.2))
+    known = values[np.isfinite(values)]
+    # A statistic that never varies still differs in its last digits, too little to cut into bins.
+    is_flat = np.allclose(known, estimate, rtol=1e-12, atol=0)
+    span = (estimate - 0.5, estimate + 0.5) if is_flat else None
+    ax.hist(known, 31, range=span, color=style.BLUE)
+    entries: list[tuple[Artist, str]] = [(ax.axvline(estimate, color=style.INK), "Estimate")]
+    if np.isfinite(interval).all():
+        entries.append(
+            (ax.axvspan(*interval, color=style.ORANGE, alpha=0.25, zorder=0.9), "Interval")
+        )
+    style.legend(ax, entries)
+    return style.finish(ax, title, "Statistic", "Resamples", grid="y")
+
+
+def score_profile(
+    distances: Array,
+    scores: Array,
+    counts: Array,
+    unit: style.Length,
+    *,
+    labels: tuple[str, str],
+    counted: str,
+    title: str,
+    ax: Axes | None,
+) -> Axes:
+    """A score against distance, each point labelled with what it rests on while there is room."""
+    ax = style.axes(ax, (7.4, 4.4))
+    factor, name = style.readable(unit, distances.max())
+    order = np.argsort(distances)
+    x, y, counts = distances[order] * factor, scores[order], counts[order]
+    (line,) = ax.plot(x, y, marker="o", color=style.BLUE)
+    if len(x) <= _MAX_NAMED:
+        at: Any = {"textcoords": "offset points", "ha": "center", "fontsize": "small"}
+        for point in np.isfinite(y).nonzero()[0]:
+            ax.annotate(f"{counts[point]:,}", (x[point], y[point]), (0, 8), **at)
+        style.legend(ax, [(line, f"Score, with the\nnumber of {counted}")])
+    ax.margins(0.06, 0.12)
+    ax.set_xlim(left=0)
+    return style.finish(ax, title, f"{labels[0]} ({name})", labels[1])

@@ -1,0 +1,210 @@
+"""The block bootstrap of any statistic."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from numbers import Real
+from typing import TYPE_CHECKING, TypeVar
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from geosample import plotting
+from geosample.core.arguments import Seed, resolve_seed
+from geosample.core.arrays import Array
+from geosample.core.errors import count, warn
+from geosample.core.result import Result
+from geosample.diagnostics.resampling import MAX_UNDEFINED, Resamples, repeated, resample
+from geosample.space.sites import Sites
+from geosample.space.units import Distance, Unit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Rows = TypeVar("Rows", gpd.GeoDataFrame, gpd.GeoSeries)
+
+
+class Bootstrap(Result):
+    """What `block_bootstrap` returns.
+
+    Attributes
+    ----------
+    estimate : float
+        The statistic of the data itself.
+    std_err : float
+        The standard deviation of `distribution`, corrected for the number of blocks.
+    interval : tuple of float
+        The low and high ends of the confidence interval.
+    distribution : ndarray
+        The statistic of each resample.
+    level : float
+    cellsize : float
+        The side of a block, in `unit`.
+    unit : str
+    n_blocks : int
+        The blocks that hold rows.
+    random_state : int
+        The seed that reproduces the result.
+
+    See Also
+    --------
+    block_bootstrap : Makes one.
+
+    Examples
+    --------
+    >>> plots = gs.datasets.make_landscape().sample(300)
+    >>> ax = gs.block_bootstrap(plots, lambda rows: rows["biomass"].mean(), n_resamples=99).plot()
+    """
+
+    def __init__(self, estimate: float, resamples: Resamples, unit: Unit, seed: int) -> None:
+        self._resamples, self._unit = resamples, unit
+        self.estimate = estimate
+        self.std_err, low, high = resamples.spread()[0].tolist()
+        self.interval = low, high
+        self.distribution = resamples.values[:, 0]
+        self.level = resamples.level
+        self.cellsize = resamples.cellsize
+        self.unit = unit.name
+        self.n_blocks = len(resamples.block_sizes)
+        self.random_state = seed
+
+    @property
+    def title(self) -> str:
+        return f"Block bootstrap, {100 * self.level:g}% interval"
+
+    @property
+    def notes(self) -> list[str]:
+        undefined = int((~np.isfinite(self.distribution)).sum())
+        return [
+            f"{count(len(self.distribution), 'resample')} of {count(self.n_blocks, 'block')} of "
+            f"{self._unit.show(self.cellsize)}, seed {self.random_state}",
+            *([f"Undefined in {count(undefined, 'resample')}"] if undefined else []),
+        ]
+
+    def summary(self) -> pd.DataFrame:
+        """The estimate and its uncertainty.
+
+        Returns
+        -------
+        DataFrame
+            One row: `estimate`, `std_err`, `low` and `high`.
+        """
+        row = [self.estimate, self.std_err, *self.interval]
+        return pd.DataFrame([row], ["statistic"], ["estimate", "std_err", "low", "high"])
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """A histogram of the resamples, with the estimate and the interval.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        return plotting.charts.resample_histogram(
+            self.distribution, self.estimate, self.interval, title=self._caption, ax=ax
+        )
+
+
+def block_bootstrap(
+    data: Rows,
+    statistic: Callable[[Rows], float],
+    *,
+    cellsize: Distance | None = None,
+    n_resamples: int = 999,
+    level: float = 0.9,
+    random_state: Seed = None,
+) -> Bootstrap:
+    """A confidence interval for any statistic of rows that are not independent.
+
+    Whole square blocks are drawn with replacement, so near rows, and visits to one place, stay
+    together. The interval takes percentiles of the resamples, moved outwards by Student's t for
+    the number of blocks. It says how the statistic would vary over other landscapes like this one,
+    and can't correct a sample that misses part of the area.
+
+    Parameters
+    ----------
+    data : GeoDataFrame or GeoSeries
+        In a projected CRS. Lines and polygons go by their centroids.
+    statistic : callable
+        Takes rows of `data`, some repeated, and returns one number; NaN where it is undefined.
+        Resamples have a fresh index. If over a tenth of them give NaN, so does the interval.
+    cellsize : distance, optional
+        The side of a block. By default, cells grow from about 40 blocks to about 6 for as long as
+        neighbouring blocks pull the statistic the same way.
+    n_resamples : int
+    level : float
+        The confidence level.
+    random_state : int or NumPy generator, optional
+
+    Returns
+    -------
+    Bootstrap
+        With `estimate`, `std_err`, `interval`, `distribution` and the `cellsize` used.
+
+    See Also
+    --------
+    Evaluation.intervals : The same for cross-validated scores.
+    variogram : The distance at which autocorrelation ends.
+
+    Examples
+    --------
+    >>> plots = gs.datasets.make_landscape().sample(300)
+    >>> mean = gs.block_bootstrap(plots, lambda rows: rows["elevation"].mean(), random_state=0)
+    >>> bool(mean.std_err > 2 * plots["elevation"].sem())
+    True
+    """
+    if not callable(statistic):
+        raise TypeError(
+            "statistic must be a function of the rows, such as lambda rows: rows['height'].mean(); "
+            f"got {statistic!r}."
+        )
+    sites, seed = Sites(data), resolve_seed(random_state)
+    estimate = _one_number(statistic(data.copy()))
+    if not np.isfinite(estimate):
+        raise ValueError(
+            f"statistic gives {estimate} for the data itself. Drop the rows with missing values, "
+            "or have it skip them."
+        )
+
+    def of_rows(rows: Array) -> float:
+        drawn = data.take(rows)
+        drawn.index = pd.RangeIndex(len(rows))  # Repeated labels would break alignment.
+        return _one_number(statistic(drawn))
+
+    resamples = resample(
+        sites,
+        np.arange(len(sites)),
+        lambda block_of, counts: np.array([[of_rows(r)] for r in repeated(block_of, counts)]),
+        cellsize=cellsize,
+        n_resamples=n_resamples,
+        level=level,
+        seed=seed,
+    )
+    warn_of_undefined("The statistic", resamples.undefined[0])
+    return Bootstrap(estimate, resamples, sites.unit, seed)
+
+
+def warn_of_undefined(name: str, share: float) -> None:
+    if share > MAX_UNDEFINED:
+        warn(
+            f"{name} is undefined in {share:.0%} of the resamples, so it has no interval: it rests "
+            "on too few blocks, as when a class is found in only one or two. A smaller cellsize "
+            "may give one, if rows that far apart are independent."
+        )
+
+
+def _one_number(value: object) -> float:
+    if value is pd.NA:
+        return np.nan
+    if isinstance(value, np.ndarray | pd.Series) and value.size == 1:
+        value = value.item()
+    if not isinstance(value, Real | np.bool_):
+        raise TypeError(
+            f"statistic must return one number; got a {type(value).__name__}. For several, call "
+            "block_bootstrap once for each."
+        )
+    return float(value)
