@@ -119,6 +119,8 @@ def _gather(results: list[_FoldResult]) -> HeldOut:
         np.array([result.n_train for result in results]),
         pd.DataFrame([result.on_model for result in results]),
     )
+    if results[0].shares is not None:
+        held.unlearned_folds = (np.array([result.shares for result in results]) == 0).sum(axis=0)
     if results[0].threshold is not None:
         held.thresholds = np.array([result.threshold for result in results])
     if held.outcomes.scores is not None and results[0].level is not None:

@@ -196,17 +196,7 @@ RATES_OF_A_CLASS = ("sensitivity", "recall", "specificity", "precision", "f1")
 AT_A_THRESHOLD = (*RATES_OF_A_CLASS, "tss", "accuracy", "balanced_accuracy", "kappa")
 AUCS = ("roc_auc", "null_auc", "matched_auc")
 _DEFAULTS = ("roc_auc", "accuracy", "brier", "r2", "rmse", "mae")
-_RESERVED = (
-    "fold",
-    "repeat",
-    "name",
-    "geometry",
-    "n",
-    "n_train",
-    "n_test",
-    "n_presences",
-    "threshold",
-)
+_RESERVED = ("fold", "repeat", "name", "geometry", "n", "n_train", "n_test", "threshold")
 
 
 def name_metrics(metrics: Any) -> dict[str, Any] | None:

@@ -119,10 +119,12 @@ class HeldOut:
     """The outcomes of all folds end to end, with the row and the fold of each.
 
     `on_model` has, by fold, the metrics that had to be scored on the fitted model itself.
-    `thresholds` has each fold's, where `evaluate` was given one.
+    `thresholds` has each fold's, where `evaluate` was given one. `unlearned_folds` counts, by
+    class, the folds that had none of it to train on.
     """
 
     thresholds: Array | None = None
+    unlearned_folds: Array | None = None
 
     def __init__(
         self, tests: list[Array], outcomes: Outcomes, n_train: Array, on_model: pd.DataFrame
@@ -149,6 +151,12 @@ class HeldOut:
             return outcomes
         weights = 1 if outcomes.weights is None else outcomes.weights
         return replace(outcomes, weights=weights / times[row])
+
+    @property
+    def row_weights(self) -> Array:
+        """Each entry's part of its row's weight, or of 1."""
+        weights = 1 if self.outcomes.weights is None else self.outcomes.weights
+        return weights / np.bincount(self.rows)[self.rows]
 
     def row_means(self, values: Array, n_rows: int) -> Array:
         """One value per row of the data; NaN for a row that was never tested."""

@@ -1,20 +1,24 @@
 """One model's cross-validation: what was fitted and predicted, and the scores that follow."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 
 from geosample.core.arguments import one_of
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
-from geosample.evaluation.metrics import METRICS, RATES_OF_A_CLASS, Metric
+from geosample.evaluation.metrics import AT_A_THRESHOLD, METRICS, RATES_OF_A_CLASS, Metric
 from geosample.evaluation.outcomes import HeldOut, Outcomes
 from geosample.folds.cautions import class_caution
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.rule import Rule
+
+_OWN = "the model's own"
 
 
 @dataclass
@@ -25,6 +29,7 @@ class Run:
     held_out: HeldOut
     metrics: dict[str, Metric]
     fitted: list[Fitted] | None
+    null_aucs: dict[str, float] | None = None  # Measured when first shown.
 
     @property
     def rule(self) -> Rule:
@@ -51,6 +56,15 @@ class Run:
         table[self.held_out.on_model.columns] = self.held_out.on_model
         return table
 
+    @property
+    def scores(self) -> gpd.GeoDataFrame:
+        regions = self.folds.regions
+        sizes = {"n_train": self.held_out.n_train, "n_test": self.held_out.n_test}
+        if (thresholds := self.held_out.thresholds) is not None:
+            sizes["threshold"] = thresholds
+        table = regions.assign(**sizes).join(self.fold_scores)
+        return table[[*table.columns.drop("geometry"), "geometry"]]
+
     def summary(self) -> pd.DataFrame:
         scores = self.fold_scores
         independent = (scores.count() / self.folds.n_repeats).clip(lower=1)
@@ -69,10 +83,38 @@ class Run:
         one_of("metric", metric, list(self.metrics))
         return metric
 
-    def metric_label(self, name: str) -> str:
-        metric, positive = self.metrics[name], self.outcomes.pos_label
-        is_rate = positive is not None and metric in [METRICS[rate] for rate in RATES_OF_A_CLASS]
-        return metric.label + (f" for {positive}" if is_rate else "")
+    def names_of(self, built_in: Iterable[str]) -> list[str]:
+        """The names under which some of the built-in metrics were asked for."""
+        wanted = [METRICS[name] for name in built_in]
+        return [name for name, metric in self.metrics.items() if metric in wanted]
+
+    def metric_label(self, name: str, *, with_threshold: bool = True) -> str:
+        label, positive = self.metrics[name].label, self.outcomes.pos_label
+        if positive is not None and name in self.names_of(RATES_OF_A_CLASS):
+            label += f" for {positive}"
+        if with_threshold and name in self.names_of(AT_A_THRESHOLD):
+            label += self.at_threshold
+        return label
+
+    @cached_property
+    def threshold_name(self) -> str | None:
+        """What parts two classes: a number, a rule, or the model's own `predict`."""
+        o, given = self.outcomes, self.learner.threshold
+        if given is not None:
+            return given if isinstance(given, str) else f"{given:g}"
+        if o.classes is None or len(o.classes) != 2 or o.scores is None:
+            return None
+        usual = 0.5 if o.has_probabilities else 0
+        margins = o.scores[:, o.positive] - usual
+        agrees = ((margins > 0) == (o.predicted == o.positive)) | (np.abs(margins) < 1e-6)
+        return f"{usual:g}" if agrees.all() else _OWN
+
+    @property
+    def at_threshold(self) -> str:
+        """The end of a rate's label."""
+        if (name := self.threshold_name) is None:
+            return ""
+        return f" at {name} threshold" if name == _OWN else f" at threshold {name}"
 
     def detected(self, label: Any) -> Any:
         """The class that `label` means."""

@@ -1,0 +1,246 @@
+"""The scores of several models under several schemes, side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from geosample import plotting
+from geosample.core.arguments import Seed, one_of, resolve_seed
+from geosample.core.arrays import members
+from geosample.core.errors import listing
+from geosample.core.result import Result
+from geosample.evaluation import curves, intervals, notes
+from geosample.evaluation.evaluation import Evaluation
+from geosample.evaluation.run import Run, main_score
+from geosample.space.units import Distance
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Comparison(Result):
+    """What `compare` returns. ``comparison[model, scheme]`` is an `Evaluation`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        The same as `summary()`.
+    main_score : "mean" or "pooled"
+        The column of `table` to compare by.
+
+    See Also
+    --------
+    compare : Makes one.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> plots = gs.datasets.make_landscape().sample(300)
+    >>> sizes = {size: gs.spatial_block_cv(plots, cellsize=size) for size in ["30 km", "60 km"]}
+    >>> both = gs.compare({"ridge": Ridge()}, plots, sizes, target="biomass", features="rainfall")
+    >>> ax = both.plot("rmse")
+    """
+
+    def __init__(self, runs: dict[tuple[Hashable, Hashable], Run]) -> None:
+        self._runs = runs
+
+    def __getitem__(self, key: tuple[Hashable, Hashable]) -> Evaluation:
+        if key not in self._runs:
+            raise KeyError(f"Ask for [model, scheme], one of {listing(self._runs, 12)}.")
+        return Evaluation(self._runs[key])
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The same as `summary()`."""
+        return self.summary()
+
+    @property
+    def title(self) -> str:
+        return f"Comparison of models of {next(iter(self._runs.values())).learner.target}"
+
+    @property
+    def notes(self) -> list[str]:
+        return notes.of_runs(self._runs)
+
+    @property
+    def main_score(self) -> Literal["mean", "pooled"]:
+        """The column of `summary()` to compare by: "pooled" if a scheme is leave-one-out."""
+        return main_score(*self._runs.values())
+
+    def summary(self) -> pd.DataFrame:
+        """Every `Evaluation.summary`, indexed by model, scheme and metric.
+
+        Returns
+        -------
+        DataFrame
+        """
+        return _stack({key: result.summary() for key, result in self._runs.items()})
+
+    def gaps(self, baseline: Hashable) -> pd.DataFrame:
+        """How much higher each model scores under the scheme `baseline` than under each other.
+
+        `gap` is the baseline's mean minus the scheme's. Part of it is no leakage: a compact test
+        region is more uniform, and harder to sort. `paired_gap` removes that part, by scoring the
+        baseline's predictions on the scheme's own test sets.
+
+        A fold of one row has no score worth averaging, so with leave-one-out both are pooled.
+
+        Parameters
+        ----------
+        baseline
+            The name of a scheme, usually the random one.
+
+        Returns
+        -------
+        DataFrame
+            `gap` and `paired_gap` by model, scheme and metric.
+        """
+        self._check_baseline(baseline, "scheme")
+        return _stack(
+            {
+                (model, scheme): _gaps(self._runs[model, baseline], result)
+                for (model, scheme), result in self._runs.items()
+                if scheme != baseline
+            }
+        )
+
+    def differences(
+        self,
+        baseline: Hashable,
+        level: float = 0.9,
+        *,
+        cellsize: Distance | None = None,
+        n_resamples: int = 999,
+        random_state: Seed = 0,
+    ) -> pd.DataFrame:
+        """Each model's pooled scores minus a baseline model's, with paired intervals.
+
+        Parameters
+        ----------
+        baseline
+            The name of a model.
+        level : float
+            The coverage of the intervals.
+        cellsize, n_resamples, random_state
+            As in `block_bootstrap`, but with a fixed seed by default.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `low` and `high` by model, scheme and metric. An interval that holds 0
+            leaves open which model is better.
+        """
+        self._check_baseline(baseline, "model")
+        options: dict[str, Any] = {"cellsize": cellsize, "n_resamples": n_resamples}
+        options |= {"level": level, "random_state": resolve_seed(random_state)}
+        return _stack(
+            {
+                (model, scheme): intervals.differences(run, self._runs[baseline, scheme], **options)
+                for (model, scheme), run in self._runs.items()
+                if model != baseline
+            }
+        )
+
+    def plot(self, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
+        """Bars of the mean score and its standard error; with leave-one-out, the pooled score.
+
+        Parameters
+        ----------
+        metric : str, optional
+            By default the first that all models have.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        name, label = self._metric(metric)
+        rows = {key: result.summary().loc[name] for key, result in self._runs.items()}
+        if self.main_score == "pooled":
+            heights = {key: pd.Series([row["pooled"], 0]) for key, row in rows.items()}
+            return plotting.comparison.bars(heights, label, f"Pooled {label}", ax)
+        heights = {key: row[["mean", "std_err"]] for key, row in rows.items()}
+        title = f"Mean {label} over folds, with its standard error"
+        return plotting.comparison.bars(heights, label, title, ax)
+
+    def plot_folds(self, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
+        """Each fold's score as a point, in a box per model and scheme.
+
+        Parameters
+        ----------
+        metric : str, optional
+            By default the first that all models have.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        name, label = self._metric(metric)
+        scores = {key: result.fold_scores[name].dropna() for key, result in self._runs.items()}
+        return plotting.comparison.boxes(scores, label, ax)
+
+    def plot_roc(self, label: Hashable = None, *, ax: Axes | None = None) -> Axes:
+        """The pooled out-of-fold ROC curve of each model and scheme.
+
+        Parameters
+        ----------
+        label : optional
+            The class to detect; by default the positive one.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        pooled = {key: curves.roc(r.held_out.pooled(), label) for key, r in self._runs.items()}
+        title = f"Out-of-fold ROC curves for {next(iter(self._runs.values())).detected(label)}"
+        return plotting.curves.roc(pooled, [], title=title, ax=ax)
+
+    def _check_baseline(self, baseline: Hashable, kind: Literal["model", "scheme"]) -> None:
+        names = list(dict.fromkeys(key[kind == "scheme"] for key in self._runs))
+        one_of("baseline", baseline, names)
+        if len(names) < 2:
+            what = "gap" if kind == "scheme" else "difference"
+            raise ValueError(f"A {what} takes two {kind}s, but only one was compared.")
+
+    def _metric(self, metric: str | None) -> tuple[str, str]:
+        results = list(self._runs.values())
+        shared = [name for name in results[0].metrics if all(name in r.metrics for r in results)]
+        name = next(iter(shared), None) if metric is None else metric
+        one_of("metric", name, shared)
+        labels = {result.metric_label(str(name)) for result in results}
+        bare = results[0].metric_label(str(name), with_threshold=False)
+        return str(name), labels.pop() if len(labels) == 1 else f"{bare} at each model's threshold"
+
+
+def _stack(tables: dict[Any, pd.DataFrame]) -> pd.DataFrame:
+    """One table in the order given, with codes in that order too so that look-ups never warn."""
+    keys = [(*key, metric) for key, table in tables.items() for metric in table.index]
+    parts = [pd.Index(part, tupleize_cols=False).factorize() for part in zip(*keys, strict=True)]
+    codes, levels = zip(*parts, strict=True)
+    index = pd.MultiIndex(levels, codes, names=["model", "scheme", "metric"])
+    return pd.concat(tables.values()).set_axis(index)
+
+
+def _gaps(baseline: Run, result: Run) -> pd.DataFrame:
+    base, own = baseline.held_out, result.held_out
+    column = main_score(baseline, result)
+    test_sets = (
+        [np.arange(len(own.rows))] if column == "pooled" else members(own.fold, len(result.folds))
+    )
+    paired = []
+    for entries in test_sets:
+        theirs = np.isin(base.rows, own.rows[entries], kind="table").nonzero()[0]
+        ours = entries[np.isin(own.rows[entries], base.rows[theirs], kind="table")]
+        if len(ours):
+            paired.append(
+                np.subtract(result.score(base.pooled(theirs)), result.score(own.pooled(ours)))
+            )
+    gap = baseline.summary()[column] - result.summary()[column]
+    paired_gap = pd.DataFrame(paired, columns=list(result.metrics), dtype=float).mean()
+    return pd.DataFrame({"gap": gap, "paired_gap": paired_gap})
