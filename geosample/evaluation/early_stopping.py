@@ -1,6 +1,6 @@
 """Fitting a boosted model that stops early on validation rows, in each library's own terms."""
 
-import inspect
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -73,7 +73,10 @@ def fit(model: Any, train: Rows, held: Rows) -> None:
             train = train._replace(X=step.fit(train.X, train.y).transform(train.X))
         held = held._replace(X=step.transform(held.X))
     options = _library(final)(final, held)
-    final.fit(train.X, train.y, sample_weight=train.weights, **options)
+    with warnings.catch_warnings():
+        # LightGBM 4.7 encodes the classes of eval_set, but not those of its successor, eval_y.
+        warnings.filterwarnings("ignore", ".*'eval_set' is deprecated")
+        final.fit(train.X, train.y, sample_weight=train.weights, **options)
 
 
 def _steps(model: Any) -> Iterator[Any]:
@@ -108,16 +111,13 @@ def _xgboost(model: Any, held: Rows) -> dict[str, Any]:
 def _lightgbm(model: Any, held: Rows) -> dict[str, Any]:
     if not any(map(model.get_params().get, _LIGHTGBM_PATIENCE)):
         model.set_params(early_stopping_round=_PATIENCE)
-    accepted = inspect.signature(model.fit).parameters
-    options = {"eval_X": held.X, "eval_y": held.y} if "eval_X" in accepted else {}
-    options = options or {"eval_set": [held[:2]]}
     weights = held.weights
-    if "eval_class_weight" in accepted and model.class_weight is not None:
+    if hasattr(model, "predict_proba") and model.class_weight is not None:
         from sklearn.utils.class_weight import compute_sample_weight
 
         by_class = compute_sample_weight(model.class_weight, held.y)
         weights = by_class if weights is None else by_class * weights
-    return options | {"eval_sample_weight": None if weights is None else [weights]}
+    return {"eval_set": [held[:2]], "eval_sample_weight": None if weights is None else [weights]}
 
 
 def _histogram(model: Any, held: Rows) -> dict[str, Any]:

@@ -81,6 +81,16 @@ def test_the_same_as_by_hand(plots, folds, library):
     np.testing.assert_allclose(result["predicted"], expected.predict(test))
 
 
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm", "histogram", "staged"])
+def test_the_names_of_the_classes_change_nothing(plots, folds, library):
+    plots["plain"] = (plots["forest"] == "yes").astype(int)
+    plain, *renamed = (
+        stopped(booster(library, "Classifier"), plots, folds, target).fold_scores
+        for target in ("plain", "code", "forest")
+    )
+    np.testing.assert_allclose(renamed, [plain, plain])
+
+
 def test_gradient_boosting_stops_its_patience_after_the_best_stage(plots, folds):
     model = stopped(booster("staged", "Regressor", n_iter_no_change=4), plots, folds).models[0]
     train = plots.iloc[folds[0].train]
