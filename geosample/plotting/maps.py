@@ -224,6 +224,14 @@ def score_map(
         ax.scatter(rows.xy[:, 0], rows.xy[:, 1], size, color="black", alpha=0.3, linewidths=0)
     parts, owner = shapely.get_parts(areas[known], return_index=True)
     roomy = shapely.area(parts) > np.prod(rows.bounds[2:] - rows.bounds[:2]) / 180
+    # A score that stood on each of a fold's blocks would read as that block's own.
+    roomy &= (
+        pd.Series(shapely.area(parts))
+        .groupby(owner)
+        .rank("first", ascending=False)
+        .eq(1)
+        .to_numpy()
+    )
     texts = [number(value, 2) for value in values[known][owner[roomy]]]
     if counts is not None and texts:
         texts = [

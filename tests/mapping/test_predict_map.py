@@ -360,3 +360,12 @@ def test_processes_and_a_dask_cluster_give_the_same_map(monkeypatch):
     cluster = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
     with cluster, joblib.parallel_config(backend="dask"):
         assert mapped(out="out.tif", **options).to_xarray().equals(expected)
+
+
+@pytest.mark.parametrize("threshold", [0.1, "max_tss"])
+def test_classes_are_cut_at_the_threshold(threshold):
+    result = mapped(
+        GaussianNB(), target="kind", threshold=threshold, layers=["prediction", "prob_forest"]
+    )
+    assert np.array_equal(result["prediction"] == 0, result["prob_forest"] >= result.threshold)
+    assert f"threshold {result.threshold:.3g}" in repr(result)
