@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import ndtr, ndtri, stdtrit
 
 from geosample.core.arguments import fraction, whole_number
 from geosample.core.arrays import Array, batches, subsample
@@ -21,7 +22,9 @@ Statistic: TypeAlias = Callable[[Array, Array], Array]
 
 MAX_UNDEFINED = 0.1
 # Effective numbers of blocks, each with the z score between neighbours that rejects it.
-_LADDER = ((40, -0.5), (14, -0.5), (6, 1.3), (3, np.inf))
+_LADDER = ((40, 0.0), (14, -0.5), (6, 1.3), (3, 0.0))
+_ENOUGH_FOR_PERCENTILES = 5
+_MAX_REACH = 2.6  # In standard deviations; five of 999 resamples lie beyond it.
 _MAX_JACKKNIFE = 300
 _SIZING_ROWS = 5_000
 _COUNTS_AT_ONCE = 2_000_000
@@ -29,25 +32,16 @@ _COUNTS_AT_ONCE = 2_000_000
 
 @dataclass(frozen=True)
 class Resamples:
-    """`values` has a row per resample and a column per quantity."""
+    """`values` has a row per resample and a column per quantity.
+
+    `edge_share` is, by quantity, the covariance across block edges as a share of the variance.
+    """
 
     values: Array
+    edge_share: Array
     cellsize: float
     block_sizes: Array
     level: float
-
-    @property
-    def n_effective(self) -> float:
-        return _effective(self.block_sizes)
-
-    @property
-    def _degrees_of_freedom(self) -> float:
-        return max(self.n_effective - 1, 1)
-
-    @property
-    def _inflation(self) -> float:
-        """Resampling k blocks understates their variance by (k - 1) / k."""
-        return (1 + 1 / self._degrees_of_freedom) ** 0.5
 
     @property
     def undefined(self) -> Array:
@@ -55,14 +49,19 @@ class Resamples:
         return 1 - np.isfinite(self.values).mean(axis=0)
 
     def spread(self) -> Array:
-        """By quantity: the standard error, and the ends of the expanded percentile interval."""
-        from scipy.special import ndtr, stdtrit
-
-        tail = ndtr(self._inflation * stdtrit(self._degrees_of_freedom, (1 - self.level) / 2))
+        """By quantity: the standard error, and the low and high ends of the interval."""
+        n_blocks, tail = _effective(self.block_sizes), (1 - self.level) / 2
+        freedom = max(n_blocks - 1, 1)
         table = np.full((self.values.shape[1], 3), np.nan)
         for column in (self.undefined <= MAX_UNDEFINED).nonzero()[0]:
             known = self.values[np.isfinite(self.values[:, column]), column]
-            table[column] = self._inflation * known.std(), *np.quantile(known, [tail, 1 - tail])
+            # Resampling k blocks understates their variance by (k - 1) / k.
+            inflation = np.sqrt((1 + 1 / freedom) * (1 + self.edge_share[column]))
+            reach = -inflation * stdtrit(freedom, tail)
+            # Percentiles keep skew and the natural range, but few blocks give too short a tail.
+            within = min(reach, _MAX_REACH if n_blocks >= _ENOUGH_FOR_PERCENTILES else -ndtri(tail))
+            ends, middle = np.quantile(known, ndtr([-within, within])), np.median(known)
+            table[column] = inflation * known.std(), *(middle + (ends - middle) * reach / within)
         return table
 
 
@@ -96,7 +95,11 @@ def resample(
         )
     draws = _draws(len(blocks), n_resamples, np.random.default_rng(seed))
     values = np.concatenate([statistic(blocks.of_row, counts) for counts in draws])
-    return Resamples(values, sites.unit.measured(size), np.bincount(blocks.of_row), level)
+    quarters, edge_share = _grid(xy, size, parts=2), np.zeros(values.shape[1])
+    if len(quarters) <= _MAX_JACKKNIFE:
+        edge_share = _edge_share(quarters, _influence(quarters, statistic))
+    block_sizes = np.bincount(blocks.of_row)
+    return Resamples(values, edge_share, sites.unit.measured(size), block_sizes, level)
 
 
 def repeated(block_of: Array, counts: Array) -> Iterator[Array]:
@@ -112,12 +115,12 @@ def _draws(n_blocks: int, n_resamples: int, rng: np.random.Generator) -> Iterato
         yield np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
 
 
-def _grid(xy: Array, size: float) -> Blocks:
-    """Squares centred on the rows' extent, so that no edge is left with a sliver."""
+def _grid(xy: Array, size: float, parts: int = 1) -> Blocks:
+    """Squares centred on the rows' extent, each cut into `parts` by `parts`."""
     low, extent = xy.min(axis=0), np.ptp(xy, axis=0)
     across = np.ceil(extent / size - 1e-9).clip(1, 1e18)
-    cover = int(across[0]), int(across[1])
-    return squares(xy, low - (across * size - extent) / 2, np.full(2, size), cover=cover)
+    cover = parts * int(across[0]), parts * int(across[1])
+    return squares(xy, low - (across * size - extent) / 2, np.full(2, size / parts), cover=cover)
 
 
 def _effective(block_sizes: Array) -> float:
@@ -127,18 +130,10 @@ def _effective(block_sizes: Array) -> float:
 
 def _choose_size(xy: Array, statistic: Statistic) -> float:
     """The smallest size on the ladder at which neighbouring blocks don't sway it alike."""
-    sizes = _ladder_sizes(xy)
-    block_of = _grid(xy, sizes[0]).of_row
-    left_out = statistic(block_of, 1 - np.eye(block_of.max() + 1, dtype=np.intp))
-    if not np.isfinite(left_out).all():  # Too little to judge by; such quantities have no say.
-        left_out = left_out[:, np.isfinite(left_out).all(axis=0)]
-    n_rows = np.bincount(block_of)[:, None]
-    # A row's influence: its share of the change when its block is left out.
-    influence = (left_out.mean(axis=0) - left_out) * (1 / n_rows - 1 / len(xy))
-    influence = (influence - (n_rows * influence).sum(axis=0) / len(xy))[block_of]
-    for size, (_, limit) in zip(sizes, _LADDER, strict=True):
+    for size, (_, limit) in zip(_ladder_sizes(xy), _LADDER, strict=True):
         blocks = _grid(xy, size)
-        if all(_neighbour_z(blocks, column) <= limit for column in influence.T):
+        products = _products(_influence(blocks, statistic), _touching(blocks))
+        if (products.sum(axis=0) <= limit * np.linalg.norm(products, axis=0)).all():
             break
     return size
 
@@ -161,13 +156,30 @@ def _ladder_sizes(xy: Array) -> list[float]:
     return [sizes[reached.searchsorted(min(wanted, reached[-1]))] for wanted, _ in _LADDER]
 
 
-def _neighbour_z(blocks: Blocks, influence: Array) -> float:
-    """The z score of the covariance between touching blocks, which the bootstrap leaves out."""
-    totals = np.bincount(blocks.of_row, influence)
+def _influence(blocks: Blocks, statistic: Statistic) -> Array:
+    """How far each block pulls each quantity, by the jackknife; zero where that is undefined."""
+    left_out = statistic(blocks.of_row, 1 - np.eye(len(blocks), dtype=np.intp))
+    left_out = np.where(np.isfinite(left_out).all(axis=0), left_out, 0)
+    rest = 1 - np.bincount(blocks.of_row)[:, None] / len(blocks.of_row)
+    pulls = rest * ((rest * left_out).sum(axis=0) / rest.sum() - left_out)
+    return np.where(np.abs(pulls) > 1e-12 * np.abs(left_out), pulls, 0)
+
+
+def _touching(blocks: Blocks) -> Array:
     cells = np.column_stack([blocks.grid_column, blocks.grid_row])
-    products = totals[KDTree(cells).query_pairs(1.5, output_type="ndarray")].prod(axis=1)
-    if not products.any():
-        return -np.inf
-    # Totals that sum to zero have this mean product by chance.
-    products += (totals**2).mean() / (len(totals) - 1)
-    return float(products.sum() / (np.linalg.norm(products) or 1))
+    return KDTree(cells).query_pairs(1.5, output_type="ndarray")
+
+
+def _products(influence: Array, pairs: Array) -> Array:
+    """Each pair's product, without the negative mean that comes of influences summing to zero."""
+    return influence[pairs].prod(axis=1) + (influence**2).mean(axis=0) / (len(influence) - 1)
+
+
+def _edge_share(quarters: Blocks, influence: Array) -> Array:
+    """The covariance of touching quarters of different blocks, which resampling pulls apart."""
+    cells = np.column_stack([quarters.grid_column, quarters.grid_row]) // 2
+    block_of, pairs = np.unique(cells, axis=0, return_inverse=True)[1].ravel(), _touching(quarters)
+    across = pairs[block_of[pairs[:, 0]] != block_of[pairs[:, 1]]]
+    variance = np.array([(np.bincount(block_of, column) ** 2).sum() for column in influence.T])
+    covariance = 2 * _products(influence, across).sum(axis=0)
+    return (covariance / np.where(variance > 0, variance, np.inf)).clip(0, 1)

@@ -10,7 +10,8 @@ import pandas as pd
 from geosample.core.arguments import Seed, resolve_seed
 from geosample.core.arrays import Array
 from geosample.diagnostics.bootstrap import warn_of_undefined
-from geosample.diagnostics.resampling import repeated, resample
+from geosample.diagnostics.resampling import resample
+from geosample.evaluation.block_scores import block_scores, natural_range
 from geosample.evaluation.run import Run
 from geosample.space.units import Distance
 
@@ -58,12 +59,10 @@ class _Scorer:
         self.estimates = np.array([metric.score(self._outcomes) for metric in self._metrics])
 
     def __call__(self, block_of: Array, counts: Array) -> Array:
-        block_of = block_of[self._row_of]
         scores = np.full((len(counts), len(self._metrics)), np.nan)
         defined = np.isfinite(self.estimates).nonzero()[0]
-        for row, entries in zip(scores, repeated(block_of, counts), strict=True):
-            drawn = self._outcomes[entries]
-            row[defined] = [self._metrics[column].score(drawn) for column in defined]
+        metrics = [self._metrics[column] for column in defined]
+        scores[:, defined] = block_scores(metrics, self._outcomes, block_of[self._row_of], counts)
         return scores
 
 
@@ -92,7 +91,10 @@ def _table(
     for name, estimate, share in zip(names, estimates, resamples.undefined, strict=True):
         if np.isfinite(estimate):
             warn_of_undefined(f"The metric {name!r}", share)
-    _, low, high = resamples.spread().T
+    least, most = np.transpose([natural_range(runs[0].metrics[name]) for name in names])
+    if len(runs) > 1:
+        least, most = least - most, most - least
+    low, high = resamples.spread().T[1:].clip(least, most)
     table = pd.DataFrame(
         {"estimate": estimates, "low": low, "high": high}, pd.Index(names, name="metric")
     )
