@@ -15,6 +15,10 @@ from geosample.core.arrays import Array
 class CRSError(ValueError):
     """The coordinate reference system can't give true distances over the data.
 
+    See Also
+    --------
+    project : Moves data to a CRS that passes the check.
+
     Examples
     --------
     >>> sites = gs.from_xy({"lon": [-122.3, -120.5], "lat": [47.6, 46.6]}, crs=4326)
@@ -26,6 +30,11 @@ class CRSError(ValueError):
 
 class FoldError(ValueError):
     """The folds can't be built, fitted or matched to the rows given.
+
+    See Also
+    --------
+    Folds : What the schemes build.
+    CRSError : Raised when the fault lies in the CRS.
 
     Examples
     --------

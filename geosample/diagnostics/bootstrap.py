@@ -33,7 +33,7 @@ class Bootstrap(Result):
     estimate : float
         The statistic of the data itself.
     std_err : float
-        The standard deviation of `distribution`, corrected for the number of blocks.
+        The standard deviation of `distribution`, corrected as the interval is.
     interval : tuple of float
         The low and high ends of the confidence interval.
     distribution : ndarray
@@ -122,8 +122,8 @@ def block_bootstrap(
 
     Whole square blocks are drawn with replacement, so near rows, and visits to one place, stay
     together. The interval takes percentiles of the resamples, moved outwards by Student's t for
-    the number of blocks. It says how the statistic would vary over other landscapes like this one,
-    and can't correct a sample that misses part of the area.
+    the number of blocks, and for the covariance across their edges. It says how the statistic would
+    vary over other landscapes like this one, and can't correct a sample that misses some of it.
 
     Parameters
     ----------
@@ -133,8 +133,8 @@ def block_bootstrap(
         Takes rows of `data`, some repeated, and returns one number; NaN where it is undefined.
         Resamples have a fresh index. If over a tenth of them give NaN, so does the interval.
     cellsize : distance, optional
-        The side of a block. By default, cells grow from about 40 blocks to about 6 for as long as
-        neighbouring blocks pull the statistic the same way.
+        The side of a block. By default, cells grow from about 40 blocks to as few as 4 for as long
+        as neighbouring blocks pull the statistic the same way.
     n_resamples : int
     level : float
         The confidence level.

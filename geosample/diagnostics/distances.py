@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from geosample import plotting
 from geosample.core.arrays import Array
 from geosample.core.result import Result
-from geosample.domain.opening import prediction_distances
+from geosample.domain.opening import DomainLike, prediction_distances
 from geosample.folds.cautions import announce, domain_caution
 from geosample.folds.folds import Folds, rule_of
 
@@ -32,13 +32,17 @@ class FoldDistances(Result):
         The area between the two distributions; near zero, the folds imitate the prediction task.
     unit : str
 
+    See Also
+    --------
+    fold_distances : Makes one.
+
     Examples
     --------
     >>> plots = gs.datasets.make_landscape().sample(300)
     >>> ax = gs.fold_distances(gs.spatial_block_cv(plots)).plot_map(fold=0)
     """
 
-    def __init__(self, folds: Folds, domain: Any, n_points: int | None) -> None:
+    def __init__(self, folds: Folds, domain: DomainLike | None, n_points: int | None) -> None:
         rule = rule_of(folds)
         self._folds, sites = folds, rule.sites
         self._sites = sites
@@ -74,7 +78,13 @@ class FoldDistances(Result):
         return [f"Caution: {self._caution}"] if self._caution else []
 
     def summary(self) -> pd.DataFrame:
-        """The quartiles and ends of each distribution of distances."""
+        """The quartiles and ends of each distribution of distances.
+
+        Returns
+        -------
+        DataFrame
+            A row for the test rows, and one for the domain if it was given.
+        """
         rows = {name: pd.Series(values).describe() for name, values in self._samples.items()}
         return pd.DataFrame(rows).T.astype({"count": int}).assign(unit=self.unit)
 
@@ -84,14 +94,33 @@ class FoldDistances(Result):
         return own if self.domain is None else own | {"Domain to data": self.domain}
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """The distribution of test-to-train distances, beside the domain's."""
+        """The distribution of test-to-train distances, beside the domain's.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         what = "Distance to the nearest row"
         return plotting.charts.distance_curves(
             self._samples, self._sites.unit, what=what, title=self.title, ax=ax
         )
 
     def plot_map(self, fold: int | None = None, *, ax: Axes | None = None) -> Axes:
-        """A line from each test row to its nearest training row, in one fold or in all."""
+        """A line from each test row to its nearest training row, in one fold or in all.
+
+        Parameters
+        ----------
+        fold : int, optional
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         sites = self._sites
         title = f"{self._folds.scheme}: test rows and their nearest training rows"
         shown = np.ones(len(self.table), dtype=bool)
@@ -112,11 +141,32 @@ class FoldDistances(Result):
 
 
 def fold_distances(
-    folds: Folds, domain: Any = None, *, n_points: int | None = None
+    folds: Folds, domain: DomainLike | None = None, *, n_points: int | None = None
 ) -> FoldDistances:
     """Each test row's distance to its nearest training row, beside the domain's to the data.
 
-    `domain` and `n_points` are as in `spatial_knndm_cv`. In lon/lat, distances are great-circle.
+    In lon/lat, distances are great-circle.
+
+    Parameters
+    ----------
+    folds : Folds
+    domain : points, polygons or rasters, optional
+        Where the model will predict.
+    n_points : int, optional
+        As in `spatial_knndm_cv`.
+
+    Returns
+    -------
+    FoldDistances
+
+    See Also
+    --------
+    spatial_knndm_cv : Folds that make the two distributions match.
+    Evaluation.scores_by_distance : How the scores change with that distance.
+
+    References
+    ----------
+    Milà et al. (2022), doi:10.1111/2041-210X.13851.
 
     Examples
     --------

@@ -1,7 +1,7 @@
 """A user's sparse matrix or libpysal graph, lined up with the places in the data."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,13 @@ from geosample.space.neighbours import NeighbourIndex
 _LINKS = 20_000
 _SHUFFLES = 30
 _CLEAR_Z = 4
+
+
+class Graph(Protocol):
+    """A libpysal Graph or W."""
+
+    @property
+    def sparse(self) -> object: ...
 
 
 def between_places(weights: Any, variables: Variables, index: pd.Index) -> Any:

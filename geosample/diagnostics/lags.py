@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
@@ -85,6 +86,10 @@ class Correlogram(Result):
     n, n_rows, n_missing : int
         The places used, the rows they stand for, and the rows dropped for a missing value.
 
+    See Also
+    --------
+    correlogram : Makes one.
+
     Examples
     --------
     >>> plots = gs.datasets.make_landscape().sample(300)
@@ -113,18 +118,33 @@ class Correlogram(Result):
         return undefined + places_note(self.n, self.n_rows)
 
     def summary(self) -> pd.DataFrame:
-        """The same as `table`."""
+        """The result as a table.
+
+        Returns
+        -------
+        DataFrame
+            The same as `table`.
+        """
         return self.table
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Moran's I against distance."""
+        """Moran's I against distance.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         return plotting.charts.lag_chart(
             self.table, "I", self._unit, label="Moran's I", title=self._caption, ax=ax
         )
 
 
 def correlogram(
-    data: Any,
+    data: gpd.GeoDataFrame,
     column: Hashable,
     *,
     max_lag: Distance | None = None,
@@ -133,7 +153,19 @@ def correlogram(
 ) -> Correlogram:
     """Moran's I among the pairs of places in each band of distance, all weighing the same.
 
-    The options are those of `variogram`.
+    Parameters
+    ----------
+    data, column, max_lag, n_lags, random_state
+        As in `variogram`.
+
+    Returns
+    -------
+    Correlogram
+
+    See Also
+    --------
+    variogram : Semivariance by distance, with a fitted range.
+    morans_i : One value for each of many columns, with a test.
 
     Examples
     --------

@@ -5,21 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
+from scipy.sparse import sparray, spmatrix
 from scipy.special import ndtr
 
 from geosample import plotting
+from geosample.core.aliases import Columns
 from geosample.core.arguments import Seed, resolve_seed, whole_number
 from geosample.core.arrays import Array, batches, subsample
 from geosample.core.errors import count, listing
 from geosample.core.result import Result
 from geosample.diagnostics import weights as spatial_weights
-from geosample.diagnostics.given_weights import between_places
+from geosample.diagnostics.given_weights import Graph, between_places
 from geosample.diagnostics.variables import MAX_PAIRED_ROWS, MIN_ROWS, Variables, places_note
 from geosample.diagnostics.weights import Weights
+from geosample.space.units import Distance
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,6 +50,10 @@ class Moran(Result):
     weights : str
         The weights, in words.
 
+    See Also
+    --------
+    morans_i : Makes one.
+
     Examples
     --------
     >>> plots = gs.datasets.make_landscape().sample(300)
@@ -67,11 +75,26 @@ class Moran(Result):
         return places_note(n, n_rows) + alone
 
     def summary(self) -> pd.DataFrame:
-        """The same as `table`."""
+        """The result as a table.
+
+        Returns
+        -------
+        DataFrame
+            The same as `table`.
+        """
         return self.table
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Rank the columns by I."""
+        """Rank the columns by I.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         return plotting.charts.ranking(
             self.table["I"],
             1.96 * self.table["sd"],
@@ -81,7 +104,18 @@ class Moran(Result):
         )
 
     def plot_scatter(self, column: Hashable | None = None, *, ax: Axes | None = None) -> Axes:
-        """Each value against the mean of its neighbours. The slope of the line is I."""
+        """Each value against the mean of its neighbours. The slope of the line is I.
+
+        Parameters
+        ----------
+        column : column name, optional
+            Needed if several were measured.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         if column is None and len(self.table) == 1:
             column = self.table.index[0]
         if column not in self.table.index:
@@ -96,10 +130,10 @@ class Moran(Result):
 
 
 def morans_i(
-    data: Any,
-    columns: Any = None,
+    data: gpd.GeoDataFrame,
+    columns: Columns | None = None,
     *,
-    weights: Any = "knn",
+    weights: Literal["knn", "inverse_distance"] | Distance | sparray | spmatrix | Graph = "knn",
     k: int = DEFAULT_K,
     permutations: int = 0,
     random_state: Seed = 0,
@@ -112,6 +146,7 @@ def morans_i(
 
     Parameters
     ----------
+    data : GeoDataFrame
     columns : column name or list, optional
         By default every numeric column, or the residuals of an `Evaluation.predictions`.
     weights
@@ -123,6 +158,19 @@ def morans_i(
     permutations : int
         Also find a p-value from this many shuffles.
     random_state : int or NumPy generator, optional
+
+    Returns
+    -------
+    Moran
+
+    See Also
+    --------
+    correlogram : Moran's I by distance.
+    variogram : The distance at which autocorrelation ends.
+
+    References
+    ----------
+    Cliff and Ord (1981).
 
     Examples
     --------

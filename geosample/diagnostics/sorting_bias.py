@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from geosample import plotting
+from geosample.core.aliases import ColumnOrValues, Geometry
 from geosample.core.arguments import Seed, resolve_seed
 from geosample.core.arrays import Array
 from geosample.core.columns import flags
@@ -23,6 +25,7 @@ from geosample.space.units import Unit
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Places: TypeAlias = Geometry | pd.DataFrame | ArrayLike
 _ANY_PLANE = 'LOCAL_CS["plane",LOCAL_DATUM["none",0],UNIT["map units",1.0000001]]'
 
 
@@ -37,6 +40,10 @@ class SortingBias(Result):
     ssb : float
         Their ratio. Near 1 is unbiased; near 0, nearness alone scores well.
     unit : str
+
+    See Also
+    --------
+    spatial_sorting_bias : Makes one.
 
     Examples
     --------
@@ -59,13 +66,28 @@ class SortingBias(Result):
         return f"Spatial sorting bias {self.ssb:.2f} (1 is unbiased)"
 
     def summary(self) -> pd.DataFrame:
-        """The test presences and absences: how many, and how far from a training presence."""
+        """The test presences and absences: how many, and how far from a training presence.
+
+        Returns
+        -------
+        DataFrame
+            A row for each: `n`, `mean_distance` and `unit`.
+        """
         sizes, means = list(map(len, self._distances.values())), [self.presence, self.absence]
         columns = {"n": sizes, "mean_distance": means, "unit": self.unit}
         return pd.DataFrame(columns, ["presence", "absence"])
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """The two distributions of distance. The further apart, the stronger the bias."""
+        """The two distributions of distance. The further apart, the stronger the bias.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         return plotting.charts.distance_curves(
             self._distances,
             self._unit,
@@ -76,11 +98,9 @@ class SortingBias(Result):
 
 
 def spatial_sorting_bias(
-    presence: Any, absence: Any, reference: Any, *, geo: bool = False
+    presence: Places, absence: Places, reference: Places, *, geo: bool = False
 ) -> SortingBias:
     """How much nearer to the training presences the test presences lie than the test absences.
-
-    After Hijmans (2012), doi:10.1890/11-0826.1.
 
     Parameters
     ----------
@@ -89,6 +109,19 @@ def spatial_sorting_bias(
         decides how distance is measured, or arrays and frames of two columns, x and y.
     geo : bool
         Arrays and frames hold lon/lat; measure great circles, in metres.
+
+    Returns
+    -------
+    SortingBias
+
+    See Also
+    --------
+    fold_sorting_bias : The same for each of some folds.
+    match_absences : Test pairs that are free of the bias.
+
+    References
+    ----------
+    Hijmans (2012), doi:10.1890/11-0826.1.
 
     Examples
     --------
@@ -100,11 +133,28 @@ def spatial_sorting_bias(
     return SortingBias(*_bias(to_presence, to_absence), unit.name, distances, unit)
 
 
-def fold_sorting_bias(folds: Folds, is_presence: Any) -> pd.DataFrame:
+def fold_sorting_bias(folds: Folds, is_presence: ColumnOrValues) -> pd.DataFrame:
     """The sorting bias of each fold, with `null_auc`, the AUC that distance alone achieves.
 
-    `is_presence` is True/False or 1/0 for each row, or the name of such a column. Values that a
-    fold's rows leave undefined are NaN.
+    Parameters
+    ----------
+    folds : Folds
+    is_presence : column name or values
+        True/False or 1/0 for each row.
+
+    Returns
+    -------
+    DataFrame
+        By fold: `presence`, `absence` and `ssb`, as in `SortingBias`, and `null_auc`. Values that
+        a fold's rows leave undefined are NaN.
+
+    See Also
+    --------
+    spatial_sorting_bias : The same for three sets of places.
+
+    References
+    ----------
+    Hijmans (2012), doi:10.1890/11-0826.1.
 
     Examples
     --------
@@ -133,9 +183,9 @@ def fold_sorting_bias(folds: Folds, is_presence: Any) -> pd.DataFrame:
 
 
 def match_absences(
-    presence: Any,
-    absence: Any,
-    reference: Any,
+    presence: Places,
+    absence: Places,
+    reference: Places,
     *,
     tolerance: float = 0.33,
     geo: bool = False,
@@ -145,12 +195,28 @@ def match_absences(
 
     Scoring only the pairs removes the sorting bias (Hijmans 2012). Presences choose in random
     order. Each takes the unused absence whose distance is closest to its own, if it differs by at
-    most `tolerance` times its own. The other arguments are those of `spatial_sorting_bias`.
+    most `tolerance` times its own.
+
+    Parameters
+    ----------
+    presence, absence, reference, geo
+        As in `spatial_sorting_bias`.
+    tolerance : float
+        The greatest difference in distance, as a share of the presence's.
+    random_state : int or NumPy generator, optional
 
     Returns
     -------
     DataFrame
         The positions `presence` and `absence` of each pair. Unmatched presences are left out.
+
+    See Also
+    --------
+    spatial_sorting_bias : Measures the bias.
+
+    References
+    ----------
+    Hijmans (2012), doi:10.1890/11-0826.1.
 
     Examples
     --------

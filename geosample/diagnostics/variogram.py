@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 
 from geosample import plotting
+from geosample.core.aliases import Columns
 from geosample.core.arguments import Seed, one_of
 from geosample.core.arrays import Array
 from geosample.core.result import Result
@@ -23,6 +25,7 @@ from geosample.space.units import Distance, Unit
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Shape: TypeAlias = Literal["spherical", "exponential", "gaussian"]
 # The share of the partial sill reached at distance / range. The last two reach 95% at the range.
 MODELS: dict[str, Callable[[Array], Array]] = {
     "spherical": lambda h: np.where(h < 1, 1.5 * h - 0.5 * h**3, 1.0),
@@ -52,6 +55,10 @@ class Variogram(Result):
         The fitted semivariance at zero distance, and in total beyond the range; NaN if unknown.
     n, n_rows, n_missing : int
         The places used, the rows they stand for, and the rows dropped for a missing value.
+
+    See Also
+    --------
+    variogram : Makes one.
 
     Examples
     --------
@@ -90,11 +97,22 @@ class Variogram(Result):
         return [fit, *places_note(self.n, self.n_rows)]
 
     def summary(self) -> pd.DataFrame:
-        """The same as `table`."""
+        """The result as a table.
+
+        Returns
+        -------
+        DataFrame
+            The same as `table`.
+        """
         return self.table
 
     def require_range(self) -> float:
         """The range, to pass as `cellsize` or `buffer`; a ValueError with the reason if it is None.
+
+        Returns
+        -------
+        float
+            It keeps its unit, so it stays right on data in another CRS.
 
         Examples
         --------
@@ -113,7 +131,16 @@ class Variogram(Result):
         return self.range
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Semivariance against distance, with the fitted curve and its range."""
+        """Semivariance against distance, with the fitted curve and its range.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         fit = None
         if self.range is not None:
             distances = np.linspace(0, self.table["distance"].max(), 200)
@@ -131,12 +158,12 @@ class Variogram(Result):
 
 
 def variogram(
-    data: Any,
+    data: gpd.GeoDataFrame,
     column: Hashable,
     *,
     max_lag: Distance | None = None,
     n_lags: int = 15,
-    model: str = "spherical",
+    model: Shape = "spherical",
     random_state: Seed = 0,
 ) -> Variogram:
     """Half the mean squared difference between rows, by distance, with a fitted curve.
@@ -147,6 +174,8 @@ def variogram(
 
     Parameters
     ----------
+    data : GeoDataFrame
+    column : column name
     max_lag : distance, optional
         By default a third of the diagonal of the data's extent.
     n_lags : int
@@ -155,6 +184,15 @@ def variogram(
         For the last two, `range` is where the curve has made 95% of its rise.
     random_state : int or NumPy generator, optional
         Seeds the sample of 20,000 places that stands for larger data.
+
+    Returns
+    -------
+    Variogram
+
+    See Also
+    --------
+    autocorrelation_range : The ranges of several columns.
+    correlogram : Moran's I by distance.
 
     Examples
     --------
@@ -172,14 +210,35 @@ def variogram(
     return Variogram(table, column, model, nugget, sill, reach, reason, *lags.counts, lags.unit)
 
 
-def autocorrelation_range(data: Any, columns: Any = None, **options: Any) -> pd.DataFrame:
-    """Each column's variogram range, the usual guide to `cellsize`. `options` go to `variogram`.
+def autocorrelation_range(
+    data: gpd.GeoDataFrame,
+    columns: Columns | None = None,
+    *,
+    max_lag: Distance | None = None,
+    n_lags: int = 15,
+    model: Shape = "spherical",
+    random_state: Seed = 0,
+) -> pd.DataFrame:
+    """Each column's variogram range, the usual guide to `cellsize`.
+
+    Parameters
+    ----------
+    data : GeoDataFrame
+    columns : column name or list, optional
+        As in `morans_i`.
+    max_lag, n_lags, model, random_state
+        As in `variogram`.
 
     Returns
     -------
     DataFrame
         By column: `range`, `unit`, `nugget`, `sill`, the `reason` where the range is NaN, and the
         `n` places used for `n_rows` rows. Ranges keep their unit, as `Variogram.range` does.
+
+    See Also
+    --------
+    variogram : One column's curve, to look at before trusting its range.
+    spatial_block_cv : Takes a range as `cellsize` or `buffer`.
 
     Examples
     --------
@@ -189,7 +248,12 @@ def autocorrelation_range(data: Any, columns: Any = None, **options: Any) -> pd.
     [True, False]
     """
     names = Variables(data, columns).names
-    fits = [variogram(data, name, **options) for name in names]
+    fits = [
+        variogram(
+            data, name, max_lag=max_lag, n_lags=n_lags, model=model, random_state=random_state
+        )
+        for name in names
+    ]
     fields = ["range", "unit", "nugget", "sill", "reason", "n", "n_rows"]
     table = pd.DataFrame(
         [[getattr(fit, name) for name in fields] for fit in fits],

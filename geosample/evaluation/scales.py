@@ -54,6 +54,10 @@ class ScoreProfile(Result):
     Evaluation.scores_by : Scores by place.
     fold_distances : The distances, beside those at which the map will predict.
 
+    References
+    ----------
+    Riemann et al. (2010), for scores by scale.
+
     Examples
     --------
     >>> from sklearn.linear_model import Ridge

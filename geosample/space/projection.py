@@ -27,7 +27,7 @@ _HEMISPHERE = np.cos(np.radians(75))
 _WORLD_MAPS = {8857: 180.0, 8859: -30.0, 8858: 90.0}
 
 
-def project(data: Frame, crs: Any = None) -> Frame:
+def project(data: Frame, crs: CRS | str | int | None = None) -> Frame:
     """Return the data in a CRS whose distances are true, ready for blocks and buffers.
 
     Data that already passes the CRS check comes back unchanged. Otherwise it goes to its UTM zone
@@ -37,8 +37,18 @@ def project(data: Frame, crs: Any = None) -> Frame:
     Parameters
     ----------
     data : GeoDataFrame or GeoSeries
-    crs : optional
+    crs : CRS, str or int, optional
         A CRS of your own choice, in any form pyproj takes. It must pass the check.
+
+    Returns
+    -------
+    GeoDataFrame or GeoSeries
+        A copy, with the same rows, order and index.
+
+    See Also
+    --------
+    from_xy : Points from a table of coordinates.
+    CRSError : What blocks and buffers raise on data that needs this.
 
     Examples
     --------

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from geosample.core.aliases import Progress
 from geosample.core.arrays import Array, subsample
 from geosample.core.parallel import run_jobs
 from geosample.evaluation.evaluation import Evaluation, run_of
@@ -19,13 +20,27 @@ _TRACED_ROWS = 5_000
 
 
 def model_importance(
-    result: Evaluation, *, n_jobs: int | None = None, progress: bool | str = "auto"
+    result: Evaluation, *, n_jobs: int | None = None, progress: Progress = "auto"
 ) -> Importance:
     """The size of each feature's standardised coefficient, or the model's own importances.
 
     Looks through pipelines and searches. The columns that an encoder makes of one feature count
     together, as the deviation of their joint effect; a column made of several features, such as an
     interaction, stands under its own name. Models are fitted again unless `evaluate` kept them.
+
+    Parameters
+    ----------
+    result : Evaluation
+    n_jobs, progress
+        As in `evaluate`.
+
+    Returns
+    -------
+    Importance
+
+    See Also
+    --------
+    permutation_importance : For any model, and judged on held-out rows.
 
     Examples
     --------

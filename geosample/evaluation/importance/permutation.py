@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geosample.core.aliases import Columns, MetricLike, Progress
 from geosample.core.arguments import Seed, resolve_seed, whole_number
 from geosample.core.arrays import Array, batches
 from geosample.core.columns import column_names
@@ -14,7 +15,7 @@ from geosample.core.errors import FoldError
 from geosample.core.parallel import run_jobs
 from geosample.evaluation.evaluation import Evaluation, run_of
 from geosample.evaluation.fitted import Fitted
-from geosample.evaluation.importance.result import Importance
+from geosample.evaluation.importance.result import Importance, Name
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import METRICS, Metric, choose_metrics, name_metrics
 from geosample.folds.rule import Rule
@@ -26,12 +27,12 @@ _VALUES_AT_ONCE = 4_000_000
 def permutation_importance(
     result: Evaluation,
     *,
-    metric: Any = None,
-    groups: Mapping[Any, Any] | None = None,
+    metric: MetricLike | None = None,
+    groups: Mapping[Name, Columns] | None = None,
     n_repeats: int = 5,
     random_state: Seed = None,
     n_jobs: int | None = None,
-    progress: bool | str = "auto",
+    progress: Progress = "auto",
 ) -> Importance:
     """How much worse each fold scores when a feature is shuffled among its test rows.
 
@@ -40,15 +41,26 @@ def permutation_importance(
 
     Parameters
     ----------
-    metric : optional
+    result : Evaluation
+    metric : str or callable, optional
         Any that `evaluate` takes; by default the first of `result`.
     groups : dict, optional
         Lists of features by name, each shuffled as one. Correlated features cover for each other
         when shuffled alone. Features in no group are left out.
     n_repeats : int
         Shuffles per fold and feature.
-    random_state, n_jobs, progress
-        As elsewhere; the result does not depend on `n_jobs`.
+    random_state : int or NumPy generator, optional
+    n_jobs, progress
+        As in `evaluate`; the result does not depend on `n_jobs`.
+
+    Returns
+    -------
+    Importance
+
+    See Also
+    --------
+    model_importance : Read from the models themselves.
+    plot_importance_ranks : Sets several rankings side by side.
 
     Examples
     --------
@@ -66,16 +78,15 @@ def permutation_importance(
         chosen = run.metrics[run.metric_name(metric)]
     else:
         (chosen,) = choose_metrics(name_metrics([metric]), run.held_out.outcomes).values()
-    if groups is None:
-        groups = {name: [name] for name in learner.features}
-    elif not isinstance(groups, Mapping) or not groups:
+    named: Mapping[Any, Any] = {f: [f] for f in learner.features} if groups is None else groups
+    if not isinstance(named, Mapping) or not named:
         raise TypeError("groups must be a dict of names to lists of features.")
     plan = _Plan(
         learner,
         run.rule,
         run.fitted,
         chosen,
-        [column_names(learner.X, names, "groups") for names in groups.values()],
+        [column_names(learner.X, names, "groups") for names in named.values()],
         whole_number("n_repeats", n_repeats, 1, MAX_REPEATS),
         resolve_seed(random_state),
     )
@@ -91,7 +102,7 @@ def permutation_importance(
             "larger folds, or another metric."
         )
     falls = list(run_jobs(_falls, plan, folds, n_jobs=n_jobs, progress=progress))
-    by_fold = pd.DataFrame(falls, folds, pd.Index(list(groups), tupleize_cols=False))
+    by_fold = pd.DataFrame(falls, folds, pd.Index(list(named), tupleize_cols=False))
     if chosen.rewards_more(held.outcomes):
         return Importance(by_fold, f"{chosen.label} lost by shuffling")
     return Importance(-by_fold, f"{chosen.label} added by shuffling")

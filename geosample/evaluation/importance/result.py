@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, TypeVar
 
 import pandas as pd
 
@@ -13,6 +13,8 @@ from geosample.diagnostics.moran import Moran
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+Name = TypeVar("Name", bound=Hashable)
 
 
 class Importance(Result):
@@ -27,6 +29,11 @@ class Importance(Result):
         The importances of each fold.
     measure : str
         What the numbers are.
+
+    See Also
+    --------
+    permutation_importance, model_importance : Make one.
+    plot_importance_ranks : Sets several side by side.
 
     Examples
     --------
@@ -49,13 +56,28 @@ class Importance(Result):
         return f"Importance: {self.measure}"
 
     def summary(self) -> pd.DataFrame:
-        """The same as `table`."""
+        """The result as a table.
+
+        Returns
+        -------
+        DataFrame
+            The same as `table`.
+        """
         return self.table
 
     def plot(self, ax: Axes | None = None, *, moran: Moran | None = None) -> Axes:
         """Rank the features or, given their `morans_i`, set importance against autocorrelation.
 
         A feature high in both may be standing in for location.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+        moran : Moran, optional
+
+        Returns
+        -------
+        Axes
         """
         importance = self.table["importance"]
         if moran is None:
@@ -76,8 +98,24 @@ class Importance(Result):
         )
 
 
-def plot_importance_ranks(importances: Mapping[Any, Importance], *, ax: Axes | None = None) -> Axes:
-    """A slope chart of each feature's rank across models, given as a dict by name.
+def plot_importance_ranks(
+    importances: Mapping[Name, Importance], *, ax: Axes | None = None
+) -> Axes:
+    """A slope chart of each feature's rank across models.
+
+    Parameters
+    ----------
+    importances : dict
+        `Importance` results by name.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    See Also
+    --------
+    permutation_importance, model_importance : What it draws.
 
     Examples
     --------

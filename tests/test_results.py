@@ -1,0 +1,132 @@
+"""Every public result class keeps the same contract. A new one needs an entry in MAKERS."""
+
+import inspect
+from functools import cache
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+
+import geosample as gs
+from geosample.core.result import Result
+from geosample.evaluation.evaluation import run_of
+from geosample.evaluation.scales import scores_by_distance
+from tests.support import scattered, study_area
+
+# It names the target, a feature, the groups, a model and a scheme. The dollars are bad TeX.
+HOSTILE = r"<img src=x>$\bad{$"
+TARGET, FEATURES = f"{HOSTILE}u", [f"{HOSTILE}v", "year"]
+STUDY = {"target": TARGET, "features": FEATURES}
+
+
+def data():
+    rows = scattered(60).rename(columns={"u": TARGET, "v": FEATURES[0]})
+    return rows.assign(**{HOSTILE: HOSTILE + (rows["group"] % 3).astype(str)})
+
+
+def folds():
+    return gs.spatial_leave_location_out_cv(data(), HOSTILE)
+
+
+def evaluation():
+    return gs.evaluate(Ridge(), data(), folds(), metrics={HOSTILE: "mae"}, **STUDY)
+
+
+MAKERS = {
+    "Applicability": lambda: gs.area_of_applicability(data(), data(), folds(), features=FEATURES),
+    "Bootstrap": lambda: gs.block_bootstrap(
+        data(), lambda rows: rows[TARGET].mean(), n_resamples=20, random_state=0
+    ),
+    "Comparison": lambda: gs.compare({HOSTILE: Ridge()}, data(), {HOSTILE: folds()}, **STUDY),
+    "Correlogram": lambda: gs.correlogram(data(), TARGET),
+    "Evaluation": evaluation,
+    "FoldDistances": lambda: gs.fold_distances(folds(), study_area()),
+    "Folds": folds,
+    "Importance": lambda: gs.model_importance(evaluation()),
+    "MapError": lambda: gs.estimate_map_error(Ridge(), data(), data(), random_state=0, **STUDY),
+    "Moran": lambda: gs.morans_i(data(), FEATURES),
+    "ScoreProfile": lambda: scores_by_distance(run_of(evaluation())),
+    "SortingBias": lambda: gs.spatial_sorting_bias(data()[:9], data()[9:30], data()[30:]),
+    "Variogram": lambda: gs.variogram(data(), TARGET),
+}
+CLASSES = [name for name in gs.__all__ if inspect.isclass(getattr(gs, name))]
+RESULTS = [name for name in CLASSES if issubclass(getattr(gs, name), Result)]
+every_result = pytest.mark.parametrize("name", RESULTS)
+
+
+@cache
+def made(name):
+    return MAKERS[name]()
+
+
+def handed_out(result):
+    """The frames and arrays among its attributes, its summary and, for a map, its layers."""
+    found = {name: getattr(result, name) for name in dir(result) if not name.startswith("_")}
+    found["summary()"] = result.summary()
+    found |= {f"[{layer}]": result[layer] for layer in found.get("layers", ())}
+    return {k: v for k, v in found.items() if isinstance(v, pd.DataFrame | pd.Series | np.ndarray)}
+
+
+def spoil(table):
+    """Edit it in place, in every way that it allows."""
+    if isinstance(table, np.ndarray):
+        if table.flags.writeable:
+            table[...] = table == 0
+        return
+    table.iloc[:] = table.iloc[::-1].set_axis(table.index)
+    if isinstance(table, pd.DataFrame):
+        for position in np.flatnonzero(table.dtypes == "float64"):
+            table.iloc[0, position] = -123
+        table["added"] = 1
+    table.index.names = ["edited"] * table.index.nlevels
+
+
+def test_whatever_has_a_summary_is_a_result_and_is_tested_here():
+    assert [name for name in CLASSES if hasattr(getattr(gs, name), "summary")] == RESULTS
+    assert sorted(MAKERS) == sorted(RESULTS)
+
+
+@every_result
+def test_a_result_has_a_title_notes_a_table_and_reprs(name):
+    result = made(name)
+    assert type(result) is getattr(gs, name)
+    assert len(result.title.splitlines()) == 1
+    assert all(isinstance(note, str) and note for note in result.notes)
+    assert isinstance(result.summary(), pd.DataFrame)
+    assert not result.summary().empty
+    assert result.title in repr(result)
+    assert "<table" in result._repr_html_()
+
+
+@every_result
+def test_a_result_draws_on_the_axes_given(name):
+    figure, ax = plt.subplots()
+    assert made(name).plot(ax=ax) is ax
+    figure.canvas.draw()
+    assert ax.has_data()
+    assert ax.get_title()
+    assert plt.get_fignums() == [figure.number]
+
+
+@every_result
+def test_users_text_is_escaped_in_html(name):
+    html = made(name)._repr_html_()
+    assert "<img" not in html
+    assert ("&lt;img" in html) == ("<img" in repr(made(name)))
+
+
+@every_result
+def test_editing_what_was_handed_out_changes_no_result(name):
+    result = MAKERS[name]()
+    text, before = repr(result), {key: table.copy() for key, table in handed_out(result).items()}
+    for table in handed_out(result).values():
+        spoil(table)
+    assert repr(result) == text
+    for key, table in handed_out(result).items():
+        if isinstance(table, np.ndarray):
+            np.testing.assert_array_equal(table, before[key], err_msg=key)
+        else:
+            assert table.equals(before[key]), key
+            assert table.index.names == before[key].index.names, key
