@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -16,9 +16,8 @@ from geosample.core.arguments import Seed, one_of
 from geosample.core.arrays import Array
 from geosample.core.result import Result
 from geosample.diagnostics.lags import Lags
-from geosample.diagnostics.moran import DEFAULT_K, standard_scores, statistics
 from geosample.diagnostics.variables import Variables, places_note
-from geosample.diagnostics.weights import nearest_neighbours
+from geosample.diagnostics.variogram_fit import MODELS, interpret
 from geosample.space.measured import MeasuredArray
 from geosample.space.units import Distance, Unit
 
@@ -26,16 +25,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Shape: TypeAlias = Literal["spherical", "exponential", "gaussian"]
-# The share of the partial sill reached at distance / range. The last two reach 95% at the range.
-MODELS: dict[str, Callable[[Array], Array]] = {
-    "spherical": lambda h: np.where(h < 1, 1.5 * h - 0.5 * h**3, 1.0),
-    "exponential": lambda h: 1 - np.exp(-3 * h),
-    "gaussian": lambda h: 1 - np.exp(-3 * h**2),
-}
-_MIN_LAGS = 4
-_SIGNIFICANT = 0.001
-_MIN_CLIMB = 0.05
-_CLEAR_CLIMB = 0.15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -206,7 +195,7 @@ def variogram(
     lags = Lags(data, column, max_lag, n_lags, random_state)
     table = lags.means(lags.values, _squared_difference, "semivariance")
     table["semivariance"] /= 2
-    nugget, sill, reach, reason = _interpret(lags, table, MODELS[model])
+    nugget, sill, reach, reason = interpret(lags, table, MODELS[model])
     return Variogram(table, column, model, nugget, sill, reach, reason, *lags.counts, lags.unit)
 
 
@@ -265,73 +254,3 @@ def autocorrelation_range(
 
 def _squared_difference(first: Array, second: Array, out: Array) -> Array:
     return np.square(np.subtract(first, second, out=out), out=out)
-
-
-def _interpret(
-    lags: Lags, table: pd.DataFrame, model: Callable[[Array], Array]
-) -> tuple[float, float, float | None, str | None]:
-    """The nugget, sill and range, or the reason why the data shows no range."""
-    table = table[table["distance"] > 0]
-    if lags.reason or len(table) < _MIN_LAGS:
-        too_few = f"fewer than {_MIN_LAGS} bins have pairs; choose another max_lag, or more n_lags"
-        return np.nan, np.nan, None, lags.reason or too_few
-    pairs, distances, semivariance = table.to_numpy(dtype=float).T
-    level = float(np.average(semivariance, weights=pairs))
-    if not _is_autocorrelated(lags):
-        return level, level, None, "no spatial structure; near rows are no more alike than far ones"
-    nugget, rise, reach = _fit(distances, semivariance, pairs / distances**2, model)
-    within, first = lags.unit.show(lags.max_lag), lags.unit.show(distances[0])
-    if reach > distances[0] and _rises(model(distances / reach), semivariance, pairs):
-        if reach <= distances[-1]:
-            return nugget, nugget + rise, lags.unit.measured(reach), None
-        return nugget, np.nan, None, f"no sill within {within}; it is still rising, as with a trend"
-    if level < lags.values.var() / 2:
-        return level, np.nan, None, f"flat within {within}, far below the variance; raise max_lag"
-    return (
-        np.nan,
-        level,
-        None,
-        f"no rise beyond the first bin, at {first}: it is flat; lower max_lag",
-    )
-
-
-def _rises(curve: Array, semivariance: Array, pairs: Array) -> bool:
-    """Whether the bins climb with the curve, by much or by more than they scatter.
-
-    On a flat line any range fits, so the fitted one says nothing.
-    """
-    shape, weights = curve / np.ptp(curve), np.sqrt(pairs)
-    (climb, _), covariance = np.polyfit(shape, semivariance, 1, w=weights, cov=True)
-    level = semivariance.mean()
-    return bool(
-        climb > np.clip(3 * np.sqrt(covariance[0, 0]), _MIN_CLIMB * level, _CLEAR_CLIMB * level)
-    )
-
-
-def _is_autocorrelated(lags: Lags) -> bool:
-    """A curve can be fitted to any noise, so first ask whether neighbours are alike at all."""
-    scores = standard_scores(lags.values)
-    weights = nearest_neighbours(lags.neighbours, min(DEFAULT_K, len(scores) // 2))
-    test = statistics(scores, weights.lag(scores), weights)
-    return test["I"] > 0 and test["p_value"] < _SIGNIFICANT
-
-
-def _fit(
-    distances: Array, semivariance: Array, weights: Array, model: Callable[[Array], Array]
-) -> tuple[float, float, float]:
-    """Weighted least squares. For each range it is linear in the nugget and the partial sill."""
-    from scipy.optimize import nnls
-
-    root, scale = np.sqrt(weights / weights.max()), semivariance.max() or 1.0
-
-    def solve(reach: float) -> tuple[Array, float]:
-        design = np.column_stack([root, root * model(distances / reach)])
-        return nnls(design, root * semivariance / scale)
-
-    low, high = distances[0] / 2, distances[-1] * 10
-    for _ in range(4):
-        reaches = np.geomspace(low, high, 40)
-        best = int(np.argmin([solve(reach)[1] for reach in reaches]))
-        low, high = reaches[max(best - 1, 0)], reaches[min(best + 1, 39)]
-    nugget, rise = solve(reaches[best])[0] * scale
-    return float(nugget), float(rise), float(reaches[best])

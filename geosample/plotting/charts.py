@@ -190,6 +190,7 @@ def score_profile(
     (line,) = ax.plot(x, y, marker="o", color=style.BLUE)
     if len(x) <= _MAX_NAMED:
         at: Any = {"textcoords": "offset points", "ha": "center", "fontsize": "small"}
+        at["bbox"] = {"facecolor": "white", "linewidth": 0, "pad": 1}
         for point in np.isfinite(y).nonzero()[0]:
             ax.annotate(f"{counts[point]:,}", (x[point], y[point]), (0, 8), **at)
         style.legend(ax, [(line, f"Score, with the\nnumber of {counted}")])
