@@ -323,5 +323,5 @@ def layout_of(folds: Folds) -> Layout:
 
 def design_columns(*schemes: Folds) -> set[str]:
     """The columns that decide which rows are held out."""
-    options = ("group", "time", "where", "labels")
+    options = ("group", "time", "where", "presence", "labels")
     return {f.settings[key] for f in schemes if rule_of(f) for key in options if key in f.settings}

@@ -32,7 +32,8 @@ class Rule:
     rows that lie within `buffer` of a test row, or share one of its codes in `apart`.
 
     `buffer` is one distance or one per fold, where NaN means none. With `background_only`, the
-    radius adds only rows that are in no fold, and excludes the seeds of other folds.
+    radius adds only rows that are in no fold, and excludes the seeds of other folds. With
+    `centres`, a mask of rows, the buffer is measured only from the test rows that are in it.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Rule:
         radius: float | None = None,
         buffer: float | Array | None = None,
         apart: tuple[Array, ...] = (),
+        centres: Array | None = None,
         background_only: bool = False,
         format_1: bool = False,
     ) -> None:
@@ -53,6 +55,7 @@ class Rule:
         self.radius = radius
         self.buffer = buffer
         self.apart = apart
+        self.centres = None if centres is None else np.array(centres, dtype=bool)
         self.format_1 = format_1
         self.background_only = background_only and radius is not None
         self._measured: dict[int, list[Array]] = {}
@@ -85,9 +88,9 @@ class Rule:
             repeat, label = divmod(fold, self.per_repeat)
             disc, labels = test, self.labels[repeat][test]
             test = disc[(labels == label) | (labels == NEVER_TESTED)]
-            held = np.union1d(disc, self._tied_to(test, self.buffer_of(fold)))
+            held = np.union1d(disc, self._tied_to(test, self.buffer_of(fold), self.centres))
         else:
-            held = self._tied_to(test, self.buffer_of(fold))
+            held = self._tied_to(test, self.buffer_of(fold), self.centres)
         excluded = np.delete(held, np.searchsorted(held, test))
         if len(self) <= _FEW_FOLDS:
             self._measured[fold] = [np.packbits(self._mask(rows)) for rows in (test, excluded)]
@@ -111,6 +114,7 @@ class Rule:
         """Equal for rules that split the same rows alike: `label_digest`, then one of the rest."""
         buffers = np.full(len(self), np.nan if self.buffer is None else self.buffer)
         parts = [shapely.get_coordinates(self.sites.shapes), np.nan_to_num(buffers, nan=-1)]
+        parts += [] if self.centres is None else [self.centres]
         rest = sha256()
         for part in (*parts, *self.apart, [self.background_only]):
             rest.update(np.ascontiguousarray(part, dtype="<f8").data)
@@ -145,8 +149,12 @@ class Rule:
     def _near(self, rows: Array, distance: float | None) -> Array:
         return rows if distance is None else self._buffers.within(rows, distance)
 
-    def _tied_to(self, rows: Array, buffer: float | None) -> Array:
-        near = self._near(rows, buffer)
+    def _tied_to(self, rows: Array, buffer: float | None, centres: Array | None = None) -> Array:
+        if centres is None:
+            near = self._near(rows, buffer)
+        else:
+            origins = rows[centres[rows]]
+            near = np.union1d(rows, self._near(origins, buffer)) if len(origins) else rows
         if not self.apart:
             return near
         tied = self._mask(near)

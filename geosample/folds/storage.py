@@ -41,6 +41,8 @@ def write(
     own = {"position": np.arange(len(sites))}
     own |= dict(zip(_fold_fields(len(rule.labels)), rule.fold_numbers(), strict=True))
     own |= dict(zip(_APART_FIELDS, rule.apart, strict=False))
+    if rule.centres is not None:
+        own["buffer_centre"] = rule.centres
     if layout.blocks is not None:
         own["block"] = layout.blocks.of_row
     index, index_notes = index_fields.to_fields(sites.index, list(own))
@@ -68,6 +70,7 @@ def write(
         "format_1_buffers": rule.format_1,
         "background_only": rule.background_only,
         "apart": list(_APART_FIELDS[: len(rule.apart)]),
+        "has_centres": rule.centres is not None,
         "has_blocks": layout.blocks is not None,
         "index": index_notes,
     }
@@ -138,6 +141,7 @@ def _rebuild(source: Path, contents: dict[str, Any]) -> tuple[Rule, Layout, Prov
         background_only=contents.get("background_only", False),
         buffer=None if np.isnan(buffers).all() else buffers,
         apart=tuple(rows[field].to_numpy() for field in contents["apart"]),
+        centres=rows["buffer_centre"].to_numpy() if contents.get("has_centres") else None,
     )
     measured = not rule.labels_say_all or "buffer" in contents["settings"]
     if measured and not rule.fingerprint().endswith(contents["fingerprint"][DIGEST_LENGTH:]):
