@@ -1,0 +1,135 @@
+"""The rows of a frame in time: their order, and how far apart they are."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from geosample.core.arrays import Array
+from geosample.core.columns import categories
+from geosample.core.errors import listing
+from geosample.folds.dates import local_clock, readings
+
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
+# Sums of decimal years must meet the values they land on.
+DECIMALS = 9
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Each row's step: its position among the distinct `times`, which are dates, numbers or names.
+
+    `reach` is, for each step, the last one within the time buffer after it.
+    """
+
+    steps: Array
+    times: pd.Index
+    reach: Array | None = None
+
+    def near(self, rows: Array) -> Array:
+        """A mask of the rows within the time buffer of any of `rows`."""
+        assert self.reach is not None
+        own, n = self.steps[rows], len(self.times) + 1
+        opened = np.bincount(np.searchsorted(self.reach, own), minlength=n)
+        return ((opened - np.bincount(self.reach[own] + 1, minlength=n)).cumsum() > 0)[self.steps]
+
+    def span(self, first: int, last: int) -> str:
+        """A run of steps as text."""
+        form = "%Y-%m-%d" if self._is_daily else "%Y-%m-%d %H:%M:%S"
+        ends = (
+            f"{t:{form}}" if isinstance(t, pd.Timestamp) else str(t).removesuffix(".0")
+            for t in self.times[[first, last]]
+        )
+        return " to ".join(dict.fromkeys(ends))
+
+    @cached_property
+    def _is_daily(self) -> bool:
+        return isinstance(self.times, pd.DatetimeIndex) and self.times.is_normalized
+
+
+class Calendar:
+    """What the values of a `time` option mean.
+
+    `axis` places each step where durations are measured: as a date or a number, or None for mere
+    names. `clock` is the same by the local clock, and `frequency` that of pandas periods.
+    """
+
+    def __init__(self, values: pd.Series) -> None:
+        self.codes, self.labels = categories(values)
+        labels = self.labels
+        if isinstance(labels, pd.CategoricalIndex):  # Only ordered ones arrive as such.
+            plain = labels.astype(labels.categories.dtype)
+            labels = plain if plain.dtype.kind != "O" and plain.is_monotonic_increasing else labels
+        self.frequency = labels.freqstr if isinstance(labels, pd.PeriodIndex) else None
+        found = _positions(labels)
+        orders = {pd.factorize(each, sort=True)[0].tobytes() for each in found}
+        self.is_ambiguous = len(orders) > 1
+        self._is_uncertain = any(not each.equals(found[0]) for each in found)
+        self.axis: Any = None
+        if len(orders) != 1:
+            self.timeline = Timeline(self.codes, labels.astype(str))
+            return
+        clock = instants = found[0]
+        if isinstance(clock, pd.DatetimeIndex):
+            clock = local_clock(labels, instants)
+            # Daily values keep whole days between them when the clocks change.
+            is_daily = (clock - clock.normalize()).nunique() == 1
+            is_local = is_daily and clock.nunique() == instants.nunique()
+            instants = clock if is_local or instants.tz is None else instants.tz_convert(None)
+        rank, self.axis = pd.factorize(instants, sort=True)
+        first = np.unique(rank, return_index=True)[1]
+        self.clock = clock[first]
+        is_named = isinstance(labels, pd.CategoricalIndex | pd.IntervalIndex) or (
+            infer_dtype(labels) == "time"
+        )
+        shown = labels[first].astype(str) if is_named or self._is_uncertain else self.clock
+        if shown.dtype.kind == "m":
+            shown = shown / pd.Timedelta(days=1)
+        self.timeline = Timeline(rank[self.codes], shown)
+
+    def check_order(self, *, measured_by: str | None = None) -> None:
+        """Refuse dates of no certain order or, for an option that measures, of no certain day."""
+        if self.is_ambiguous or (measured_by and self._is_uncertain):
+            raise ValueError(
+                f"The dates in time ({listing(self.labels, 3)}) can be read in more than one "
+                "order. Write them as in 2020-03-25, or convert them with "
+                "pd.to_datetime(..., format=...)."
+            )
+
+    def require(self, option: str, *, measured: bool = True) -> None:
+        """Refuse values that have no place in time."""
+        self.check_order(measured_by=option if measured else None)
+        if self.axis is None:
+            raise ValueError(
+                f"{option} needs dates, numbers or ordered categories as time; got "
+                f"{listing(self.labels, 3)}. Convert them with pd.to_datetime, or with "
+                "pd.Categorical(..., categories=[...], ordered=True)."
+            )
+
+    def buffered(self, ends: pd.Index) -> Timeline:
+        """The timeline with a time buffer, which runs from each step to its value in `ends`."""
+        reach = self.axis.searchsorted(ends, side="right") - 1
+        return replace(self.timeline, reach=np.maximum.accumulate(reach))
+
+
+def _positions(labels: pd.Index) -> list[pd.Index]:
+    """The labels as dates, durations or numbers, once for each way to read them."""
+    if isinstance(labels, pd.CategoricalIndex):
+        return [pd.Index(labels.codes, dtype=float)]
+    if isinstance(labels, pd.PeriodIndex):
+        return [labels.to_timestamp()]
+    if labels.dtype.kind in "mM":
+        return [labels]
+    if isinstance(labels, pd.IntervalIndex) or infer_dtype(labels) == "time":
+        return [pd.Index(np.arange(len(labels)), dtype=float)]
+    if infer_dtype(labels) not in _NUMBERS:
+        return readings(labels)
+    numbers = labels.to_numpy(dtype=float)
+    if numbers.min() > 1800_00_00 and numbers.max() < 2200_00_00 and not (numbers % 1).any():
+        dates = pd.to_datetime(numbers.astype(int).astype(str), format="%Y%m%d", errors="coerce")
+        if not dates.hasnans:
+            return [dates]
+    return [pd.Index(numbers.round(DECIMALS))]
