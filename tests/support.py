@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from sklearn.model_selection import TimeSeriesSplit
 
 import geosample as gs
 
@@ -117,6 +118,11 @@ def _buffered(**options):
     )
 
 
+def _forecast(data, random_state):
+    places = gs.spatial_block_cv(data, n_splits=3, buffer="2 km", random_state=random_state)
+    return gs.forecast_cv(data, "year", n_splits=2, places=places)
+
+
 # Each takes the data, random_state, radius and buffer.
 SCHEMES_WITH_MARGINS = {
     "squares": _block(),
@@ -133,6 +139,7 @@ SCHEMES_WITH_MARGINS = {
     "ward": _cluster(method="ward"),
     "stratified clusters": _cluster(stratify="kind"),
     "feature clusters": _cluster(features=["u", "v"]),
+    "blended clusters": _cluster(features=["u", "v"], spatial_weight=0.5),
     "buffered": _buffered(n_splits=10),
     "leave-one-out": _buffered(n_splits=None),
     "locations": _location(),
@@ -144,6 +151,16 @@ SCHEMES = {
     "random": lambda data, **more: gs.vfold_cv(data, n_splits=4, **more),
     "time pairs": _location(time="year"),
     "time folds": _location(time="year", n_splits=3),
+    "time buffer": _location(time="year", time_buffer=1, n_splits=4),
+    "periods": lambda data, **more: gs.spatial_leave_location_out_cv(
+        data, None, time="year", period=2, **more
+    ),
+    "forecast": lambda data, random_state: gs.forecast_cv(data, "year", n_splits=2, gap=1),
+    "forecast at new places": _forecast,
+    "given splits": lambda data, random_state: gs.Folds.from_splits(data, TimeSeriesSplit(3)),
+    "random groups": lambda data, **more: gs.vfold_cv(data, n_splits=4, group="group", **more),
+    "grouped blocks": _block(group="group"),
+    "grouped clusters": _cluster(group="group"),
     "presences": lambda data, **more: gs.spatial_buffer_vfold_cv(
         data, buffer="3 km", where=data["kind"] == "a", **more
     ),
@@ -152,4 +169,5 @@ SCHEMES = {
         data, study_area(), n_splits=4, n_points=200, **more
     ),
 }
-TESTS_SOME_ROWS = {"holdout", "time folds", "presences"}
+TESTS_SOME_ROWS = {"holdout", "time folds", "presences", "time buffer", "given splits"}
+TESTS_SOME_ROWS |= {"forecast", "forecast at new places"}

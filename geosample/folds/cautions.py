@@ -52,8 +52,7 @@ def buffer_caution(rule: Rule) -> str | None:
     for fold in _sample(rule):
         test, excluded = rule.held_out(fold)
         left += len(rule.sites) - len(test) - len(excluded)
-        tied = [np.isin(codes, codes[test]) for codes in rule.apart]
-        available += len(rule.sites) - (int(np.any(tied, axis=0).sum()) if tied else len(test))
+        available += len(rule.sites) - (int(rule.ties(test).sum()) if rule.has_ties else len(test))
     if 2 * left >= available:
         return None
     return (

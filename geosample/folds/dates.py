@@ -1,48 +1,63 @@
-"""The order of periods in time, where their labels have one."""
+"""Dates that come as text or as digits."""
 
 import re
 import warnings
 from datetime import date
 
-import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 from pandas.tseries.api import guess_datetime_format
 
-from geosample.core.arrays import Array
-
-# Formats that pandas doesn't posterior. A slash stands for any separator.
+# Formats that pandas doesn't guess. A slash stands for any separator.
 _SHORT_FORMATS = [
     *("%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d/%m/%y %H:%M", "%m/%d/%y %H:%M"),
     *("%m/%Y", "%b/%y", "%d/%b/%y", "%b", "%B"),
 ]
 _YEAR_AND_WORD = re.compile(r"(?=.*\d{4})(?=.*[A-Za-z])")
 _YEAR_AND_PART = r"^(\d{4})[-_ ]?[WQMH]?(\d{1,3})$"
+_UTC_OFFSET = r"(:\d\d(?:\.\d+)?) ?[+-]\d\d(?::?\d\d)?$"
 _GUESSES = 5
+# Sums of decimal years must meet the values they land on.
+DECIMALS = 9
 
 
-def chronologies(labels: pd.Index) -> list[Array]:
-    """The rank in time of each of the sorted `labels`, once for each order they can be read in.
+def readings(labels: pd.Index) -> list[pd.Index]:
+    """Labels as dates or numbers, once for each way in which they can be read.
 
     There is none for mere names, and more than one for dates such as 01/02/2020 and 02/01/2020.
     """
-    if isinstance(labels.dtype, pd.CategoricalDtype):  # Only ordered ones arrive as such.
-        return [np.arange(len(labels))]
-    if labels.dtype.kind in "iufmM" or isinstance(labels, pd.PeriodIndex | pd.IntervalIndex):
-        return [np.arange(len(labels))]
-    if infer_dtype(labels) in ("integer", "floating", "mixed-integer-float", "decimal", "time"):
-        return [np.arange(len(labels))]
     if not all(isinstance(label, str | date | int | pd.Period) for label in labels):
         return []
-    text = pd.Index([str(label).strip() for label in labels])
-    text = text.str.replace(r"^(Q\d)\W?(\d{4})$", r"\2\1", regex=True)
-    ranks = [pd.factorize(times, sort=True)[0] for times in _readings(text)]
-    return list({rank.tobytes(): rank for rank in ranks}.values())
+    text = _text(labels).str.replace(r"^(Q\d)\W?(\d{4})$", r"\2\1", regex=True)
+    return [text.astype(float)] if text.str.fullmatch(r"\d{1,4}").all() else _readings(text)
+
+
+def as_dates_or_numbers(labels: pd.Index) -> pd.Index:
+    """Numbers as floats, unless all are dates such as 20200325 or months such as 202003."""
+    numbers = labels.to_numpy(dtype=float)
+    for form, year in (("%Y%m%d", 10_000), ("%Y%m", 100)):
+        if 1800 * year < numbers.min() <= numbers.max() < 2200 * year and not (numbers % 1).any():
+            for dates in _parsed(pd.Index(numbers.astype(int).astype(str)), [form]):
+                return dates.tz_localize(None)
+    return pd.Index(numbers.round(DECIMALS))
+
+
+def local_clock(labels: pd.Index, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """The `times` that `labels` were read as, by the clock of the place where they were taken."""
+    if labels.dtype.kind == "O" and not isinstance(labels, pd.PeriodIndex):
+        text = _text(labels)
+        local = text.str.replace(_UTC_OFFSET, r"\1", regex=True)
+        if not local.equals(text):
+            times = next(iter(_parsed(local, ["ISO8601"])), times)
+    return times.tz_localize(None)
+
+
+def _text(labels: pd.Index) -> pd.Index:
+    return pd.Index([str(label).strip() for label in labels])
 
 
 def _readings(text: pd.Index) -> list[pd.Index]:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # pandas remarks on each posterior.
+        warnings.simplefilter("ignore")  # pandas remarks on each guess.
         if found := _parsed(text, ["ISO8601"]):
             return found
         guesses = {
@@ -58,9 +73,16 @@ def _readings(text: pd.Index) -> list[pd.Index]:
             found = _parsed(text, ["mixed"])  # Months by name, and quarters.
     if found:
         return found
+    if not (numbers := pd.to_numeric(text, errors="coerce")).hasnans:
+        return [as_dates_or_numbers(numbers)]
+    if text.str.fullmatch(r"\d{4}-?W\d\d?").all():
+        weeks = text.str.replace(r"-?W", " ", regex=True) + " 1"
+        if found := _parsed(weeks, ["%G %V %u"]):
+            return found
+    # Other parts of a year have an order, but no known length: they count as ordered categories.
     parts = text.str.extract(_YEAR_AND_PART).astype(float)
-    numbers = [pd.to_numeric(text, errors="coerce"), pd.Index(parts[0] * 1_000 + parts[1])]
-    return [values for values in numbers if not values.hasnans][:1]
+    order = parts[0] * 1_000 + parts[1]
+    return [] if order.hasnans else [pd.Index(order.rank(method="dense"))]
 
 
 def _parsed(text: pd.Index, formats: list[str]) -> list[pd.Index]:

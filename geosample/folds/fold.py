@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import geopandas as gpd
-import numpy as np
 import shapely
 
 from geosample import plotting
+from geosample.core.aliases import ColumnOrValues
 from geosample.core.arrays import Array, complement
+from geosample.folds import pictures
 from geosample.folds.layout import Layout
 from geosample.folds.rule import Rule
 
@@ -20,6 +21,19 @@ if TYPE_CHECKING:
 
 class Fold:
     """One split of the rows into training, test and excluded ones. Get it from `Folds`.
+
+    Attributes
+    ----------
+    train, test, excluded : ndarray
+        The positions of the rows in each role.
+    analysis, assessment : GeoSeries
+        The geometry of the training and the test rows.
+    region : Polygon or MultiPolygon
+        The territory held out.
+
+    See Also
+    --------
+    Folds : All the folds of a scheme.
 
     Examples
     --------
@@ -50,7 +64,7 @@ class Fold:
 
     @property
     def excluded(self) -> Array:
-        """Sorted positions of the rows too near the test rows to train on."""
+        """Sorted positions of the rows that are neither trained on nor tested."""
         return self._held_out[1].copy()
 
     @property
@@ -69,14 +83,41 @@ class Fold:
         return self._layout.regions(range(self._number, self._number + 1))[0]
 
     def plot(self, ax: Axes | None = None, *, legend: bool = True) -> Axes:
-        """Map the training, test and excluded rows in three colours."""
+        """Map the training, test and excluded rows in three colours.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw.
+        legend : bool
+            Whether to name and count the roles.
+
+        Returns
+        -------
+        Axes
+        """
         repeat, label = divmod(self._number, self._rule.per_repeat)
-        roles = np.zeros(len(self._rule.sites), dtype=np.intp)
-        roles[self.test], roles[self.excluded] = 2, 1
+        roles = pictures.roles(self._rule, self._number)
         outlines = self._layout.block_polygons[self._layout.block_labels(repeat) == label]
         return plotting.maps.role_map(
             self._rule.sites, roles, outlines, title=f"Fold {self._number}", legend=legend, ax=ax
         )
+
+    def plot_time(self, time: ColumnOrValues | None = None, *, ax: Axes | None = None) -> Axes:
+        """Chart the training, test and excluded rows by place and time.
+
+        Parameters
+        ----------
+        time : column name or values, optional
+            Each row's time, for folds that were not built with one.
+        ax : Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        Axes
+        """
+        return pictures.plot_time(self._rule, [self._number], time, f"Fold {self._number}", ax)
 
     def __repr__(self) -> str:
         n_test, n_excluded = map(len, self._held_out)

@@ -3,36 +3,35 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from os import PathLike
 from typing import TYPE_CHECKING, Any, overload
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from pyproj import CRS
 
 from geosample import plotting
-from geosample.core.arguments import whole_number
+from geosample.core.aliases import ColumnOrValues, FilePath, Geometry
+from geosample.core.arguments import refuse_unused, whole_number
 from geosample.core.arrays import Array
-from geosample.core.columns import categories
-from geosample.core.errors import FoldError
 from geosample.core.result import Result
-from geosample.folds import description, storage
+from geosample.folds import description, given, pictures, storage
 from geosample.folds.alignment import check_same_rows, in_permutation_test
-from geosample.folds.cautions import announce, buffer_caution
 from geosample.folds.description import Provenance
 from geosample.folds.fold import Fold
 from geosample.folds.foreign import advice_for
+from geosample.folds.given import Pairs, Splitter
 from geosample.folds.layout import Layout
-from geosample.folds.margins import parse_margins
-from geosample.folds.rule import NEVER_TESTED, Rule
-from geosample.space.sites import Sites
+from geosample.folds.rule import Rule
 from geosample.space.units import Distance
 
 if TYPE_CHECKING:
+    from folium import Map
     from matplotlib.axes import Axes
+    from sklearn.utils.metadata_routing import MetadataRequest
 
 MAX_PANELS = 36
 
@@ -43,6 +42,18 @@ class Folds(Result):
 
     Schemes make it. With repeats, a fold's number is its position in the sequence: the folds of
     the second repeat follow those of the first.
+
+    Attributes
+    ----------
+    scheme, settings, seed, n_repeats, crs, cautions
+        How the folds were made.
+    blocks, regions : GeoDataFrame
+        Where they lie.
+
+    See Also
+    --------
+    Fold : One split.
+    read_folds : Load stored folds.
 
     Examples
     --------
@@ -63,15 +74,25 @@ class Folds(Result):
     def from_labels(
         cls,
         data: gpd.GeoDataFrame,
-        labels: Any,
+        labels: ColumnOrValues,
         *,
         radius: Distance | None = None,
         buffer: Distance | None = None,
     ) -> Folds:
         """Folds made elsewhere: one per distinct label, in sorted order.
 
-        `labels` is a column name or one value per row. As in scikit-learn's `PredefinedSplit`,
-        rows labelled -1 are never tested.
+        Parameters
+        ----------
+        data : GeoDataFrame
+            The rows.
+        labels : column name or values
+            Each row's fold. As in scikit-learn's `PredefinedSplit`, -1 is never tested.
+        radius, buffer
+            As in `spatial_block_cv`.
+
+        Returns
+        -------
+        Folds
 
         Examples
         --------
@@ -79,20 +100,42 @@ class Folds(Result):
         >>> gs.Folds.from_labels(plots, list("bbaacc")).labels().tolist()
         [1, 1, 0, 0, 2, 2]
         """
-        sites = Sites(data)
-        distances, settings = parse_margins(sites, radius=radius, buffer=buffer)
-        values = sites.values(labels, "labels")
-        settings = description.design_setting("labels", values, sites.table) | settings
-        tested = ~values.isin([NEVER_TESTED]).to_numpy()
-        if not tested.any():
-            raise FoldError("Every label is -1, so no row is tested. Give some rows a fold.")
-        codes = np.full((1, len(sites)), NEVER_TESTED)
-        codes[0, tested], names = categories(values[tested])
-        shown = None if list(names) == list(range(len(names))) else [str(name) for name in names]
-        rule = Rule(sites, codes, radius=distances.get("radius"), buffer=distances.get("buffer"))
-        provenance = Provenance(
-            "Given folds", settings, None, shown, announce(buffer_caution(rule))
-        )
+        rule, provenance = given.from_labels(data, labels, radius, buffer)
+        return cls(rule, Layout(rule, None), provenance)
+
+    @classmethod
+    def from_splits(
+        cls,
+        data: Geometry,
+        splits: Splitter | Pairs,
+        *,
+        target: ColumnOrValues | None = None,
+        group: ColumnOrValues | None = None,
+    ) -> Folds:
+        """Folds with exactly the training and test rows given. Any other rows are excluded.
+
+        Splits that test a row again count as further repeats.
+
+        Parameters
+        ----------
+        data : GeoDataFrame
+            The rows.
+        splits : scikit-learn splitter, or pairs of training and test positions
+            A splitter is run once, now.
+        target, group : column name or values, optional
+            The splitter's `y` and `groups`.
+
+        Returns
+        -------
+        Folds
+
+        Examples
+        --------
+        >>> from sklearn.model_selection import TimeSeriesSplit
+        >>> gs.Folds.from_splits(gs.datasets.make_landscape().sample(8), TimeSeriesSplit(3))[1]
+        <Fold 1: 4 train, 2 test, 2 excluded>
+        """
+        rule, provenance = given.from_splits(data, splits, target, group)
         return cls(rule, Layout(rule, None), provenance)
 
     def __len__(self) -> int:
@@ -125,12 +168,20 @@ class Folds(Result):
         return self
 
     def split(
-        self, X: Any = None, y: Any = None, groups: Any = None
+        self, X: ArrayLike | None = None, y: ArrayLike | None = None, groups: object = None
     ) -> Iterator[tuple[Array, Array]]:
         """Yield each fold's sorted training and test positions.
 
-        Raises `FoldError` if `X` or `y` are not the rows the folds were built on, in their order.
-        `groups` is part of scikit-learn's protocol and plays no role.
+        Parameters
+        ----------
+        X, y : optional
+            Raises `FoldError` if they are not the rows the folds were built on, in their order.
+        groups : optional
+            Part of scikit-learn's protocol, and unused.
+
+        Returns
+        -------
+        iterator of (train, test)
         """
         if X is not None:
             check_same_rows(self._rule.sites, X, "X")
@@ -139,12 +190,27 @@ class Folds(Result):
             check_same_rows(self._rule.sites, y, "y", by_values=False)
         return map(self._rule.split, range(len(self)))
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """The number of folds, over all repeats."""
+    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
+        """The number of folds, over all repeats.
+
+        Parameters
+        ----------
+        X, y, groups : optional
+            Part of scikit-learn's protocol, and unused.
+
+        Returns
+        -------
+        int
+        """
         return len(self)
 
-    def get_metadata_routing(self) -> Any:
-        """Tell scikit-learn's metadata routing that `split` needs nothing passed to it."""
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Tell scikit-learn's metadata routing that `split` needs nothing passed to it.
+
+        Returns
+        -------
+        MetadataRequest
+        """
         from sklearn.utils.metadata_routing import MetadataRequest
 
         return MetadataRequest(owner=type(self).__name__)
@@ -190,12 +256,32 @@ class Folds(Result):
         return description.notes(self._rule, self._provenance)
 
     def in_repeat(self, repeat: int) -> range:
-        """The numbers of the folds of one repeat."""
+        """The numbers of the folds of one repeat.
+
+        Parameters
+        ----------
+        repeat : int
+            Which repeat, from 0.
+
+        Returns
+        -------
+        range
+        """
         repeat = whole_number("repeat", repeat, 0, self.n_repeats - 1)
         return range(repeat * self._rule.per_repeat, (repeat + 1) * self._rule.per_repeat)
 
     def labels(self, repeat: int = 0) -> pd.Series:
-        """Each row's fold within a repeat, from 0, on the data's index; -1 if it is in none."""
+        """Each row's fold within a repeat, from 0, on the data's index; -1 if it is in none.
+
+        Parameters
+        ----------
+        repeat : int
+            Which repeat, from 0.
+
+        Returns
+        -------
+        Series
+        """
         self.in_repeat(repeat)
         labels = self._rule.labels[repeat].astype(np.int64)
         return pd.Series(labels, index=self._rule.sites.index.copy(), name="fold")
@@ -213,47 +299,112 @@ class Folds(Result):
         """One row per fold, with the territory it holds out."""
         return self._layout.region_frame(self._provenance)
 
-    def summary(self, target: Any = None) -> pd.DataFrame:
+    def summary(self, target: ColumnOrValues | None = None) -> pd.DataFrame:
         """Per fold: its sizes, and the least distance from a test row to a training row.
 
-        `target`, a column name or values, adds the test rows' count of each class, or of each
-        quartile if it is a quantity.
+        Parameters
+        ----------
+        target : column name or values, optional
+            Adds the test rows' count of each class, or of each quartile if it is a quantity.
+
+        Returns
+        -------
+        DataFrame
         """
         return description.summarise(self._rule, self._provenance, target)
 
-    def plot(self, values: Any = None, *, repeat: int = 0, ax: Axes | None = None) -> Axes:
-        """Map the folds of one repeat or, given one value per fold, map those on their regions."""
-        folds = self.in_repeat(repeat)
-        title = self.title
-        if self.n_repeats > 1:
-            title += f" (repeat {repeat})"
-        if values is None:
-            return plotting.maps.fold_map(
-                self._rule.sites,
-                self._rule.labels[repeat],
-                self._provenance.names or [str(fold) for fold in folds],
-                self._layout.block_polygons,
-                self._layout.block_labels(repeat),
-                title=f"{title}\n{self._provenance.details}".strip(),
-                ax=ax,
-            )
-        if isinstance(values, pd.Series) and values.index.dtype.kind in "iu":
-            values = values.sort_index()  # Its index is the fold number.
-        scores = pd.Series(values).to_numpy(dtype=float, na_value=np.nan)
-        if len(scores) not in (len(self), len(folds)):
-            raise ValueError(f"values must be one number per fold, {len(self)}; got {len(scores)}.")
-        label = str(getattr(values, "name", None) or "Value")
-        return plotting.maps.score_map(
+    def plot(
+        self,
+        values: ArrayLike | None = None,
+        *,
+        presence: ColumnOrValues | None = None,
+        repeat: int = 0,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Map the folds of one repeat or, given one value per fold, map those on their regions.
+
+        Parameters
+        ----------
+        values : one number per fold, optional
+            For a forecast, or periods alone, they are charted against time instead.
+        presence : column name, mask or False, optional
+            The rows to mark. By default, those that the scheme got as `where` or `presence`.
+        repeat : int
+            Which repeat, from 0.
+        ax : Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        Axes
+        """
+        folds, title = self.in_repeat(repeat), self._title_of(repeat)
+        if values is not None:
+            refuse_unused("with values", presence=presence)
+            return pictures.plot_values(self._rule, self._layout, folds, values, title, ax)
+        return plotting.maps.fold_map(
             self._rule.sites,
-            self._layout.regions(folds),
-            scores[folds] if len(scores) == len(self) else scores,
-            label=label,
-            title=f"{label} by fold\n{title}",
+            self._rule.labels[repeat],
+            pictures.fold_names(self._provenance, folds),
+            self._layout.block_polygons,
+            self._layout.block_labels(repeat),
+            title=f"{title}\n{self._provenance.details}".strip(),
+            marked=pictures.presences(self._rule, self._provenance, presence),
             ax=ax,
         )
 
-    def plot_folds(self, *, repeat: int = 0, max_panels: int = 12, ax: Any = None) -> Array:
-        """One small map per fold, up to `max_panels`. Takes and returns an array of Axes."""
+    def plot_time(
+        self,
+        time: ColumnOrValues | None = None,
+        *,
+        repeat: int = 0,
+        max_panels: int = 25,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Chart each fold's training, test and excluded rows by place and time.
+
+        Parameters
+        ----------
+        time : column name or values, optional
+            Each row's time, for folds that were not built with one.
+        repeat : int
+            Which repeat, from 0.
+        max_panels : int
+            Of more folds than this, an evenly spaced choice is shown.
+        ax : Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        Axes
+        """
+        folds, title = self.in_repeat(repeat), self._title_of(repeat)
+        shown = folds[:: -(-len(folds) // whole_number("max_panels", max_panels, 1, MAX_PANELS))]
+        title += f" ({len(shown)} shown)" * (len(shown) < len(folds))
+        title = f"{title}\n{self._provenance.details}".strip()
+        return pictures.plot_time(self._rule, shown, time, title, ax)
+
+    def _title_of(self, repeat: int) -> str:
+        return self.title + f" (repeat {repeat})" * (self.n_repeats > 1)
+
+    def plot_folds(
+        self, *, repeat: int = 0, max_panels: int = 12, ax: Sequence[Axes] | Array | None = None
+    ) -> Array:
+        """One small map per fold, up to `max_panels`.
+
+        Parameters
+        ----------
+        repeat : int
+            Which repeat, from 0.
+        max_panels : int
+            How many of the first folds to show.
+        ax : array of Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        array of Axes
+        """
         folds = self.in_repeat(repeat)
         shown = folds[: whole_number("max_panels", max_panels, 1, MAX_PANELS)]
         title = self.title
@@ -262,10 +413,22 @@ class Folds(Result):
         panels = [self[fold].plot for fold in shown]
         return plotting.maps.role_panels(self._rule.sites, panels, title=title, ax=ax)
 
-    def explore(self, *, repeat: int = 0, **options: Any) -> Any:
-        """An interactive fold map; needs the `explore` extra. `options` go to GeoPandas' own."""
+    def explore(self, *, repeat: int = 0, **options: object) -> Map:
+        """An interactive fold map; needs the `explore` extra.
+
+        Parameters
+        ----------
+        repeat : int
+            Which repeat, from 0.
+        **options
+            For GeoPandas' `explore`.
+
+        Returns
+        -------
+        folium.Map
+        """
         folds = self.in_repeat(repeat)
-        names = self._provenance.names or [str(fold) for fold in folds]
+        names = pictures.fold_names(self._provenance, folds)
         blocks = gpd.GeoSeries(self._layout.block_polygons, crs=self._rule.sites.crs)
         return plotting.interactive.fold_map(
             self._rule.sites.series(),
@@ -277,7 +440,7 @@ class Folds(Result):
         )
 
     def to_file(
-        self, path: str | PathLike[str], *, data: Any = None, overwrite: bool = False
+        self, path: FilePath, *, data: pd.DataFrame | None = None, overwrite: bool = False
     ) -> None:
         """Write the folds to a GeoPackage that a GIS shows and `read_folds` loads back.
 
@@ -293,8 +456,21 @@ class Folds(Result):
         storage.write(path, self._rule, self._layout, self._provenance, data, overwrite)
 
 
-def read_folds(path: str | PathLike[str]) -> Folds:
+def read_folds(path: FilePath) -> Folds:
     """Load folds written by `Folds.to_file`, with the same splits, index and CRS.
+
+    Parameters
+    ----------
+    path
+        A ``.gpkg`` file.
+
+    Returns
+    -------
+    Folds
+
+    See Also
+    --------
+    Folds.to_file : Write them.
 
     Examples
     --------
@@ -307,14 +483,18 @@ def read_folds(path: str | PathLike[str]) -> Folds:
     return Folds(*storage.read(path))
 
 
-def rule_of(folds: Any) -> Rule:
+def rule_of(folds: Any, name: str = "folds") -> Rule:
     """The rule behind a `folds` argument, for the layers that compute with it."""
     if not isinstance(folds, Folds):
         raise TypeError(
-            f"folds must come from a scheme such as gs.spatial_block_cv(data); got "
+            f"{name} must come from a scheme such as gs.spatial_block_cv(data); got "
             f"{type(folds).__name__}. {advice_for(folds)}"
         )
     return folds._rule
+
+
+def provenance_of(folds: Folds) -> Provenance:
+    return folds._provenance
 
 
 def layout_of(folds: Folds) -> Layout:

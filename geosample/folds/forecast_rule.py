@@ -82,7 +82,8 @@ class ForecastRule(Rule):
 
 def _crossed(horizon: Array, places: Rule) -> tuple[Array, list[tuple[int, int]]]:
     """The labels, and each fold's horizon and fold of `places`."""
-    labels, pairs = np.full(places.labels.shape, NEVER_TESTED, dtype=np.int32), []
+    labels = np.full(places.labels.shape, NEVER_TESTED, dtype=np.int32)
+    pairs: list[tuple[int, int]] = []
     for repeat, place in enumerate(places.labels):
         tested = (horizon >= 0) & (place >= 0)
         if not tested.any():

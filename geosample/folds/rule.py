@@ -9,6 +9,7 @@ import shapely
 
 from geosample.core.arrays import Array, compact, complement
 from geosample.core.errors import FoldError, count
+from geosample.folds.timeline import Timeline
 from geosample.space.buffer import Buffers
 from geosample.space.geometry import outermost
 from geosample.space.neighbours import NeighbourIndex
@@ -33,7 +34,8 @@ class Rule:
 
     `buffer` is one distance or one per fold, where NaN means none. With `background_only`, the
     radius adds only rows that are in no fold, and excludes the seeds of other folds. With
-    `centres`, a mask of rows, the buffer is measured only from the test rows that are in it.
+    `centres`, a mask of rows, the buffer is measured only from the test rows that are in it. A
+    `timeline` with a time buffer excludes the rows within that of a test row too.
     """
 
     def __init__(
@@ -45,6 +47,7 @@ class Rule:
         buffer: float | Array | None = None,
         apart: tuple[Array, ...] = (),
         centres: Array | None = None,
+        timeline: Timeline | None = None,
         background_only: bool = False,
         format_1: bool = False,
     ) -> None:
@@ -56,6 +59,8 @@ class Rule:
         self.buffer = buffer
         self.apart = apart
         self.centres = None if centres is None else np.array(centres, dtype=bool)
+        self.timeline = timeline
+        self._reach = None if timeline is None else timeline.reach
         self.format_1 = format_1
         self.background_only = background_only and radius is not None
         self._measured: dict[int, list[Array]] = {}
@@ -116,7 +121,7 @@ class Rule:
         parts = [shapely.get_coordinates(self.sites.shapes), np.nan_to_num(buffers, nan=-1)]
         parts += [] if self.centres is None else [self.centres]
         rest = sha256()
-        for part in (*parts, *self.apart, [self.background_only]):
+        for part in (*parts, *self.apart, [self.background_only], *self._parts()):
             rest.update(np.ascontiguousarray(part, dtype="<f8").data)
         return label_digest(self.labels, self.radius) + rest.hexdigest()[:DIGEST_LENGTH]
 
@@ -127,7 +132,25 @@ class Rule:
 
     @property
     def labels_say_all(self) -> bool:
-        return self.radius is None and self.buffer is None and not self.apart
+        return self.radius is None and self.buffer is None and not self.has_ties
+
+    @property
+    def has_ties(self) -> bool:
+        return bool(self.apart) or self._reach is not None
+
+    def ties(self, rows: Array) -> Array:
+        """A mask of `rows` and of those that share a code or a stretch of time with them."""
+        tied = self._mask(rows)
+        for codes in self.apart:
+            tied |= np.isin(codes, codes[rows])
+        if self.timeline is not None and self._reach is not None:
+            tied |= self.timeline.near(rows)
+        return tied
+
+    def _parts(self) -> list[Any]:
+        """Any other numbers that decide the splits."""
+        line = self.timeline
+        return [] if line is None or line.reach is None else [line.steps, line.reach]
 
     @cached_property
     def _buffers(self) -> Buffers:
@@ -155,11 +178,10 @@ class Rule:
         else:
             origins = rows[centres[rows]]
             near = np.union1d(rows, self._near(origins, buffer)) if len(origins) else rows
-        if not self.apart:
+        if not self.has_ties:
             return near
-        tied = self._mask(near)
-        for codes in self.apart:
-            tied |= np.isin(codes, codes[rows])
+        tied = self.ties(rows)
+        tied[near] = True
         return tied.nonzero()[0]
 
     def _check_trainable(self) -> None:
@@ -189,6 +211,8 @@ class Rule:
         )
         distances = {"radius": self.radius, "buffer": self.buffer_of(fold)}
         given = {name: value for name, value in distances.items() if value is not None}
+        if self._reach is not None:
+            return f"{found}. Use a smaller {' or '.join(['time_buffer', *given])}, or more folds."
         if not given:
             return f"{found}. It takes at least two folds, locations or periods."
         shown = " and ".join(f"{name} {self.sites.unit.show(d)}" for name, d in given.items())

@@ -34,7 +34,9 @@ class Encoder:
 
     def add(self, rule: Rule, prefix: str = "") -> dict[str, Any]:
         """Returns the notes that `Decoder` needs."""
-        own: dict[str, Any] = dict(zip(_fold_fields(len(rule.labels)), rule.fold_numbers(), strict=False))
+        own: dict[str, Any] = dict(
+            zip(_fold_fields(len(rule.labels)), rule.fold_numbers(), strict=False)
+        )
         own |= dict(zip(_APART_FIELDS, rule.apart, strict=False))
         if rule.centres is not None:
             own["buffer_centre"] = rule.centres

@@ -21,12 +21,11 @@ from geosample.files.layers import as_multi, layer
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.description import Provenance
 from geosample.folds.layout import Layout
-from geosample.folds.rule import DIGEST_LENGTH, NEVER_TESTED, Rule, label_digest
+from geosample.folds.rule import DIGEST_LENGTH, Rule, label_digest
+from geosample.folds.rule_fields import DamagedError, Decoder, Encoder, labels_from
 from geosample.space.crs import crs_name, defined_crs
 from geosample.space.grid import Blocks
 from geosample.space.sites import Sites
-
-_APART_FIELDS = ("location_code", "period_code")
 
 
 def write(
@@ -38,11 +37,9 @@ def write(
     overwrite: bool,
 ) -> None:
     sites = rule.sites
-    own = {"position": np.arange(len(sites))}
-    own |= dict(zip(_fold_fields(len(rule.labels)), rule.fold_numbers(), strict=True))
-    own |= dict(zip(_APART_FIELDS, rule.apart, strict=False))
-    if rule.centres is not None:
-        own["buffer_centre"] = rule.centres
+    encoder = Encoder()
+    notes = encoder.add(rule)
+    own = {"position": np.arange(len(sites))} | encoder.fields
     if layout.blocks is not None:
         own["block"] = layout.blocks.of_row
     index, index_notes = index_fields.to_fields(sites.index, list(own))
@@ -56,6 +53,7 @@ def write(
     layers = {
         "rows": layer(rows, sites.shapes, sites.crs),
         "regions": as_multi(regions),
+        **encoder.tables,
     }
     if layout.blocks is not None:
         layers["blocks"] = layout.block_frame()
@@ -64,13 +62,7 @@ def write(
         "crs": crs.to_wkt() if (crs := sites.crs or sites.unnamed_plane) else None,
         "fingerprint": rule.fingerprint(),
         "n_rows": len(sites),
-        "n_repeats": len(rule.labels),
-        "folds_per_repeat": rule.per_repeat,
-        "radius": rule.radius,
-        "format_1_buffers": rule.format_1,
-        "background_only": rule.background_only,
-        "apart": list(_APART_FIELDS[: len(rule.apart)]),
-        "has_centres": rule.centres is not None,
+        **notes,
         "has_blocks": layout.blocks is not None,
         "index": index_notes,
     }
@@ -108,15 +100,13 @@ def read(path: str | PathLike[str]) -> tuple[Rule, Layout, Provenance]:
         )
     try:
         return _rebuild(source, contents)
+    except DamagedError as error:
+        raise ValueError(f"{source} is damaged: {error}.") from error
     except (KeyError, DataLayerError) as error:
         raise ValueError(f"{source} is damaged: a layer or field is missing ({error}).") from error
     finally:
         if geopackage.read_contents(source, "folds") != contents:
             raise OSError(f"Other folds were written to {source} while it was read. Try again.")
-
-
-def _fold_fields(n_repeats: int) -> list[str]:
-    return ["fold", *(f"fold_repeat_{repeat}" for repeat in range(1, n_repeats))]
 
 
 def _rebuild(source: Path, contents: dict[str, Any]) -> tuple[Rule, Layout, Provenance]:
@@ -125,29 +115,16 @@ def _rebuild(source: Path, contents: dict[str, Any]) -> tuple[Rule, Layout, Prov
     _check_numbered(source, "rows", rows["position"], contents["n_rows"])
     index = index_fields.from_fields(rows, contents["index"])
     sites = Sites(gpd.GeoSeries(np.asarray(rows.geometry.array), index, contents["crs"]))
-    labels = _labels(rows[_fold_fields(n_repeats)].to_numpy().T, per_repeat)
-    if any(set(np.unique(repeat)) - {NEVER_TESTED} != set(range(per_repeat)) for repeat in labels):
-        raise ValueError(
-            f"{source} is damaged: its rows no longer fill folds 0 to {per_repeat - 1}."
-        )
     regions = pyogrio.read_dataframe(source, layer="regions", read_geometry=False)
     _check_numbered(source, "regions", regions["fold"], n_repeats * per_repeat)
     buffers = regions["buffer"].to_numpy(dtype=float)
-    rule = Rule(
-        sites,
-        labels,
-        radius=contents["radius"],
-        format_1=contents.get("format_1_buffers", True),
-        background_only=contents.get("background_only", False),
-        buffer=None if np.isnan(buffers).all() else buffers,
-        apart=tuple(rows[field].to_numpy() for field in contents["apart"]),
-        centres=rows["buffer_centre"].to_numpy() if contents.get("has_centres") else None,
-    )
+    decoder = Decoder(sites, rows, lambda name: pyogrio.read_dataframe(source, layer=name))
+    rule = decoder.rule(contents, buffers)
     measured = not rule.labels_say_all or "buffer" in contents["settings"]
     if measured and not rule.fingerprint().endswith(contents["fingerprint"][DIGEST_LENGTH:]):
         raise ValueError(
-            f"The geometry, buffers or codes in {source} have been edited, so it would give other "
-            "splits than it was written with. Build the folds again from the edited rows."
+            f"The geometry, buffers, times or codes in {source} have been edited, so it would give "
+            "other splits than it was written with. Build the folds again from the edited rows."
         )
     blocks = (
         _blocks(source, rows["block"].to_numpy(), rule, contents)
@@ -160,18 +137,13 @@ def _rebuild(source: Path, contents: dict[str, Any]) -> tuple[Rule, Layout, Prov
     return rule, Layout(rule, blocks), provenance
 
 
-def _labels(numbers: Array, per_repeat: int) -> Array:
-    firsts = per_repeat * np.arange(len(numbers))[:, None]
-    return np.ascontiguousarray(np.where(numbers < 0, numbers, numbers - firsts))
-
-
 def _blocks(source: Path, of_row: Array, rule: Rule, contents: dict[str, Any]) -> Blocks:
     stored = _read_layer(source, "blocks", contents["crs"])
     stored = stored.sort_values(["repeat", "block"] if len(rule.labels) > 1 else "block")
     n_blocks = of_row.max() + 1
     _check_numbered(source, "blocks", stored["block"], n_blocks, len(rule.labels))
     numbers = stored["fold"].fillna(-2).to_numpy(dtype=np.int64).reshape(-1, n_blocks)
-    labels = _labels(numbers[:, of_row], rule.per_repeat)
+    labels = labels_from(numbers[:, of_row], rule.per_repeat)
     # Where the two layers disagree, the digest tells which one is as it was written.
     untouched = contents["fingerprint"].startswith(label_digest(labels, rule.radius))
     if not untouched and (labels != rule.labels).any():

@@ -11,11 +11,9 @@ from pandas.api.types import infer_dtype
 from geosample.core.arrays import Array
 from geosample.core.columns import categories
 from geosample.core.errors import listing
-from geosample.folds.dates import local_clock, readings
+from geosample.folds.dates import as_dates_or_numbers, local_clock, readings
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
-# Sums of decimal years must meet the values they land on.
-DECIMALS = 9
 
 
 @dataclass(frozen=True)
@@ -82,9 +80,7 @@ class Calendar:
         rank, self.axis = pd.factorize(instants, sort=True)
         first = np.unique(rank, return_index=True)[1]
         self.clock = clock[first]
-        is_named = isinstance(labels, pd.CategoricalIndex | pd.IntervalIndex) or (
-            infer_dtype(labels) == "time"
-        )
+        is_named = clock.dtype.kind == "f" and infer_dtype(labels) not in _NUMBERS
         shown = labels[first].astype(str) if is_named or self._is_uncertain else self.clock
         if shown.dtype.kind == "m":
             shown = shown / pd.Timedelta(days=1)
@@ -125,11 +121,6 @@ def _positions(labels: pd.Index) -> list[pd.Index]:
         return [labels]
     if isinstance(labels, pd.IntervalIndex) or infer_dtype(labels) == "time":
         return [pd.Index(np.arange(len(labels)), dtype=float)]
-    if infer_dtype(labels) not in _NUMBERS:
-        return readings(labels)
-    numbers = labels.to_numpy(dtype=float)
-    if numbers.min() > 1800_00_00 and numbers.max() < 2200_00_00 and not (numbers % 1).any():
-        dates = pd.to_datetime(numbers.astype(int).astype(str), format="%Y%m%d", errors="coerce")
-        if not dates.hasnans:
-            return [dates]
-    return [pd.Index(numbers.round(DECIMALS))]
+    if infer_dtype(labels) in _NUMBERS:
+        return [as_dates_or_numbers(labels)]
+    return readings(labels)

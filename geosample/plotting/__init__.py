@@ -5,9 +5,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from geosample.plotting import charts, comparison, curves, interactive, maps, rasters
+    from geosample.plotting import charts, comparison, curves, interactive, maps, rasters, time
 
-__all__ = ["charts", "comparison", "curves", "interactive", "maps", "rasters"]
+__all__ = ["charts", "comparison", "curves", "interactive", "maps", "rasters", "time"]
 
 
 def __getattr__(name: str) -> ModuleType:

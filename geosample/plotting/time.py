@@ -49,8 +49,10 @@ def role_chart(
     else:
         ax.set_yticks(range(len(names)), names, fontsize="small")
         ax.set_ylim(len(names) - 0.5, -0.5)
-    counted = [f"{r} ({n:,})" if len(names) == 1 else r for r, n in zip(_ROLES, totals, strict=True)]
-    style.legend(ax, [(Patch(color=c), r) for c, r in zip(colours, counted, strict=True)][::-1])
+    counted = [
+        f"{r} ({n:,})" if len(names) == 1 else r for r, n in zip(_ROLES, totals, strict=True)
+    ]
+    style.legend(ax, [(Patch(color=colours[n]), counted[n]) for n in (2, 1, 0)])
     y = "Place" if len(names) == 1 else f"Fold, and in it each of {n_places:,} places"
     style.finish(ax, title, label, y).grid(False)
     return ax

@@ -1,10 +1,11 @@
 """Folds of whole blocks."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import geopandas as gpd
 import numpy as np
 
+from geosample.core.aliases import ColumnOrValues, Geometry
 from geosample.core.arguments import Seed, one_of
 from geosample.core.arrays import Array
 from geosample.core.errors import FoldError
@@ -22,14 +23,15 @@ def spatial_block_cv(
     *,
     cellsize: Distance | None = None,
     grid: tuple[int, int] | None = None,
-    blocks: Any = None,
-    shape: str = "square",
+    blocks: Geometry | None = None,
+    shape: Literal["square", "hexagon"] = "square",
     origin: tuple[float, float] | None = None,
-    method: str = "random",
+    method: Literal["random", "balanced", "continuous", "snake", "checkerboard"] = "random",
     n_splits: int | Literal["auto"] | None = "auto",
     radius: Distance | None = None,
     buffer: Distance | None = None,
-    stratify: Any = None,
+    group: ColumnOrValues | None = None,
+    stratify: ColumnOrValues | None = None,
     n_repeats: int = 1,
     random_state: Seed = None,
 ) -> Folds:
@@ -60,6 +62,10 @@ def spatial_block_cv(
         Rows this near a held-out row are tested with it.
     buffer : distance, optional
         Rows this near a test row, or nearer, are not trained on.
+    group : column name or values, optional
+        Keep the rows of a group together, such as a polygon's pixels or a station's visits. A
+        group goes to the block that has most of its rows. No group is both trained on and
+        tested: if `radius` takes in a part of one, the rest is excluded.
     stratify : column name or values, optional
         Even out these classes over the folds. Quantities are binned into quartiles; up to 20
         distinct whole numbers count as classes.
@@ -67,6 +73,16 @@ def spatial_block_cv(
         Draw the folds this many times.
     random_state : int or NumPy generator, optional
         The seed. If left out, one is drawn and recorded as `Folds.seed`.
+
+    Returns
+    -------
+    Folds
+        With the `blocks` that they are made of.
+
+    See Also
+    --------
+    spatial_clustering_cv : One compact region per fold.
+    spatial_holdout : One split of blocks.
 
     Examples
     --------
@@ -87,6 +103,7 @@ def spatial_block_cv(
         data,
         radius=radius,
         buffer=buffer,
+        group=group,
         stratify=stratify,
         n_repeats=n_repeats,
         random_state=random_state,

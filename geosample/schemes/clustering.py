@@ -5,11 +5,13 @@ from typing import Any, Literal
 import geopandas as gpd
 import numpy as np
 
-from geosample.core.arguments import Seed, one_of, refuse_unused, whole_number
+from geosample.core.aliases import ColumnOrValues, Columns, Estimator
+from geosample.core.arguments import Seed, fraction, one_of, refuse_unused, whole_number
 from geosample.core.arrays import Array
 from geosample.core.errors import FoldError
 from geosample.folds.folds import Folds
 from geosample.schemes import clusterers
+from geosample.schemes.groups import group_means
 from geosample.schemes.recipe import DEFAULT_SPLITS, Recipe
 from geosample.space.features import FeatureSpace
 from geosample.space.units import Distance
@@ -23,13 +25,15 @@ _MANY_CLUSTERS = 50
 def spatial_clustering_cv(
     data: gpd.GeoDataFrame,
     *,
-    method: Any = "kmeans",
-    features: Any = None,
+    method: Literal["kmeans", "ward"] | Estimator = "kmeans",
+    features: Columns | None = None,
+    spatial_weight: float | None = None,
     n_clusters: int | None = None,
     n_splits: int | Literal["auto"] | None = "auto",
     radius: Distance | None = None,
     buffer: Distance | None = None,
-    stratify: Any = None,
+    group: ColumnOrValues | None = None,
+    stratify: ColumnOrValues | None = None,
     n_repeats: int = 1,
     random_state: Seed = None,
 ) -> Folds:
@@ -37,17 +41,34 @@ def spatial_clustering_cv(
 
     Parameters
     ----------
+    data : GeoDataFrame
+        Points, lines or polygons in a projected CRS; with `features` alone, in any.
     method : "kmeans", "ward" or a scikit-learn clusterer
         A clusterer of your own decides how many clusters there are, and each is a fold unless you
         give `n_splits`. Rows it calls noise join the nearest cluster. Ward's and other methods
         that compare all pairs see a fixed sample of 5,000 rows, and the rest join the nearest.
     features : list of column names, optional
         Cluster on these covariates, standardised, instead of on location.
+    spatial_weight : float, optional
+        With `features`, blend in location, so that it has this share of the variance: 0 is the
+        features alone, and 1 is location alone.
     n_clusters : int, optional
         Make more clusters than folds, and share them out by row count. By default there is one
         per fold, or five with `stratify`, which needs some to choose from.
+    group : column name or values, optional
+        Cluster the means of these groups, so that each stays whole.
     n_splits, radius, buffer, stratify, n_repeats, random_state
         As in `spatial_block_cv`.
+
+    Returns
+    -------
+    Folds
+        Numbered from west to east, where each cluster is a fold.
+
+    See Also
+    --------
+    spatial_block_cv : Folds of many small blocks.
+    spatial_knndm_cv : Clusters fitted to where the model will predict.
 
     Examples
     --------
@@ -60,6 +81,7 @@ def spatial_clustering_cv(
         data,
         radius=radius,
         buffer=buffer,
+        group=group,
         stratify=stratify,
         n_repeats=n_repeats,
         random_state=random_state,
@@ -68,13 +90,9 @@ def spatial_clustering_cv(
     if n_splits == "auto":
         n_splits = None if is_own else DEFAULT_SPLITS
     recipe.settings["method"] = type(method).__name__ if is_own else str(method)
-    if features is None:
-        recipe.sites.check_crs()
-        coords, units = recipe.sites.neighbours.coords, "distinct sites"
-    else:
-        space = FeatureSpace(data, features)
-        coords, units = space.place(data), "distinct sets of feature values"
-        recipe.settings["on"] = " + ".join(map(str, space.names))
+    coords, units = _coordinates(recipe, data, features, spatial_weight)
+    if recipe.groups is not None:
+        coords, units = group_means(coords, recipe.groups), "groups with distinct means"
     if is_own:
         refuse_unused("to a clusterer of your own", n_clusters=n_clusters)
         is_random = getattr(method, "random_state", 0) is None
@@ -93,6 +111,7 @@ def spatial_clustering_cv(
             # where clusters are many.
             n_starts = _STARTS if recipe.n_repeats == 1 and n_clusters <= _MANY_CLUSTERS else 1
             found = clusterers.kmeans(coords, n_clusters, recipe.rng, n_starts=n_starts)
+        found = found if recipe.groups is None else found[recipe.groups]
         clusters = _west_to_east(found.astype(np.intp), recipe.sites.xy)
         n_folds = recipe.count_folds(n_splits, clusters.max() + 1, "clusters")
         if n_folds <= clusters.max():
@@ -108,6 +127,27 @@ def spatial_clustering_cv(
             "The clusterer found another number of clusters in each repeat. Set n_splits."
         )
     return recipe.folds(labels)
+
+
+def _coordinates(
+    recipe: Recipe, data: Any, features: Any, spatial_weight: float | None
+) -> tuple[Array, str]:
+    """What is clustered, and what to call its distinct rows."""
+    if features is None:
+        refuse_unused("without features", spatial_weight=spatial_weight)
+        recipe.sites.check_crs()
+        return recipe.sites.neighbours.coords, "distinct sites"
+    space = FeatureSpace(data, features)
+    coords = space.place(data)
+    recipe.settings["on"] = " + ".join(map(str, space.names))
+    if spatial_weight is not None and (share := fraction("spatial_weight", spatial_weight)):
+        recipe.settings["spatial_weight"] = f"{share:g}"
+        recipe.sites.check_crs()
+        places = recipe.sites.neighbours.coords - recipe.sites.neighbours.coords[0]
+        # One scale for all axes of location, so that the map keeps its shape.
+        ratio = (coords.var(axis=0).sum() or 1.0) / (places.var(axis=0).sum() or 1.0)
+        coords = np.hstack([np.sqrt(1 - share) * coords, np.sqrt(share * ratio) * places])
+    return coords, "distinct sets of feature values"
 
 
 def _count_clusters(

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from geosample.core.arrays import Array, dense_codes
-from geosample.folds.timeline import DECIMALS, Calendar
+from geosample.folds.dates import DECIMALS
+from geosample.folds.timeline import Calendar
 
 Duration: TypeAlias = str | float | timedelta | np.timedelta64 | pd.DateOffset
 
@@ -38,7 +39,9 @@ def parse_duration(name: str, given: Duration, calendar: Calendar, *, positive: 
             )
     elif length == 0:
         length = pd.Timedelta(0)
-    elif not isinstance(length, pd.Timedelta if axis.dtype.kind == "m" else pd.Timedelta | pd.DateOffset):
+    elif not isinstance(
+        length, pd.Timedelta if axis.dtype.kind == "m" else pd.Timedelta | pd.DateOffset
+    ):
         raise ValueError(
             f"{name} must be a duration with its unit, such as '30 days', '6 months' or a "
             f"pd.Timedelta; got {given!r}."
@@ -54,7 +57,11 @@ def shift(times: pd.Index, length: Any, by: int, *, keep_month_end: bool = False
     moved = times + length * by
     if isinstance(length, float):
         return pd.Index(np.round(moved.to_numpy(), DECIMALS))
-    if keep_month_end and isinstance(length, pd.DateOffset) and {*length.kwds} <= {"months", "years"}:
+    if (
+        keep_month_end
+        and isinstance(length, pd.DateOffset)
+        and {*length.kwds} <= {"months", "years"}
+    ):
         return moved.where(~times.is_month_end, moved + pd.offsets.MonthEnd(0))
     return moved
 
@@ -69,13 +76,15 @@ def periods_of(calendar: Calendar, period: Duration) -> tuple[Array, pd.Index]:
             spans = clock.to_period(unit)
         except ValueError as error:
             raise ValueError(
-                f"period must be a pandas frequency, such as 'M', 'Q', 'Y' or '10D'; got {period!r}."
+                f"period must be a pandas frequency, such as 'M', 'Y' or '10D'; got {period!r}."
             ) from error
         # pandas ignores the multiple in "10D".
         found, codes = dense_codes((spans.asi8 - spans.asi8.min()) // multiple)
         starts = pd.PeriodIndex.from_ordinals(spans.asi8.min() + found * multiple, freq=unit)
         names = starts.astype(str)
-        return codes[steps], names + " to " + (starts + multiple - 1).astype(str) if multiple > 1 else names
+        return codes[steps], names + " to " + (starts + multiple - 1).astype(
+            str
+        ) if multiple > 1 else names
     width = parse_duration("period", period, calendar, positive=True)
     if isinstance(width, pd.DateOffset):
         raise ValueError(f"period must be a pandas frequency, such as 'M' or '2Y'; got {period!r}.")

@@ -65,11 +65,12 @@ def forecast_cv(
     Examples
     --------
     >>> yearly = gs.from_xy({"x": 0, "y": 0, "year": range(2016, 2024)}, crs=4326)
-    >>> for train, test in gs.forecast_cv(yearly, "year", n_splits=3, gap=1, window=3).split():
+    >>> folds = gs.forecast_cv(yearly, "year", n_splits=3, horizon=1, gap=1, window=3)
+    >>> for train, test in folds.split():
     ...     print("".join("T" if i in test else "o" if i in train else "." for i in range(8)))
-    o.TT....
-    ooo.TT..
-    ..ooo.TT
+    .ooo.T..
+    ..ooo.T.
+    ...ooo.T
     """
     recipe = Recipe("Forecast", data)
     calendar = Calendar(recipe.design_values(time, "time"))
@@ -96,7 +97,9 @@ def forecast_cv(
     labels = theirs.names or [f"places {fold}" for fold in range(len(places))]
     provenance = Provenance(
         "Forecast at new places",
-        settings | {"places": theirs.scheme} | {k: v for k, v in theirs.settings.items() if k != "time"},
+        settings
+        | {"places": theirs.scheme}
+        | {k: v for k, v in theirs.settings.items() if k != "time"},
         theirs.seed,
         [f"{names[when]}, {labels[where]}" for when, where in rule.pairs],
         theirs.cautions,

@@ -1,10 +1,11 @@
 """One split of whole blocks."""
 
-from typing import Any
+from typing import Literal
 
 import geopandas as gpd
 import numpy as np
 
+from geosample.core.aliases import ColumnOrValues, Geometry
 from geosample.core.arguments import Seed, fraction
 from geosample.folds.folds import Folds
 from geosample.schemes.recipe import Recipe
@@ -18,18 +19,35 @@ def spatial_holdout(
     test_size: float = 0.2,
     cellsize: Distance | None = None,
     grid: tuple[int, int] | None = None,
-    blocks: Any = None,
-    shape: str = "square",
+    blocks: Geometry | None = None,
+    shape: Literal["square", "hexagon"] = "square",
     origin: tuple[float, float] | None = None,
     radius: Distance | None = None,
     buffer: Distance | None = None,
-    stratify: Any = None,
+    group: ColumnOrValues | None = None,
+    stratify: ColumnOrValues | None = None,
     n_repeats: int = 1,
     random_state: Seed = None,
 ) -> Folds:
     """One train/test split, of random whole blocks that hold close to `test_size` of the rows.
 
-    The other options are those of `spatial_block_cv`.
+    Parameters
+    ----------
+    data : GeoDataFrame
+        Points, lines or polygons in a projected CRS.
+    test_size : float
+        The share of the rows to test.
+    cellsize, grid, blocks, shape, origin, radius, buffer, group, stratify, n_repeats, random_state
+        As in `spatial_block_cv`.
+
+    Returns
+    -------
+    Folds
+        One fold in each repeat.
+
+    See Also
+    --------
+    spatial_block_cv : Test every block once.
 
     Examples
     --------
@@ -46,6 +64,7 @@ def spatial_holdout(
         data,
         radius=radius,
         buffer=buffer,
+        group=group,
         stratify=stratify,
         n_repeats=n_repeats,
         random_state=random_state,

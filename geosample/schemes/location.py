@@ -1,17 +1,20 @@
 """Folds of whole groups, and of groups and periods."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 
+from geosample.core.aliases import ColumnOrValues
 from geosample.core.arguments import Seed, refuse_unused
 from geosample.core.arrays import Array, dense_codes
 from geosample.core.columns import categories
-from geosample.core.errors import FoldError, listing
+from geosample.core.errors import FoldError
 from geosample.folds.folds import Folds
 from geosample.folds.rule import NEVER_TESTED
-from geosample.schemes.periods import chronologies
+from geosample.folds.timeline import Calendar, Timeline
+from geosample.schemes.durations import Duration, parse_duration, periods_of, shift
 from geosample.schemes.recipe import Recipe
 from geosample.space.units import Distance
 
@@ -23,13 +26,15 @@ _MAX_PAIRS = 10_000
 
 def spatial_leave_location_out_cv(
     data: gpd.GeoDataFrame,
-    group: Any,
+    group: ColumnOrValues | None,
     *,
-    time: Any = None,
+    time: ColumnOrValues | None = None,
+    period: Duration | None = None,
+    time_buffer: Duration | None = None,
     n_splits: int | None = None,
     radius: Distance | None = None,
     buffer: Distance | None = None,
-    stratify: Any = None,
+    stratify: ColumnOrValues | None = None,
     n_repeats: int = 1,
     random_state: Seed = None,
 ) -> Folds:
@@ -37,18 +42,36 @@ def spatial_leave_location_out_cv(
 
     Parameters
     ----------
-    group : column name or values
-        Each row's location.
+    data : GeoDataFrame
+        The rows.
+    group : column name or values, or None
+        Each row's location. With None, periods of `time` are held out at all locations at once.
     time : column name or values, optional
         Each row's period. Training rows then share neither a location nor a period with the test
         rows. By default each pair of location and period is a fold, so every row is tested. With
         `n_splits`, each fold tests one set of locations in one set of periods, as in Meyer et
         al. (2018), and the rows of other combinations are only trained on. Dates, numbers and
         ordered categories are cut into runs of consecutive periods; other labels are dealt.
+    period : frequency, optional
+        Gather the times into periods: a pandas frequency such as "M", "Y" or "10D", or a width if
+        `time` holds numbers. By default each distinct time is a period.
+    time_buffer : duration, optional
+        Rows this near a test row in time, or nearer, are not trained on, wherever they are. It is
+        text such as "30 days", a Timedelta, or a number if `time` holds numbers.
     n_splits : int, optional
         Deal the groups into this many folds. By default each is a fold, in sorted order.
     radius, buffer, stratify, n_repeats, random_state
         As in `spatial_block_cv`.
+
+    Returns
+    -------
+    Folds
+        Named for their groups or periods, where those are not dealt.
+
+    See Also
+    --------
+    forecast_cv : Train on the past only.
+    Folds.plot_time : Chart the folds by place and time.
 
     Examples
     --------
@@ -60,11 +83,16 @@ def spatial_leave_location_out_cv(
     >>> gs.spatial_leave_location_out_cv(visits, "site", time="year")[0].train
     array([3])
     """
-    if time is not None:
+    if time is None:
+        refuse_unused("without time", period=period, time_buffer=time_buffer)
+        if group is None:
+            raise ValueError("There is nothing to leave out. Give group, time or both.")
+    else:
         # A radius would pull a location's other periods into the test set, leaving none to train.
         refuse_unused("together with time", radius=radius)
+    left_out = [name for name, given in (("location", group), ("time", time)) if given is not None]
     recipe = Recipe(
-        "Leave-location-out" if time is None else "Leave-location-and-time-out",
+        f"Leave-{'-and-'.join(left_out)}-out",
         data,
         radius=radius,
         buffer=buffer,
@@ -72,40 +100,85 @@ def spatial_leave_location_out_cv(
         n_repeats=n_repeats,
         random_state=random_state,
     )
+    if group is None:
+        return _by_period(recipe, _periods(recipe, time, period, time_buffer, n_splits), n_splits)
     locations, places = categories(recipe.design_values(group, "group"))
     if time is None:
         labels = recipe.spread(locations, n_splits, "groups")
         names = [str(place) for place in places] if labels.max() + 1 == len(places) else None
         return recipe.folds(labels, names=names)
-    periods, times = categories(recipe.design_values(time, "time"))
+    periods = _periods(recipe, time, period, time_buffer, n_splits)
     n_folds = recipe.count_folds(n_splits, len(places), "groups")
     if n_splits is None:
-        recipe.count_folds(None, len(times), "periods")
-        recipe.deterministic("with one fold per location and period")
-        pairs, labels = dense_codes(locations * len(times) + periods)
-        if len(pairs) >= (_MAX_PAIRS if len(times) <= _FEW_PERIODS else MAX_TIME_SPLITS):
-            raise FoldError(
-                f"One fold per location and period would make {len(pairs):,} folds, from "
-                f"{len(places):,} locations and {len(times):,} periods. Set n_splits, such as "
-                "n_splits=5, or give longer periods as time, such as data['date'].dt.year."
-            )
-        at, when = places[pairs // len(times)], times[pairs % len(times)]
-        names = [f"{place}, {period}" for place, period in zip(at, when, strict=True)]
-        return recipe.folds(labels[None], names=names, apart=(locations, periods))
+        return _each_pair(recipe, locations, places, periods)
     if n_folds > MAX_TIME_SPLITS:
         raise ValueError(f"With time, n_splits can be {MAX_TIME_SPLITS:,} at most.")
-    orders = chronologies(times)
-    if len(orders) > 1:
-        raise ValueError(
-            f"The dates in time ({listing(times, 3)}) can be read in more than one order. Write "
-            "them as in 2020-03-25, or convert them with pd.to_datetime(..., format=...)."
+    runs = periods.runs(recipe.count_folds(n_folds, len(periods.names), "periods"))
+    labels = recipe.repeat(lambda: _paired(recipe, locations, periods.codes, runs, n_folds))
+    return recipe.folds(labels, apart=(locations, periods.codes), timeline=periods.timeline)
+
+
+class _Periods(NamedTuple):
+    codes: Array
+    names: pd.Index
+    timeline: Timeline
+    are_in_order: bool
+
+    def runs(self, n_folds: int) -> Array | None:
+        return self.codes * n_folds // len(self.names) if self.are_in_order else None
+
+
+def _periods(
+    recipe: Recipe,
+    time: Any,
+    period: Duration | None,
+    time_buffer: Duration | None,
+    n_splits: int | None,
+) -> _Periods:
+    calendar = Calendar(recipe.design_values(time, "time"))
+    timeline, codes, names = calendar.timeline, calendar.codes, calendar.labels
+    if period is not None:
+        codes, names = periods_of(calendar, period)
+        recipe.settings["period"] = str(period)
+    elif n_splits is not None:
+        calendar.check_order()
+        codes, names = timeline.steps, timeline.times
+    if time_buffer is not None:
+        length = parse_duration("time_buffer", time_buffer, calendar, positive=False)
+        timeline = calendar.buffered(shift(calendar.axis, length, 1, keep_month_end=True))
+        recipe.settings["time_buffer"] = str(time_buffer)
+    return _Periods(codes, names, timeline, calendar.axis is not None)
+
+
+def _by_period(recipe: Recipe, periods: _Periods, n_splits: int | None) -> Folds:
+    line = periods.timeline
+    if n_splits is None:
+        labels, names = recipe.spread(periods.codes, None, "periods"), periods.names.astype(str)
+        return recipe.folds(labels, names=list(names), timeline=line)
+    runs = periods.runs(recipe.count_folds(n_splits, len(periods.names), "periods"))
+    if runs is None:
+        return recipe.folds(recipe.spread(periods.codes, n_splits, "periods"), timeline=line)
+    recipe.deterministic("to runs of consecutive periods")
+    ends = pd.Series(line.steps).groupby(runs).agg(["min", "max"])
+    spans = list(map(line.span, ends["min"], ends["max"]))
+    return recipe.folds(runs[None], names=spans, timeline=line)
+
+
+def _each_pair(recipe: Recipe, locations: Array, places: pd.Index, periods: _Periods) -> Folds:
+    times = periods.names
+    recipe.count_folds(None, len(times), "periods")
+    recipe.deterministic("with one fold per location and period")
+    pairs, labels = dense_codes(locations * len(times) + periods.codes)
+    if len(pairs) >= (_MAX_PAIRS if len(times) <= _FEW_PERIODS else MAX_TIME_SPLITS):
+        raise FoldError(
+            f"One fold per location and period would make {len(pairs):,} folds, from "
+            f"{len(places):,} locations and {len(times):,} periods. Set n_splits, such as "
+            "n_splits=5, or use longer periods, such as period='Y'."
         )
-    periods = orders[0][periods] if len(orders) == 1 else periods
-    n_periods = int(periods.max()) + 1
-    recipe.count_folds(n_folds, n_periods, "periods")
-    runs = periods * n_folds // n_periods if len(orders) == 1 else None
-    labels = recipe.repeat(lambda: _paired(recipe, locations, periods, runs, n_folds))
-    return recipe.folds(labels, apart=(locations, periods))
+    at, when = places[pairs // len(times)], times[pairs % len(times)]
+    names = [f"{place}, {period}" for place, period in zip(at, when, strict=True)]
+    apart = (locations, periods.codes)
+    return recipe.folds(labels[None], names=names, apart=apart, timeline=periods.timeline)
 
 
 def _paired(

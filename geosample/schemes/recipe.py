@@ -9,7 +9,7 @@ import pandas as pd
 
 from geosample.core.arguments import Seed, refuse_unused, resolve_seed, whole_number
 from geosample.core.arrays import Array, compact
-from geosample.core.columns import strata
+from geosample.core.columns import categories, strata
 from geosample.core.errors import FoldError
 from geosample.folds.cautions import announce, buffer_caution, class_caution
 from geosample.folds.description import Provenance, design_setting
@@ -18,6 +18,7 @@ from geosample.folds.layout import Layout
 from geosample.folds.margins import parse_margins
 from geosample.folds.rule import NEVER_TESTED, Rule
 from geosample.schemes.balance import balance, deal
+from geosample.schemes.groups import is_parted
 from geosample.space.grid import Blocks
 from geosample.space.sites import Sites
 from geosample.space.units import Distance
@@ -41,6 +42,7 @@ class Recipe:
         *,
         radius: Distance | None = None,
         buffer: Distance | None = None,
+        group: Any = None,
         stratify: Any = None,
         n_repeats: int = 1,
         random_state: Seed = None,
@@ -53,6 +55,11 @@ class Recipe:
         most_repeats = max(1, min(MAX_REPEATS, MAX_LABELS // len(self.sites)))
         self.n_repeats = whole_number("n_repeats", n_repeats, 1, most_repeats)
         self._seed = resolve_seed(random_state)
+        self.groups: Array | None = None
+        if group is not None:
+            values = self.design_values(group, "group")
+            self.groups = categories(values)[0]
+            self._last_settings["groups kept whole"] = f"{self.groups.max() + 1:,}"
         self.classes: Array | None = None
         if stratify is not None:
             values = self.sites.values(stratify, "stratify")
@@ -78,8 +85,9 @@ class Recipe:
         n_folds = max(n_units, 2) if n_splits is None else whole_number("n_splits", n_splits, 2)
         if n_units < n_folds:
             remedy = f"Use n_splits={n_units} or fewer, or" if n_units > 1 else "Use"
+            small = "blocks" if self.groups is None else "blocks or groups"
             more = (
-                f"smaller blocks; it spans {self.sites.extent()}"
+                f"smaller {small}; it spans {self.sites.extent()}"
                 if "blocks" in units
                 else f"more {units}"
             )
@@ -104,7 +112,8 @@ class Recipe:
     def assign(self, unit_of: Array, shares: Array, *, balanced: bool = False) -> Array:
         """Each row's fold, with units kept whole and each fold given its share of them.
 
-        It is a share of the rows if `balanced`, and of each class if stratified.
+        It is a share of the rows if `balanced`, and of each class if stratified. Rows of unit -1
+        are in no fold.
         """
         n_units = int(unit_of.max()) + 1
         if self.classes is None and not balanced:
@@ -112,9 +121,10 @@ class Recipe:
         else:
             classes = 0 if self.classes is None else self.classes
             width = int(np.max(classes)) + 1
-            counts = np.bincount(unit_of * width + classes, minlength=n_units * width)
+            cells = (unit_of + 1) * width + classes
+            counts = np.bincount(cells, minlength=(n_units + 1) * width)[width:]
             fold_of = balance(counts.reshape(n_units, width), shares, self.rng)
-        return compact(fold_of).take(unit_of)
+        return compact(np.append(fold_of, NEVER_TESTED)).take(unit_of)
 
     def spread(
         self, unit_of: Array, n_splits: int | None, units: str, *, balanced: bool = False
@@ -149,6 +159,9 @@ class Recipe:
         """`options` go to the `Rule`."""
         buffer = self._margins.get("buffer") if buffers is None else buffers
         radius = self._margins.get("radius")
+        # A radius, or labels for only some of a group's rows, can test a part of it.
+        if self.groups is not None and (radius is not None or is_parted(labels, self.groups)):
+            options.setdefault("apart", (self.groups,))
         rule = Rule(self.sites, labels, radius=radius, buffer=buffer, **options)
         seed = self._seed if "rng" in self.__dict__ else None
         if self.classes is not None:

@@ -7,6 +7,7 @@ import numpy as np
 from geosample.core.arguments import one_of, refuse_unused, whole_number
 from geosample.core.arrays import Array
 from geosample.core.errors import warn
+from geosample.schemes.groups import whole_in_blocks
 from geosample.schemes.recipe import Recipe
 from geosample.space.grid import MAX_CELLS_ACROSS, Blocks, hexagons, own_blocks, squares
 from geosample.space.units import Distance
@@ -33,7 +34,7 @@ def tile(
         refuse_unused("with blocks", cellsize=cellsize, grid=grid, origin=origin, shape=hexagon)
         tiles = own_blocks(sites, blocks)
         recipe.settings["blocks"] = f"{len(tiles):,} given polygons"
-        return tiles
+        return _with_groups(recipe, tiles)
     corner = sites.bounds[:2] if origin is None else _origin(origin)
     if cellsize is not None:
         refuse_unused("with cellsize", grid=grid)
@@ -58,7 +59,11 @@ def tile(
             f"random folds. The data spans {sites.extent()}; a bare cellsize is in "
             f"{sites.unit.name}, not degrees."
         )
-    return tiles
+    return _with_groups(recipe, tiles)
+
+
+def _with_groups(recipe: Recipe, tiles: Blocks) -> Blocks:
+    return tiles if recipe.groups is None else whole_in_blocks(tiles, recipe.groups)
 
 
 def _grid(grid: Any) -> tuple[int, int]:

@@ -1,12 +1,11 @@
 """Folds of single rows: the random baseline, and the same with a buffer."""
 
-from typing import Any
-
 import geopandas as gpd
 import numpy as np
 
+from geosample.core.aliases import ColumnOrValues
 from geosample.core.arguments import Seed
-from geosample.core.arrays import Array
+from geosample.core.arrays import Array, dense_codes
 from geosample.core.columns import flags
 from geosample.folds.folds import Folds
 from geosample.folds.rule import NEVER_TESTED
@@ -18,13 +17,32 @@ def vfold_cv(
     data: gpd.GeoDataFrame,
     *,
     n_splits: int | None = 10,
-    stratify: Any = None,
+    group: ColumnOrValues | None = None,
+    stratify: ColumnOrValues | None = None,
     n_repeats: int = 1,
     random_state: Seed = None,
 ) -> Folds:
     """Random folds, the baseline that ignores geography. Takes any CRS.
 
-    `n_splits=None` is leave-one-out. The options are those of `spatial_block_cv`.
+    Parameters
+    ----------
+    data : GeoDataFrame
+        The rows.
+    n_splits : int or None
+        The number of folds; None leaves out one row, or one group, at a time.
+    group : column name or values, optional
+        Deal whole groups rather than rows.
+    stratify, n_repeats, random_state
+        As in `spatial_block_cv`.
+
+    Returns
+    -------
+    Folds
+        With equally many rows, or groups, in each.
+
+    See Also
+    --------
+    spatial_buffer_vfold_cv : The same with a buffer.
 
     Examples
     --------
@@ -33,7 +51,12 @@ def vfold_cv(
     [25, 25, 25, 25]
     """
     recipe = Recipe(
-        "Random folds", data, stratify=stratify, n_repeats=n_repeats, random_state=random_state
+        "Random folds",
+        data,
+        group=group,
+        stratify=stratify,
+        n_repeats=n_repeats,
+        random_state=random_state,
     )
     return _deal_rows(recipe, np.arange(len(recipe.sites)), n_splits, "rows")
 
@@ -42,10 +65,11 @@ def spatial_buffer_vfold_cv(
     data: gpd.GeoDataFrame,
     *,
     buffer: Distance | None,
-    where: Any = None,
+    where: ColumnOrValues | None = None,
     n_splits: int | None = 10,
     radius: Distance | None = None,
-    stratify: Any = None,
+    group: ColumnOrValues | None = None,
+    stratify: ColumnOrValues | None = None,
     n_repeats: int = 1,
     random_state: Seed = None,
 ) -> Folds:
@@ -55,14 +79,28 @@ def spatial_buffer_vfold_cv(
 
     Parameters
     ----------
+    data : GeoDataFrame
+        Points, lines or polygons in a projected CRS.
     buffer : distance
         Rows this near a test row, or nearer, are not trained on.
     where : column name or values, optional
         True/False or 1/0 for each row. Only these rows are held out, as with presences among
         background points; `radius` brings the background around them into the test set. Other
         presences within it are neither tested nor trained on.
+    group : column name or values, optional
+        Deal whole groups rather than rows. If `radius` or `where` tests a part of a group, the
+        rest is excluded.
     n_splits, radius, stratify, n_repeats, random_state
         As in `spatial_block_cv`.
+
+    Returns
+    -------
+    Folds
+        With the rows in the buffer as `excluded`.
+
+    See Also
+    --------
+    spatial_nndm_cv : A buffer for each row, fitted to where the model will predict.
 
     Examples
     --------
@@ -75,6 +113,7 @@ def spatial_buffer_vfold_cv(
         data,
         radius=radius,
         buffer=buffer,
+        group=group,
         stratify=stratify,
         n_repeats=n_repeats,
         random_state=random_state,
@@ -87,6 +126,11 @@ def spatial_buffer_vfold_cv(
 
 
 def _deal_rows(recipe: Recipe, rows: Array, n_splits: int | None, units: str) -> Folds:
+    if recipe.groups is not None and len(rows):
+        group_of = np.full(len(recipe.sites), NEVER_TESTED)
+        group_of[rows] = dense_codes(recipe.groups[rows])[1]
+        labels = recipe.spread(group_of, n_splits, units.replace("rows", "groups"))
+        return recipe.folds(labels, background_only=units != "rows")
     n_folds = recipe.count_folds(n_splits, len(rows), units)
     if n_folds == len(rows):
         recipe.deterministic("to leave-one-out")

@@ -73,13 +73,13 @@ def test_permutation_test_score_may_shuffle_y(as_x):
 @pytest.mark.parametrize(
     ("splitter", "advice"),
     [
-        (ms.TimeSeriesSplit(), "train on the future"),
-        (ms.ShuffleSplit(), "cross_validate"),
-        (ms.RepeatedKFold(), "cross_validate"),
-        (ms.GroupKFold(), "from_labels"),
+        (ms.TimeSeriesSplit(), "from_splits.*forecast_cv"),
+        (ms.ShuffleSplit(), "from_splits"),
+        (ms.StratifiedKFold(), "from_splits.*target="),
+        (ms.GroupKFold(), "from_splits.*group="),
+        ([([0], [1])], "from_splits.*from_labels"),
     ],
 )
 def test_advice_for_a_scikit_learn_splitter(splitter, advice):
-    with pytest.raises(TypeError, match=advice) as caught:
+    with pytest.raises(TypeError, match=advice):
         gs.evaluate(Ridge(), scattered(), splitter, target="u", features=["v"])
-    assert ("from_labels" in str(caught.value)) == (advice == "from_labels")

@@ -59,7 +59,7 @@ def test_radius_and_buffer_equal_brute_force(scheme, kind):
 
 
 @pytest.mark.parametrize("kind", ["point", "mixed"])
-@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("scheme", [s for s in SCHEMES if s != "grouped blocks"])
 def test_a_region_covers_the_centroids_it_holds_out(scheme, kind):
     data = scattered(60, kind)
     folds = SCHEMES[scheme](data, random_state=0)
@@ -133,7 +133,9 @@ def test_geometric_schemes_refuse_lon_lat(scheme):
         SCHEMES[scheme](scattered().to_crs(4326), random_state=0)
 
 
-@pytest.mark.parametrize("scheme", ["random", "locations", "time folds"])
+@pytest.mark.parametrize(
+    "scheme", ["random", "locations", "time folds", "periods", "forecast", "given splits"]
+)
 def test_other_schemes_take_any_crs(scheme):
     data = scattered()
     expected = splits(SCHEMES[scheme](data, random_state=0))
