@@ -13,7 +13,7 @@ from geosample.core.errors import FoldError, count, listing
 from geosample.folds.cautions import announce, buffer_caution
 from geosample.folds.description import Provenance, design_setting
 from geosample.folds.margins import parse_margins
-from geosample.folds.rule import NEVER_TESTED, Rule
+from geosample.folds.rule import MAX_REPEATS, NEVER_TESTED, Rule
 from geosample.space.sites import Sites
 from geosample.space.units import Distance
 
@@ -93,7 +93,7 @@ def from_splits(data: Any, splits: Any, target: Any, group: Any) -> tuple[Rule, 
     if not listed:
         raise FoldError("splits is empty. A generator can be read only once: make it again.")
     rule: Rule = ListedRule(sites, listed)
-    if not any(len(fold.rows) for fold in listed):
+    if len(rule.labels) <= MAX_REPEATS and not any(len(fold.rows) for fold in listed):
         rule = Rule(sites, rule.labels)
     return rule, Provenance("Given splits", settings)
 

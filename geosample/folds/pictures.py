@@ -41,10 +41,10 @@ def presences(rule: Rule, provenance: Provenance, presence: Any) -> Array | None
         return flags(rule.sites.values(presence, "presence"), "presence")
     if isinstance(rule, ForecastRule) and rule.places is not None:
         rule = rule.places
-    if rule.background_only or provenance.settings.get("where"):
-        return rule.labels[0] >= 0
     if rule.centres is not None:
         return rule.centres
+    if rule.background_only or provenance.settings.get("where"):
+        return rule.labels[0] >= 0
     name = provenance.settings.get("presence")
     for label, values in () if rule.sites.table is None else rule.sites.table.items():
         if str(label) == name and values.isin([0, 1]).all():

@@ -17,6 +17,8 @@ from geosample.space.sites import Sites
 
 NEVER_TESTED = -1
 DIGEST_LENGTH = 16
+# A stored repeat is a field, and SQLite allows 2,000. Only listed splits can have more.
+MAX_REPEATS = 1_000
 # Up to this many folds, measured roles are kept at two bits a row and fold.
 _FEW_FOLDS = 128
 _NO_ROWS = np.empty(0, dtype=np.intp)

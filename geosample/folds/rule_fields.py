@@ -11,14 +11,12 @@ import pandas as pd
 from geosample.core.arrays import Array
 from geosample.folds.forecast_rule import ForecastRule
 from geosample.folds.given import Listed, ListedRule
-from geosample.folds.rule import NEVER_TESTED, Rule
+from geosample.folds.rule import MAX_REPEATS, NEVER_TESTED, Rule
 from geosample.folds.timeline import Timeline
 from geosample.space.sites import Sites
 
 _APART_FIELDS = ("location_code", "period_code")
 _PLACES = "place_"
-# SQLite allows 2,000 fields. Only listed splits can have more repeats, and they have their table.
-_MAX_FOLD_FIELDS = 1_000
 
 
 class DamagedError(ValueError):
@@ -144,7 +142,7 @@ def labels_from(numbers: Array, per_repeat: int) -> Array:
 
 
 def _fold_fields(n_repeats: int) -> list[str]:
-    return ["fold", *(f"fold_repeat_{n}" for n in range(1, min(n_repeats, _MAX_FOLD_FIELDS)))]
+    return ["fold", *(f"fold_repeat_{n}" for n in range(1, min(n_repeats, MAX_REPEATS)))]
 
 
 def _text(positions: Array) -> str:

@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from geosample.core.arrays import Array
+from geosample.core.errors import count
 from geosample.plotting import style
 from geosample.plotting.maps import _ROLES
 
@@ -53,7 +54,7 @@ def role_chart(
         f"{r} ({n:,})" if len(names) == 1 else r for r, n in zip(_ROLES, totals, strict=True)
     ]
     style.legend(ax, [(Patch(color=colours[n]), counted[n]) for n in (2, 1, 0)])
-    y = "Place" if len(names) == 1 else f"Fold, and in it each of {n_places:,} places"
+    y = "Place" if len(names) == 1 else f"Fold (each band holds {count(n_places, 'place')})"
     style.finish(ax, title, label, y).grid(False)
     return ax
 

@@ -103,12 +103,12 @@ def _frequency(given: Any) -> tuple[int, str] | None:
     match = _FREQUENCY.fullmatch(given.freqstr if hasattr(given, "freqstr") else str(given))
     if not match or not int(match[1] or 1):
         return None
-    unit, anchor = _WORDS.get(match[2].lower().removesuffix("s"), match[2]), match[3] or ""
+    unit, anchor = match[2], match[3] or ""
     if re.fullmatch("[MQY][SE]", unit):
         if unit[1] == "S" and anchor[1:] in _MONTH_NAMES:  # A period is named for its last month.
             anchor = "-" + _MONTH_NAMES[_MONTH_NAMES.index(anchor[1:]) - 1]
         unit = unit[0]
-    return int(match[1] or 1), unit + anchor
+    return int(match[1] or 1), _WORDS.get(unit.lower().removesuffix("s"), unit) + anchor
 
 
 def _length(given: Any) -> Any:

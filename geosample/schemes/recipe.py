@@ -16,14 +16,13 @@ from geosample.folds.description import Provenance, design_setting
 from geosample.folds.folds import Folds
 from geosample.folds.layout import Layout
 from geosample.folds.margins import parse_margins
-from geosample.folds.rule import NEVER_TESTED, Rule
+from geosample.folds.rule import MAX_REPEATS, NEVER_TESTED, Rule
 from geosample.schemes.balance import balance, deal
 from geosample.schemes.groups import is_parted
 from geosample.space.grid import Blocks
 from geosample.space.sites import Sites
 from geosample.space.units import Distance
 
-MAX_REPEATS = 1_000
 MAX_LABELS = 500_000_000
 MAX_CLASSES = 200
 _REDRAWS = 10

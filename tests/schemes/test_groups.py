@@ -63,7 +63,7 @@ def test_a_group_goes_to_the_block_with_most_of_its_rows():
     data = points([(x, 0) for x in (0, 11, 12, 21, 22, 33)], plot=list("aaabbb"))
     folds = gs.spatial_block_cv(data, cellsize=10, n_splits=None, group="plot")
     assert folds.labels().tolist() == [0, 0, 0, 1, 1, 1]
-    assert folds.blocks.contains(data.geometry.iloc[[1, 3]], align=False).all()
+    assert folds.blocks.covers(data.geometry.iloc[[1, 3]], align=False).all()
     with pytest.raises(gs.FoldError, match="smaller blocks or groups"):
         gs.spatial_block_cv(data, cellsize=10, n_splits=3, group="plot")
 

@@ -213,7 +213,7 @@ def test_five_designs_on_soil_moisture():
         "future": gs.forecast_cv(data, "Date", **ahead),
         "both": gs.forecast_cv(data, "Date", places=loggers, **ahead),
     }
-    features = list(table.columns.drop(["VW", "SOURCEID", "Date"]))
+    features = list(data.columns.drop(["VW", "SOURCEID", "Date", "geometry"]))
     models = {
         "trees": HistGradientBoostingRegressor(max_iter=30, learning_rate=0.3, random_state=0)
     }
