@@ -46,6 +46,8 @@ class Map(Layered):
         The folds that set the threshold of `applicable`, if a layer needed them.
     weights : Series or None
         The held-out importance by which `dissimilarity` weighs each feature.
+    threshold : float or None
+        The probability from which the positive class is predicted, if one was given or learned.
     seed : int or None
         The `random_state` that makes this map again, if anything was drawn at random.
 
@@ -69,7 +71,7 @@ class Map(Layered):
         self.model = origin.fitted.with_own_labels
         self.classes = None if origin.fitted.classes is None else origin.fitted.classes.tolist()
         self.error, self.folds, self.weights = error, origin.folds, origin.weights
-        self.seed = origin.seed
+        self.seed, self.threshold = origin.seed, origin.fitted.threshold
 
     @property
     def title(self) -> str:
@@ -83,6 +85,8 @@ class Map(Layered):
         notes = [f"{rows} and {count(len(learner.features), 'feature')}"]
         if self.classes is not None and fitted.positive is not None:
             notes.append(f"Positive class: {self.classes[fitted.positive]}")
+        if self.threshold is not None:
+            notes.append(f"Classes are cut at the threshold {self.threshold:.3g}")
         if learner.left_out:
             notes.append(describe_left_out(learner.left_out))
         if self.error is not None:

@@ -1,7 +1,8 @@
 """From a model, plots and a domain to a map."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Literal
+from copy import copy
+from typing import Any, Literal
 
 import geopandas as gpd
 import numpy as np
@@ -11,9 +12,11 @@ from geosample.core.aliases import ColumnOrValues, Columns, FilePath, Model, Pro
 from geosample.core.arguments import Seed, fraction, one_of, refuse_unused, resolve_seed
 from geosample.core.parallel import thread_limit
 from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
+from geosample.evaluation.early_stopping import Validation
 from geosample.evaluation.importance.permutation import held_out_importance
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.outcomes import Predictions
+from geosample.evaluation.thresholds import Threshold
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.folds import Folds, rule_of
 from geosample.mapping.applicability import Dissimilarity
@@ -52,6 +55,8 @@ def predict_map(
     metric: Literal["rmse", "mae", "brier", "accuracy"] | None = None,
     pos_label: Hashable = None,
     sample_weight: ColumnOrValues | None = None,
+    threshold: Threshold | None = None,
+    validation: Validation | None = None,
     n_jobs: int | None = None,
     progress: Progress = "auto",
 ) -> Map:
@@ -59,7 +64,7 @@ def predict_map(
 
     Parameters
     ----------
-    model, target, pos_label, sample_weight, progress
+    model, target, pos_label, sample_weight, threshold, validation, progress
         As in `evaluate`.
     data : GeoDataFrame
         The rows to learn from, with the features, as `extract` gives them.
@@ -120,9 +125,21 @@ def predict_map(
     data, added = with_added_features(data, constants, coordinates)
     sites, output = Sites(data), Output(out, overwrite, n_jobs, progress)
     domain = as_rasters(domain) if is_raster_like(domain) else domain
-    options: dict[str, Any] = {"target": target, "pos_label": pos_label, "sample_weight": sample_weight}
+    options: dict[str, Any] = {
+        "target": target,
+        "pos_label": pos_label,
+        "sample_weight": sample_weight,
+    }
     features, left_out = map_features(data, domain, features, added, folds, options)
-    learner = Learner(model, data, features=features, **options)
+    learner = Learner(
+        model,
+        data,
+        features=features,
+        threshold=threshold,
+        validation=validation,
+        sites=sites,
+        **options,
+    )
     learner.left_out = left_out
     inputs = ModelInputs(domain, sites, learner, constants, coordinates or ())
     if folds is not None:
@@ -168,7 +185,9 @@ def predict_map(
         surface = apply(inputs, plan.layers(learner.target), plan.compute, output)
     errors = plan.errors
     used_seed = seed if errors or plan.dissimilarity else None
-    origin = Origin(learner, fitted, level, used_seed, errors.coverage if errors else None, folds, weights)
+    origin = Origin(
+        learner, fitted, level, used_seed, errors.coverage if errors else None, folds, weights
+    )
     return Map(surface, origin, MapError(errors, surface) if errors else None)
 
 
@@ -196,6 +215,8 @@ def _feature_weights(
             if example.has_probabilities
             else "accuracy"
         )
+        learner = copy(learner)
+        learner.threshold = None  # It would take five more fits a fold, and change no importance.
         found = held_out_importance(
             learner, rule_of(scored), metric, seed, output.n_jobs, output.progress
         )

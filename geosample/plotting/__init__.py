@@ -5,9 +5,29 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from geosample.plotting import charts, comparison, curves, interactive, maps, rasters, time
+    from geosample.plotting import (
+        charts,
+        comparison,
+        curves,
+        interactive,
+        maps,
+        models,
+        panels,
+        rasters,
+        time,
+    )
 
-__all__ = ["charts", "comparison", "curves", "interactive", "maps", "rasters", "time"]
+__all__ = [
+    "charts",
+    "comparison",
+    "curves",
+    "interactive",
+    "maps",
+    "models",
+    "panels",
+    "rasters",
+    "time",
+]
 
 
 def __getattr__(name: str) -> ModuleType:
