@@ -9,6 +9,7 @@ import shapely
 
 from geosample.core.arrays import Array, compact, complement
 from geosample.core.errors import FoldError, count
+from geosample.folds.timeline import Timeline
 from geosample.space.buffer import Buffers
 from geosample.space.geometry import outermost
 from geosample.space.neighbours import NeighbourIndex
@@ -16,6 +17,8 @@ from geosample.space.sites import Sites
 
 NEVER_TESTED = -1
 DIGEST_LENGTH = 16
+# A stored repeat is a field, and SQLite allows 2,000. Only listed splits can have more.
+MAX_REPEATS = 1_000
 # Up to this many folds, measured roles are kept at two bits a row and fold.
 _FEW_FOLDS = 128
 _NO_ROWS = np.empty(0, dtype=np.intp)
@@ -32,7 +35,9 @@ class Rule:
     rows that lie within `buffer` of a test row, or share one of its codes in `apart`.
 
     `buffer` is one distance or one per fold, where NaN means none. With `background_only`, the
-    radius adds only rows that are in no fold, and excludes the seeds of other folds.
+    radius adds only rows that are in no fold, and excludes the seeds of other folds. With
+    `centres`, a mask of rows, the buffer is measured only from the test rows that are in it. A
+    `timeline` with a time buffer excludes the rows within that of a test row too.
     """
 
     def __init__(
@@ -43,6 +48,8 @@ class Rule:
         radius: float | None = None,
         buffer: float | Array | None = None,
         apart: tuple[Array, ...] = (),
+        centres: Array | None = None,
+        timeline: Timeline | None = None,
         background_only: bool = False,
         format_1: bool = False,
     ) -> None:
@@ -53,6 +60,9 @@ class Rule:
         self.radius = radius
         self.buffer = buffer
         self.apart = apart
+        self.centres = None if centres is None else np.array(centres, dtype=bool)
+        self.timeline = timeline
+        self._reach = None if timeline is None else timeline.reach
         self.format_1 = format_1
         self.background_only = background_only and radius is not None
         self._measured: dict[int, list[Array]] = {}
@@ -85,9 +95,9 @@ class Rule:
             repeat, label = divmod(fold, self.per_repeat)
             disc, labels = test, self.labels[repeat][test]
             test = disc[(labels == label) | (labels == NEVER_TESTED)]
-            held = np.union1d(disc, self._tied_to(test, self.buffer_of(fold)))
+            held = np.union1d(disc, self._tied_to(test, self.buffer_of(fold), self.centres))
         else:
-            held = self._tied_to(test, self.buffer_of(fold))
+            held = self._tied_to(test, self.buffer_of(fold), self.centres)
         excluded = np.delete(held, np.searchsorted(held, test))
         if len(self) <= _FEW_FOLDS:
             self._measured[fold] = [np.packbits(self._mask(rows)) for rows in (test, excluded)]
@@ -111,8 +121,9 @@ class Rule:
         """Equal for rules that split the same rows alike: `label_digest`, then one of the rest."""
         buffers = np.full(len(self), np.nan if self.buffer is None else self.buffer)
         parts = [shapely.get_coordinates(self.sites.shapes), np.nan_to_num(buffers, nan=-1)]
+        parts += [] if self.centres is None else [self.centres]
         rest = sha256()
-        for part in (*parts, *self.apart, [self.background_only]):
+        for part in (*parts, *self.apart, [self.background_only], *self._parts()):
             rest.update(np.ascontiguousarray(part, dtype="<f8").data)
         return label_digest(self.labels, self.radius) + rest.hexdigest()[:DIGEST_LENGTH]
 
@@ -123,7 +134,25 @@ class Rule:
 
     @property
     def labels_say_all(self) -> bool:
-        return self.radius is None and self.buffer is None and not self.apart
+        return self.radius is None and self.buffer is None and not self.has_ties
+
+    @property
+    def has_ties(self) -> bool:
+        return bool(self.apart) or self._reach is not None
+
+    def ties(self, rows: Array) -> Array:
+        """A mask of `rows` and of those that share a code or a stretch of time with them."""
+        tied = self._mask(rows)
+        for codes in self.apart:
+            tied |= np.isin(codes, codes[rows])
+        if self.timeline is not None and self._reach is not None:
+            tied |= self.timeline.near(rows)
+        return tied
+
+    def _parts(self) -> list[Any]:
+        """Any other numbers that decide the splits."""
+        line = self.timeline
+        return [] if line is None or line.reach is None else [line.steps, line.reach]
 
     @cached_property
     def _buffers(self) -> Buffers:
@@ -145,13 +174,16 @@ class Rule:
     def _near(self, rows: Array, distance: float | None) -> Array:
         return rows if distance is None else self._buffers.within(rows, distance)
 
-    def _tied_to(self, rows: Array, buffer: float | None) -> Array:
-        near = self._near(rows, buffer)
-        if not self.apart:
+    def _tied_to(self, rows: Array, buffer: float | None, centres: Array | None = None) -> Array:
+        if centres is None:
+            near = self._near(rows, buffer)
+        else:
+            origins = rows[centres[rows]]
+            near = np.union1d(rows, self._near(origins, buffer)) if len(origins) else rows
+        if not self.has_ties:
             return near
-        tied = self._mask(near)
-        for codes in self.apart:
-            tied |= np.isin(codes, codes[rows])
+        tied = self.ties(rows)
+        tied[near] = True
         return tied.nonzero()[0]
 
     def _check_trainable(self) -> None:
@@ -181,6 +213,8 @@ class Rule:
         )
         distances = {"radius": self.radius, "buffer": self.buffer_of(fold)}
         given = {name: value for name, value in distances.items() if value is not None}
+        if self._reach is not None:
+            return f"{found}. Use a smaller {' or '.join(['time_buffer', *given])}, or more folds."
         if not given:
             return f"{found}. It takes at least two folds, locations or periods."
         shown = " and ".join(f"{name} {self.sites.unit.show(d)}" for name, d in given.items())

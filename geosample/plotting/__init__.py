@@ -14,9 +14,20 @@ if TYPE_CHECKING:
         models,
         panels,
         rasters,
+        time,
     )
 
-__all__ = ["charts", "comparison", "curves", "interactive", "maps", "models", "panels", "rasters"]
+__all__ = [
+    "charts",
+    "comparison",
+    "curves",
+    "interactive",
+    "maps",
+    "models",
+    "panels",
+    "rasters",
+    "time",
+]
 
 
 def __getattr__(name: str) -> ModuleType:
