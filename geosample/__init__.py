@@ -32,8 +32,11 @@ from geosample.mapping.error.estimate import MapError, estimate_map_error
 from geosample.mapping.map import Map
 from geosample.mapping.mess import Similarity, mess
 from geosample.mapping.predict import predict_map
+from geosample.reporting.methods import methods
+from geosample.reporting.page import report
 from geosample.schemes.block import spatial_block_cv
 from geosample.schemes.clustering import spatial_clustering_cv
+from geosample.schemes.forecast import forecast_cv
 from geosample.schemes.holdout import spatial_holdout
 from geosample.schemes.knndm import spatial_knndm_cv
 from geosample.schemes.location import spatial_leave_location_out_cv
@@ -74,9 +77,11 @@ __all__ = [
     "extract",
     "fold_distances",
     "fold_sorting_bias",
+    "forecast_cv",
     "from_xy",
     "match_absences",
     "mess",
+    "methods",
     "model_importance",
     "morans_i",
     "permutation_importance",
@@ -84,6 +89,7 @@ __all__ = [
     "predict_map",
     "project",
     "read_folds",
+    "report",
     "sample_domain",
     "spatial_block_cv",
     "spatial_buffer_vfold_cv",

@@ -45,6 +45,8 @@ MAKERS = {
     "FoldDistances": lambda: gs.fold_distances(folds(), study_area()),
     "Folds": folds,
     "Importance": lambda: gs.model_importance(evaluation()),
+    "Map": lambda: gs.predict_map(Ridge(), data(), data(), random_state=0, **STUDY),
+    "Similarity": lambda: gs.mess(data(), data(), features=FEATURES),
     "MapError": lambda: gs.estimate_map_error(Ridge(), data(), data(), random_state=0, **STUDY),
     "Moran": lambda: gs.morans_i(data(), FEATURES),
     "ScoreProfile": lambda: scores_by_distance(run_of(evaluation())),

@@ -11,6 +11,7 @@ from typing import Any
 import geopandas as gpd
 import pandas as pd
 
+from geosample import plotting
 from geosample.cli import inputs, models
 from geosample.cli.parser import SCHEME_OPTIONS, SCHEMES, flag
 from geosample.core.arguments import resolve_seed
@@ -220,8 +221,6 @@ def _save(draw: Any, path: Path, overwrite: bool) -> None:
     import matplotlib.pyplot as plt
 
     plt.switch_backend("agg")  # No window, and no need for a display.
-    figure = draw().figure
     with replacing(path, overwrite) as draft:
-        figure.savefig(draft, dpi=150, bbox_inches="tight")
-    plt.close(figure)
+        plotting.saving.save(draw, draft, dpi=150)
     print(f"Wrote {path}")

@@ -93,3 +93,11 @@ def refuse_rows(
         raise error(
             f"{problem} in {count(int(bad.sum()), 'row')} ({labels_of(index[bad])}). {fix}."
         )
+
+
+def in_prose(items: Iterable[object], limit: int = 20) -> str:
+    """The items as "a, b and c"."""
+    *first, last = words = [str(item) for item in items]
+    if len(words) > limit:
+        first, last = words[:limit], f"{len(words) - limit:,} more"
+    return f"{', '.join(first)} and {last}" if first else last

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,6 +14,19 @@ import pandas as pd
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class Account:
+    """What a result tells a reviewer, in whole sentences: how good, how measured, and where not."""
+
+    quality: Sequence[str] = ()
+    method: Sequence[str] = ()
+    limits: Sequence[str] = ()
+
+    def __add__(self, other: Account) -> Account:
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Account(*(list(dict.fromkeys([*ours, *theirs])) for ours, theirs in pairs))
 
 
 class Result(ABC):
@@ -36,6 +51,13 @@ class Result(ABC):
     @abstractmethod
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """The result as a picture."""
+
+    def _account(self) -> Account:
+        return Account()
+
+    def _pictures(self) -> list[Callable[[], Axes]]:
+        """What a report draws."""
+        return [self.plot]
 
     @property
     def _caption(self) -> str:

@@ -14,7 +14,7 @@ from geosample import plotting
 from geosample.core.arguments import Seed, resolve_seed
 from geosample.core.arrays import Array
 from geosample.core.errors import count, warn
-from geosample.core.result import Result
+from geosample.core.result import Account, Result
 from geosample.diagnostics.resampling import MAX_UNDEFINED, Resamples, repeated, resample
 from geosample.space.sites import Sites
 from geosample.space.units import Distance, Unit
@@ -81,6 +81,9 @@ class Bootstrap(Result):
             f"{self._unit.show(self.cellsize)}, seed {self.random_state}",
             *([f"Undefined in {count(undefined, 'resample')}"] if undefined else []),
         ]
+
+    def _account(self) -> Account:
+        return Account(method=[f"{self.title}: {'; '.join(self.notes)}."])
 
     def summary(self) -> pd.DataFrame:
         """The estimate and its uncertainty.

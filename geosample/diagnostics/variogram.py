@@ -14,7 +14,8 @@ from geosample import plotting
 from geosample.core.aliases import Columns
 from geosample.core.arguments import Seed, one_of
 from geosample.core.arrays import Array
-from geosample.core.result import Result
+from geosample.core.errors import count
+from geosample.core.result import Account, Result
 from geosample.diagnostics.lags import Lags
 from geosample.diagnostics.variables import Variables, places_note
 from geosample.diagnostics.variogram_fit import MODELS, interpret
@@ -84,6 +85,11 @@ class Variogram(Result):
                 f"nugget {self.nugget:.3g}, sill {self.sill:.3g}"
             )
         return [fit, *places_note(self.n, self.n_rows)]
+
+    def _account(self) -> Account:
+        fit = f"A {self.model} variogram was fitted to {self.column} at {count(self.n, 'place')}"
+        found = "no range" if self.range is None else f"a range of {self._unit.show(self.range)}"
+        return Account(method=[f"{fit}, and showed {found}."])
 
     def summary(self) -> pd.DataFrame:
         """The result as a table.

@@ -12,8 +12,8 @@ from geosample import plotting
 from geosample.core.arguments import Seed, one_of, resolve_seed
 from geosample.core.arrays import members
 from geosample.core.errors import listing
-from geosample.core.result import Result
-from geosample.evaluation import curves, intervals, notes
+from geosample.core.result import Account, Result
+from geosample.evaluation import account, curves, intervals, notes
 from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.run import Run, main_score
 from geosample.space.units import Distance
@@ -65,6 +65,9 @@ class Comparison(Result):
     @property
     def notes(self) -> list[str]:
         return notes.of_runs(self._runs)
+
+    def _account(self) -> Account:
+        return account.of_runs(self._runs)
 
     @property
     def main_score(self) -> Literal["mean", "pooled"]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import geopandas as gpd
@@ -10,8 +10,9 @@ import pandas as pd
 
 from geosample.core.aliases import ColumnOrValues, FilePath
 from geosample.core.arguments import Seed
+from geosample.core.result import Account
 from geosample.diagnostics.variables import MAIN_COLUMNS
-from geosample.evaluation import confusion, curves, intervals, notes, scales, storage
+from geosample.evaluation import account, confusion, curves, intervals, notes, scales, storage
 from geosample.evaluation.groups import find_groups, scores_by
 from geosample.evaluation.pictures import Pictures
 from geosample.evaluation.run import Run
@@ -58,6 +59,13 @@ class Evaluation(Pictures):
     @property
     def notes(self) -> list[str]:
         return [self.folds.title, *notes.of_runs({(None, None): self._run})]
+
+    def _account(self) -> Account:
+        return account.of_runs({(None, None): self._run})
+
+    def _pictures(self) -> list[Callable[[], Any]]:
+        is_regressor = self._run.outcomes.classes is None
+        return [self.plot, self.plot_calibration if is_regressor else self.plot_confusion]
 
     @property
     def target(self) -> Hashable:

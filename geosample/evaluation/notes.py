@@ -34,6 +34,11 @@ def of_runs(runs: Mapping[tuple[Hashable, Hashable], Run]) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
+def baselines(run: Run) -> list[str]:
+    """What takes no model to score."""
+    return [line for line in (_null_auc(run), _rare_class(run)) if line]
+
+
 def _attributed(lines: dict[str, str | None]) -> list[str]:
     is_shared = len(set(lines.values())) == 1
     return [line if is_shared else f"{line} ({whose})" for whose, line in lines.items() if line]

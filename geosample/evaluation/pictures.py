@@ -76,6 +76,9 @@ class Pictures(Result):
         run, held = self._run, self._run.held_out
         name = run.metric_name(metric)
         label = run.metric_label(name)
+        if by is None and run.rule.timeline is not None and not run.rule.apart:
+            # Every fold tests the same ground, so its score goes against time.
+            return self.folds.plot(run.fold_scores[name].rename(label), repeat=repeat, ax=ax)
         if by is None:
             folds = self.folds.in_repeat(repeat)
             areas = layout_of(self.folds).regions(folds)

@@ -29,6 +29,7 @@ from geosample.files.transplant import fields_of, names_in, quoted, transplant
 FORMAT_VERSION = 2
 LOCK_SECONDS = 10.0
 _PREFIX = "geosample_"
+_KEYS = {"fold", "position"}  # Each layer of ours has one of these fields.
 
 
 class _NotADatabase(FileExistsError):
@@ -199,7 +200,7 @@ def _check_contents(
         listed = _manifest(pd.read_sql(f"SELECT * FROM main.{_PREFIX}{kind}", db), target, kind)[0]
         # A user may have put a table of their own in the place of one of ours.
         layers = {name for (name,) in db.execute("SELECT table_name FROM main.gpkg_contents")}
-        ours = [name for name in listed if name in layers and "fold" in fields_of(db, name)]
+        ours = [name for name in listed if name in layers and _KEYS & {*fields_of(db, name)}]
     if taken := [name for name in names if name in existing and name not in ours]:
         raise FileExistsError(
             f"{target} has a layer or table {listing(taken)} that geosample did not write, and "

@@ -1,5 +1,6 @@
 """What folds say about themselves: how they were made, and a table of their sizes."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from geosample.core.columns import strata
 from geosample.core.errors import CRSError, count
-from geosample.core.result import captioned
+from geosample.core.result import Account, captioned
 from geosample.folds.rule import Rule
 from geosample.space.crs import crs_name
 
@@ -77,11 +78,38 @@ def summarise(rule: Rule, provenance: Provenance, target: Any) -> pd.DataFrame:
     return table.join(pd.DataFrame(counts, table.index, [f"n_test_{name}" for name in classes]))
 
 
+# By a word in the scheme's name.
+_SOURCES = {
+    "kNNDM": "Linnenbrink et al. 2024, doi:10.5194/gmd-17-5897-2024",
+    "NNDM": "Milà et al. 2022, doi:10.1111/2041-210X.13851",
+    "Leave-location-and-time-out": "Meyer et al. 2018",
+}
+
+
 def headline(rule: Rule, provenance: Provenance) -> str:
-    folds = count(rule.per_repeat, "fold")
-    if len(rule.labels) > 1:
-        folds += f" in each of {len(rule.labels)} repeats"
-    return f"{provenance.scheme}: {folds}"
+    repeats = f" in each of {len(rule.labels)} repeats" if len(rule.labels) > 1 else ""
+    if provenance.scheme.endswith("folds"):
+        return f"{provenance.scheme} (k = {rule.per_repeat:,}{repeats})"
+    return f"{provenance.scheme}: {count(rule.per_repeat, 'fold')}{repeats}"
+
+
+def in_sentence(rule: Rule, provenance: Provenance) -> str:
+    """As "5 block folds", or "39 leave-location-out folds"."""
+    scheme = re.sub(r"^[A-Z](?=[a-z])", lambda first: first[0].lower(), provenance.scheme)
+    kind = re.sub(r" (folds|splits)$", "", scheme)
+    repeats = f", repeated {len(rule.labels)} times" if len(rule.labels) > 1 else ""
+    return count(rule.per_repeat, f"{kind} fold") + repeats
+
+
+def account(rule: Rule, provenance: Provenance) -> Account:
+    seed = "" if provenance.seed is None else f"seed {provenance.seed}"
+    settings = ", ".join(filter(None, [provenance.details, seed]))
+    details = "; ".join(filter(None, [settings, _SOURCES.get(provenance.scheme.split()[0])]))
+    rows = f"{count(len(rule.sites), 'row')}, in {crs_name(rule.sites.crs)}"
+    method = f"The {rows}, were split into {in_sentence(rule, provenance)}"
+    return Account(
+        method=[f"{method} ({details})." if details else f"{method}."], limits=provenance.cautions
+    )
 
 
 def as_text(rule: Rule, provenance: Provenance) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
 
@@ -17,7 +17,7 @@ from geosample import plotting
 from geosample.core.aliases import ColumnOrValues, FilePath, Geometry
 from geosample.core.arguments import refuse_unused, whole_number
 from geosample.core.arrays import Array
-from geosample.core.result import Result
+from geosample.core.result import Account, Result
 from geosample.folds import description, given, pictures, storage
 from geosample.folds.alignment import check_same_rows, in_permutation_test
 from geosample.folds.description import Provenance
@@ -254,6 +254,12 @@ class Folds(Result):
     def notes(self) -> list[str]:
         """The rows, CRS, settings, seed and cautions, a line each."""
         return description.notes(self._rule, self._provenance)
+
+    def _account(self) -> Account:
+        return description.account(self._rule, self._provenance)
+
+    def _pictures(self) -> list[Callable[[], Axes]]:
+        return [self.plot] if self._rule.timeline is None else [self.plot, self.plot_time]
 
     def in_repeat(self, repeat: int) -> range:
         """The numbers of the folds of one repeat.
@@ -495,6 +501,10 @@ def rule_of(folds: Any, name: str = "folds") -> Rule:
 
 def provenance_of(folds: Folds) -> Provenance:
     return folds._provenance
+
+
+def folds_in_prose(folds: Folds) -> str:
+    return description.in_sentence(folds._rule, folds._provenance)
 
 
 def layout_of(folds: Folds) -> Layout:

@@ -78,7 +78,9 @@ def write_beside(
 ) -> None:
     """Write layers that are numbered by fold, and warn if the file has some of other folds."""
     for other, theirs in geopackage.write(path, kind, layers, contents, overwrite).items():
-        ours, stored = contents["fingerprint"], theirs.get("fingerprint", "")
+        if "fingerprint" not in theirs:
+            continue
+        ours, stored = contents["fingerprint"], theirs["fingerprint"]
         # Format 1 has the labels' digest alone, and tells of its buffer in the settings.
         settings_agree = (
             len(stored) > DIGEST_LENGTH or theirs.get("settings") == contents["settings"]

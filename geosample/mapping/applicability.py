@@ -14,17 +14,18 @@ from geosample.core.aliases import Columns, FilePath, Progress
 from geosample.core.arrays import Array, subsample
 from geosample.core.columns import column_names
 from geosample.core.parallel import thread_limit
+from geosample.core.result import Account
 from geosample.diagnostics.variables import MAX_PAIRED_ROWS
 from geosample.domain.base import Chunk, Domain
 from geosample.domain.opening import open_domain
 from geosample.domain.rasters import RasterLike
 from geosample.folds.alignment import check_same_rows
-from geosample.folds.folds import Folds, rule_of
+from geosample.folds.folds import Folds, folds_in_prose, rule_of
 from geosample.folds.rule import Rule
 from geosample.mapping.applying import Output, apply
 from geosample.mapping.inputs import as_declared
 from geosample.mapping.layered import Layered
-from geosample.mapping.surface import Layer, Surface
+from geosample.mapping.surface import Layer, Surface, Tally
 from geosample.space.feature_index import FeatureIndex, mean_distance
 from geosample.space.features import FeatureSpace
 
@@ -43,6 +44,7 @@ class Dissimilarity:
     ) -> None:
         """With `skip_gaps`, rows of `data` that lack a feature are passed over, not refused."""
         is_used = data[features].notna().to_numpy().all(axis=1) | (not skip_gaps)
+        self.is_weighted = weights is not None
         self.space = FeatureSpace(data[is_used], features, weights)
         known = self.space.place(data[is_used])
         paired = subsample(len(known), MAX_PAIRED_ROWS, np.random.default_rng(0))
@@ -106,9 +108,11 @@ class Applicability(Layered):
     >>> ax = gs.area_of_applicability(plots, land.grid, folds, features=land.features).plot()
     """
 
-    def __init__(self, model: Dissimilarity, domain: Domain, surface: Surface) -> None:
+    def __init__(
+        self, model: Dissimilarity, domain: Domain, surface: Surface, folds: Folds
+    ) -> None:
         super().__init__(surface)
-        self._model, self._domain = model, domain
+        self._model, self._domain, self._folds = model, domain, folds
         self.threshold = model.threshold
 
     @property
@@ -144,6 +148,23 @@ class Applicability(Layered):
     @property
     def notes(self) -> list[str]:
         return [f"Threshold {self.threshold:.3g}", *super().notes]
+
+    def _account(self) -> Account:
+        inside = self._surface.tallies["applicable"]
+        return applicability_account(inside, self._folds, weighted=self._model.is_weighted)
+
+
+def applicability_account(inside: Tally, folds: Folds, *, weighted: bool) -> Account:
+    method = (
+        "The area of applicability (Meyer and Pebesma 2021, doi:10.1111/2041-210X.13650) was found "
+        f"on {'weighted' if weighted else 'equally weighted'} features, with its threshold from "
+        f"{folds_in_prose(folds)}."
+    )
+    limit = (
+        f"{1 - inside.mean:.0%} of the map lies outside the area of applicability. Its conditions "
+        "are more unlike the sample than any that were tested, so no score holds there."
+    )
+    return Account(method=[method], limits=[limit])
 
 
 def area_of_applicability(
@@ -217,4 +238,4 @@ def area_of_applicability(
         Output(out, overwrite, n_jobs, progress),
     )
     with thread_limit(n_jobs):
-        return Applicability(model, domain, apply(domain, layers, compute, output))
+        return Applicability(model, domain, apply(domain, layers, compute, output), folds)

@@ -1,17 +1,23 @@
 """A map with its layers, and how far to trust it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import pandas as pd
 
 from geosample.core.errors import count
-from geosample.core.result import number
+from geosample.core.result import Account, number
+from geosample.evaluation.account import describe_model
 from geosample.evaluation.default_features import describe_left_out
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
 from geosample.folds.folds import Folds
+from geosample.mapping.applicability import applicability_account
 from geosample.mapping.error.estimate import MapError, error_cautions
 from geosample.mapping.layered import Layered
+from geosample.mapping.mess import mess_account
 from geosample.mapping.surface import Surface, Tally
 
 
@@ -116,6 +122,32 @@ class Map(Layered):
         if self._origin.coverage is not None:
             table.loc[table.index.isin(["lower", "upper"]), "coverage"] = self._origin.coverage
         return table
+
+    def _account(self) -> Account:
+        origin, tallies = self._origin, self._surface.tallies
+        places = count(max(tally.count for tally in tallies.values()), self._surface.noun)
+        seed = "" if self.seed is None else f" (seed {self.seed})"
+        method = [
+            f"{describe_model(origin.learner)}.",
+            f"For the map it was fitted on all {count(len(origin.learner.y), 'row')} and applied to {places}{seed}.",
+        ]
+        if self.threshold is not None:
+            method.append(f"Classes were cut at the threshold {self.threshold:.3g}.")
+        account = Account(method=method) + (self.error._account() if self.error else Account())
+        if origin.coverage is not None:
+            held = f"held {origin.coverage:.0%} of held-out values"
+            account += Account([f"The {_percent(origin.level)} prediction intervals {held}."])
+        if self.folds is not None:
+            account += applicability_account(tallies["applicable"], self.folds, weighted=True)
+        return account + (mess_account(tallies["novel"]) if "novel" in tallies else Account())
+
+    def _pictures(self) -> list[Callable[[], Any]]:
+        hidden = {"applicable"} if "dissimilarity" in self._layers else set()
+        if self.classes is not None:
+            shown = self._origin.fitted.positive
+            hidden |= {f"prob_{name}" for at, name in enumerate(self.classes) if at != shown}
+        names = [name for name in self._layers if name not in hidden] or self._layers
+        return [partial(self.plot, name) for name in names]
 
     def _title_of(self, layer: str) -> str:
         tallies, second = self._surface.tallies, ""

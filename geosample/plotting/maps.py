@@ -20,7 +20,7 @@ from geosample.plotting import canvas, keys, marks, style
 from geosample.plotting.canvas import Rows
 
 _NO_AREAS = np.empty(0, dtype=object)
-_ROLES = {"Training": "#b9bec6", "Excluded": style.ORANGE, "Test": "#1f4fa3"}
+ROLES = {"Training": "#b9bec6", "Excluded": style.ORANGE, "Test": "#1f4fa3"}
 _MAX_OUTLINES = 3_000
 _MAX_TAGS = 130
 _MAX_NAMED = 60
@@ -122,7 +122,7 @@ def role_map(
     """Training (0), excluded (1) and test (2) rows."""
     blocks = blocks[: 0 if len(blocks) > _MAX_OUTLINES else None]
     ax = canvas.map_axes(rows, blocks, title, ax)
-    colours = to_rgba_array(list(_ROLES.values()))
+    colours = to_rgba_array(list(ROLES.values()))
     marks.draw_rows(ax, rows, colours, roles, np.argsort(roles.astype(np.int8), kind="stable"))
     marks.draw_areas(ax, blocks, facecolors="none", edgecolors=style.INK, linewidths=0.5, zorder=3)
     counts = np.bincount(roles, minlength=3)
@@ -131,7 +131,7 @@ def role_map(
         x, y = rows.xy[roles == 2].T
         ax.scatter(x, y, s=45, color=colours[2], edgecolors="white", zorder=4)
     if legend:
-        entries = zip(_ROLES.items(), counts, strict=True)
+        entries = zip(ROLES.items(), counts, strict=True)
         style.legend(
             ax, [(keys.dot(colour), f"{role} ({n:,})") for (role, colour), n in entries][::-1]
         )
@@ -173,10 +173,8 @@ def role_panels(rows: Rows, panels: Sequence[Callable[..., Axes]], *, title: str
     for axes in grid:
         axes.axis(np.where([1, 0, 1, 0], limits.min(axis=0), limits.max(axis=0)))
     figure.suptitle(style.plain(title))
-    handles = [keys.dot(colour) for colour in _ROLES.values()]
-    figure.legend(
-        handles[::-1], [*_ROLES][::-1], loc="outside lower center", ncols=3, frameon=False
-    )
+    handles = [keys.dot(colour) for colour in ROLES.values()]
+    figure.legend(handles[::-1], [*ROLES][::-1], loc="outside lower center", ncols=3, frameon=False)
     return grid
 
 

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from geosample.core.arrays import Array
 from geosample.core.errors import count
 from geosample.plotting import style
-from geosample.plotting.maps import _ROLES
+from geosample.plotting.maps import ROLES
 
 _TIME_BINS, _PLACE_BINS, _PIXELS = 250, 300, 1_500
 _MAX_NAMES = 8
@@ -37,7 +37,7 @@ def role_chart(
     column, at_pixel, extent = _columns(_time_axis(ax, times))
     width = column.max() + 2  # The last column stays empty, for times without rows.
     cells = (places * height // n_places) * width + column[steps]
-    colours, totals = to_rgba_array(list(_ROLES.values())), np.zeros(3, dtype=np.int64)
+    colours, totals = to_rgba_array(list(ROLES.values())), np.zeros(3, dtype=np.int64)
     for band, role in enumerate(roles):
         counts = np.bincount(cells * 3 + role, minlength=height * width * 3).reshape(height, -1, 3)
         totals += counts.sum(axis=(0, 1))
@@ -50,9 +50,7 @@ def role_chart(
     else:
         ax.set_yticks(range(len(names)), names, fontsize="small")
         ax.set_ylim(len(names) - 0.5, -0.5)
-    counted = [
-        f"{r} ({n:,})" if len(names) == 1 else r for r, n in zip(_ROLES, totals, strict=True)
-    ]
+    counted = [f"{r} ({n:,})" if len(names) == 1 else r for r, n in zip(ROLES, totals, strict=True)]
     style.legend(ax, [(Patch(color=colours[n]), counted[n]) for n in (2, 1, 0)])
     y = "Place" if len(names) == 1 else f"Fold (each band holds {count(n_places, 'place')})"
     style.finish(ax, title, label, y).grid(False)

@@ -14,7 +14,7 @@ from geosample.core.arguments import Seed, one_of, resolve_seed
 from geosample.core.arrays import Array
 from geosample.core.errors import count
 from geosample.core.parallel import thread_limit
-from geosample.core.result import number
+from geosample.core.result import Account, number
 from geosample.domain.base import Chunk
 from geosample.domain.rasters import RasterLike, Rasters, as_rasters, is_raster_like
 from geosample.evaluation.default_features import warn_of_left_out
@@ -89,6 +89,18 @@ class MapError(Layered):
     def notes(self) -> list[str]:
         over = f"Over {count(self._surface.tallies['loss'].count, self._surface.noun)}"
         return [over, *error_cautions(self), *super().notes]
+
+    def _account(self) -> Account:
+        estimate, low, high, random = (number(value, 3) for value in self.summary().iloc[0])
+        quality = (
+            f"{METRICS[self.metric].label} over the whole map is estimated at {estimate} (90% "
+            f"interval {low} to {high}). Random folds give {random}."
+        )
+        method = (
+            "The map's error was estimated by kriging the target over the map and calibrating the "
+            "expected losses on held-out rows."
+        )
+        return Account([quality], [method], [f"{note}." for note in error_cautions(self)])
 
     def summary(self) -> pd.DataFrame:
         """The `estimate`, the `low` and `high` ends of its interval, and `random_cv`."""

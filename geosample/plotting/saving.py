@@ -1,0 +1,17 @@
+"""A picture saved without being shown."""
+
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib.pyplot as plt
+
+
+def save(draw: Callable[[], Any], target: Any, **options: Any) -> str:
+    """Save the figure of the Axes that `draw` returns, and give their title."""
+    with plt.ioff():
+        ax = draw()
+    try:
+        ax.figure.savefig(target, bbox_inches="tight", **options)
+    finally:
+        plt.close(ax.figure)
+    return " ".join(ax.get_title().split()).replace(r"\$", "$")
