@@ -1,41 +1,47 @@
 """K-fold nearest-neighbour distance matching."""
 
-from collections.abc import Iterator
-from typing import Any
-
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 
-from geosample.core.arguments import Seed, fraction, whole_number
-from geosample.core.arrays import Array, dense_codes, members, subsample
-from geosample.core.errors import FoldError
-from geosample.domain.opening import prediction_distances
+from geosample.core.aliases import ColumnOrValues, Columns
+from geosample.core.arguments import Seed, fraction, refuse_unused, whole_number
+from geosample.core.arrays import Array, dense_codes
+from geosample.core.errors import FoldError, listing
+from geosample.domain.base import MAX_POINTS, Domain
+from geosample.domain.opening import DomainLike, open_domain, prediction_distances
+from geosample.domain.points import PointDomain
 from geosample.folds.cautions import domain_caution
 from geosample.folds.folds import Folds
 from geosample.schemes import clusterers
-from geosample.schemes.balance import deal
-from geosample.schemes.recipe import Recipe
+from geosample.schemes.knndm_search import FoldSearch, fold_search, nearest, split_search
+from geosample.schemes.presences import Presences
+from geosample.schemes.recipe import DEFAULT_SPLITS, Recipe
+from geosample.space.feature_index import FeatureIndex
+from geosample.space.features import FeatureSpace
 from geosample.space.neighbours import NeighbourIndex
 
 MAX_SPLITS = 100
 MAX_REPEATS = 100
-_PROBES = 1_000
-_FINAL_PROBES = 5_000
-_FINEST = 192
-_LEVELS = 12
-_FIRST_TRIALS = 250
-_FINAL_TRIALS = 1_500
-_FINALISTS = 3
-# A fold smaller than this part of an even share would be a token, whose score means little.
-_SMALLEST_FOLD = 0.4
+_MAX_FOLD = 0.5
+_SAMPLED_CELLS = 1_000
+_MOST_GIVEN_POINTS = 20_000
+_FAR_FEATURES = (
+    "The domain's features are nowhere near the data's. No folds can imitate predictions that far "
+    "away, so the scores will be optimistic. Check that both are in the same units."
+)
 
 
 def spatial_knndm_cv(
     data: gpd.GeoDataFrame,
-    domain: Any,
+    domain: DomainLike,
     *,
-    n_splits: int = 10,
-    max_fold: float = 0.5,
+    n_splits: int = DEFAULT_SPLITS,
+    max_fold: float = _MAX_FOLD,
+    test_size: float | None = None,
+    presence: ColumnOrValues | None = None,
+    group: ColumnOrValues | None = None,
+    features: Columns | None = None,
     n_points: int | None = None,
     n_repeats: int = 1,
     random_state: Seed = None,
@@ -43,20 +49,51 @@ def spatial_knndm_cv(
     """Folds in which test rows lie as far from the training rows as the map's will.
 
     Clusters of many sizes are merged into folds, and the merges searched, for the least
-    Wasserstein distance between test-to-train and domain-to-data nearest distances (after
-    Linnenbrink et al. 2024, doi:10.5194/gmd-17-5897-2024). Random folds are a candidate, and win
-    on an even sample. No fold holds less than 0.4 of an even share of the rows.
+    Wasserstein distance between test-to-train and domain-to-data nearest distances. Random folds
+    are a candidate, and win on an even sample. No fold holds less than 0.4 of an even share of the
+    rows, unless uneven groups force it.
 
     Parameters
     ----------
-    domain : GeoDataFrame, GeoSeries or shapely geometry
-        Where the model will predict: points, used as given, or polygons, sampled inside.
+    data : GeoDataFrame
+        The rows to split.
+    domain : GeoDataFrame, GeoSeries, shapely geometry or rasters
+        Where the model will predict: points, used as given, or polygons or rasters, sampled inside.
+    n_splits : int
+        The number of folds, up to 100.
     max_fold : float
         The largest share of the rows that one fold may hold.
+    test_size : float, optional
+        Give one split instead of folds, which tests this share of the rows, give or take a tenth
+        of its smaller side.
+    presence : column name or values, optional
+        True or 1 for a presence, False or 0 for background. Only the presences are matched, and
+        only they count in `max_fold` and `test_size`. Background joins the fold of its nearest
+        presence. Without this, even background swamps the presences and the folds come out random.
+    group : column name or values, optional
+        Rows with the same value, such as a polygon's pixels or a station's visits, share a fold.
+    features : list of column names, optional
+        Measure all distances between these features instead of on the ground: numbers
+        standardised, and a 0/1 axis for each level of a category. The domain is then rasters, or
+        points with the features, of which up to 20,000 are used. Its places that lack a feature
+        are left out. Any CRS will do.
     n_points : int, optional
-        How many points stand for a domain of polygons; 1,000 by default.
-    n_splits, n_repeats, random_state
+        How many points stand for a domain of polygons or rasters; 1,000 by default.
+    n_repeats, random_state
         As in `spatial_block_cv`.
+
+    Returns
+    -------
+    Folds
+
+    See Also
+    --------
+    spatial_nndm_cv : The same matching, with one fit per row.
+    fold_distances : How well any folds match a domain.
+
+    References
+    ----------
+    Linnenbrink et al. (2024), doi:10.5194/gmd-17-5897-2024.
 
     Examples
     --------
@@ -67,163 +104,106 @@ def spatial_knndm_cv(
     >>> matched, plain = (gs.fold_distances(f, land.area).wasserstein for f in (folds, random))
     >>> matched < plain / 4
     True
+    >>> (split,) = gs.spatial_knndm_cv(plots, land.area, test_size=0.25, random_state=0)
+    >>> 45 <= len(split.test) <= 55
+    True
     """
-    recipe = Recipe("kNNDM folds", data, n_repeats=n_repeats, random_state=random_state)
+    scheme = "kNNDM folds" if test_size is None else "kNNDM hold-out"
+    recipe = Recipe(scheme, data, n_repeats=n_repeats, random_state=random_state)
     whole_number("n_repeats", n_repeats, 1, MAX_REPEATS)
     sites = recipe.sites
-    sites.check_crs()
+    n_folds = _count_folds(recipe, n_splits, max_fold, test_size)
+    presences = Presences(recipe, presence)
+    if features is None:
+        sites.check_crs()
+        everyone, matched = sites.neighbours, presences.sites.neighbours
+        wanted = prediction_distances(presences.sites, domain, n_points)
+        recipe.cautions.append(domain_caution(presences.sites, wanted))
+    else:
+        everyone, places = _in_feature_space(recipe, domain, features, n_points)
+        matched = everyone[presences.rows]
+        wanted = FeatureIndex(matched.coords).distances(places)
+        recipe.cautions.append(_FAR_FEATURES if wanted.min() > matched.diagonal() else None)
+    which = " with a presence" if presences.has_background else ""
+    units = "distinct sites" if features is None else "distinct rows of features"
+    recipe.count_folds(n_folds, clusterers.distinct_rows(matched.xy, n_folds), units + which)
+    groups = matched_groups = None
+    if group is not None:
+        groups = pd.factorize(recipe.design_values(group, "group"))[0]
+        matched_groups = dense_codes(groups[presences.rows])[1]
+        recipe.count_folds(n_folds, int(matched_groups.max()) + 1, "groups" + which)
+    if test_size is None:
+        search = fold_search(matched, wanted, matched_groups, recipe.rng, n_folds, max_fold)
+    else:
+        search = split_search(matched, wanted, matched_groups, recipe.rng, test_size)
+    labels = recipe.repeat(lambda: search.best_labels() - (test_size is not None))
+    if test_size is None:
+        _check_largest(labels, search.bounds[1])
+    else:
+        recipe.cautions.append(_split_caution(labels, search, test_size))
+    if presences.has_background:
+        labels = labels[:, presences.leaders(*nearest(matched, everyone), groups)]
+    return recipe.folds(labels)
+
+
+def _count_folds(recipe: Recipe, n_splits: int, max_fold: float, test_size: float | None) -> int:
+    if test_size is not None:
+        if fraction("test_size", test_size) in (0, 1):
+            raise ValueError(f"test_size must lie strictly between 0 and 1; got {test_size!r}.")
+        refuse_unused(
+            "with test_size, which gives one split",
+            n_splits=None if n_splits in (1, DEFAULT_SPLITS) else n_splits,
+            max_fold=None if max_fold == _MAX_FOLD else max_fold,
+        )
+        recipe.settings["test_size"] = f"{test_size:g}"
+        return 2
     n_folds = whole_number("n_splits", n_splits, 2, MAX_SPLITS)
-    recipe.count_folds(n_folds, clusterers.distinct_rows(sites.xy, n_folds), "distinct sites")
     if fraction("max_fold", max_fold) * n_folds < 1 - 1e-9:
         raise FoldError(
             f"{n_folds} folds of at most max_fold={max_fold:g} can't hold all the rows. Use a "
             f"max_fold of at least {1 / n_folds:.3g}, or more folds."
         )
     recipe.settings["max_fold"] = f"{max_fold:g}"
-    wanted = prediction_distances(sites, domain, n_points)
-    recipe.cautions.append(domain_caution(sites, wanted))
-    search = _Search(sites.neighbours, wanted, n_folds, max_fold, recipe.rng)
-    return recipe.folds(recipe.repeat(search.best_labels))
+    return n_folds
 
 
-class _Search:
-    """Scores candidates on a sample of rows, by their distances to whole clusters."""
+def _in_feature_space(
+    recipe: Recipe, domain: DomainLike | Domain, features: Columns, n_points: int | None
+) -> tuple[NeighbourIndex, Array]:
+    """The data's rows, and the coordinates of the places that stand for the domain."""
+    if (table := recipe.sites.table) is None:
+        raise ValueError("features names columns, but data is bare geometry. Pass a GeoDataFrame.")
+    space = FeatureSpace(table, features)
+    recipe.settings["matched on"] = listing(space.names)
+    if not isinstance(domain, Domain):
+        domain = open_domain(domain, recipe.sites, space.names)
+    if isinstance(domain, PointDomain):
+        refuse_unused("to a domain of points, which are used as given", n_points=n_points)
+        n_points = _MOST_GIVEN_POINTS
+    n = whole_number("n_points", _SAMPLED_CELLS if n_points is None else n_points, 1, MAX_POINTS)
+    places = space.place(domain.sample(n, np.random.default_rng(0)).table, "domain")
+    if not (is_complete := np.isfinite(places).all(axis=1)).any():
+        raise ValueError(
+            f"No place in the domain has all of {listing(space.names)}. Fill in its gaps, or "
+            "leave out the features that it lacks."
+        )
+    return NeighbourIndex(space.place(table)), places[is_complete]
 
-    def __init__(
-        self,
-        neighbours: NeighbourIndex,
-        wanted: Array,
-        n_folds: int,
-        max_fold: float,
-        rng: np.random.Generator,
-    ) -> None:
-        self.neighbours, self.n_folds, self.rng = neighbours, n_folds, rng
-        n = len(neighbours)
-        self.smallest = max(1, min(np.ceil(_SMALLEST_FOLD * n / n_folds), n // n_folds))
-        self.largest = max(max_fold * n, np.ceil(n / n_folds))
-        self.probes = subsample(n, _PROBES, rng)
-        self.final_probes = subsample(n, _FINAL_PROBES, rng)
-        self.quantiles = {
-            size: np.quantile(wanted, (np.arange(size) + 0.5) / size, method="inverted_cdf")
-            for size in (len(self.probes), len(self.final_probes))
-        }
 
-    def best_labels(self) -> Array:
-        random = deal(self.rng.permutation(len(self.neighbours)), np.ones(self.n_folds), self.rng)
-        finalists = [*self._merged_clusters(), *self._small_cells()]
-        finalists = [labels for labels in finalists if not self.size_excess(np.bincount(labels))]
-        return min(
-            [random, *finalists], key=lambda labels: self._measure(labels, self.final_probes)
+def _check_largest(labels: Array, allowed: float | Array) -> None:
+    if (largest := max(np.bincount(repeat).max() for repeat in labels)) > allowed:
+        share = np.ceil(100 * largest / labels.shape[1]) / 100
+        raise FoldError(
+            f"With the groups kept whole, a fold holds {share:.0%} of the rows, more than max_fold "
+            f"allows. Use max_fold={share:g}, or smaller groups."
         )
 
-    def mismatch(self, distances: Array) -> float:
-        """The Wasserstein distance to the domain's distances, quantile by quantile."""
-        return float(np.abs(np.sort(distances) - self.quantiles[len(distances)]).sum())
 
-    def size_excess(self, sizes: Array) -> float:
-        """By how many rows the folds are too large or too small."""
-        sizes = np.append(sizes, np.zeros(self.n_folds - len(sizes)))
-        return float(np.abs(sizes - sizes.clip(self.smallest, self.largest)).sum())
-
-    def _measure(self, labels: Array, rows: Array) -> float:
-        return self.mismatch(_to_groups(self.neighbours, labels, rows).min(axis=0))
-
-    def _merged_clusters(self) -> list[Array]:
-        """The best merges of Ward clusters, at the most promising of many levels."""
-        from scipy.cluster.hierarchy import linkage
-
-        centres = self.neighbours.centres
-        sample = centres.coords[subsample(len(centres), 2 * _PROBES, self.rng)]
-        finest = min(max(_FINEST, 4 * self.n_folds), len(np.unique(sample, axis=0)))
-        if finest < self.n_folds:
-            return []
-        merges = linkage(sample, "ward")
-        fine_of_sample = clusterers.cut(merges, finest)
-        fine = fine_of_sample[NeighbourIndex(sample).nearest(NeighbourIndex(centres.coords))[1]]
-        table = _to_groups(centres, fine, self.probes)
-        levels = []
-        for count in np.unique(np.geomspace(self.n_folds, finest, _LEVELS).round().astype(int)):
-            coarse = np.empty(finest, dtype=np.intp)
-            coarse[fine_of_sample] = clusterers.cut(merges, count)
-            merged = np.stack([table[group].min(axis=0) for group in members(coarse, count)])
-            levels.append(_Merge(self, coarse[fine], merged))
-            levels[-1].improve(_FIRST_TRIALS)
-        best = sorted(levels, key=lambda level: level.cost)[:_FINALISTS]
-        for level in best:
-            level.improve(_FINAL_TRIALS)
-        return [level.fold_of[level.cluster_of] for level in best]
-
-    def _small_cells(self) -> Iterator[Array]:
-        """The best of the groupings between the finest clusters and single rows."""
-        candidates, size = [], _FINEST * 2
-        while size < len(self.neighbours) / 1.5:
-            hubs = self.neighbours.centres[subsample(len(self.neighbours), size, self.rng)]
-            cells = dense_codes(hubs.nearest(self.neighbours.centres)[1])[1]
-            order = self.rng.permutation(cells.max() + 1)
-            labels = deal(order, np.ones(self.n_folds), self.rng)[cells]
-            if not self.size_excess(np.bincount(labels)):
-                candidates.append((self._measure(labels, self.probes), size, labels))
-            size *= 3
-        if candidates:
-            yield min(candidates)[2]
-
-
-class _Merge:
-    """One set of clusters merged into folds, improved by moving and swapping clusters."""
-
-    def __init__(self, search: _Search, cluster_of: Array, table: Array) -> None:
-        self.search, self.cluster_of, self.table = search, cluster_of, table.astype(np.float32)
-        self.sizes = np.bincount(cluster_of)
-        self.own = cluster_of[search.probes]
-        self.fold_of = deal(np.argsort(-self.sizes), np.ones(search.n_folds), search.rng)
-        self.to_fold = np.stack([self._to_fold(self.fold_of, f) for f in range(search.n_folds)])
-        self.cost = (self._size_excess(self.fold_of), search.mismatch(self.to_fold.min(axis=0)))
-        self.adjacent = np.argsort(
-            [
-                self.table[:, rows].min(axis=1, initial=np.inf)
-                for rows in members(self.own, len(table))
-            ]
-        )[:, :4]
-
-    def improve(self, n_trials: int) -> None:
-        rng, n_clusters = self.search.rng, len(self.sizes)
-        kinds = rng.integers(3, size=n_trials)
-        firsts, seconds = rng.integers(n_clusters, size=(2, n_trials))
-        for kind, first, second in zip(kinds, firsts, seconds, strict=True):
-            if kind == 0:  # Joining a neighbour's fold is what lengthens distances.
-                second = self.adjacent[first, second % self.adjacent.shape[1]]
-            old, new = self.fold_of[first], self.fold_of[second]
-            if old == new:
-                continue
-            fold_of = self.fold_of.copy()
-            fold_of[first] = new
-            if kind == 1:
-                fold_of[second] = old
-            size_excess = self._size_excess(fold_of)
-            if size_excess > self.cost[0]:
-                continue
-            to_fold = self.to_fold.copy()
-            to_fold[old], to_fold[new] = self._to_fold(fold_of, old), self._to_fold(fold_of, new)
-            cost = (size_excess, self.search.mismatch(to_fold.min(axis=0)))
-            if cost <= self.cost:
-                self.fold_of, self.to_fold, self.cost = fold_of, to_fold, cost
-
-    def _size_excess(self, fold_of: Array) -> float:
-        return self.search.size_excess(np.bincount(fold_of, self.sizes))
-
-    def _to_fold(self, fold_of: Array, fold: int) -> Array:
-        """Each probe's distance to a fold; infinite for those in it."""
-        inside = fold_of == fold
-        distances = self.table[inside].min(axis=0, initial=np.inf)
-        distances[inside[self.own]] = np.inf
-        return distances
-
-
-def _to_groups(neighbours: NeighbourIndex, labels: Array, rows: Array) -> Array:
-    """The distance from each of `rows` to each group, by group; infinite to its own."""
-    asked = neighbours[rows]
-    table = np.stack(
-        [neighbours[group].nearest(asked)[0] for group in members(labels, labels.max() + 1)]
+def _split_caution(labels: Array, search: FoldSearch, test_size: float) -> str | None:
+    worst = max(labels + 1, key=lambda repeat: search.size_excess(np.bincount(repeat)))
+    if not search.size_excess(np.bincount(worst)):
+        return None
+    return (
+        f"The split tests {worst.mean():.0%} of the rows, not {test_size:.0%}: there are too few "
+        "rows or groups to come closer."
     )
-    table[labels[rows], np.arange(len(rows))] = np.inf
-    return table

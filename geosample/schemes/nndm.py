@@ -1,17 +1,19 @@
 """Nearest-neighbour distance matching leave-one-out."""
 
 from bisect import bisect_left, bisect_right
-from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 
+from geosample.core.aliases import ColumnOrValues
 from geosample.core.arguments import fraction
 from geosample.core.arrays import Array
 from geosample.core.errors import FoldError
-from geosample.domain.opening import prediction_distances
+from geosample.domain.opening import DomainLike, prediction_distances
 from geosample.folds.cautions import domain_caution
 from geosample.folds.folds import Folds
+from geosample.schemes.presences import Presences
 from geosample.schemes.recipe import Recipe
 from geosample.space.neighbours import NeighbourIndex
 from geosample.space.units import Distance
@@ -24,8 +26,9 @@ _PROBES = 32
 
 def spatial_nndm_cv(
     data: gpd.GeoDataFrame,
-    domain: Any,
+    domain: DomainLike,
     *,
+    presence: ColumnOrValues | None = None,
     min_train: float = 0.5,
     max_distance: Distance | None = None,
     n_points: int | None = None,
@@ -33,19 +36,39 @@ def spatial_nndm_cv(
     """Leave-one-out in which test rows lie as far from the training rows as the map's will.
 
     Near training rows are removed until the distances from test rows to their nearest training
-    row are distributed like those from the domain to the data (Milà et al. 2022,
-    doi:10.1111/2041-210X.13851). It takes one fit per row; `spatial_knndm_cv` takes a few.
+    row are distributed like those from the domain to the data. It takes one fit per row.
 
     Parameters
     ----------
-    domain : GeoDataFrame, GeoSeries or shapely geometry
-        Where the model will predict: points, used as given, or polygons, sampled inside.
+    data : GeoDataFrame
+        The rows to split.
+    domain : GeoDataFrame, GeoSeries, shapely geometry or rasters
+        Where the model will predict: points, used as given, or polygons or rasters, sampled inside.
+    presence : column name or values, optional
+        True or 1 for a presence, False or 0 for background. Only the presences are matched and
+        counted in `min_train`. A fold tests one presence and the background that is nearer to it
+        than to any other, and excludes both kinds of row within its matched distance. Read the
+        pooled scores: in a cluster of presences, many folds test no background.
     min_train : float
         A fold loses rows only while it trains on more than this share of them.
     max_distance : distance, optional
         Match only up to here, such as the autocorrelation range.
     n_points : int, optional
-        How many points stand for a domain of polygons; 1,000 by default.
+        How many points stand for a domain of polygons or rasters; 1,000 by default.
+
+    Returns
+    -------
+    Folds
+        One fold per row or presence, in their order.
+
+    See Also
+    --------
+    spatial_knndm_cv : The same matching, with a few fits.
+    fold_distances : How well any folds match a domain.
+
+    References
+    ----------
+    Milà et al. (2022), doi:10.1111/2041-210X.13851.
 
     Examples
     --------
@@ -57,8 +80,9 @@ def spatial_nndm_cv(
     True
     """
     recipe = Recipe("NNDM leave-one-out", data)
-    sites = recipe.sites
-    sites.check_crs(edge_to_edge=True)
+    recipe.sites.check_crs(edge_to_edge=True)
+    presences = Presences(recipe, presence)
+    sites = presences.sites
     recipe.count_folds(None, len(sites), "rows")
     recipe.settings["min_train"] = f"{fraction('min_train', min_train):g}"
     wanted = np.sort(prediction_distances(sites, domain, n_points))
@@ -69,7 +93,36 @@ def spatial_nndm_cv(
         horizon = min(horizon, sites.unit.parse("max_distance", max_distance))
         recipe.settings["max_distance"] = sites.unit.show(max_distance)
     buffers = _Matcher(sites.neighbours, wanted, min_train).exclusion_distances(horizon)
-    return recipe.folds(np.arange(len(sites))[None], buffers=buffers)
+    if not presences.has_background:
+        return recipe.folds(np.arange(len(sites))[None], buffers=buffers)
+    labels, apart = _share_background(presences, recipe.sites.neighbours, buffers)
+    return recipe.folds(labels[None], buffers=buffers, centres=presences.mask, apart=apart)
+
+
+def _share_background(
+    presences: Presences, everyone: NeighbourIndex, buffers: Array
+) -> tuple[Array, tuple[Array, ...]]:
+    """Each row's fold, and any codes that keep a fold from training among its test rows.
+
+    A fold's background is a whole Voronoi cell, so no other lies among it. But presences at one
+    site have one cell: they take its rows in turn, and each excludes the others' rows.
+    """
+    own, is_background = presences.sites.neighbours, ~presences.mask
+    labels = presences.leaders(*own.nearest(everyone))
+    _, site_of, visits = np.unique(own.xy, axis=0, return_inverse=True, return_counts=True)
+    if visits.max() == 1:
+        return labels, ()
+    site_of = site_of.ravel()
+    codes = site_of[labels]
+    cell = codes[is_background]
+    turn = pd.Series(cell).groupby(cell).cumcount().to_numpy() % visits[cell]
+    labels[is_background] = np.argsort(site_of, kind="stable")[
+        (visits.cumsum() - visits)[cell] + turn
+    ]
+    # Whether it trains on the site's other presences is for the matching to say.
+    is_tied = ~np.isnan(buffers)
+    codes[presences.rows[~is_tied]] = len(visits) + np.arange((~is_tied).sum())
+    return labels, (codes,)
 
 
 class _Matcher:

@@ -1,0 +1,254 @@
+"""The search behind kNNDM: clusters of many sizes, merged into folds."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from geosample.core.arrays import Array, dense_codes, members, subsample
+from geosample.schemes import clusterers
+from geosample.schemes.balance import balance, deal
+from geosample.space.feature_index import FeatureIndex
+from geosample.space.neighbours import NeighbourIndex
+
+_PROBES = 1_000
+_FINEST = 192
+_LEVELS = 12
+_FIRST_TRIALS = 250
+_FINAL_TRIALS = 1_500
+_FINALISTS = 3
+# Past this many dimensions, matrix products beat a KD-tree, and each hub costs a pass.
+_TREE_DIMENSIONS = 6
+_MOST_HUBS = 4_000
+# A fold smaller than this part of an even share would be a token, whose score means little.
+_SMALLEST_FOLD = 0.4
+_TEST_SIZE_TOLERANCE = 0.1
+
+
+class FoldSearch:
+    """Scores candidates on a sample of rows, by their distances to whole clusters.
+
+    `shares` is each fold's due of the rows, and `bounds` the fewest and most it may hold. Rows with
+    the same code in `groups` stay together.
+    """
+
+    def __init__(
+        self,
+        neighbours: NeighbourIndex,
+        wanted: Array,
+        groups: Array | None,
+        rng: np.random.Generator,
+        shares: Array,
+        bounds: tuple[float | Array, float | Array],
+        n_probes: int = _PROBES,
+    ) -> None:
+        self.neighbours, self.groups, self.rng = neighbours, groups, rng
+        self.wanted, self.shares, self.bounds = np.sort(wanted), shares, bounds
+        self.n_folds = len(shares)
+        self.probes = subsample(len(neighbours), n_probes, rng)
+        self.final_probes = subsample(len(neighbours), 5 * n_probes, rng)
+        self.units = neighbours.centres
+        if groups is not None:
+            sums = [np.bincount(groups, axis) for axis in self.units.coords.T]
+            self.units = NeighbourIndex(np.column_stack(sums) / np.bincount(groups)[:, None])
+        self._quantiles = {
+            size: np.quantile(wanted, (np.arange(size) + 0.5) / size, method="inverted_cdf")
+            for size in (len(self.probes), len(self.final_probes))
+        }
+
+    def best_labels(self) -> Array:
+        random = self._random()
+        # Uneven groups may leave no way to keep within the bounds.
+        unavoidable = self.size_excess(np.bincount(random))
+        finalists = [
+            labels
+            for labels in (*self._merged_clusters(unavoidable), *self._small_cells(unavoidable))
+            if self.size_excess(np.bincount(labels)) <= unavoidable
+        ]
+        return min(
+            [random, *finalists], key=lambda labels: self._measure(labels, self.final_probes)
+        )
+
+    def mismatch(self, to_fold: Array) -> float:
+        """The Wasserstein distance to the domain's distances, given the probes' to each fold."""
+        distances = np.sort(to_fold.min(axis=0))
+        return float(np.abs(distances - self._quantiles[len(distances)]).sum())
+
+    def size_excess(self, sizes: Array) -> float:
+        """By how many rows the folds are too large or too small."""
+        sizes = np.append(sizes, np.zeros(self.n_folds - len(sizes)))
+        too_few, too_many = (self.bounds[0] - sizes).clip(0), (sizes - self.bounds[1]).clip(0)
+        if self.groups is None:
+            return float((too_few + too_many).sum())
+        # Groups may force small folds, but never excuse an empty or an overfull one.
+        return float((too_few + (too_many + (sizes == 0)) * len(self.neighbours)).sum())
+
+    def _of_rows(self, of_units: Array) -> Array:
+        return of_units if self.groups is None else of_units[self.groups]
+
+    def _random(self) -> Array:
+        if self.groups is None:
+            return deal(self.rng.permutation(len(self.units)), self.shares, self.rng)
+        return balance(np.bincount(self.groups)[:, None], self.shares, self.rng)[self.groups]
+
+    def _measure(self, labels: Array, rows: Array) -> float:
+        return self.mismatch(_to_clusters(self.neighbours, labels, rows))
+
+    def _merged_clusters(self, unavoidable: float) -> list[Array]:
+        """The best merges of Ward clusters, at the most promising of many levels."""
+        from scipy.cluster.hierarchy import linkage
+
+        sample = self.units.coords[subsample(len(self.units), 2 * _PROBES, self.rng)]
+        finest = min(max(_FINEST, 4 * self.n_folds), len(np.unique(sample, axis=0)))
+        if finest < self.n_folds:
+            return []
+        merges = linkage(sample, "ward")
+        fine_of_sample = clusterers.cut(merges, finest)
+        in_sample = nearest(NeighbourIndex(sample), NeighbourIndex(self.units.coords))[1]
+        fine = self._of_rows(fine_of_sample[in_sample])
+        table = _to_clusters(self.neighbours.centres, fine, self.probes, finest)
+        levels = []
+        for count in np.unique(np.geomspace(self.n_folds, finest, _LEVELS).round().astype(int)):
+            coarse = np.empty(finest, dtype=np.intp)
+            coarse[fine_of_sample] = clusterers.cut(merges, count)
+            merged = np.stack([table[group].min(axis=0) for group in members(coarse, count)])
+            levels.append(_Merge(self, coarse[fine], merged, unavoidable))
+            levels[-1].improve(_FIRST_TRIALS)
+        best = sorted(levels, key=lambda level: level.cost)[:_FINALISTS]
+        for level in best:
+            level.improve(_FINAL_TRIALS)
+        return [level.fold_of[level.cluster_of] for level in best]
+
+    def _small_cells(self, unavoidable: float) -> Iterator[Array]:
+        """The best of the groupings between the finest clusters and single rows."""
+        candidates, size, units = [], _FINEST * 2, self.units
+        while size < len(units) / 1.5 and (size < _MOST_HUBS or _suits_tree(units)):
+            hubs = units[subsample(len(units), size, self.rng)]
+            cells = dense_codes(nearest(hubs, units)[1])[1]
+            order = self.rng.permutation(cells.max() + 1)
+            labels = self._of_rows(deal(order, self.shares, self.rng)[cells])
+            if self.size_excess(np.bincount(labels)) <= unavoidable:
+                candidates.append((self._measure(labels, self.probes), size, labels))
+            size *= 3
+        if candidates:
+            yield min(candidates)[2]
+
+
+class SplitSearch(FoldSearch):
+    """One split: fold 0 is trained on, and only fold 1 is tested."""
+
+    def mismatch(self, to_fold: Array) -> float:
+        distances = np.sort(to_fold[0][np.isfinite(to_fold[0])])
+        if not len(distances) or not np.isfinite(to_fold[1]).any():
+            return np.inf
+        ranks = (np.arange(len(distances)) + 0.5) * len(self.wanted) / len(distances)
+        return float(np.abs(distances - self.wanted[ranks.astype(np.intp)]).mean())
+
+
+def fold_search(
+    neighbours: NeighbourIndex,
+    wanted: Array,
+    groups: Array | None,
+    rng: np.random.Generator,
+    n_folds: int,
+    max_fold: float,
+) -> FoldSearch:
+    n = len(neighbours)
+    smallest = max(1, min(np.ceil(_SMALLEST_FOLD * n / n_folds), n // n_folds))
+    largest = max(max_fold * n, np.ceil(n / n_folds))
+    return FoldSearch(neighbours, wanted, groups, rng, np.ones(n_folds), (smallest, largest))
+
+
+def split_search(
+    neighbours: NeighbourIndex,
+    wanted: Array,
+    groups: Array | None,
+    rng: np.random.Generator,
+    test_size: float,
+) -> SplitSearch:
+    shares = np.array([1 - test_size, test_size])
+    due = shares * len(neighbours)
+    slack = max(_TEST_SIZE_TOLERANCE * due.min(), 0.5)
+    n_probes = int(_PROBES / max(test_size, 0.2))
+    return SplitSearch(
+        neighbours, wanted, groups, rng, shares, (due - slack, due + slack), n_probes
+    )
+
+
+class _Merge:
+    """One set of clusters merged into folds, improved by moving and swapping clusters."""
+
+    def __init__(
+        self, search: FoldSearch, cluster_of: Array, table: Array, unavoidable: float
+    ) -> None:
+        self.search, self.cluster_of, self.table = search, cluster_of, table.astype(np.float32)
+        self.sizes, self.unavoidable = np.bincount(cluster_of, minlength=len(table)), unavoidable
+        self.own = cluster_of[search.probes]
+        self.fold_of = deal(np.argsort(-self.sizes), search.shares, search.rng)
+        self.to_fold = np.stack([self._to_fold(self.fold_of, f) for f in range(search.n_folds)])
+        self.cost = (self._size_excess(self.fold_of), search.mismatch(self.to_fold))
+        self.adjacent = np.argsort(
+            [
+                self.table[:, rows].min(axis=1, initial=np.inf)
+                for rows in members(self.own, len(table))
+            ]
+        )[:, :4]
+
+    def improve(self, n_trials: int) -> None:
+        rng, n_clusters = self.search.rng, len(self.sizes)
+        kinds = rng.integers(3, size=n_trials)
+        firsts, seconds = rng.integers(n_clusters, size=(2, n_trials))
+        for kind, first, second in zip(kinds, firsts, seconds, strict=True):
+            if kind == 0:  # Joining a neighbour's fold is what lengthens distances.
+                second = self.adjacent[first, second % self.adjacent.shape[1]]
+            old, new = self.fold_of[first], self.fold_of[second]
+            if old == new:
+                continue
+            fold_of = self.fold_of.copy()
+            fold_of[first] = new
+            if kind == 1:
+                fold_of[second] = old
+            size_excess = self._size_excess(fold_of)
+            if size_excess > self.cost[0]:
+                continue
+            to_fold = self.to_fold.copy()
+            to_fold[old], to_fold[new] = self._to_fold(fold_of, old), self._to_fold(fold_of, new)
+            cost = (size_excess, self.search.mismatch(to_fold))
+            if cost <= self.cost:
+                self.fold_of, self.to_fold, self.cost = fold_of, to_fold, cost
+
+    def _size_excess(self, fold_of: Array) -> float:
+        return max(self.search.size_excess(np.bincount(fold_of, self.sizes)), self.unavoidable)
+
+    def _to_fold(self, fold_of: Array, fold: int) -> Array:
+        """Each probe's distance to a fold; infinite for those in it."""
+        inside = fold_of == fold
+        distances = self.table[inside].min(axis=0, initial=np.inf)
+        distances[inside[self.own]] = np.inf
+        return distances
+
+
+def nearest(index: NeighbourIndex, queries: NeighbourIndex) -> tuple[Array, Array]:
+    """`NeighbourIndex.nearest`, also for many features."""
+    if _suits_tree(index):
+        return index.nearest(queries)
+    from sklearn.metrics import pairwise_distances_argmin_min
+
+    rows, distances = pairwise_distances_argmin_min(queries.coords, index.coords)
+    return distances, rows
+
+
+def _suits_tree(index: NeighbourIndex) -> bool:
+    return index.coords.shape[1] <= _TREE_DIMENSIONS
+
+
+def _to_clusters(neighbours: NeighbourIndex, labels: Array, rows: Array, count: int = 0) -> Array:
+    """The distance from each of `rows` to each cluster, by cluster; infinite to its own."""
+    asked, clusters = neighbours[rows], members(labels, count or labels.max() + 1)
+    table = np.full((len(clusters), len(rows)), np.inf)
+    for distances, cluster in zip(table, clusters, strict=True):
+        if _suits_tree(neighbours):
+            distances[:] = neighbours[cluster].nearest(asked)[0]
+        elif len(cluster):
+            distances[:] = FeatureIndex(neighbours.coords[cluster]).distances(asked.coords)
+    table[labels[rows], np.arange(len(rows))] = np.inf
+    return table

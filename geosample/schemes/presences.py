@@ -1,0 +1,49 @@
+"""Folds that are matched on the presences, with the background following them."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from geosample.core.aliases import ColumnOrValues
+from geosample.core.arrays import Array
+from geosample.core.columns import flags
+from geosample.core.errors import FoldError
+from geosample.schemes.recipe import Recipe
+from geosample.space.sites import Sites
+
+
+class Presences:
+    """The rows whose distances are matched: those that `presence` marks, or without it, all."""
+
+    def __init__(self, recipe: Recipe, presence: ColumnOrValues | None) -> None:
+        self._everyone = recipe.sites
+        self.mask = np.ones(len(recipe.sites), dtype=bool)
+        if presence is not None:
+            self.mask = flags(recipe.design_values(presence, "presence"), "presence")
+        self.rows = self.mask.nonzero()[0]
+        self.has_background = not self.mask.all()
+        if self.has_background and len(self.rows) < 2:
+            raise FoldError(
+                f"presence marks {len(self.rows)} of the {len(self.mask):,} rows, but folds need "
+                "at least 2 presences. Give True or 1 for a presence, False or 0 for background."
+            )
+
+    @cached_property
+    def sites(self) -> Sites:
+        if not self.has_background:
+            return self._everyone
+        sites = Sites(self._everyone.series(self.rows))
+        sites.crs_check = self._everyone.crs_check  # One metric measures both sets.
+        return sites
+
+    def leaders(self, gaps: Array, nearest: Array, groups: Array | None = None) -> Array:
+        """The presence whose fold each row joins, given its distance to the nearest and which.
+
+        A group follows its own presences, or if it has none, the one nearest to any of its rows.
+        """
+        nearest = np.where(self.mask, self.mask.cumsum() - 1, nearest)
+        if groups is None:
+            return nearest
+        closest = pd.Series(np.where(self.mask, -1, gaps)).groupby(groups).idxmin().to_numpy()
+        return nearest[closest[groups]]

@@ -1,0 +1,166 @@
+"""Spatial thinning: dropping rows that crowd one another."""
+
+from typing import TypeVar
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from geosample.core.aliases import ColumnOrValues
+from geosample.core.arguments import Seed, resolve_seed
+from geosample.core.arrays import Array, members
+from geosample.space.neighbours import NeighbourIndex
+from geosample.space.sites import Sites
+from geosample.space.units import Distance
+
+Rows = TypeVar("Rows", gpd.GeoDataFrame, gpd.GeoSeries)
+
+# Pairs are listed only while the rows that share a grid cell make no more than this many.
+_PAIRS_AT_ONCE = 200_000
+_PAIRS_PER_ROW = 3
+_WORTHWHILE_ROUND = 0.99
+_CELL_HASH = np.array([1, 2_654_435_761, 7_046_029_254_386_353_131])
+
+
+def thin(
+    data: Rows,
+    distance: Distance,
+    *,
+    by: ColumnOrValues | None = None,
+    priority: ColumnOrValues | None = None,
+    random_state: Seed = None,
+) -> Rows:
+    """Drop rows until no two lie within a distance, keeping as many as it can.
+
+    The least crowded rows are kept first, and no row is dropped that could be put back. Memory is
+    linear in the rows, however dense they are.
+
+    Parameters
+    ----------
+    data : GeoDataFrame or GeoSeries
+        The records. Lines and polygons are measured edge to edge.
+    distance : distance or rasters
+        Kept rows are farther apart than this; 0 drops only rows at the same place. Given rasters,
+        one row is kept in each cell, in any CRS. A shape is then in its centroid's cell, and rows
+        off the grid are all kept, with a warning.
+    by : column name or values, optional
+        Thin the rows of each value, such as a species, apart from the rest.
+    priority : column name or values, optional
+        Numbers, dates or ordered categories. A row gives way only to one that ranks at least as
+        high.
+    random_state : int, Generator or RandomState, optional
+        Breaks ties.
+
+    Returns
+    -------
+    GeoDataFrame or GeoSeries
+        A copy of the kept rows, in their order and with their index.
+
+    See Also
+    --------
+    spatial_knndm_cv : Folds for presences and background.
+
+    Examples
+    --------
+    >>> line = gs.from_xy({"x": [500000, 500800, 501600, 509000], "y": 5e6}, crs=32633)
+    >>> gs.thin(line, "1 km").index.tolist()
+    [0, 2, 3]
+    >>> gs.thin(line, "1 km", priority=[1990, 2020, 1990, 1990]).index.tolist()
+    [1, 3]
+    """
+    sites = Sites(data)
+    rng = np.random.default_rng(resolve_seed(random_state))
+    ranks = _ranks(sites, priority)
+    species = np.zeros(len(sites), dtype=np.intp)
+    if by is not None:
+        species = pd.factorize(sites.values(by, "by"))[0]
+    shuffled = rng.permutation(len(sites))
+    sites.check_crs(edge_to_edge=True)
+    limit = sites.unit.parse("distance", distance) + sites.neighbours.rounding
+    thinner = _Thinner(sites.neighbours, limit, ranks)
+    groups = members(species[shuffled], species.max() + 1)
+    kept = np.concatenate([thinner.keep(shuffled[rows]) for rows in groups])
+    return data.take(np.sort(kept))
+
+
+def _ranks(sites: Sites, priority: ColumnOrValues | None) -> Array:
+    """0 for the rows of the highest priority, and so on down."""
+    if priority is None:
+        return np.zeros(len(sites), dtype=np.intp)
+    values = sites.values(priority, "priority").infer_objects()
+    is_ordered = getattr(values.dtype, "ordered", isinstance(values.dtype, pd.PeriodDtype))
+    is_date = pd.api.types.infer_dtype(values) in ("date", "datetime")
+    if values.dtype.kind not in "biufmM" and not is_ordered and not is_date:
+        raise ValueError(
+            f"priority must be numbers, dates or ordered categories; got {values.dtype} values. "
+            "Convert them with pd.to_datetime, pd.to_numeric or pd.Categorical(..., ordered=True)."
+        )
+    codes = pd.factorize(values, sort=True)[0]
+    return codes.max() - codes
+
+
+class _Thinner:
+    """A greedy maximal independent set of the rows within `limit` of each other."""
+
+    def __init__(self, neighbours: NeighbourIndex, limit: float, ranks: Array) -> None:
+        self.neighbours, self.limit, self.ranks = neighbours, limit, ranks
+        coords = neighbours.coords
+        cells = (coords - coords.min(axis=0)) // (limit + 2 * neighbours.reach)
+        # Cells that collide only look more crowded than they are.
+        self.cell_of = cells.astype(np.int64) @ _CELL_HASH[: coords.shape[1]]
+
+    def keep(self, rows: Array) -> Array:
+        """Those of `rows` to keep. Of two that are otherwise alike, the earlier wins."""
+        if len(rows) < 2:
+            return rows
+        cell = pd.factorize(self.cell_of[rows])[0]
+        crowding = np.bincount(cell)[cell]
+        if crowding.sum() <= max(_PAIRS_AT_ONCE, _PAIRS_PER_ROW * len(rows)):
+            return rows[_least_crowded(*self._pairs(rows), self.ranks[rows])]
+        # Too many pairs to list: thin the better half, which rules out much of the other.
+        order = np.lexsort((np.log2(crowding).astype(np.int8), self.ranks[rows]))
+        better, worse = (rows[np.sort(half)] for half in np.array_split(order, 2))
+        kept = self.keep(better)
+        gaps = self.neighbours[kept].nearest(self.neighbours[worse], self.limit)[0]
+        return np.concatenate([kept, self.keep(worse[gaps > self.limit])])
+
+    def _pairs(self, rows: Array) -> tuple[Array, Array]:
+        """Each near pair of `rows` once, by position among them."""
+        near = self.neighbours[rows]
+        if near.shapes is None:
+            pairs = near.tree.query_pairs(near.metric.chord(self.limit), output_type="ndarray")
+            return pairs[:, 0], pairs[:, 1]
+        left, right, _ = near.pairs(np.arange(len(rows)), self.limit)
+        return left[left < right], right[left < right]
+
+
+def _least_crowded(left: Array, right: Array, ranks: Array) -> Array:
+    """A mask of the rows to keep. Each round keeps some that come before all their neighbours."""
+    n = len(ranks)
+    is_kept, is_open = np.zeros(n, dtype=bool), np.ones(n, dtype=bool)
+    n_pairs = np.inf
+    while True:
+        crowding = np.bincount(left, minlength=n) + np.bincount(right, minlength=n)
+        turn = ranks * n + crowding
+        if not len(left) or len(left) > _WORTHWHILE_ROUND * n_pairs:
+            break
+        n_pairs = len(left)
+        wins = is_open.copy()
+        wins[np.where(turn[left] <= turn[right], right, left)] = False
+        # The more crowded winners wait: their neighbours may yet become better choices.
+        wins &= crowding <= np.quantile(crowding[wins & (crowding > 0)], 0.25)
+        is_kept |= wins
+        is_open[wins] = is_open[right[wins[left]]] = is_open[left[wins[right]]] = False
+        remains = is_open[left] & is_open[right]
+        left, right = left[remains], right[remains]
+    # Along a track in order of date, a round settles one row. Take the rest in turn.
+    ends = np.append(left, right), np.append(right, left)
+    graph = csr_array((np.ones(2 * len(left), dtype=bool), ends), shape=(n, n))
+    is_kept |= is_open & (crowding == 0)
+    rest = (is_open & (crowding > 0)).nonzero()[0]
+    for row in rest[np.argsort(turn[rest], kind="stable")].tolist():
+        if is_open[row]:
+            is_kept[row] = True
+            is_open[graph.indices[graph.indptr[row] : graph.indptr[row + 1]]] = False
+    return is_kept
