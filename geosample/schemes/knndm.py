@@ -1,5 +1,7 @@
 """K-fold nearest-neighbour distance matching."""
 
+from functools import partial
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -136,7 +138,8 @@ def spatial_knndm_cv(
         search = fold_search(matched, wanted, matched_groups, recipe.rng, n_folds, max_fold)
     else:
         search = split_search(matched, wanted, matched_groups, recipe.rng, test_size)
-    labels = recipe.repeat(lambda: search.best_labels() - (test_size is not None))
+    draw = partial(search.best_labels, in_features=features is not None)
+    labels = recipe.repeat(draw if test_size is None else lambda: draw() - 1)
     if test_size is None:
         _check_largest(labels, search.bounds[1])
     else:
@@ -174,7 +177,7 @@ def _in_feature_space(
     if (table := recipe.sites.table) is None:
         raise ValueError("features names columns, but data is bare geometry. Pass a GeoDataFrame.")
     space = FeatureSpace(table, features)
-    recipe.settings["matched on"] = listing(space.names)
+    recipe.settings["matched on"] = listing(space.names, 30)
     if not isinstance(domain, Domain):
         domain = open_domain(domain, recipe.sites, space.names)
     if isinstance(domain, PointDomain):

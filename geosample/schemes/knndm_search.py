@@ -16,9 +16,12 @@ _LEVELS = 12
 _FIRST_TRIALS = 250
 _FINAL_TRIALS = 1_500
 _FINALISTS = 3
+_K_MEANS_STARTS = 3
+_REDEALS = 5
 # Past this many dimensions, matrix products beat a KD-tree, and each hub costs a pass.
-_TREE_DIMENSIONS = 6
+_TREE_DIMENSIONS = 3
 _MOST_HUBS = 4_000
+_FEW_ROWS = 32
 # A fold smaller than this part of an even share would be a token, whose score means little.
 _SMALLEST_FOLD = 0.4
 _TEST_SIZE_TOLERANCE = 0.1
@@ -55,17 +58,19 @@ class FoldSearch:
             for size in (len(self.probes), len(self.final_probes))
         }
 
-    def best_labels(self) -> Array:
+    def best_labels(self, *, in_features: bool = False) -> Array:
         random = self._random()
         # Uneven groups may leave no way to keep within the bounds.
         unavoidable = self.size_excess(np.bincount(random))
-        finalists = [
-            labels
-            for labels in (*self._merged_clusters(unavoidable), *self._small_cells(unavoidable))
-            if self.size_excess(np.bincount(labels)) <= unavoidable
-        ]
+        finalists = [*self._merged_clusters(unavoidable), *self._small_cells(unavoidable)]
+        if in_features:
+            merges = sorted(self._k_means(unavoidable), key=lambda merge: merge.cost)
+            finalists += [merge.fold_of[merge.cluster_of] for merge in merges[:1]]
+            if len(random) <= _PROBES:  # On more rows, one random deal is like another.
+                finalists += [self._random() for _ in range(_REDEALS)]
         return min(
-            [random, *finalists], key=lambda labels: self._measure(labels, self.final_probes)
+            (f for f in [random, *finalists] if self.size_excess(np.bincount(f)) <= unavoidable),
+            key=lambda labels: self._measure(labels, self.final_probes),
         )
 
     def mismatch(self, to_fold: Array) -> float:
@@ -117,6 +122,17 @@ class FoldSearch:
         for level in best:
             level.improve(_FINAL_TRIALS)
         return [level.fold_of[level.cluster_of] for level in best]
+
+    def _k_means(self, unavoidable: float) -> Iterator["_Merge"]:
+        """Features seldom form the separate clumps that Ward needs, so k-means often parts more."""
+        for count in np.repeat(self.n_folds * np.array([1, 2, 4]), _K_MEANS_STARTS):
+            if clusterers.distinct_rows(self.units.coords, count) >= count:
+                found = clusterers.kmeans(self.units.coords, int(count), self.rng, n_starts=2)
+                clusters = self._of_rows(found)
+                table = _to_clusters(self.neighbours, clusters, self.probes, count)
+                merge = _Merge(self, clusters, table, unavoidable)
+                merge.improve(_FIRST_TRIALS)
+                yield merge
 
     def _small_cells(self, unavoidable: float) -> Iterator[Array]:
         """The best of the groupings between the finest clusters and single rows."""
@@ -246,9 +262,9 @@ def _to_clusters(neighbours: NeighbourIndex, labels: Array, rows: Array, count: 
     asked, clusters = neighbours[rows], members(labels, count or labels.max() + 1)
     table = np.full((len(clusters), len(rows)), np.inf)
     for distances, cluster in zip(table, clusters, strict=True):
-        if _suits_tree(neighbours):
+        if _suits_tree(neighbours) or len(cluster) <= _FEW_ROWS:
             distances[:] = neighbours[cluster].nearest(asked)[0]
-        elif len(cluster):
+        else:
             distances[:] = FeatureIndex(neighbours.coords[cluster]).distances(asked.coords)
     table[labels[rows], np.arange(len(rows))] = np.inf
     return table

@@ -95,12 +95,12 @@ def spatial_nndm_cv(
     buffers = _Matcher(sites.neighbours, wanted, min_train).exclusion_distances(horizon)
     if not presences.has_background:
         return recipe.folds(np.arange(len(sites))[None], buffers=buffers)
-    labels, apart = _share_background(presences, recipe.sites.neighbours, buffers)
+    labels, apart = _share_background(presences, recipe.sites.neighbours)
     return recipe.folds(labels[None], buffers=buffers, centres=presences.mask, apart=apart)
 
 
 def _share_background(
-    presences: Presences, everyone: NeighbourIndex, buffers: Array
+    presences: Presences, everyone: NeighbourIndex
 ) -> tuple[Array, tuple[Array, ...]]:
     """Each row's fold, and any codes that keep a fold from training among its test rows.
 
@@ -120,8 +120,7 @@ def _share_background(
         (visits.cumsum() - visits)[cell] + turn
     ]
     # Whether it trains on the site's other presences is for the matching to say.
-    is_tied = ~np.isnan(buffers)
-    codes[presences.rows[~is_tied]] = len(visits) + np.arange((~is_tied).sum())
+    codes[presences.rows] = len(visits) + np.arange(len(own))
     return labels, (codes,)
 
 

@@ -1,6 +1,8 @@
 """Spatial thinning: dropping rows that crowd one another."""
 
-from typing import TypeVar
+import re
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import geopandas as gpd
 import numpy as np
@@ -10,9 +12,12 @@ from scipy.sparse import csr_array
 from geosample.core.aliases import ColumnOrValues
 from geosample.core.arguments import Seed, resolve_seed
 from geosample.core.arrays import Array, members
+from geosample.core.errors import count, warn
+from geosample.domain.cells import RasterDomain
+from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
 from geosample.space.neighbours import NeighbourIndex
 from geosample.space.sites import Sites
-from geosample.space.units import Distance
+from geosample.space.units import Distance, Unit
 
 Rows = TypeVar("Rows", gpd.GeoDataFrame, gpd.GeoSeries)
 
@@ -25,7 +30,7 @@ _CELL_HASH = np.array([1, 2_654_435_761, 7_046_029_254_386_353_131])
 
 def thin(
     data: Rows,
-    distance: Distance,
+    distance: Distance | RasterLike,
     *,
     by: ColumnOrValues | None = None,
     priority: ColumnOrValues | None = None,
@@ -76,12 +81,40 @@ def thin(
     if by is not None:
         species = pd.factorize(sites.values(by, "by"))[0]
     shuffled = rng.permutation(len(sites))
+    if _names_rasters(distance):
+        order = shuffled[np.argsort(ranks[shuffled], kind="stable")]
+        cells = pd.DataFrame({"cell": _cells(sites, distance)[order], "species": species[order]})
+        return data.take(np.sort(order[~cells.duplicated().to_numpy()]))
     sites.check_crs(edge_to_edge=True)
-    limit = sites.unit.parse("distance", distance) + sites.neighbours.rounding
+    limit = sites.unit.parse("distance", cast(Distance, distance)) + sites.neighbours.rounding
     thinner = _Thinner(sites.neighbours, limit, ranks)
     groups = members(species[shuffled], species.max() + 1)
-    kept = np.concatenate([thinner.keep(shuffled[rows]) for rows in groups])
-    return data.take(np.sort(kept))
+    return data.take(np.sort(np.concatenate([thinner.keep(shuffled[rows]) for rows in groups])))
+
+
+def _names_rasters(distance: object) -> bool:
+    """Text may be either: "5 km" is a distance, and "5km.tif" or a folder "30s" is not."""
+    if isinstance(distance, str) and re.fullmatch(r"[-+\d., e]*\d\s*[a-z ]*", distance, re.I):
+        try:
+            Unit().parse("distance", distance)
+        except ValueError:
+            return Path(distance).exists()
+        return False
+    return is_raster_like(distance)
+
+
+def _cells(sites: Sites, rasters: Any) -> Array:
+    """Each row's cell number. A row off the grid gets one of its own."""
+    grid = RasterDomain(as_rasters(rasters), sites.crs, name="distance").grid
+    sites.crs_check  # noqa: B018 - raises for swapped or mislabelled coordinates
+    inside, rows, columns = grid.cells_at(sites.xy, sites.crs)
+    if not inside.any():
+        raise ValueError(f"No row lies on the rasters, which have {grid}. Check the CRS of both.")
+    if not inside.all():
+        warn(f"Kept {count(int((~inside).sum()), 'row')} off the rasters' grid without thinning.")
+    cells = -1 - np.arange(len(sites), dtype=np.int64)
+    cells[inside] = rows * grid.shape[1] + columns
+    return cells
 
 
 def _ranks(sites: Sites, priority: ColumnOrValues | None) -> Array:
