@@ -47,8 +47,8 @@ def spatial_nndm_cv(
     presence : column name or values, optional
         True or 1 for a presence, False or 0 for background. Only the presences are matched and
         counted in `min_train`. A fold tests one presence and the background that is nearer to it
-        than to any other, and excludes both kinds of row within its matched distance. Read the
-        pooled scores: in a cluster of presences, many folds test no background.
+        than to any other, and excludes both kinds of row within its matched distance. In a cluster
+        of presences, many folds test no background, and so have no AUC of their own.
     min_train : float
         A fold loses rows only while it trains on more than this share of them.
     max_distance : distance, optional
