@@ -41,6 +41,7 @@ from geosample.schemes.holdout import spatial_holdout
 from geosample.schemes.knndm import spatial_knndm_cv
 from geosample.schemes.location import spatial_leave_location_out_cv
 from geosample.schemes.nndm import spatial_nndm_cv
+from geosample.schemes.thinning import thin
 from geosample.schemes.vfold import spatial_buffer_vfold_cv, vfold_cv
 from geosample.space.projection import project
 
@@ -99,6 +100,7 @@ __all__ = [
     "spatial_leave_location_out_cv",
     "spatial_nndm_cv",
     "spatial_sorting_bias",
+    "thin",
     "variogram",
     "vfold_cv",
 ]

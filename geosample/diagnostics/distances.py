@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from geosample import plotting
+from geosample.core.aliases import ColumnOrValues
 from geosample.core.arrays import Array
+from geosample.core.columns import flags
 from geosample.core.result import Result
 from geosample.domain.opening import DomainLike, prediction_distances
 from geosample.folds.cautions import announce, domain_caution
@@ -42,19 +44,31 @@ class FoldDistances(Result):
     >>> ax = gs.fold_distances(gs.spatial_block_cv(plots)).plot_map(fold=0)
     """
 
-    def __init__(self, folds: Folds, domain: DomainLike | None, n_points: int | None) -> None:
+    def __init__(
+        self, folds: Folds, domain: DomainLike | None, n_points: int | None, present: Array
+    ) -> None:
         rule = rule_of(folds)
         self._folds, sites = folds, rule.sites
         self._sites = sites
         self.unit = sites.unit.name
         self.domain = self.wasserstein = None
         self._caution = None
+        rows, place = present.nonzero()[0], present.cumsum() - 1
+        self._noun = "rows" if present.all() else "presences"
+        measured = sites if present.all() else sites.beside(sites.series(rows), "presence")
         if domain is not None:
-            self.domain = prediction_distances(sites, domain, n_points)
-            self._caution = domain_caution(sites, self.domain)
+            self.domain = prediction_distances(measured, domain, n_points)
+            self._caution = domain_caution(measured, self.domain)
             if self._caution not in folds.cautions:
                 announce(self._caution)
-        parts = [rule.nearest_training(fold, sites.neighbours) for fold in range(len(folds))]
+        parts = []
+        for test, excluded in map(rule.held_out, range(len(folds))):
+            test, held = (place[own[present[own]]] for own in (test, np.append(test, excluded)))
+            if len(test) and len(held) < len(rows):
+                gaps, found = measured.neighbours.nearest_outside(measured.neighbours[test], held)
+                parts.append((rows[test], gaps, rows[found]))
+            else:
+                parts.append((rows[:0], np.empty(0), rows[:0]))
         self._rows, distances, nearest = map(np.concatenate, zip(*parts, strict=True))
         fold = np.repeat(np.arange(len(folds)), [len(part[0]) for part in parts])
         self.table = sites.frame(
@@ -90,7 +104,7 @@ class FoldDistances(Result):
 
     @property
     def _samples(self) -> dict[str, Array]:
-        own = {"Test rows to training rows": self.table["distance"].to_numpy()}
+        own = {f"Test {self._noun} to training {self._noun}": self.table["distance"].to_numpy()}
         return own if self.domain is None else own | {"Domain to data": self.domain}
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -141,7 +155,11 @@ class FoldDistances(Result):
 
 
 def fold_distances(
-    folds: Folds, domain: DomainLike | None = None, *, n_points: int | None = None
+    folds: Folds,
+    domain: DomainLike | None = None,
+    *,
+    n_points: int | None = None,
+    presence: ColumnOrValues | None = None,
 ) -> FoldDistances:
     """Each test row's distance to its nearest training row, beside the domain's to the data.
 
@@ -154,6 +172,9 @@ def fold_distances(
         Where the model will predict.
     n_points : int, optional
         As in `spatial_knndm_cv`.
+    presence : column name or values, optional
+        Measure between these rows alone, and not the background. By default, the column that the
+        folds were given as `presence`.
 
     Returns
     -------
@@ -176,4 +197,12 @@ def fold_distances(
     """
     if domain is None and n_points is not None:
         raise ValueError("n_points can't apply without a domain. Leave n_points out.")
-    return FoldDistances(folds, domain, n_points)
+    sites = rule_of(folds).sites
+    if presence is None and folds.settings.get("presence") in getattr(sites.table, "columns", ()):
+        presence = folds.settings["presence"]
+    present = np.ones(len(sites), dtype=bool)
+    if presence is not None:
+        present = flags(sites.values(presence, "presence"), "presence")
+        if present.sum() < 2:
+            raise ValueError("presence must mark at least 2 rows.")
+    return FoldDistances(folds, domain, n_points, present)

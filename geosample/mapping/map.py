@@ -129,7 +129,8 @@ class Map(Layered):
         seed = "" if self.seed is None else f" (seed {self.seed})"
         method = [
             f"{describe_model(origin.learner)}.",
-            f"For the map it was fitted on all {count(len(origin.learner.y), 'row')} and applied to {places}{seed}.",
+            f"For the map it was fitted on all {count(len(origin.learner.y), 'row')} and applied "
+            f"to {places}{seed}.",
         ]
         if self.threshold is not None:
             method.append(f"Classes were cut at the threshold {self.threshold:.3g}.")

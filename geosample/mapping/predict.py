@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
+from functools import partial
 from typing import Any, Literal
 
 import geopandas as gpd
@@ -32,7 +33,7 @@ from geosample.mapping.plan import APPLICABILITY, ERROR, INTERVAL, MESS, Plan, c
 from geosample.schemes.knndm import spatial_knndm_cv
 from geosample.space.sites import Sites
 
-_FOLDS = 5
+_FOLDS, _MOST_FOLDS = 5, 50
 # A feature of no measurable importance still counts a little, so that a new class of it shows.
 _LEAST_WEIGHT = 1e-3
 
@@ -55,6 +56,7 @@ def predict_map(
     metric: Literal["rmse", "mae", "brier", "accuracy"] | None = None,
     pos_label: Hashable = None,
     sample_weight: ColumnOrValues | None = None,
+    presence: ColumnOrValues | None = None,
     threshold: Threshold | None = None,
     validation: Validation | None = None,
     n_jobs: int | None = None,
@@ -96,6 +98,8 @@ def predict_map(
         Fixes the hold-outs and folds. The model needs a seed of its own.
     metric : str, optional
         Of the map's error, as in `estimate_map_error`; by default "rmse" or "accuracy".
+    presence : column name or values, optional
+        Marks the presences among background rows, so that the default folds match theirs alone.
     n_jobs : int, optional
         Fits and tiles to run at once. By default tiles use a thread per core.
 
@@ -174,12 +178,25 @@ def predict_map(
         else:
             refuse_unused("without the layer 'expected_error'", metric=metric)
         if plan.needs(APPLICABILITY):
-            folds, weights = _feature_weights(learner, data, inputs, folds, example, seed, output)
+            matched = partial(
+                spatial_knndm_cv,
+                data,
+                inputs,
+                n_splits=_FOLDS,
+                presence=presence,
+                random_state=seed,
+            )
+            folds = folds or matched()
+            # A single test row can't be shuffled, and a fit for each would be slow.
+            scored = matched() if len(folds) > min(len(data) / 3, _MOST_FOLDS) else folds
+            weights = _feature_weights(learner, scored, example, seed, output)
             plan.dissimilarity = Dissimilarity(
                 known, rule_of(folds), learner.features, weights, skip_gaps=True
             )
         else:
-            refuse_unused("without the layer 'applicable' or 'dissimilarity'", folds=folds)
+            refuse_unused(
+                "without the layer 'applicable' or 'dissimilarity'", folds=folds, presence=presence
+            )
         if plan.needs(MESS):
             plan.envelope = Envelope(known, learner.features)
         surface = apply(inputs, plan.layers(learner.target), plan.compute, output)
@@ -192,20 +209,9 @@ def predict_map(
 
 
 def _feature_weights(
-    learner: Learner,
-    data: gpd.GeoDataFrame,
-    inputs: ModelInputs,
-    folds: Folds | None,
-    example: Predictions,
-    seed: int,
-    output: Output,
-) -> tuple[Folds, pd.Series]:
-    """The folds, and each feature's weight in the dissimilarity."""
-    scored = folds
-    # A single test row can't be shuffled, and a fit for each would be slow.
-    if folds is None or len(folds) > len(data) / 3:
-        scored = spatial_knndm_cv(data, inputs, n_splits=_FOLDS, random_state=seed)
-    assert scored is not None
+    learner: Learner, scored: Folds, example: Predictions, seed: int, output: Output
+) -> pd.Series:
+    """Each feature's weight in the dissimilarity."""
     weights = pd.Series(1.0, pd.Index(learner.features, tupleize_cols=False), name="weight")
     if len(weights) > 1:
         metric = (
@@ -222,4 +228,4 @@ def _feature_weights(
         )
         if found.max() > 0:
             weights[:] = (found / found.max()).clip(_LEAST_WEIGHT)
-    return folds or scored, weights
+    return weights

@@ -5,9 +5,31 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from geosample.plotting import charts, comparison, curves, interactive, maps, models, panels, rasters, saving, time
+    from geosample.plotting import (
+        charts,
+        comparison,
+        curves,
+        interactive,
+        maps,
+        models,
+        panels,
+        rasters,
+        saving,
+        time,
+    )
 
-__all__ = ['charts', 'comparison', 'curves', 'interactive', 'maps', 'models', 'panels', 'rasters', 'saving', 'time']
+__all__ = [
+    "charts",
+    "comparison",
+    "curves",
+    "interactive",
+    "maps",
+    "models",
+    "panels",
+    "rasters",
+    "saving",
+    "time",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

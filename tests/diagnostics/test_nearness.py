@@ -19,6 +19,7 @@ from tests.support import (
     points,
     reference,
     scattered,
+    study_area,
 )
 
 
@@ -132,3 +133,16 @@ def test_many_queries_are_answered_in_their_own_order(kind):
     data, known = scattered(12_000, kind), scattered(5, kind, seed=1)
     found = Sites(known).neighbours.nearest(Sites(data).neighbours)[0]
     assert found == pytest.approx(data.distance(known.union_all()).to_numpy())
+
+
+def test_fold_distances_of_presence_folds_are_between_presences():
+    data = scattered().assign(seen=lambda d: d["kind"] == "a")
+    folds = gs.spatial_knndm_cv(data, study_area(), presence="seen", n_splits=3, random_state=0)
+    records = data[data["seen"]]
+    expected = gs.fold_distances(
+        gs.Folds.from_labels(records, folds.labels()[data["seen"]]), study_area()
+    )
+    found = gs.fold_distances(folds, study_area())
+    assert found.table["distance"].equals(expected.table["distance"])
+    assert found.wasserstein == expected.wasserstein
+    assert data["seen"].iloc[found.table["nearest"]].all()
