@@ -4,12 +4,15 @@ import pickle
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from joblib import cpu_count, effective_n_jobs, parallel
+from joblib import cpu_count, effective_n_jobs, parallel, wrap_non_picklable_objects
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -54,30 +57,75 @@ def run_jobs(
     unit: str = "fit",
 ) -> Iterator[Answer]:
     """``function(shared, item)`` for each item, in order. Keep items small: each is sent alone."""
-    from sklearn.utils.parallel import Parallel, delayed
+    with job_pool(shared, n_jobs=n_jobs, progress=progress, unit=unit, rounds=False) as pool:
+        yield from pool.run(function, items)
+
+
+@dataclass
+class JobPool:
+    """Workers that hold the shared data, and one progress bar."""
+
+    n_workers: int
+    _runner: Any
+    _handle: Any
+    _bar: Any
+
+    def run(self, function: Callable[[Any, Any], Answer], items: Sequence[Any]) -> Iterator[Answer]:
+        """``function(shared, item)`` for each item, in order. Read it all before the next round."""
+        from sklearn.utils.parallel import delayed
+
+        self._bar.total += len(items)
+        self._bar.update(0)
+        for result in self._runner(delayed(function)(self._handle, item) for item in items):
+            self._bar.update()
+            yield result
+
+
+@contextmanager
+def job_pool(
+    shared: Any, *, n_jobs: int | None, progress: bool | str, unit: str = "fit", rounds: bool = True
+) -> Iterator[JobPool]:
+    """One joblib run for several `rounds` of jobs, each of which waits for the one before."""
+    from sklearn.utils.parallel import Parallel
 
     one_of("progress", progress, ["auto", True, False])
     is_auto = progress == "auto"
     is_shown = (sys.stderr.isatty() or "ipykernel" in sys.modules) if is_auto else progress
     delay = _QUIET_SECONDS if is_auto else 0
-    bar = tqdm(total=len(items), unit=unit, delay=delay, disable=not is_shown, leave=False)
     backend = parallel.get_active_backend()[0]
     return_as = "generator" if backend.supports_return_generator else "list"
     runner = Parallel(n_jobs, return_as=return_as)
-    # With one thread in all, joblib runs the jobs here, where a future would not be resolved.
-    is_remote = hasattr(backend, "client") and backend.effective_n_jobs(runner.n_jobs) != 1
-    with bar, _sent_once(shared, backend.client if is_remote else None) as handle:
-        for result in runner(delayed(function)(handle, item) for item in items):
-            bar.update()
-            yield result
+    n_workers = backend.effective_n_jobs(runner.n_jobs)
+    with ExitStack() as stack:
+        bar = tqdm(total=0, unit=unit, delay=delay, disable=not is_shown, leave=False)
+        stack.enter_context(bar)
+        # With one thread in all, joblib runs the jobs here, where a handle would not be resolved.
+        if n_workers != 1 and hasattr(backend, "client"):
+            shared = stack.enter_context(_sent_to_cluster(shared, backend.client))
+        elif n_workers != 1 and rounds and isinstance(backend, parallel.LokyBackend):
+            shared = _Parcel(shared, stack.enter_context(TemporaryDirectory(prefix="geosample-")))
+        yield JobPool(n_workers, stack.enter_context(runner) if rounds else runner, shared, bar)
+
+
+class _Parcel:
+    """Arrives in a process as `shared`, read from a file once rather than sent with every job."""
+
+    def __init__(self, shared: Any, folder: str) -> None:
+        self._path = Path(folder, "shared.pickle")
+        self._path.write_bytes(pickle.dumps(wrap_non_picklable_objects(shared, keep_wrapper=False)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpack, (self._path,)
+
+
+@lru_cache(maxsize=1)
+def _unpack(path: Path) -> Any:
+    return pickle.loads(path.read_bytes())
 
 
 @contextmanager
-def _sent_once(shared: Any, client: Any) -> Iterator[Any]:
-    """`shared` itself or, on a Dask cluster, a future that each worker fetches once."""
-    if client is None:
-        yield shared
-        return
+def _sent_to_cluster(shared: Any, client: Any) -> Iterator[Any]:
+    """A future that each worker of a Dask cluster fetches once."""
     import cloudpickle
 
     # A task, not scattered data: the scheduler can rerun it if the worker that holds it dies.

@@ -5,9 +5,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from geosample.plotting import charts, comparison, curves, interactive, maps
+    from geosample.plotting import charts, comparison, curves, interactive, maps, selection
 
-__all__ = ["charts", "comparison", "curves", "interactive", "maps"]
+__all__ = ["charts", "comparison", "curves", "interactive", "maps", "selection"]
 
 
 def __getattr__(name: str) -> ModuleType:

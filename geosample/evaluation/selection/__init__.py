@@ -1,0 +1,1 @@
+"""Choosing features by their cross-validated score."""

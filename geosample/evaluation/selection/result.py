@@ -1,0 +1,171 @@
+"""The features that were chosen, and the search that led to them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from geosample import plotting
+from geosample.core.aliases import Model
+from geosample.core.errors import count, listing
+from geosample.core.result import Result, number
+from geosample.evaluation.default_features import describe_left_out
+from geosample.evaluation.selection.trials import Judge, Trial
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Selection(Result):
+    """What `select_features` returns.
+
+    Attributes
+    ----------
+    features : list
+        The chosen columns; going forward, in the order that they were added.
+    model : Pipeline or function
+        Unfitted. It picks `features` out of a DataFrame by name, and gives them to a copy of your
+        model. If that was a function of the training rows, so is this.
+    table : DataFrame
+        A row per set tried: its `features`, `n_features`, `score` and `std_err`, the `n` folds
+        that the score rests on, and whether it was `chosen`.
+    score : float
+        The chosen set's score, which is optimistic.
+    metric, method : str
+        What the sets were scored by, and how they were searched.
+    folds : Folds
+        What they were scored on.
+
+    See Also
+    --------
+    select_features
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> land = gs.datasets.make_landscape()
+    >>> plots, study = land.sample(300), {"target": "biomass", "features": land.features}
+    >>> selection = gs.select_features(Ridge(), plots, gs.spatial_block_cv(plots), **study)
+    >>> fitted = selection.model.fit(plots, plots["biomass"])
+    >>> ax = selection.plot()
+    """
+
+    def __init__(
+        self,
+        judge: Judge,
+        winner: Trial,
+        leaders: list[Trial],
+        method: str,
+        model: Model,
+        ignored: list[Hashable],
+    ) -> None:
+        run, trials = judge.first, judge.trials
+        self._features, self._model = winner.features, model
+        self.folds, self.method = run.folds, method
+        (self.metric,) = run.metrics
+        self.score = float(getattr(winner, judge.column))
+        self.table = pd.DataFrame(
+            {
+                "features": [trial.features for trial in trials],
+                "n_features": [len(trial.features) for trial in trials],
+                "score": [getattr(trial, judge.column) for trial in trials],
+                "std_err": [trial.std_err for trial in trials],
+                "n": [trial.n if judge.column == "mean" else len(run.folds) for trial in trials],
+                "chosen": [trial is winner for trial in trials],
+            }
+        )
+        self._leaders = [trials.index(trial) for trial in leaders]
+        self._target, self._label = run.learner.target, run.metric_label(self.metric)
+        self._basis = "pooled over the folds" if judge.column == "pooled" else "mean over folds"
+        self._aim = {np.inf: "higher", -np.inf: "lower"}.get(
+            judge.goal, f"nearer {round(judge.goal, 9) + 0:g}"
+        )
+        positive, left_out = run.outcomes.pos_label, run.learner.left_out
+        left_out = left_out | dict.fromkeys(ignored, "dropped by the model")
+        self._remarks = [
+            *([] if positive is None else [f"Positive class: {positive}"]),
+            *([describe_left_out(left_out)] if left_out else []),
+            *self._undefined_folds(),
+            *(f"Caution: {caution}" for caution in run.cautions),
+        ]
+
+    @property
+    def features(self) -> list[Hashable]:
+        """The chosen columns."""
+        return list(self._features)
+
+    @property
+    def model(self) -> Model:
+        """A new unfitted model that uses only `features`."""
+        from sklearn.base import clone
+
+        return clone(self._model) if hasattr(self._model, "fit") else self._model
+
+    @property
+    def title(self) -> str:
+        return f"{self.method.capitalize()} selection of features for {self._target}"
+
+    @property
+    def notes(self) -> list[str]:
+        score = number(self.score, 3) if np.isfinite(self.score) else self.score
+        return [
+            self.folds.title,
+            f"Chosen, of {count(len(self.table), 'set')} tried: {listing(self.features, 30)}",
+            f"{self._label} {score} ({self._basis}; {self._aim} is better)",
+            *self._remarks,
+            "This score is optimistic, since the same folds chose the features. For a fair one, "
+            "nest the selection, with inner folds built on each training set:",
+            "gs.evaluate(lambda train: gs.select_features(model, train, make_folds(train), ...)"
+            ".model, data, folds, ...)",
+        ]
+
+    def summary(self) -> pd.DataFrame:
+        """The best set of each size, in the order of the search.
+
+        Returns
+        -------
+        DataFrame
+            By `n_features`: the `change` from the row before, and the scores as in `table`.
+        """
+        best = self.table.iloc[self._leaders].set_index("n_features")
+        sets = best.pop("features").tolist()
+        start = "all" if self.method == "backward" else ", ".join(map(str, sets[0]))
+        best.insert(0, "change", [start, *map(_change, sets, sets[1:])])
+        return best
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Chart the score of every set tried by its size, with the best of each size joined up.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        Axes
+        """
+        return plotting.selection.search_path(
+            self.table,
+            self.summary(),
+            label=f"{self._label} ({self._basis}; {self._aim} is better)",
+            title=f"{self.title}\n{self.folds.title}",
+            ax=ax,
+        )
+
+    def _undefined_folds(self) -> list[str]:
+        fewest, most = self.table["n"].agg(["min", "max"])
+        notes = []
+        if most < len(self.folds):
+            notes.append(f"{self._label} is defined in {most:,} of {len(self.folds):,} folds.")
+        if fewest < most:
+            notes.append(f"Sets that leave {self._label} undefined in more folds were ranked last.")
+        return notes
+
+
+def _change(before: tuple[Hashable, ...], after: tuple[Hashable, ...]) -> str:
+    added = [f"+ {name}" for name in after if name not in before]
+    return ", ".join(added + [f"- {name}" for name in before if name not in after])

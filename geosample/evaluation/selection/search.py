@@ -1,0 +1,169 @@
+"""Which sets of features to try, and when to stop."""
+
+from collections.abc import Hashable
+from itertools import combinations
+from math import comb
+from typing import Literal
+
+import geopandas as gpd
+
+from geosample.core.aliases import ColumnOrValues, Columns, MetricLike, Model, Progress
+from geosample.core.arguments import one_of, whole_number
+from geosample.core.errors import listing
+from geosample.core.parallel import job_pool
+from geosample.evaluation.default_features import warn_of_left_out
+from geosample.evaluation.fitting import _Plan
+from geosample.evaluation.learner import Learner
+from geosample.evaluation.metrics import name_metrics
+from geosample.evaluation.selection.result import Selection
+from geosample.evaluation.selection.subsets import Study
+from geosample.evaluation.selection.trials import Judge, Trial
+from geosample.folds.alignment import check_same_rows
+from geosample.folds.cautions import announce
+from geosample.folds.folds import Folds, design_columns, rule_of
+
+_MAX_SETS = 2**12 - 1
+
+
+def select_features(
+    model: Model,
+    data: gpd.GeoDataFrame,
+    folds: Folds,
+    *,
+    target: ColumnOrValues,
+    features: Columns | None = None,
+    metric: MetricLike | None = None,
+    method: Literal["forward", "backward", "exhaustive"] = "forward",
+    min_features: int | None = None,
+    pos_label: Hashable = None,
+    sample_weight: ColumnOrValues = None,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
+) -> Selection:
+    """Find the features with which a model scores best on the folds.
+
+    A set's score is the one `evaluate` gives it: the mean over the folds that define the metric.
+    It is the pooled score where each fold tests one row, or no fold defines the metric. The
+    winner's score is optimistic, since the same folds chose it; the example gets a fair one.
+
+    Parameters
+    ----------
+    model : estimator or function
+        As in `evaluate`, written for all the features. Column transformers, and options that list
+        categorical or monotonic features, are narrowed to each set.
+    data, folds, target
+        As in `evaluate`.
+    features : list of column names, optional
+        The candidates. By default as in `evaluate`, which leaves out coordinates.
+    metric : str or function, optional
+        Any one of `evaluate`'s metrics; its direction is worked out. By default "rmse" for a
+        regressor, and for a classifier "roc_auc", or "accuracy" if it gives no scores.
+    method : "forward", "backward" or "exhaustive"
+        "forward" starts from the best pair, and adds the best feature while the score improves.
+        "backward" starts from all, and drops one at a time while the score gets no worse.
+        "exhaustive" tries every set, and refuses more than 4,095 of them, which is 12 features.
+    min_features : int, optional
+        The size of the smallest sets to try: by default 2 going forward, and otherwise 1.
+    pos_label, sample_weight, progress
+        As in `evaluate`.
+    n_jobs : int, optional
+        Share the sets and their folds among this many workers, through joblib; -1 for all cores.
+
+    Returns
+    -------
+    Selection
+        The chosen `features`, a `table` of all sets tried, and an unfitted `model` that uses them.
+
+    See Also
+    --------
+    evaluate : Scores the selection fairly, when it runs inside each fold.
+    permutation_importance : How much one model relies on each feature.
+
+    References
+    ----------
+    Meyer, Reudenbach, Hengl, Katurji and Nauss (2018). Improving performance of spatio-temporal
+    machine learning models using forward feature selection and target-oriented validation.
+    Environmental Modelling & Software 101, 1-9.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> plots = gs.datasets.make_landscape().sample(300, random_state=0)
+    >>> study = {"target": "biomass", "features": ["noise", "rainfall", "temperature", "slope"]}
+    >>> def blocks(rows):
+    ...     return gs.spatial_block_cv(rows, n_splits=4, random_state=0)
+    >>> def selected(train):
+    ...     return gs.select_features(Ridge(), train, blocks(train), **study).model
+    >>> "rainfall" in gs.select_features(Ridge(), plots, blocks(plots), **study).features
+    True
+    >>> fair = gs.evaluate(selected, plots, blocks(plots), **study)
+    """
+    from geosample.evaluation.selection import narrowing
+
+    one_of("method", method, list(_SEARCHES))
+    named = name_metrics(metric)
+    if named and len(named) > 1:
+        raise ValueError(f"metric must be one metric to choose by; got {listing(named)}.")
+    options = {"target": target, "pos_label": pos_label, "sample_weight": sample_weight}
+    learner = Learner(model, data, features=features, design=design_columns(folds), **options)
+    check_same_rows(rule_of(folds).sites, data, "data")
+    warn_of_left_out(learner.left_out)
+    ignored = narrowing.ignored(learner.model, learner.features)
+    candidates = [name for name in learner.features if name not in ignored]
+    if not candidates:
+        raise ValueError(f"The model's column transformer drops all of {listing(ignored, 20)}.")
+    if min_features is None:
+        min_features = min(2 if method == "forward" else 1, len(candidates))
+    smallest = whole_number("min_features", min_features, 1, len(candidates))
+    study = Study(_Plan(learner, rule_of(folds), named, keep_models=False))
+    with job_pool(study, n_jobs=n_jobs, progress=progress, unit="job") as pool:
+        judge = Judge(pool, study, folds, data)
+        winner, leaders = _SEARCHES[method](judge, candidates, smallest)
+    announce(*(caution for caution in judge.first.cautions if caution not in folds.cautions))
+    chosen = narrowing.selecting(learner.model, learner.features, list(winner.features))
+    return Selection(judge, winner, leaders, method, chosen, ignored)
+
+
+# A search gives the winner, and the best set of each size in the order that they were tried.
+Found = tuple[Trial, list[Trial]]
+
+
+def _forward(judge: Judge, candidates: list[Hashable], smallest: int) -> Found:
+    if smallest > 2:
+        _refuse_too_many(comb(len(candidates), smallest), "Lower min_features")
+    leaders = [winner := judge.best(list(combinations(candidates, smallest)))]
+    while rest := [name for name in candidates if name not in winner.features]:
+        leaders.append(judge.best([(*winner.features, name) for name in rest]))
+        if not judge.beats(leaders[-1], winner):
+            break
+        winner = leaders[-1]
+    return winner, leaders
+
+
+def _backward(judge: Judge, candidates: list[Hashable], smallest: int) -> Found:
+    leaders = [winner := judge.best([tuple(candidates)])]
+    while (size := len(winner.features)) > smallest:
+        leaders.append(judge.best(list(combinations(winner.features, size - 1))))
+        if judge.beats(winner, leaders[-1]):
+            break
+        winner = leaders[-1]
+    return winner, leaders
+
+
+def _exhaustive(judge: Judge, candidates: list[Hashable], smallest: int) -> Found:
+    sizes = range(smallest, len(candidates) + 1)
+    n_sets = sum(comb(len(candidates), size) for size in sizes)
+    _refuse_too_many(n_sets, 'Name at most 12 features, or use method="forward"')
+    winner = judge.best([subset for size in sizes for subset in combinations(candidates, size)])
+    by_size = ([trial for trial in judge.trials if len(trial.features) == size] for size in sizes)
+    return winner, [judge.leader(trials) for trials in by_size]
+
+
+def _refuse_too_many(n_sets: int, fix: str) -> None:
+    if n_sets > _MAX_SETS:
+        raise ValueError(
+            f"That is {n_sets:,} sets of features to try, and the limit is {_MAX_SETS:,}. {fix}."
+        )
+
+
+_SEARCHES = {"forward": _forward, "backward": _backward, "exhaustive": _exhaustive}

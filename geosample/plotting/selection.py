@@ -1,0 +1,34 @@
+"""The course of a search for features."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from geosample.plotting import style
+
+_MAX_NAMED = 40
+
+
+def search_path(
+    tried: pd.DataFrame, best: pd.DataFrame, *, label: str, title: str, ax: Axes | None
+) -> Axes:
+    """A row per size of set, from the top in the order of `best`, named by what changed."""
+    ax = style.axes(ax, (8.4, float(np.clip(1.9 + 0.32 * len(best), 3.2, 12))))
+    rows, chosen = np.arange(len(best)), best["chosen"].to_numpy()
+    jitter = np.random.default_rng(0).uniform(-0.15, 0.15, len(tried))
+    at = best.index.get_indexer(tried["n_features"]) + jitter
+    others = ~tried["score"].eq(tried["n_features"].map(best["score"]))
+    (cloud,) = ax.plot(tried["score"][others], at[others], ".", color=style.GREY, alpha=0.5)
+    (path,) = ax.plot(best["score"], rows, "o-", color=style.BLUE, markersize=5)
+    (winner,) = ax.plot(
+        best["score"][chosen], rows[chosen], "*", color=style.ORANGE, mec=style.INK, ms=15
+    )
+    step = -(-len(best) // _MAX_NAMED)
+    names = [
+        f"{', '.join(map(style.short, change.split(', ', 2)))}  ({size})" if step == 1 else size
+        for size, change in best["change"].items()
+    ]
+    ax.set_yticks(rows[::step], names[::step])
+    ax.set_ylim(len(best) - 0.5, -0.5)
+    style.legend(ax, [(winner, "Chosen"), (path, "Best of its size"), (cloud, "Other sets")])
+    return style.finish(ax, title, label, "Features (number)")
