@@ -104,6 +104,8 @@ def select_features(
     named = name_metrics(metric)
     if named and len(named) > 1:
         raise ValueError(f"metric must be one metric to choose by; got {listing(named)}.")
+    if named and "null_auc" in named.values():
+        raise ValueError('null_auc is the same for any features. Choose by "matched_auc" instead.')
     options = {"target": target, "pos_label": pos_label, "sample_weight": sample_weight}
     learner = Learner(model, data, features=features, design=design_columns(folds), **options)
     check_same_rows(rule_of(folds).sites, data, "data")
