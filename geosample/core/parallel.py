@@ -75,7 +75,8 @@ class JobPool:
         from sklearn.utils.parallel import delayed
 
         self._bar.total += len(items)
-        self._bar.update(0)
+        if not self._bar.disable and not self._bar.delay:
+            self._bar.refresh()
         for result in self._runner(delayed(function)(self._handle, item) for item in items):
             self._bar.update()
             yield result
