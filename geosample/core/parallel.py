@@ -17,11 +17,13 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from geosample.core.arguments import one_of
+from geosample.core.arrays import batches
 
 Shared = TypeVar("Shared")
 Answer = TypeVar("Answer")
 
 _QUIET_SECONDS = 3
+_TILES_PER_WORKER = 8
 
 
 def thread_count() -> int:
@@ -57,8 +59,32 @@ def run_jobs(
     unit: str = "fit",
 ) -> Iterator[Answer]:
     """``function(shared, item)`` for each item, in order. Keep items small: each is sent alone."""
-    with job_pool(shared, n_jobs=n_jobs, progress=progress, unit=unit, rounds=False) as pool:
+    with job_pool(
+        shared, n_jobs=n_jobs, progress=progress, unit=unit, rounds=False, total=len(items)
+    ) as pool:
         yield from pool.run(function, items)
+
+
+def stream_jobs(
+    function: Callable[[Shared, Any], Answer],
+    shared: Shared,
+    items: Sequence[Any],
+    *,
+    n_jobs: int | None,
+    progress: bool | str,
+) -> Iterator[Answer]:
+    """As `run_jobs`, for tiles: on a thread per core unless told otherwise, in bounded memory."""
+    backend, chosen = parallel.get_active_backend(prefer="threads")
+    with ExitStack() as stack:
+        if isinstance(backend, parallel.ThreadingBackend):
+            n_jobs = min(effective_n_jobs(n_jobs or chosen or thread_count()), len(items))
+            stack.enter_context(parallel.parallel_config(backend="threading"))
+            stack.enter_context(thread_limit(1 if n_jobs > 1 else None))
+        pool = job_pool(shared, n_jobs=n_jobs, progress=progress, unit="tile", total=len(items))
+        workers = stack.enter_context(pool)
+        # joblib runs ahead of whoever reads its answers, so it is given a round at a time.
+        for rows in batches(len(items), _TILES_PER_WORKER * workers.n_workers):
+            yield from workers.run(function, items[rows])
 
 
 @dataclass
@@ -74,9 +100,8 @@ class JobPool:
         """``function(shared, item)`` for each item, in order. Read it all before the next round."""
         from sklearn.utils.parallel import delayed
 
-        self._bar.total += len(items)
-        if not self._bar.disable and not self._bar.delay:
-            self._bar.refresh()
+        self._bar.total = max(self._bar.total, self._bar.n + len(items))
+        self._bar.update(0)
         for result in self._runner(delayed(function)(self._handle, item) for item in items):
             self._bar.update()
             yield result
@@ -84,9 +109,15 @@ class JobPool:
 
 @contextmanager
 def job_pool(
-    shared: Any, *, n_jobs: int | None, progress: bool | str, unit: str = "fit", rounds: bool = True
+    shared: Any,
+    *,
+    n_jobs: int | None,
+    progress: bool | str,
+    unit: str = "fit",
+    rounds: bool = True,
+    total: int = 0,
 ) -> Iterator[JobPool]:
-    """One joblib run for several `rounds` of jobs, each of which waits for the one before."""
+    """One joblib run for several `rounds` of jobs, each of which waits for the last."""
     from sklearn.utils.parallel import Parallel
 
     one_of("progress", progress, ["auto", True, False])
@@ -98,7 +129,7 @@ def job_pool(
     runner = Parallel(n_jobs, return_as=return_as)
     n_workers = backend.effective_n_jobs(runner.n_jobs)
     with ExitStack() as stack:
-        bar = tqdm(total=0, unit=unit, delay=delay, disable=not is_shown, leave=False)
+        bar = tqdm(total=total, unit=unit, delay=delay, disable=not is_shown, leave=False)
         stack.enter_context(bar)
         # With one thread in all, joblib runs the jobs here, where a handle would not be resolved.
         if n_workers != 1 and hasattr(backend, "client"):

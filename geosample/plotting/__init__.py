@@ -5,9 +5,27 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from geosample.plotting import charts, comparison, curves, interactive, maps, selection
+    from geosample.plotting import (
+        charts,
+        comparison,
+        curves,
+        interactive,
+        maps,
+        panels,
+        rasters,
+        selection,
+    )
 
-__all__ = ["charts", "comparison", "curves", "interactive", "maps", "selection"]
+__all__ = [
+    "charts",
+    "comparison",
+    "curves",
+    "interactive",
+    "maps",
+    "panels",
+    "rasters",
+    "selection",
+]
 
 
 def __getattr__(name: str) -> ModuleType:
