@@ -1,7 +1,7 @@
 """From a model, plots and a domain to a map."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import geopandas as gpd
 import numpy as np
@@ -120,11 +120,7 @@ def predict_map(
     data, added = with_added_features(data, constants, coordinates)
     sites, output = Sites(data), Output(out, overwrite, n_jobs, progress)
     domain = as_rasters(domain) if is_raster_like(domain) else domain
-    options: dict[str, Any] = {
-        "target": target,
-        "pos_label": pos_label,
-        "sample_weight": sample_weight,
-    }
+    options: dict[str, Any] = {"target": target, "pos_label": pos_label, "sample_weight": sample_weight}
     features, left_out = map_features(data, domain, features, added, folds, options)
     learner = Learner(model, data, features=features, **options)
     learner.left_out = left_out
@@ -172,9 +168,7 @@ def predict_map(
         surface = apply(inputs, plan.layers(learner.target), plan.compute, output)
     errors = plan.errors
     used_seed = seed if errors or plan.dissimilarity else None
-    origin = Origin(
-        learner, fitted, level, used_seed, errors.coverage if errors else None, folds, weights
-    )
+    origin = Origin(learner, fitted, level, used_seed, errors.coverage if errors else None, folds, weights)
     return Map(surface, origin, MapError(errors, surface) if errors else None)
 
 

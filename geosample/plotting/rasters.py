@@ -1,5 +1,6 @@
 """Maps of rasters."""
 
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 

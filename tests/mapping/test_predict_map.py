@@ -54,9 +54,7 @@ def bands():
 @cache
 def cells():
     rows, columns = np.indices(SHAPE).reshape(2, -1)
-    table = pd.DataFrame(
-        {name: v.astype("float32").ravel().astype(float) for name, v in bands().items()}
-    )
+    table = pd.DataFrame({name: v.astype("float32").ravel().astype(float) for name, v in bands().items()})
     table["y"] = 3 * table["a"] - table["b"] + np.random.default_rng(0).normal(size=len(table)) / 3
     table["kind"] = np.where(table["y"] > 2, "forest", "non-forest")
     places = gpd.points_from_xy(*(PLACING * (columns + 0.5, rows + 0.5)))
@@ -92,9 +90,7 @@ def test_a_map_equals_predict_whatever_the_band_order():
     assert_same(mapped(**ONLY)["prediction"], expected)
     turned = write("turned.tif", dict(reversed(bands().items())))
     assert_same(mapped(domain=turned, **ONLY)["prediction"], expected)
-    by_default = mapped(
-        domain=write("two.tif", {n: bands()[n] for n in "ba"}), features=None, **ONLY
-    )
+    by_default = mapped(domain=write("two.tif", {n: bands()[n] for n in "ba"}), features=None, **ONLY)
     assert_same(by_default["prediction"], expected)
     assert by_default.error is None
 
@@ -106,15 +102,9 @@ def test_classes_are_positions_and_their_names_are_stored(model):
     labels = result.model.predict(cells()[["a", "b"]])
     assert_same(result["prediction"], on_grid(labels == "non-forest"))
     column = list(result.model.classes_).index("forest")
-    assert_same(
-        result["prob_forest"], on_grid(result.model.predict_proba(cells()[["a", "b"]])[:, column])
-    )
-    assert result.summary().loc["prediction: forest", "mean"] == pytest.approx(
-        np.mean(labels == "forest")
-    )
-    assert gs.extract(cells()[["geometry"]][::999], "out.tif")["prediction"].tolist() == list(
-        labels[::999]
-    )
+    assert_same(result["prob_forest"], on_grid(result.model.predict_proba(cells()[["a", "b"]])[:, column]))
+    assert result.summary().loc["prediction: forest", "mean"] == pytest.approx(np.mean(labels == "forest"))
+    assert gs.extract(cells()[["geometry"]][::999], "out.tif")["prediction"].tolist() == list(labels[::999])
     assert pickle.loads(pickle.dumps(result)).summary().equals(result.summary())
 
 
@@ -124,14 +114,10 @@ def test_all_layers_are_the_same_on_points_in_any_tiles_and_in_a_file(monkeypatc
     assert first.layers == every
     assert not (first["lower"] > first["prediction"]).any()
     assert not (first["upper"] < first["prediction"]).any()
-    assert np.sqrt(np.nanmean(first["expected_error"] ** 2)) == pytest.approx(
-        first.error.estimate, rel=1e-5
-    )
+    assert np.sqrt(np.nanmean(first["expected_error"] ** 2)) == pytest.approx(first.error.estimate, rel=1e-5)
     assert first.error.estimate == pytest.approx(1 / 3, rel=0.2)
     halves = [slice(0, 256), slice(256, 300)], [slice(0, 256), slice(256, 290)]
-    monkeypatch.setattr(
-        RasterDomain, "parts", lambda _: [(r, c) for r in halves[0] for c in halves[1]]
-    )
+    monkeypatch.setattr(RasterDomain, "parts", lambda _: [(r, c) for r in halves[0] for c in halves[1]])
     second = mapped(n_jobs=2, out="out.tif")
     with rasterio.open("out.tif") as file:
         assert (file.descriptions, file.transform, file.crs) == (tuple(every), PLACING, UTM)
@@ -149,20 +135,10 @@ def test_all_layers_are_the_same_on_points_in_any_tiles_and_in_a_file(monkeypatc
 
 
 def test_points_give_series_and_a_geopackage():
-    domain = cells()[::40].assign(
-        a=lambda d: d["a"].mask(d.index < 400), b=lambda d: d["b"].mask(d.index < 400)
-    )
-    result = mapped(
-        GaussianNB(),
-        domain=domain.drop(columns=["y", "kind", "spare", "soil"]),
-        target="kind",
-        features=None,
-        out="m.gpkg",
-    )
+    domain = cells()[::40].assign(a=lambda d: d["a"].mask(d.index < 400), b=lambda d: d["b"].mask(d.index < 400))
+    result = mapped(GaussianNB(), domain=domain.drop(columns=["y", "kind", "spare", "soil"]), target="kind", features=None, out="m.gpkg")
     known = domain.dropna(subset="a")
-    assert (
-        result["prediction"].dropna().tolist() == result.model.predict(known[["a", "b"]]).tolist()
-    )
+    assert result["prediction"].dropna().tolist() == result.model.predict(known[["a", "b"]]).tolist()
     assert result["prediction"].index.equals(domain.index)
     assert result.n_empty == len(domain) - len(known) == 10
     result.to_file("m.gpkg", overwrite=True)
@@ -178,29 +154,19 @@ def test_constants_and_coordinates():
     options = {"constants": {"year": 7}, "coordinates": ("e", "n"), **ONLY}
     result = mapped(data=data, features=["n", "a", "year", "b", "e"], **options)
     table = cells().assign(year=7, e=cells().geometry.x, n=cells().geometry.y)
-    assert_same(
-        result["prediction"], on_grid(result.model.predict(table[["n", "a", "year", "b", "e"]]))
-    )
+    assert_same(result["prediction"], on_grid(result.model.predict(table[["n", "a", "year", "b", "e"]])))
 
 
 @pytest.mark.parametrize(
     ("model", "answers"),
     [
-        (
-            make_pipeline(
-                make_column_transformer((OneHotEncoder(), ["soil"]), remainder="passthrough"),
-                LinearRegression(),
-            ),
-            False,
-        ),
+        (make_pipeline(make_column_transformer((OneHotEncoder(), ["soil"]), remainder="passthrough"), LinearRegression()), False),
         (HistGradientBoostingRegressor(max_iter=5), True),
         (XGBRegressor(n_estimators=5, enable_categorical=True, n_jobs=1), None),
     ],
 )
 def test_a_class_that_the_data_lacks_is_not_applicable(model, answers):
-    stack = gs.Rasters(
-        write("in.tif", {n: bands()[n] for n in ("a", "b", "soil")}), categorical=["soil"]
-    )
+    stack = gs.Rasters(write("in.tif", {n: bands()[n] for n in ("a", "b", "soil")}), categorical=["soil"])
     data = gs.extract(plots()[["y", "geometry"]], stack)
     result = mapped(model, data, stack, features=None)
     seen = cells().query("soil != 9")
@@ -214,14 +180,7 @@ def test_a_class_that_the_data_lacks_is_not_applicable(model, answers):
 
 def test_rows_with_gaps_serve_a_model_that_takes_them():
     data = plots().assign(b=lambda d: d["b"].mask(np.arange(120) < 9))
-    assert (
-        np.nanmean(
-            mapped(HistGradientBoostingRegressor(max_iter=5), data, layers="applicable")[
-                "applicable"
-            ]
-        )
-        > 0.5
-    )
+    assert np.nanmean(mapped(HistGradientBoostingRegressor(max_iter=5), data, layers="applicable")["applicable"]) > 0.5
     with pytest.raises(gs.FoldError, match="gaps in 'b'"):
         mapped(data=data)
 
@@ -232,14 +191,10 @@ def test_shares_and_the_error_go_by_ground_area():
     data = gs.project(gs.sample_domain(path, 150, random_state=0))
     data["y"] = data["a"] * (1 + np.random.default_rng(0).normal(size=150) / 9)
     result, weights = mapped(data=data, domain=path, features=None), np.cos(np.radians(latitude))
-    assert result.summary()["mean"]["prediction"] == pytest.approx(
-        np.average(result["prediction"], weights=weights), rel=0.01
-    )
+    assert result.summary()["mean"]["prediction"] == pytest.approx(np.average(result["prediction"], weights=weights), rel=0.01)
     by_area = np.average(result["expected_error"] ** 2, weights=weights) ** 0.5
     assert result.error.estimate == pytest.approx(by_area, rel=0.01)
-    assert gs.estimate_map_error(
-        LinearRegression(), data, path, target="y", random_state=0
-    ).estimate == pytest.approx(by_area, rel=0.05)
+    assert gs.estimate_map_error(LinearRegression(), data, path, target="y", random_state=0).estimate == pytest.approx(by_area, rel=0.05)
 
 
 def test_saving_later_xarray_and_pictures():
@@ -256,10 +211,7 @@ def test_saving_later_xarray_and_pictures():
     cube = streamed.to_xarray()
     assert (cube["mess"].rio.crs, cube.rio.transform()) == (UTM, PLACING)
     place = cells().iloc[5_000]
-    assert (
-        cube["prediction"].sel(x=place.geometry.x, y=place.geometry.y)
-        == result["prediction"].flat[place.name]
-    )
+    assert cube["prediction"].sel(x=place.geometry.x, y=place.geometry.y) == result["prediction"].flat[place.name]
     for name in result.layers:
         (image,) = streamed.plot(name).images
         assert np.array_equal(image.get_array()[..., 3] == 0, np.isnan(result[name]))
@@ -335,18 +287,11 @@ for limit in [*range(500, len(before), 30_000), len(before) - 300]:
 
 def test_a_sparse_raster_takes_bounded_memory():
     size = {"count": 1, "height": 12_000, "width": 12_000, "tiled": True, "sparse_ok": True}
-    with rasterio.open(
-        "in.tif", "w", dtype="float32", crs=UTM, transform=PLACING, nodata=np.nan, **size
-    ) as file:
+    with rasterio.open("in.tif", "w", dtype="float32", crs=UTM, transform=PLACING, nodata=np.nan, **size) as file:
         file.write(np.full((1, 9, 9), 2, "float32"), window=((11_991, 12_000), (11_991, 12_000)))
         file.descriptions = ("a",)
     found = []
-    assert (
-        peak_megabytes(
-            lambda: found.append(mapped(domain="in.tif", features=None, out="out.tif", **ONLY))
-        )
-        < 60
-    )
+    assert peak_megabytes(lambda: found.append(mapped(domain="in.tif", features=None, out="out.tif", **ONLY))) < 60
     assert found[0].summary()["n"].item() == 81
 
 

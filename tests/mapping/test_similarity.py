@@ -43,12 +43,8 @@ def test_mess_with_classes_and_gaps():
 
 @pytest.mark.parametrize("n_features", [2, 20])
 def test_density_equals_brute_force(n_features):
-    known, new = (
-        pd.DataFrame(np.random.default_rng(s).normal(size=(150, n_features))) for s in (0, 1)
-    )
-    found = gs.area_of_applicability(
-        known, new, gs.vfold_cv(scattered(), random_state=0), features=list(known)
-    )
+    known, new = (pd.DataFrame(np.random.default_rng(s).normal(size=(150, n_features))) for s in (0, 1))
+    found = gs.area_of_applicability(known, new, gs.vfold_cv(scattered(), random_state=0), features=list(known))
     known, new = ((rows - known.mean()) / known.std() for rows in (known, new))
     within = cdist(new, known) / pdist(known).mean() <= found.threshold
     assert found.density.tolist() == within.sum(axis=1).tolist()
