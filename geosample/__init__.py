@@ -2,6 +2,7 @@
 
 from geosample import datasets
 from geosample.core.errors import CRSError, FoldError
+from geosample.diagnostics.bootstrap import Bootstrap, block_bootstrap
 from geosample.diagnostics.distances import FoldDistances, fold_distances
 from geosample.diagnostics.lags import Correlogram, correlogram
 from geosample.diagnostics.moran import Moran, morans_i
@@ -13,13 +14,17 @@ from geosample.diagnostics.sorting_bias import (
 )
 from geosample.diagnostics.variogram import Variogram, autocorrelation_range, variogram
 from geosample.domain.coordinates import from_xy
+from geosample.domain.extraction import extract
 from geosample.domain.rasters import Rasters
-from geosample.evaluation.compare import Comparison, compare
+from geosample.domain.sampling import sample_domain
+from geosample.evaluation.compare import compare
+from geosample.evaluation.comparison import Comparison
 from geosample.evaluation.evaluate import evaluate
 from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.importance.intrinsic import model_importance
 from geosample.evaluation.importance.permutation import permutation_importance
 from geosample.evaluation.importance.result import Importance, plot_importance_ranks
+from geosample.evaluation.scales import ScoreProfile
 from geosample.folds.fold import Fold
 from geosample.folds.folds import Folds, read_folds
 from geosample.mapping.applicability import Applicability, area_of_applicability
@@ -40,6 +45,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Applicability",
+    "Bootstrap",
     "CRSError",
     "Comparison",
     "Correlogram",
@@ -53,16 +59,19 @@ __all__ = [
     "MapError",
     "Moran",
     "Rasters",
+    "ScoreProfile",
     "Similarity",
     "SortingBias",
     "Variogram",
     "area_of_applicability",
     "autocorrelation_range",
+    "block_bootstrap",
     "compare",
     "correlogram",
     "datasets",
     "estimate_map_error",
     "evaluate",
+    "extract",
     "fold_distances",
     "fold_sorting_bias",
     "from_xy",
@@ -75,6 +84,7 @@ __all__ = [
     "predict_map",
     "project",
     "read_folds",
+    "sample_domain",
     "spatial_block_cv",
     "spatial_buffer_vfold_cv",
     "spatial_clustering_cv",
