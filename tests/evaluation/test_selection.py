@@ -178,6 +178,12 @@ def test_a_set_cannot_win_by_dodging_a_fold():
     [
         (XGBClassifier(n_estimators=3, n_jobs=1), {"metrics": "brier"}),
         (MaxentModel(feature_types=["linear"], use_sklearn=True), {}),
+        (LogisticRegression(), {"metrics": "tss", "threshold": "max_tss"}),
+        (LogisticRegression(), {"metrics": "matched_auc"}),
+        (
+            XGBClassifier(n_estimators=5, n_jobs=1),
+            {"validation": lambda train: gs.spatial_holdout(train, random_state=0)},
+        ),
         (LinearSVC(), {"metrics": "f1", "pos_label": "absent", "sample_weight": "weight"}),
     ],
 )
@@ -297,6 +303,8 @@ def test_refusals():
         (Ridge(), {"metric": ["rmse", "r2"]}, "one metric"),
         (Ridge(), {"metric": "roc_auc"}, "needs a classifier"),
         (Ridge(), {"pos_label": 1}, "pos_label can't apply"),
+        (Ridge(), {"threshold": 0.5}, "threshold"),
+        (Ridge(), {"metric": "null_auc"}, "same for any features"),
         (Ridge(), {"min_features": 5}, "from 1 to 4"),
         (Ridge(), {"data": survey()[::-1], "folds": thirds(survey())}, "order"),
         (Ridge(), {"data": wide, "features": list(wide)[-13:], "method": "exhaustive"}, "4,095"),

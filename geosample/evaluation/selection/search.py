@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from itertools import combinations
 from math import comb
-from typing import Literal
+from typing import Any, Literal
 
 import geopandas as gpd
 
@@ -12,12 +12,14 @@ from geosample.core.arguments import one_of, whole_number
 from geosample.core.errors import listing
 from geosample.core.parallel import job_pool
 from geosample.evaluation.default_features import warn_of_left_out
+from geosample.evaluation.early_stopping import Validation
 from geosample.evaluation.fitting import _Plan
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import name_metrics
 from geosample.evaluation.selection.result import Selection
 from geosample.evaluation.selection.subsets import Study
 from geosample.evaluation.selection.trials import Judge, Trial
+from geosample.evaluation.thresholds import Threshold
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.cautions import announce
 from geosample.folds.folds import Folds, design_columns, rule_of
@@ -37,6 +39,8 @@ def select_features(
     min_features: int | None = None,
     pos_label: Hashable = None,
     sample_weight: ColumnOrValues = None,
+    threshold: Threshold | None = None,
+    validation: Validation | None = None,
     n_jobs: int | None = None,
     progress: Progress = "auto",
 ) -> Selection:
@@ -64,8 +68,8 @@ def select_features(
         "exhaustive" tries every set, and refuses more than 4,095 of them, which is 12 features.
     min_features : int, optional
         The size of the smallest sets to try: by default 2 going forward, and otherwise 1.
-    pos_label, sample_weight, progress
-        As in `evaluate`.
+    pos_label, sample_weight, threshold, validation, progress
+        As in `evaluate`. The chosen `model` holds none of them, so pass them again with it.
     n_jobs : int, optional
         Share the sets and their folds among this many workers, through joblib; -1 for all cores.
 
@@ -106,7 +110,12 @@ def select_features(
         raise ValueError(f"metric must be one metric to choose by; got {listing(named)}.")
     if named and "null_auc" in named.values():
         raise ValueError('null_auc is the same for any features. Choose by "matched_auc" instead.')
-    options = {"target": target, "pos_label": pos_label, "sample_weight": sample_weight}
+    options: dict[str, Any] = {
+        "target": target,
+        "pos_label": pos_label,
+        "sample_weight": sample_weight,
+    }
+    options |= {"threshold": threshold, "validation": validation, "sites": rule_of(folds).sites}
     learner = Learner(model, data, features=features, design=design_columns(folds), **options)
     check_same_rows(rule_of(folds).sites, data, "data")
     warn_of_left_out(learner.left_out)

@@ -78,8 +78,9 @@ class _SubsetLearner(Learner):
         if not study.has_own_metric and _takes_arrays(self.model, self.X):
             self.values = self.X.to_numpy()
             self.X = pd.DataFrame(self.values, copy=False)
+            is_plain = (self._pos_label, self.threshold, self.validation) == (None, None, None)
             # In single precision the model's own rounding is part of its score.
-            if self.values.dtype != np.float32 and self._pos_label is None:
+            if self.values.dtype != np.float32 and is_plain:
                 self._least_squares = study.least_squares
 
     def fit(self, train: Array, where: str) -> Fitted:
