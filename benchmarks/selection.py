@@ -12,6 +12,7 @@ import argparse
 import itertools
 import json
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -191,6 +192,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=10, help="samples per landscape and design")
     parser.add_argument("--csv", help="also write each case's results to this file")
     options, rows = parser.parse_args(), []
+    warnings.filterwarnings("ignore", "No row of class")  # Rare land covers, in any scheme.
     for row in run_cases(options.folder, options.repeats):
         rows.append(row)
         if options.csv:
