@@ -25,6 +25,8 @@ from geosample.evaluation.importance.intrinsic import model_importance
 from geosample.evaluation.importance.permutation import permutation_importance
 from geosample.evaluation.importance.result import Importance, plot_importance_ranks
 from geosample.evaluation.scales import ScoreProfile
+from geosample.evaluation.selection.result import Selection
+from geosample.evaluation.selection.search import select_features
 from geosample.folds.fold import Fold
 from geosample.folds.folds import Folds, read_folds
 from geosample.mapping.applicability import Applicability, area_of_applicability
@@ -64,6 +66,7 @@ __all__ = [
     "Moran",
     "Rasters",
     "ScoreProfile",
+    "Selection",
     "Similarity",
     "SortingBias",
     "Variogram",
@@ -92,6 +95,7 @@ __all__ = [
     "read_folds",
     "report",
     "sample_domain",
+    "select_features",
     "spatial_block_cv",
     "spatial_buffer_vfold_cv",
     "spatial_clustering_cv",

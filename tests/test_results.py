@@ -50,6 +50,7 @@ MAKERS = {
     "MapError": lambda: gs.estimate_map_error(Ridge(), data(), data(), random_state=0, **STUDY),
     "Moran": lambda: gs.morans_i(data(), FEATURES),
     "ScoreProfile": lambda: scores_by_distance(run_of(evaluation())),
+    "Selection": lambda: gs.select_features(Ridge(), data(), folds(), **STUDY),
     "SortingBias": lambda: gs.spatial_sorting_bias(data()[:9], data()[9:30], data()[30:]),
     "Variogram": lambda: gs.variogram(data(), TARGET),
 }

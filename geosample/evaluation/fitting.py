@@ -37,13 +37,13 @@ def evaluate_all(
     for _, folds in studies:
         check_same_rows(rule_of(folds).sites, data, "data")
     warn_of_left_out({k: v for learner, _ in studies for k, v in learner.left_out.items()})
-    plans = [_Plan(learner, rule_of(folds), named, keep_models) for learner, folds in studies]
+    plans = [Plan(learner, rule_of(folds), named, keep_models) for learner, folds in studies]
     items = [(study, fold) for study, plan in enumerate(plans) for fold in range(len(plan.rule))]
-    results = list(run_jobs(_fit_fold, plans, items, n_jobs=n_jobs, progress=progress))
+    results = list(run_jobs(fit_fold, plans, items, n_jobs=n_jobs, progress=progress))
     runs, table = [], snapshot(data)
     for learner, folds in studies:
         own, results = results[: len(folds)], results[len(folds) :]
-        held_out = _gather(own)
+        held_out = gather(own)
         models = [result.fitted for result in own if result.fitted] or None
         chosen = choose_metrics(named, held_out.outcomes)
         runs.append(Run(folds, learner, table, held_out, chosen, models))
@@ -53,7 +53,7 @@ def evaluate_all(
 
 
 @dataclass
-class _Plan:
+class Plan:
     learner: Learner
     rule: Rule
     metrics: dict[str, Any] | None
@@ -74,7 +74,7 @@ class _Plan:
 
 
 @dataclass
-class _FoldResult:
+class FoldResult:
     test: Array
     outcomes: Outcomes
     n_train: int
@@ -85,7 +85,7 @@ class _FoldResult:
     threshold: float | None = None
 
 
-def _fit_fold(plans: list[_Plan], item: tuple[int, int]) -> _FoldResult:
+def fit_fold(plans: list[Plan], item: tuple[int, int]) -> FoldResult:
     plan, fold = plans[item[0]], item[1]
     learner, (train, test) = plan.learner, plan.rule.split(fold)
     fitted = learner.fit(train, f"fold {fold}")
@@ -96,7 +96,7 @@ def _fit_fold(plans: list[_Plan], item: tuple[int, int]) -> _FoldResult:
         facts = training_facts(plan.reads, learner, fitted, (train, test), plan.rule.sites)
         outcomes = replace(outcomes, **facts)
     kept = fitted if plan.keep_models else None
-    result = _FoldResult(test, outcomes, len(train), kept, threshold=fitted.threshold)
+    result = FoldResult(test, outcomes, len(train), kept, threshold=fitted.threshold)
     for name, metric in chosen.items():
         if metric.on_model is not None:
             result.on_model[name] = metric.on_model(fitted, learner.table(test), outcomes)
@@ -112,7 +112,7 @@ def _fit_fold(plans: list[_Plan], item: tuple[int, int]) -> _FoldResult:
     return result
 
 
-def _gather(results: list[_FoldResult]) -> HeldOut:
+def gather(results: list[FoldResult]) -> HeldOut:
     held = HeldOut(
         [result.test for result in results],
         Outcomes.join([result.outcomes for result in results]),

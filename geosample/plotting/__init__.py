@@ -5,9 +5,33 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from geosample.plotting import charts, comparison, curves, interactive, maps, models, panels, rasters, saving, selection, time
+    from geosample.plotting import (
+        charts,
+        comparison,
+        curves,
+        interactive,
+        maps,
+        models,
+        panels,
+        rasters,
+        saving,
+        selection,
+        time,
+    )
 
-__all__ = ['charts', 'comparison', 'curves', 'interactive', 'maps', 'models', 'panels', 'rasters', 'saving', 'selection', 'time']
+__all__ = [
+    "charts",
+    "comparison",
+    "curves",
+    "interactive",
+    "maps",
+    "models",
+    "panels",
+    "rasters",
+    "saving",
+    "selection",
+    "time",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

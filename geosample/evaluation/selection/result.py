@@ -11,7 +11,7 @@ import pandas as pd
 from geosample import plotting
 from geosample.core.aliases import Model
 from geosample.core.errors import count, listing
-from geosample.core.result import Result, number
+from geosample.core.result import Account, Result, number
 from geosample.evaluation.default_features import describe_left_out
 from geosample.evaluation.selection.trials import Judge, Trial
 
@@ -155,6 +155,15 @@ class Selection(Result):
             title=f"{self.title}\n{self.folds.title}",
             ax=ax,
         )
+
+    def _account(self) -> Account:
+        method = (
+            f"Features were chosen by {self.method} selection, which compared "
+            f"{count(len(self.table), 'set')} by {self._label} on these folds and kept "
+            f"{listing(self.features, 30)}."
+        )
+        optimism = "A score on the folds that chose the features is optimistic."
+        return self.folds._account() + Account(method=[method], limits=[optimism])
 
     def _undefined_folds(self) -> list[str]:
         fewest, most = self.table["n"].agg(["min", "max"])

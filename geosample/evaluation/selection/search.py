@@ -13,7 +13,7 @@ from geosample.core.errors import listing
 from geosample.core.parallel import job_pool
 from geosample.evaluation.default_features import warn_of_left_out
 from geosample.evaluation.early_stopping import Validation
-from geosample.evaluation.fitting import _Plan
+from geosample.evaluation.fitting import Plan
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import name_metrics
 from geosample.evaluation.selection.result import Selection
@@ -126,7 +126,7 @@ def select_features(
     if min_features is None:
         min_features = min(2 if method == "forward" else 1, len(candidates))
     smallest = whole_number("min_features", min_features, 1, len(candidates))
-    study = Study(_Plan(learner, rule_of(folds), named, keep_models=False))
+    study = Study(Plan(learner, rule_of(folds), named, keep_models=False))
     with job_pool(study, n_jobs=n_jobs, progress=progress, unit="job") as pool:
         judge = Judge(pool, study, folds, data)
         winner, leaders = _SEARCHES[method](judge, candidates, smallest)

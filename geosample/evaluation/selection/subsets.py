@@ -12,7 +12,7 @@ from geosample.core.arrays import Array
 from geosample.core.errors import FoldError, listing
 from geosample.evaluation.estimators import parts
 from geosample.evaluation.fitted import Fitted
-from geosample.evaluation.fitting import _fit_fold, _Plan
+from geosample.evaluation.fitting import Plan, fit_fold
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.selection.least_squares import LeastSquares
 
@@ -33,7 +33,7 @@ _TAKE_ARRAYS = tuple(
 class Study:
     """What the workers share."""
 
-    plan: _Plan
+    plan: Plan
 
     @cached_property
     def has_own_metric(self) -> bool:
@@ -53,9 +53,9 @@ def fit_folds(study: Study, job: tuple[Subset, list[int]]) -> list[Any]:
     learner = _SubsetLearner(study, list(subset))
     plans = [replace(study.plan, learner=learner)]
     try:
-        results = [_fit_fold(plans, (0, first))]
+        results = [fit_fold(plans, (0, first))]
         with config_context(skip_parameter_validation=learner.values is not None or None):
-            return results + [_fit_fold(plans, (0, fold)) for fold in rest]
+            return results + [fit_fold(plans, (0, fold)) for fold in rest]
     except FoldError as error:
         hint = (
             " If it needs more features, set min_features." if "n_components" in str(error) else ""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from geosample.core.errors import FoldError, listing
 from geosample.core.parallel import JobPool
-from geosample.evaluation.fitting import _gather
+from geosample.evaluation.fitting import gather
 from geosample.evaluation.metrics import METRICS, Metric, choose_metrics
 from geosample.evaluation.outcomes import HeldOut, Outcomes
 from geosample.evaluation.run import Run, main_score
@@ -83,7 +83,7 @@ class Judge:
         for job, answer in enumerate(answers):
             results += answer
             if len(results) == n_folds:
-                yield subsets[job // len(spans)], _gather(results)
+                yield subsets[job // len(spans)], gather(results)
                 results = []
 
     def _settle_metric(self, held_out: HeldOut) -> None:
