@@ -18,16 +18,28 @@ validation:
   anchors: warn
   omitted_files: warn
 nav:
-  - index.md
-  - choosing-a-scheme.md
-  - crs.md
-  - scikit-learn.md
-  - diagnostics.md
-  - map-error.md
-  - command-line.md
-  - files.md
-  - dask.md
-  - performance.md
-  - from-r.md
-  - api.md
+  - Jobs:
+      - index.md
+      - maps.md
+      - presence-background.md
+      - time-and-groups.md
+      - reports.md
+      - command-line.md
+  - Choices:
+      - choosing-a-scheme.md
+      - choosing-a-model.md
+      - score-uncertainty.md
+      - diagnostics.md
+  - Reference:
+      - crs.md
+      - rasters.md
+      - scikit-learn.md
+      - map-error.md
+      - files.md
+      - dask.md
+      - from-r.md
+      - api.md
+  - Evidence:
+      - accuracy.md
+      - performance.md
   - contributing.md

@@ -72,5 +72,8 @@ def of_runs(runs: Mapping[tuple[Hashable, Hashable], Run]) -> Account:
 def _score(row: pd.Series, column: str) -> str:
     if np.isnan(row[column]):
         return "undefined"
-    has_error = column == "mean" and np.isfinite(row["std_err"])
-    return number(row[column], 3) + (f" ± {number(row['std_err'], 3)}" if has_error else "")
+    shown = number(row[column], 3)
+    if column != "mean" or not np.isfinite(row["std_err"]):
+        return shown
+    like_mean = ".2g" if "e" in shown else f",.{len(shown.partition('.')[2])}f"
+    return f"{shown} ± {row['std_err']:{like_mean}}"

@@ -101,7 +101,8 @@ def value_bar(ax: Axes, values: Array, colours: str, label: str) -> ScalarMappab
     """A colour bar that ends in an arrow short of wild values, which would flatten all others."""
     tail = max(0.05, min(1 / len(values), 0.25))
     low, high = np.quantile(values, [tail, 1 - tail], method="nearest")
-    reach = 3 * (high - low) or np.inf
+    # The middle of a few values is often narrow by chance.
+    reach = (3 + 50 / len(values)) * (high - low) or np.inf
     usual = values[(values >= low - reach) & (values <= high + reach)]
     beyond = int(usual.min() > values.min()) + 2 * int(usual.max() < values.max())
     return colour_bar(

@@ -15,6 +15,8 @@ from geosample.core.aliases import FilePath
 from geosample.core.columns import is_geometry
 from geosample.core.result import Result, number
 from geosample.files.atomic import check_replaceable, replacing
+from geosample.mapping.error.estimate import MapError
+from geosample.mapping.map import Map
 from geosample.reporting.methods import as_results, combined, paragraph
 
 _MAX_ROWS = 60
@@ -63,15 +65,16 @@ def report(
 
     listed, target = as_results(results), Path(path).expanduser()
     check_page(target, overwrite)
-    account = combined(listed)
+    maps_first = sorted(listed, key=lambda result: not isinstance(result, Map | MapError))
     templates = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
     page = templates.get_template("page.html").render(
         title=listed[-1].title if title is None else title,
         date=datetime.date.today().isoformat(),
-        account=account,
-        method=paragraph(account),
+        quality=combined(maps_first).quality,
+        limits=combined(maps_first).limits,
+        method=paragraph(combined(listed)),
         sections=[_section(result) for result in listed],
     )
     with replacing(target, overwrite) as draft:
