@@ -12,6 +12,7 @@ plugins:
             docstring_options: {warn_missing_types: false}
             show_source: false
             show_bases: false
+            inherited_members: true
             separate_signature: true
             filters: ["!^_"]
 validation:

@@ -58,7 +58,7 @@ class Bootstrap(Result):
     """
 
     def __init__(self, estimate: float, resamples: Resamples, unit: Unit, seed: int) -> None:
-        self._resamples, self._unit = resamples, unit
+        self._unit = unit
         self.estimate = estimate
         self.std_err, low, high = resamples.spread()[0].tolist()
         self.interval = low, high

@@ -74,7 +74,34 @@ class Lags:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Correlogram(Result):
+class ByLag(Result):
+    """A statistic of one column in each bin of distance."""
+
+    table: pd.DataFrame
+    column: Hashable
+    reason: str | None
+    n: int
+    n_rows: int
+    n_missing: int
+    _unit: Unit = field(repr=False)
+
+    @property
+    def unit(self) -> str:
+        return self._unit.name
+
+    def summary(self) -> pd.DataFrame:
+        """The result as a table.
+
+        Returns
+        -------
+        DataFrame
+            The same as `table`.
+        """
+        return self.table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Correlogram(ByLag):
     """What `correlogram` returns.
 
     Attributes
@@ -96,18 +123,6 @@ class Correlogram(Result):
     >>> ax = gs.correlogram(plots, "elevation").plot()
     """
 
-    table: pd.DataFrame
-    column: Hashable
-    reason: str | None
-    n: int
-    n_rows: int
-    n_missing: int
-    _unit: Unit = field(repr=False)
-
-    @property
-    def unit(self) -> str:
-        return self._unit.name
-
     @property
     def title(self) -> str:
         return f"Correlogram of {self.column}"
@@ -116,16 +131,6 @@ class Correlogram(Result):
     def notes(self) -> list[str]:
         undefined = [f"Undefined: {self.reason}"] if self.reason else []
         return undefined + places_note(self.n, self.n_rows)
-
-    def summary(self) -> pd.DataFrame:
-        """The result as a table.
-
-        Returns
-        -------
-        DataFrame
-            The same as `table`.
-        """
-        return self.table
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Moran's I against distance.

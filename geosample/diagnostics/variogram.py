@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import geopandas as gpd
@@ -15,12 +15,12 @@ from geosample.core.aliases import Columns
 from geosample.core.arguments import Seed, one_of
 from geosample.core.arrays import Array
 from geosample.core.errors import count
-from geosample.core.result import Account, Result
-from geosample.diagnostics.lags import Lags
+from geosample.core.result import Account
+from geosample.diagnostics.lags import ByLag, Lags
 from geosample.diagnostics.variables import Variables, places_note
 from geosample.diagnostics.variogram_fit import MODELS, interpret
 from geosample.space.measured import MeasuredArray
-from geosample.space.units import Distance, Unit
+from geosample.space.units import Distance
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,7 +29,7 @@ Shape: TypeAlias = Literal["spherical", "exponential", "gaussian"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Variogram(Result):
+class Variogram(ByLag):
     """What `variogram` returns.
 
     Attributes
@@ -56,21 +56,10 @@ class Variogram(Result):
     >>> ax = gs.variogram(plots, "biomass").plot()
     """
 
-    table: pd.DataFrame
-    column: Hashable
     model: str
     nugget: float
     sill: float
     range: float | None
-    reason: str | None
-    n: int
-    n_rows: int
-    n_missing: int
-    _unit: Unit = field(repr=False)
-
-    @property
-    def unit(self) -> str:
-        return self._unit.name
 
     @property
     def title(self) -> str:
@@ -90,16 +79,6 @@ class Variogram(Result):
         fit = f"A {self.model} variogram was fitted to {self.column} at {count(self.n, 'place')}"
         found = "no range" if self.range is None else f"a range of {self._unit.show(self.range)}"
         return Account(method=[f"{fit}, and showed {found}."])
-
-    def summary(self) -> pd.DataFrame:
-        """The result as a table.
-
-        Returns
-        -------
-        DataFrame
-            The same as `table`.
-        """
-        return self.table
 
     def require_range(self) -> float:
         """The range, to pass as `cellsize` or `buffer`; a ValueError with the reason if it is None.
@@ -202,7 +181,7 @@ def variogram(
     table = lags.means(lags.values, _squared_difference, "semivariance")
     table["semivariance"] /= 2
     nugget, sill, reach, reason = interpret(lags, table, MODELS[model])
-    return Variogram(table, column, model, nugget, sill, reach, reason, *lags.counts, lags.unit)
+    return Variogram(table, column, reason, *lags.counts, lags.unit, model, nugget, sill, reach)
 
 
 def autocorrelation_range(

@@ -189,9 +189,13 @@ class Rasters:
 
 
 def _draw(band: Band, side: int, ax: "Axes | None") -> "Axes":
+    import rasterio
+
     grid = band.source.grid
     height, width = (max(1, round(n * min(1, side / max(grid.shape)))) for n in grid.shape)
-    layers: Any = read_window([band], grid.whole, (height, width))
+    # GDAL would keep every block that it passes, up to a twentieth of the machine's memory.
+    with rasterio.Env(GDAL_CACHEMAX=256 * 2**20):
+        layers: Any = read_window([band], grid.whole, (height, width))
     values, names = band.column(band.numbers(*layers[0])), None
     if isinstance(values, pd.Categorical):
         names = [str(name) for name in values.categories]
