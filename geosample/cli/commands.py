@@ -22,7 +22,8 @@ from geosample.evaluation.evaluation import Evaluation, run_of
 from geosample.evaluation.run import main_score
 from geosample.files import geopackage
 from geosample.files.atomic import check_replaceable, replacing
-from geosample.folds.folds import Folds, design_columns
+from geosample.folds.design import design_columns
+from geosample.folds.folds import Folds
 from geosample.schemes.vfold import vfold_cv
 from geosample.space.crs import crs_name
 from geosample.space.projection import project

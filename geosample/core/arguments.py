@@ -30,6 +30,12 @@ def fraction(name: str, value: Any) -> float:
     return float(value)
 
 
+def inner_fraction(name: str, value: Any) -> float:
+    if fraction(name, value) in (0, 1):
+        raise ValueError(f"{name} must lie strictly between 0 and 1; got {value!r}.")
+    return float(value)
+
+
 def refuse_unused(reason: str, **options: Any) -> None:
     """Raise if an option was given that would have no effect."""
     for name, value in options.items():

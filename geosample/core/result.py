@@ -33,6 +33,8 @@ class Result(ABC):
     """Tables and arrays are handed out as copies, so that editing one changes no result."""
 
     _table_options: ClassVar[dict[str, Any]] = {"max_rows": 60}
+    # A report answers from a map first, since that is what its reader will use.
+    _is_map: ClassVar[bool] = False
 
     @property
     @abstractmethod

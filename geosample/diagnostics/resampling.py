@@ -5,15 +5,15 @@ and a column per block, to a table with a row per resample and a column per quan
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import ndtr, ndtri, stdtrit
 
-from geosample.core.arguments import fraction, whole_number
-from geosample.core.arrays import Array, batches, subsample
+from geosample.core.arguments import inner_fraction, whole_number
+from geosample.core.arrays import Array, batches, dense_codes, subsample
 from geosample.space.grid import Blocks, squares
 from geosample.space.sites import Sites
 from geosample.space.units import Distance
@@ -77,8 +77,7 @@ def resample(
 ) -> Resamples:
     """The statistic on draws, with replacement, of the blocks that hold `rows`."""
     n_resamples = whole_number("n_resamples", n_resamples, 2)
-    if fraction("level", level) in (0, 1):
-        raise ValueError(f"level must lie between 0 and 1, such as 0.9; got {level!r}.")
+    inner_fraction("level", level)
     sites.check_crs()
     xy = sites.xy[rows]
     if np.ptp(xy, axis=0).max() <= sites.neighbours.rounding:
@@ -87,19 +86,34 @@ def resample(
         size = _choose_size(xy, statistic)
     else:
         size = sites.unit.parse("cellsize", cellsize, positive=True)
-    blocks = _grid(xy, size)
-    if len(blocks) < 2:
+    if len(_grid(xy, size)) < 2:
         raise ValueError(
             f"Cells of {sites.unit.show(size)} put all rows in one block, in data whose extent is "
             f"{sites.extent()}. Use a smaller cellsize, or leave it out."
         )
+    found = _of_blocks(xy, size, statistic, n_resamples, level, seed)
+    return replace(found, cellsize=sites.unit.measured(size))
+
+
+def resample_runs(
+    steps: Array, statistic: Statistic, *, n_resamples: int, level: float, seed: int
+) -> Resamples:
+    """As `resample`, for runs of consecutive `steps`, of which there are at least two."""
+    line = np.column_stack([dense_codes(steps)[1], np.zeros(len(steps))])
+    return _of_blocks(line, _choose_size(line, statistic), statistic, n_resamples, level, seed)
+
+
+def _of_blocks(
+    xy: Array, size: float, statistic: Statistic, n_resamples: int, level: float, seed: int
+) -> Resamples:
+    blocks = _grid(xy, size)
     draws = _draws(len(blocks), n_resamples, np.random.default_rng(seed))
     values = np.concatenate([statistic(blocks.of_row, counts) for counts in draws])
     quarters, edge_share = _grid(xy, size, parts=2), np.zeros(values.shape[1])
     if len(quarters) <= _MAX_JACKKNIFE:
         edge_share = _edge_share(quarters, _influence(quarters, statistic))
     block_sizes = np.bincount(blocks.of_row)
-    return Resamples(values, edge_share, sites.unit.measured(size), block_sizes, level)
+    return Resamples(values, edge_share, size, block_sizes, level)
 
 
 def repeated(block_of: Array, counts: Array) -> Iterator[Array]:

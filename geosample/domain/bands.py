@@ -53,12 +53,16 @@ class Band:
     offset: float = 0.0
     classes: Mapping[int, str] | None = None
 
+    @property
+    def nodata_codes(self) -> tuple[float, ...]:
+        return self.nodata or (_USUAL_NODATA,)
+
     def gaps(self, stored: Array) -> Array | None:
         """Which cells have no data, or None if all have."""
         if not stored.size:
             return None
         is_float = stored.dtype.kind == "f"
-        codes = self.nodata or (_USUAL_NODATA,)
+        codes = self.nodata_codes
         if is_float:
             with np.errstate(over="ignore"):
                 codes = tuple(np.array(codes).astype(stored.dtype).tolist())

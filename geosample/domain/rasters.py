@@ -47,7 +47,7 @@ class Rasters:
     """A stack of named raster bands. Only their headers are read until values are needed.
 
     Nodata is masked, and then scale and offset are applied. NaN, infinity, ±3.4e38 and cells
-    under a mask band are gaps too, and so is -9999 in a band that has no nodata value.
+    under a mask band are gaps too, and so is -9999 where the file gives no nodata value.
 
     Parameters
     ----------
@@ -133,7 +133,9 @@ class Rasters:
         for band in bands_of(self, list(codes), "nodata"):
             if not isinstance(code := codes[band.name], Real):
                 raise TypeError(f"nodata must be a number, or a dict of them; got {code!r}.")
-            self._change(band, nodata=(*band.nodata, float(code)))
+            # NaN is a gap anyway, so giving it can only mean that -9999 is none.
+            known = band.nodata if code != code else band.nodata_codes
+            self._change(band, nodata=(*known, float(code)))
 
     def _change(self, band: Band, **changes: Any) -> None:
         self._bands[self._bands.index(band)] = replace(band, **changes)

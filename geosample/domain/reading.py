@@ -103,18 +103,18 @@ def read_cells(bands: Sequence[Band], rows: Array, columns: Array) -> Array:
     numbers = np.full((len(bands), len(rows)), np.nan)
     if not len(rows):
         return numbers
-    plans: dict[tuple[int, int], _Plan] = {}
+    plans: dict[tuple[int, int], _BlockOrder] = {}
     jobs = []
     sources = by_source(bands)
     for source, positions in sources.items():
         if source.block not in plans:
-            plans[source.block] = _Plan(source.block, rows, columns)
+            plans[source.block] = _BlockOrder(source.block, rows, columns)
         plan = plans[source.block]
         per_thread = -(-len(plan.windows) * len(sources) // thread_count())
         size = min(_VALUES_PER_OPENING // (plan.cells_per_read * len(positions)), per_thread)
         jobs += [(positions, plan, run) for run in batches(len(plan.windows), max(size, 4))]
 
-    def fill(job: tuple[list[int], _Plan, slice]) -> None:
+    def fill(job: tuple[list[int], _BlockOrder, slice]) -> None:
         positions, plan, run = job
         used = [bands[at] for at in positions]
         first, last = plan.starts[run.start], plan.starts[run.stop]
@@ -136,7 +136,7 @@ def read_cells(bands: Sequence[Band], rows: Array, columns: Array) -> Array:
     return numbers
 
 
-class _Plan:
+class _BlockOrder:
     """Cells sorted by block, with the least window that holds those of each block."""
 
     def __init__(self, block: tuple[int, int], rows: Array, columns: Array) -> None:

@@ -51,6 +51,7 @@ def sample_domain(
         Sampling effort: places are drawn in proportion to it, and never where it is 0 or missing.
         A domain of points also takes a value per row.
     random_state : int or NumPy generator, optional
+        The seed is kept in the result's ``attrs["random_state"]``.
 
     Returns
     -------
@@ -69,8 +70,15 @@ def sample_domain(
     >>> background.shape
     (500, 7)
     """
-    n = whole_number("n", n, 1)
-    rng = np.random.default_rng(resolve_seed(random_state))
+    seed = resolve_seed(random_state)
+    drawn = _draw(domain, whole_number("n", n, 1), within, weights, np.random.default_rng(seed))
+    drawn.attrs["random_state"] = seed
+    return drawn
+
+
+def _draw(
+    domain: Any, n: int, within: Any, weights: Any, rng: np.random.Generator
+) -> gpd.GeoDataFrame:
     if is_raster_like(domain):
         return _of_cells(as_rasters(domain), n, within, weights, rng)
     if isinstance(domain, shapely.Geometry):

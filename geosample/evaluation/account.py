@@ -9,18 +9,22 @@ import pandas as pd
 from geosample.core.errors import count, in_prose
 from geosample.core.result import Account, number
 from geosample.evaluation import notes
+from geosample.evaluation.estimators import final_step
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.run import Run, main_score
 from geosample.folds.folds import folds_in_prose
 
 _LONGEST_REPR = 120
+_SOURCES = {
+    "boyce": "Hirzel et al. 2006",
+    "null_auc": "Hijmans 2012",
+    "matched_auc": "Hijmans 2012",
+}
 
 
 def describe_model(learner: Learner) -> str:
     """The start of a sentence: which model learned what from which features."""
-    final = model = learner.model
-    while hasattr(final, "steps"):
-        final = final.steps[-1][1]
+    model, final = learner.model, final_step(learner.model)
     if not hasattr(final, "fit"):
         name = f"A model built by the function {getattr(final, '__name__', type(final).__name__)}"
     else:
@@ -31,6 +35,8 @@ def describe_model(learner: Learner) -> str:
         if library != "sklearn" and (release := getattr(sys.modules[library], "__version__", "")):
             name += f" from {library} {release}"
         name += "" if final is model else ", after a pipeline's preprocessing,"
+    if learner.validation is not None:
+        name = f"{name.removesuffix(',')}, stopped early on a spatial part of its training rows,"
     features = f"{count(len(learner.features), 'feature')} ({in_prose(learner.features)})"
     weighted = "" if learner.weights is None else ", with weighted rows"
     return f"{name} predicted {learner.target} from {features}{weighted}"
@@ -38,30 +44,18 @@ def describe_model(learner: Learner) -> str:
 
 def of_runs(runs: Mapping[tuple[Hashable, Hashable], Run]) -> Account:
     """For runs by model and scheme."""
-    column, account = main_score(*runs.values()), Account()
-    n_models = len({model for model, _ in runs})
+    account, n_models = Account(), len({model for model, _ in runs})
     for (model, _), run in runs.items():
-        labels = [run.metric_label(name) for name in run.metrics]
-        scores = (
-            f"{label} {_score(row, column)}"
-            for label, (_, row) in zip(labels, run.summary().iterrows(), strict=True)
+        has_means = main_score(run) == "mean"
+        scores = ", ".join(
+            f"{run.metric_label(name)} {_scores(row, len(run.folds) if has_means else None)}"
+            for name, row in run.summary().iterrows()
         )
         whose = f"{run.learner.target}{f' by {model}' if n_models > 1 else ''}"
-        how = "Pooled" if column == "pooled" else "Mean ± standard error"
-        positive = run.outcomes.pos_label
-        method = [
-            f"{describe_model(run.learner)}.",
-            f"Held-out predictions were scored by {in_prose(labels)}"
-            + ("." if positive is None else f", with {positive} as the positive class."),
-        ]
-        baselines = [f"{note}." for note in notes.baselines(run)]
-        quality = " ".join(
-            [
-                f"{how} for {whose} over {folds_in_prose(run.folds)}: {', '.join(scores)}.",
-                *baselines,
-            ]
-        )
-        account += run.folds._account() + Account([quality], method, run.cautions)
+        how = " (in brackets, the mean of the folds ± standard error)" * has_means
+        quality = f"For {whose}, pooled over {folds_in_prose(run.folds)}{how}: {scores}."
+        quality = " ".join([quality, *(f"{note}." for note in notes.baselines(run))])
+        account += run.folds._account() + Account([quality], _method(run), run.cautions)
     reach = (
         "A cross-validated score describes predictions made as far from the training rows as the "
         "test rows were, in conditions that the sample holds."
@@ -69,11 +63,31 @@ def of_runs(runs: Mapping[tuple[Hashable, Hashable], Run]) -> Account:
     return account + Account(limits=[reach])
 
 
-def _score(row: pd.Series, column: str) -> str:
-    if np.isnan(row[column]):
-        return "undefined"
-    shown = number(row[column], 3)
-    if column != "mean" or not np.isfinite(row["std_err"]):
-        return shown
-    like_mean = ".2g" if "e" in shown else f",.{len(shown.partition('.')[2])}f"
-    return f"{shown} ± {row['std_err']:{like_mean}}"
+def _method(run: Run) -> list[str]:
+    cited = {name: source for metric, source in _SOURCES.items() for name in run.names_of([metric])}
+    labels = [run.metric_label(n) + (f" ({cited[n]})" if n in cited else "") for n in run.metrics]
+    positive = run.outcomes.pos_label
+    method = [
+        f"{describe_model(run.learner)}.",
+        f"Held-out predictions were scored by {in_prose(labels)}"
+        + ("." if positive is None else f", with {positive} as the positive class."),
+    ]
+    if run.outcomes.comparable is not None and run.names_of(["roc_auc"]):
+        method.append(
+            "Where most folds test one class, the pooled AUC allows for the shift in each fold's "
+            "scores that comes of its training rows' class shares."
+        )
+    return method
+
+
+def _scores(row: pd.Series, n_folds: int | None) -> str:
+    """The pooled score and, given the number of folds, their mean."""
+    pooled = "undefined" if np.isnan(row["pooled"]) else number(row["pooled"], 3)
+    if n_folds is None or not np.isfinite(row["mean"]):
+        return pooled
+    mean = number(row["mean"], 3)
+    if np.isfinite(row["std_err"]):
+        like_mean = ".2g" if "e" in mean else f",.{len(mean.partition('.')[2])}f"
+        mean += f" ± {row['std_err']:{like_mean}}"
+    some = f" in the {count(int(row['n']), 'fold')} with one" * bool(row["n"] < n_folds)
+    return f"{pooled} ({mean}{some})"

@@ -47,13 +47,9 @@ def _name(metric: Metric) -> str:
     return next((name for name, known in METRICS.items() if metric == known), "")
 
 
-def _weights(o: Outcomes) -> Array:
-    return np.ones(len(o)) if o.weights is None else o.weights
-
-
 def _mean(name: str, o: Outcomes, block_of: Array, counts: Array) -> Array:
     """A metric that is a mean over rows is a mean over blocks too."""
-    totals = np.bincount(block_of, _weights(o))
+    totals = np.bincount(block_of, o.row_weights)
     scores = np.array([METRICS[name].score(o[at]) for at in members(block_of, len(totals))])
     return counts @ np.where(totals > 0, totals * scores, 0) / (counts @ totals)
 
@@ -61,7 +57,7 @@ def _mean(name: str, o: Outcomes, block_of: Array, counts: Array) -> Array:
 def _r2(o: Outcomes, block_of: Array, counts: Array) -> Array:
     centred = o.observed - o.mean(o.observed)
     total, first, second = (
-        counts @ np.bincount(block_of, _weights(o) * centred**power) for power in range(3)
+        counts @ np.bincount(block_of, o.row_weights * centred**power) for power in range(3)
     )
     squares = second - first**2 / total
     variance = np.where(squares > 1e-12 * second, squares / total, np.nan)
@@ -73,7 +69,7 @@ def _of_confusion(name: str, o: Outcomes, block_of: Array, counts: Array) -> Arr
     cells = o.observed.astype(np.int64) * (int(o.predicted.max()) + 1) + o.predicted
     _, first, cell_of = np.unique(cells, return_index=True, return_inverse=True)
     by_block, table = np.zeros((counts.shape[1], len(first))), o[first]
-    np.add.at(by_block, (block_of, cell_of), _weights(o))
+    np.add.at(by_block, (block_of, cell_of), o.row_weights)
     return np.array([METRICS[name].score(replace(table, weights=n @ by_block)) for n in counts])
 
 
@@ -83,7 +79,7 @@ def _auc(o: Outcomes, block_of: Array, counts: Array) -> Array:
     n_blocks, areas, present = counts.shape[1], [], []
     for label in [o.positive] if o.positive is not None else np.unique(o.observed):
         order = np.argsort(o.ranking[:, label])
-        score, block, weight = o.ranking[order, label], block_of[order], _weights(o)[order]
+        score, block, weight = o.ranking[order, label], block_of[order], o.row_weights[order]
         hit = o.observed[order] == label
         rank = np.append(0, (score[1:] != score[:-1]).cumsum())
         hit_rank, hit_block, hit_weight = rank[hit], block[hit], weight[hit]

@@ -12,7 +12,7 @@ from geosample.evaluation.early_stopping import Validation
 from geosample.evaluation.fitting import evaluate_all
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.thresholds import Threshold
-from geosample.folds.folds import Folds, design_columns, rule_of
+from geosample.folds.folds import Folds
 
 
 def compare(
@@ -82,8 +82,7 @@ def compare(
         "sample_weight": sample_weight,
         "threshold": threshold,
         "validation": validation,
-        "design": design_columns(*schemes.values()),
-        "sites": rule_of(next(iter(schemes.values()))).sites,
+        "schemes": list(schemes.values()),
     }
     learners = {
         name: Learner(m, data, features=by_model[name], **options) for name, m in models.items()

@@ -28,7 +28,7 @@ def calibration(outcomes: Outcomes, label: Any, n_bins: int) -> tuple[Array, Arr
     else:
         observed, predicted, _ = outcomes.against_rest(label, probabilities=True)
     bins = np.searchsorted(np.quantile(predicted, np.arange(1, n_bins) / n_bins), predicted)
-    weights = np.ones(len(bins)) if outcomes.weights is None else outcomes.weights
+    weights = outcomes.row_weights
     totals = np.bincount(bins, weights)
     x, y = (
         np.bincount(bins, weights * v)[totals > 0] / totals[totals > 0]
@@ -43,7 +43,7 @@ def by_threshold(outcomes: Outcomes, label: Any) -> pd.DataFrame:
     The thresholds are every hundredth and every probability, so that no best one is missed.
     """
     is_positive, probability, _ = outcomes.against_rest(label, probabilities=True)
-    weights = np.ones(len(probability)) if outcomes.weights is None else outcomes.weights
+    weights = outcomes.row_weights
     thresholds = np.union1d(_HUNDREDTHS, probability)
     passed = np.searchsorted(thresholds, probability, "right")
     cells = []

@@ -102,3 +102,14 @@ def _weighted(scoring: Any) -> Any:
     if not hasattr(scorer, "set_score_request"):
         raise TypeError("the search's scoring takes no sample_weight; build it with make_scorer")
     return scorer.set_score_request(sample_weight=True)
+
+
+def kept_features(model: Any) -> list[Any] | None:
+    """The only columns that a model from `select_features` reads; None for any other."""
+    return getattr(
+        model.steps[0][1] if getattr(model, "steps", None) else model, "kept_features", None
+    )
+
+
+def final_step(model: Any) -> Any:
+    return final_step(model.steps[-1][1]) if hasattr(model, "steps") else model

@@ -11,7 +11,7 @@ from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.fitting import evaluate_all
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.thresholds import Threshold
-from geosample.folds.folds import Folds, design_columns, rule_of
+from geosample.folds.folds import Folds
 
 
 def evaluate(
@@ -104,8 +104,7 @@ def evaluate(
         "sample_weight": sample_weight,
         "threshold": threshold,
         "validation": validation,
-        "design": design_columns(folds),
-        "sites": rule_of(folds).sites,
+        "schemes": [folds],
     }
     learner = Learner(model, data, features=features, **options)
     (run,) = evaluate_all([(learner, folds)], data, metrics, keep_models, n_jobs, progress)

@@ -37,7 +37,7 @@ def evaluate_all(
     for _, folds in studies:
         check_same_rows(rule_of(folds).sites, data, "data")
     warn_of_left_out({k: v for learner, _ in studies for k, v in learner.left_out.items()})
-    plans = [Plan(learner, rule_of(folds), named, keep_models) for learner, folds in studies]
+    plans = [FoldJob(learner, rule_of(folds), named, keep_models) for learner, folds in studies]
     items = [(study, fold) for study, plan in enumerate(plans) for fold in range(len(plan.rule))]
     results = list(run_jobs(fit_fold, plans, items, n_jobs=n_jobs, progress=progress))
     runs, table = [], snapshot(data)
@@ -53,7 +53,7 @@ def evaluate_all(
 
 
 @dataclass
-class Plan:
+class FoldJob:
     learner: Learner
     rule: Rule
     metrics: dict[str, Any] | None
@@ -85,7 +85,7 @@ class FoldResult:
     threshold: float | None = None
 
 
-def fit_fold(plans: list[Plan], item: tuple[int, int]) -> FoldResult:
+def fit_fold(plans: list[FoldJob], item: tuple[int, int]) -> FoldResult:
     plan, fold = plans[item[0]], item[1]
     learner, (train, test) = plan.learner, plan.rule.split(fold)
     fitted = learner.fit(train, f"fold {fold}")

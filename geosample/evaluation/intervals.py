@@ -4,13 +4,16 @@
 each model's run and the baseline model's, scheme by scheme. Both pass their options on.
 """
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from geosample.core.arguments import Seed, resolve_seed
 from geosample.core.arrays import Array
+from geosample.core.errors import warn
 from geosample.diagnostics.bootstrap import warn_of_undefined
-from geosample.diagnostics.resampling import resample
+from geosample.diagnostics.resampling import Statistic, resample, resample_runs
 from geosample.evaluation.block_scores import block_scores, natural_range
 from geosample.evaluation.run import Run
 from geosample.space.units import Distance
@@ -78,15 +81,12 @@ def _table(
             "compared. Evaluate both with the same folds and metrics."
         )
     scorers, seed = [_Scorer(run, rows, names) for run in runs], resolve_seed(random_state)
-    resamples = resample(
-        runs[0].rule.sites,
-        rows,
-        lambda *draws: np.subtract.reduce([scorer(*draws) for scorer in scorers]),
-        cellsize=cellsize,
-        n_resamples=n_resamples,
-        level=level,
-        seed=seed,
-    )
+
+    def statistic(block_of: Array, counts: Array) -> Array:
+        return np.subtract.reduce([scorer(block_of, counts) for scorer in scorers])
+
+    options: dict[str, Any] = {"n_resamples": n_resamples, "level": level, "seed": seed}
+    resamples = resample(runs[0].rule.sites, rows, statistic, cellsize=cellsize, **options)
     estimates = np.subtract.reduce([scorer.estimates for scorer in scorers])
     for name, estimate, share in zip(names, estimates, resamples.undefined, strict=True):
         if np.isfinite(estimate):
@@ -94,7 +94,10 @@ def _table(
     least, most = np.transpose([natural_range(runs[0].metrics[name]) for name in names])
     if len(runs) > 1:
         least, most = least - most, most - least
-    low, high = resamples.spread().T[1:].clip(least, most)
+    ends = resamples.spread().T[1:]
+    if (timeline := runs[0].rule.timeline) is not None:
+        ends = _with_time(ends, estimates, timeline.steps[rows], statistic, options)
+    low, high = ends.clip(least, most)
     table = pd.DataFrame(
         {"estimate": estimates, "low": low, "high": high}, pd.Index(names, name="metric")
     )
@@ -105,3 +108,20 @@ def _table(
         "random_state": seed,
     }
     return table
+
+
+def _with_time(
+    ends: Array, estimates: Array, steps: Array, statistic: Statistic, options: dict[str, Any]
+) -> Array:
+    """The ends from blocks of places, widened by the error that a period's rows share."""
+    if not np.ptp(steps):
+        warn("All test rows are of one time, so the intervals hold for that time alone.")
+        return ends
+    jumbled = np.random.default_rng(options["seed"]).permutation(len(steps))
+    in_time, by_chance = (
+        (resample_runs(order, statistic, **options).spread().T[1:] - estimates) ** 2
+        for order in (steps, jumbled)
+    )
+    # Places and periods both carry the rows' own noise, which should count once.
+    added = np.where(np.isnan(in_time), np.nan, np.fmax(in_time - by_chance, 0))
+    return estimates + [[-1], [1]] * np.sqrt(np.maximum((ends - estimates) ** 2 + added, in_time))

@@ -19,14 +19,15 @@ from geosample.evaluation.classes import positive_position
 from geosample.evaluation.default_features import choose_features, describe_left_out
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.outcomes import Outcomes, Predictions
-from geosample.space.sites import Sites
+from geosample.folds.design import design_columns
+from geosample.folds.folds import Folds
 
 
 class Learner:
     """Everything a worker needs to fit and predict. It holds its own copy of the data.
 
-    `design` names the columns that folds were built from, which are no features by default.
-    `sites` are the rows' places, for learning a threshold; by default those of `data`.
+    The columns that `schemes` were built from are no features by default, and their groups stay
+    whole when a threshold is learned.
     """
 
     def __init__(
@@ -38,13 +39,13 @@ class Learner:
         features: Any = None,
         pos_label: Any = None,
         sample_weight: Any = None,
-        design: Collection[str] = (),
+        schemes: Collection[Folds] = (),
         threshold: thresholds.Threshold | None = None,
         validation: early_stopping.Validation | None = None,
-        sites: Sites | None = None,
     ) -> None:
         from sklearn.base import clone
 
+        design = design_columns(*schemes)
         if not isinstance(data, pd.DataFrame):
             raise TypeError(f"data must be a GeoDataFrame; got {type(data).__name__}.")
         if isinstance(model, type) or not (hasattr(model, "fit") or callable(model)):
@@ -61,6 +62,11 @@ class Learner:
         )
         self.weights = None if sample_weight is None else _weights(sample_weight, data)
         self.left_out: dict[Hashable, str] = {}
+        kept = estimators.kept_features(model)
+        if kept is not None and (
+            features is None or set(kept) <= set(column_names(data, features, "features"))
+        ):
+            features = kept
         if features is None:
             if values.name not in data.columns:
                 # The values may well be a column in disguise, which would then predict itself.
@@ -81,7 +87,9 @@ class Learner:
         self.validation = validation
         # Only functions need the geometry, which is slow to send to workers.
         self._data: Any = None if is_estimator and validation is None else data.copy()
-        self._sites = (sites or Sites(data)) if threshold in thresholds.LEARNED_ON_FOLDS else None
+        self._xy = None
+        if threshold in thresholds.LEARNED_ON_FOLDS:
+            self._xy = thresholds.places(data, schemes)
         self._pos_label = pos_label
 
     @cached_property
@@ -95,6 +103,11 @@ class Learner:
             )
         return codes, pd.Index(found), positive_position(pd.Index(found), self._pos_label)
 
+    @cached_property
+    def weighted_rows(self) -> Array:
+        """The rows that the model learns from: those of no weight are as good as absent."""
+        return np.arange(len(self.y)) if self.weights is None else self.weights.nonzero()[0]
+
     def table(self, rows: Array) -> pd.DataFrame:
         """The features of some rows, in a frame that a model may overwrite."""
         return self.X.take(rows).copy(deep=len(rows) == len(self.X))
@@ -105,7 +118,7 @@ class Learner:
         if self.threshold is None:
             return fitted
         thresholds.check_cuttable(fitted, self.threshold)
-        cut = thresholds.learn_threshold(self, train, self._sites, self.threshold, where)
+        cut = thresholds.learn_threshold(self, train, self._xy, self.threshold, where)
         return replace(fitted, threshold=cut)
 
     def fit_model(self, train: Array, where: str) -> Fitted:

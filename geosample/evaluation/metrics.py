@@ -129,7 +129,7 @@ def rates(hit: Any, missed: Any, false_alarm: Any, rejected: Any) -> dict[str, A
 
 def _margins(o: Outcomes) -> tuple[Array, Array, Array]:
     """By class, the weight of the rows rightly predicted, observed, and predicted."""
-    weights = np.ones(len(o)) if o.weights is None else o.weights
+    weights = o.row_weights
     size = 0 if o.classes is None else len(o.classes)
     right = np.bincount(o.observed, weights * (o.observed == o.predicted), size)
     return right, np.bincount(o.observed, weights, size), np.bincount(o.predicted, weights, size)

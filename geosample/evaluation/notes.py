@@ -10,7 +10,6 @@ from geosample.core.errors import CRSError, listing
 from geosample.diagnostics.auc import roc_auc
 from geosample.evaluation.default_features import describe_left_out
 from geosample.evaluation.metrics import AT_A_THRESHOLD, METRICS
-from geosample.evaluation.presence_metrics import weights_of
 from geosample.evaluation.run import Run
 
 _EXACT_ROWS, _SAMPLED_ROWS = 50_000, 10_000
@@ -71,7 +70,7 @@ def _null_aucs(run: Run, is_sampled: bool) -> dict[str, float]:
     held, neighbours = run.held_out, run.rule.sites.neighbours
     present = run.learner.classes[0] == run.outcomes.positive
     presences, place = neighbours[present.nonzero()[0]], present.cumsum() - 1
-    entries, weights = np.arange(len(held.rows)), weights_of(held.outcomes)
+    entries, weights = np.arange(len(held.rows)), held.outcomes.row_weights
     if is_sampled:
         rng, parts = np.random.default_rng(0), []
         for of_class in (entries[present[held.rows]], entries[~present[held.rows]]):

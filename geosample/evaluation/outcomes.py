@@ -81,6 +81,10 @@ class Outcomes(Predictions):
     training_p10: Array | None = None
 
     @property
+    def row_weights(self) -> Array:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
     def ranking(self) -> Array | None:
         """The scores to rank the rows by."""
         return self.scores if self.comparable is None else self.comparable

@@ -48,15 +48,11 @@ def ranked(o: Outcomes) -> tuple[Array, Array]:
     return o.against_rest(None, probabilities=False)[:2]
 
 
-def weights_of(o: Outcomes) -> Array:
-    return np.ones(len(o)) if o.weights is None else o.weights
-
-
 def tenth_percentile(o: Outcomes) -> float:
     """The highest threshold that leaves at most a tenth of the presences below it."""
     present, score = ranked(o)
     order = np.argsort(score[present])
-    below = weights_of(o)[present][order].cumsum()
+    below = o.row_weights[present][order].cumsum()
     if not below.any():
         return np.nan
     return float(score[present][order][np.searchsorted(below, below[-1] * (0.1 + 1e-12), "right")])
@@ -67,11 +63,11 @@ def null_auc(o: Outcomes) -> float:
     known = ~np.isnan(distances)
     if not known.any():
         return np.nan
-    return roc_auc((o.observed == o.positive)[known], -distances[known], weights_of(o)[known])
+    return roc_auc((o.observed == o.positive)[known], -distances[known], o.row_weights[known])
 
 
 def matched_auc(o: Outcomes) -> float:
-    (present, score), distances, weights = ranked(o), _fact(o, "to_presence"), weights_of(o)
+    (present, score), distances, weights = ranked(o), _fact(o, "to_presence"), o.row_weights
     usable = ~np.isnan(distances) & (weights > 0)
     presences, absences = (usable & present).nonzero()[0], (usable & ~present).nonzero()[0]
     if not (len(presences) and len(absences)):
@@ -102,7 +98,7 @@ def auc_diff(o: Outcomes) -> float:
 
 def boyce(o: Outcomes) -> float:
     """The rank correlation of suitability with presences per background, in a moving window."""
-    (present, score), weights = ranked(o), weights_of(o)
+    (present, score), weights = ranked(o), o.row_weights
     if not (weights[present].any() and weights[~present].any() and np.isfinite(score).all()):
         return np.nan
     low, high = score[weights > 0].min(), score[weights > 0].max()

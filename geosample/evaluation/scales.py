@@ -201,7 +201,7 @@ def _edges(bins: int | Iterable[Distance], distances: Array, unit: Unit) -> Arra
 
 
 def _cell_means(o: Outcomes, cell_of: Array) -> Outcomes:
-    weights = np.ones(len(o)) if o.weights is None else o.weights
+    weights = o.row_weights
     totals = np.bincount(cell_of, weights)
 
     def means(values: Array) -> Array:

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from numbers import Real
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from geosample.core.arrays import Array, subsample
 from geosample.core.errors import FoldError, count, listing
 from geosample.diagnostics.auc import tallies
 from geosample.evaluation.outcomes import Outcomes
 from geosample.evaluation.presence_metrics import ranked, tenth_percentile
+from geosample.folds.design import groups_of
+from geosample.folds.folds import Folds, rule_of
 from geosample.schemes.balance import balance
+from geosample.schemes.groups import group_means
 from geosample.space.neighbours import NeighbourIndex
+from geosample.space.sites import Sites
 
 if TYPE_CHECKING:
     from geosample.evaluation.fitted import Fitted
     from geosample.evaluation.learner import Learner
-    from geosample.space.sites import Sites
 
 Threshold: TypeAlias = float | Literal["max_tss", "prevalence", "omission_10"]
 
@@ -50,10 +55,17 @@ def check_cuttable(fitted: Fitted, threshold: Threshold) -> None:
         )
 
 
+def places(data: pd.DataFrame, schemes: Collection[Folds]) -> Array:
+    """Where each row counts for the inner folds: a group's rows at one place, to stay whole."""
+    xy = (rule_of(next(iter(schemes))).sites if schemes else Sites(data)).xy
+    groups = groups_of(data, *schemes)
+    return xy if groups is None else group_means(xy, groups)[groups]
+
+
 def learn_threshold(
-    learner: Learner, train: Array, sites: Sites | None, threshold: Threshold, where: str
+    learner: Learner, train: Array, xy: Array | None, threshold: Threshold, where: str
 ) -> float:
-    """The number that `threshold` stands for, given the rows `train` of the learner and `sites`.
+    """The number that `threshold` stands for, given the rows `train` of the learner, at `xy`.
 
     A forest fits its own rows almost perfectly, so scores come from inner spatial folds.
     """
@@ -65,7 +77,7 @@ def learn_threshold(
     if threshold == "prevalence":
         # Without a presence the share is 0, which every probability would reach.
         return float(np.average(present, weights=weights)) or float(np.finfo(float).tiny)
-    assert sites is not None
+    assert xy is not None
     sizes = np.bincount(codes[train][weights > 0], minlength=2)
     if sizes.min() < 2:
         raise FoldError(
@@ -74,7 +86,7 @@ def learn_threshold(
             "blocks or buffers, or give the threshold as a number."
         )
     train, present = train[weights > 0], present[weights > 0]
-    inner, parts = _inner_folds(sites.xy[train], present), []
+    inner, parts = _inner_folds(xy[train], present), []
     for fold in np.unique(inner):
         place = f"inner fold {fold} of {where}"
         fitted = learner.fit_model(train[inner != fold], place)
@@ -89,10 +101,10 @@ def _inner_folds(xy: Array, present: Array) -> Array:
 
     rng = np.random.default_rng(0)
     rare = xy[present == (present.mean() <= 0.5)]
-    places = np.unique(rare[subsample(len(rare), _CLUSTERED_ROWS, rng)], axis=0)
-    n_patches = min(len(places), _PATCHES)
-    seeds = kmeans_plusplus(places - places.mean(axis=0), n_patches, random_state=0)[1]
-    patch = NeighbourIndex(places[seeds]).nearest(NeighbourIndex(xy))[1]
+    spots = np.unique(rare[subsample(len(rare), _CLUSTERED_ROWS, rng)], axis=0)
+    n_patches = min(len(spots), _PATCHES)
+    seeds = kmeans_plusplus(spots - spots.mean(axis=0), n_patches, random_state=0)[1]
+    patch = NeighbourIndex(spots[seeds]).nearest(NeighbourIndex(xy))[1]
     if n_patches > 1:
         counts = np.bincount(2 * patch + present, minlength=2 * n_patches).reshape(-1, 2)
         folds = balance(counts, np.ones(min(n_patches, _INNER_FOLDS)), rng)[patch]

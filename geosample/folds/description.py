@@ -29,7 +29,10 @@ class Provenance:
 
     @property
     def details(self) -> str:
-        return ", ".join(f"{name} {value}" for name, value in self.settings.items())
+        return ", ".join(
+            f"{name}{' from the column' * (value == name)} {value}"
+            for name, value in self.settings.items()
+        )
 
 
 def design_setting(name: str, values: pd.Series, table: pd.DataFrame | None) -> dict[str, str]:
@@ -39,7 +42,7 @@ def design_setting(name: str, values: pd.Series, table: pd.DataFrame | None) -> 
     for label, column in () if table is None else table.items():
         if all(np.array_equal(column.iloc[:n], values.iloc[:n]) for n in (100, None)):
             return {name: str(label)}
-    return {} if values.name is None else {name: str(values.name)}
+    return {f"{name} from": "the given values"} if values.name is None else {name: str(values.name)}
 
 
 def fold_table(rule: Rule, provenance: Provenance, n_folds: int) -> pd.DataFrame:
@@ -104,12 +107,16 @@ def in_sentence(rule: Rule, provenance: Provenance) -> str:
 def account(rule: Rule, provenance: Provenance) -> Account:
     seed = "" if provenance.seed is None else f"seed {provenance.seed}"
     settings = ", ".join(filter(None, [provenance.details, seed]))
-    details = "; ".join(filter(None, [settings, _SOURCES.get(provenance.scheme.split()[0])]))
+    source = _SOURCES.get(provenance.settings.get("places", provenance.scheme).split()[0])
+    details = "; ".join(filter(None, [settings, source]))
     rows = f"{count(len(rule.sites), 'row')}, in {crs_name(rule.sites.crs)}"
     method = f"The {rows}, were split into {in_sentence(rule, provenance)}"
-    return Account(
-        method=[f"{method} ({details})." if details else f"{method}."], limits=provenance.cautions
-    )
+    method += f" ({details})" if details else ""
+    if rule.radius is None and (tested := int((rule.labels.max(axis=0) >= 0).sum())) < len(
+        rule.sites
+    ):
+        method += f", with {tested:,} of them tested"
+    return Account(method=[f"{method}."], limits=provenance.cautions)
 
 
 def as_text(rule: Rule, provenance: Provenance) -> str:

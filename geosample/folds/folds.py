@@ -509,9 +509,3 @@ def folds_in_prose(folds: Folds) -> str:
 
 def layout_of(folds: Folds) -> Layout:
     return folds._layout
-
-
-def design_columns(*schemes: Folds) -> set[str]:
-    """The columns that decide which rows are held out."""
-    options = ("group", "time", "where", "presence", "labels")
-    return {f.settings[key] for f in schemes if rule_of(f) for key in options if key in f.settings}

@@ -30,7 +30,8 @@ class ForecastRule(Rule):
         else:
             labels, self.pairs = _crossed(self._horizon, places)
         radius = None if places is None else places.radius
-        super().__init__(sites, labels, radius=radius, timeline=timeline)
+        groups = None if places is None else places.groups
+        super().__init__(sites, labels, radius=radius, groups=groups, timeline=timeline)
 
     @property
     def labels_say_all(self) -> bool:

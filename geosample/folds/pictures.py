@@ -43,7 +43,7 @@ def presences(rule: Rule, provenance: Provenance, presence: Any) -> Array | None
         rule = rule.places
     if rule.centres is not None:
         return rule.centres
-    if rule.background_only or provenance.settings.get("where"):
+    if rule.background_only or {"where", "where from"} & set(provenance.settings):
         return rule.labels[0] >= 0
     name = provenance.settings.get("presence")
     for label, values in () if rule.sites.table is None else rule.sites.table.items():

@@ -37,7 +37,8 @@ class Rule:
     `buffer` is one distance or one per fold, where NaN means none. With `background_only`, the
     radius adds only rows that are in no fold, and excludes the seeds of other folds. With
     `centres`, a mask of rows, the buffer is measured only from the test rows that are in it. A
-    `timeline` with a time buffer excludes the rows within that of a test row too.
+    `timeline` with a time buffer excludes the rows within that of a test row too. `groups` decide
+    no split: they tell inner folds which rows to keep together.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class Rule:
         radius: float | None = None,
         buffer: float | Array | None = None,
         apart: tuple[Array, ...] = (),
+        groups: Array | None = None,
         centres: Array | None = None,
         timeline: Timeline | None = None,
         background_only: bool = False,
@@ -60,6 +62,7 @@ class Rule:
         self.radius = radius
         self.buffer = buffer
         self.apart = apart
+        self.groups = None if groups is None else compact(groups)
         self.centres = None if centres is None else np.array(centres, dtype=bool)
         self.timeline = timeline
         self._reach = None if timeline is None else timeline.reach

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -27,11 +27,7 @@ from geosample.mapping.inputs import as_declared
 from geosample.mapping.layered import Layered
 from geosample.mapping.surface import Layer, Surface, Tally
 from geosample.space.feature_index import FeatureIndex, mean_distance
-from geosample.space.features import FeatureSpace
-
-if TYPE_CHECKING:
-    pass
-
+from geosample.space.features import FeatureSpace, has_unseen_level
 
 _IN_OR_OUT = ["#bd1f01", "#3f90da"]
 
@@ -40,10 +36,14 @@ class Dissimilarity:
     """The dissimilarity index and its threshold, fitted to the training rows."""
 
     def __init__(
-        self, data: Any, rule: Rule, features: Any, weights: Any, *, skip_gaps: bool = False
+        self, data: Any, rule: Rule, features: Any, weights: Any, learned: Array | None = None
     ) -> None:
-        """With `skip_gaps`, rows of `data` that lack a feature are passed over, not refused."""
-        is_used = data[features].notna().to_numpy().all(axis=1) | (not skip_gaps)
+        """Given the `learned` rows, others are passed over, and so are any that lack a feature."""
+        is_used = np.ones(len(data), dtype=bool)
+        if learned is not None:
+            is_used = np.isin(np.arange(len(data)), learned) & data[
+                features
+            ].notna().to_numpy().all(axis=1)
         self.is_weighted = weights is not None
         self.space = FeatureSpace(data[is_used], features, weights)
         known = self.space.place(data[is_used])
@@ -76,7 +76,7 @@ class Dissimilarity:
         values[complete] = (
             self._index.distances(new if complete.all() else new[complete]) / self._scale
         )
-        values += self.space.has_unseen_level(chunk.table) * max(self.threshold, 1)
+        values += has_unseen_level(chunk.table, self.space.levels) * max(self.threshold, 1)
         inside = values <= self.threshold
         found = {"dissimilarity": values, "applicable": inside.astype(np.float32)}
         if density:
@@ -162,7 +162,8 @@ def applicability_account(inside: Tally, folds: Folds, *, weighted: bool) -> Acc
     )
     limit = (
         f"{1 - inside.mean:.0%} of the map lies outside the area of applicability. Its conditions "
-        "are more unlike the sample than any that were tested, so no score holds there."
+        "are more unlike the sample than those of the test rows were, outliers aside, so no score "
+        "holds there."
     )
     return Account(method=[method], limits=[limit])
 

@@ -17,6 +17,7 @@ from geosample.domain.polygons import PolygonDomain
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.outcomes import Predictions
+from geosample.space.features import has_unseen_level
 from geosample.space.sites import Sites
 
 _CHECKED_PLACES = 1_000
@@ -42,6 +43,10 @@ class ModelInputs(Domain):
         if isinstance(self._places, PolygonDomain):
             raise ValueError("domain must be rasters or points, which polygons are not.")
         self.noun = self._places.noun
+        self._times = {name: kind for name, kind in learner.X.dtypes.items() if kind.kind in "mM"}
+        # The data's longitudes run either from 0 or from -180, and the rasters' need not agree.
+        is_lonlat = sites.crs is not None and sites.crs.is_geographic
+        self._west = (0 if sites.xy[:, 0].max() > 180 else -180) if is_lonlat else None
         declared = (
             self._places.rasters.categorical if isinstance(self._places, RasterDomain) else []
         )
@@ -66,7 +71,7 @@ class ModelInputs(Domain):
     def sample(self, n: int, rng: np.random.Generator) -> Chunk:
         """Of the places whose classes the data has, since a model may refuse the others."""
         chunk = self._completed(self._places.sample(n, rng))
-        unseen = self._has_unseen_level(chunk.table)
+        unseen = has_unseen_level(chunk.table, self.levels)
         return self._part(chunk, ~unseen) if 0 < unseen.sum() < len(chunk) else chunk
 
     def matching_points(self, n_points: int | None) -> Array:
@@ -83,16 +88,10 @@ class ModelInputs(Domain):
             with self._learner.blamed("to predict the domain"):
                 return chunk, None, fitted.predict(chunk.table.copy())
         except FoldError:
-            if not (unseen := self._has_unseen_level(chunk.table)).any():
+            if not (unseen := has_unseen_level(chunk.table, self.levels)).any():
                 raise
         known = self._part(chunk, ~unseen)
         return known, ~unseen, self.predict(fitted, known)[2] if len(known) else None
-
-    def _has_unseen_level(self, table: pd.DataFrame) -> Array:
-        unseen = np.zeros(len(table), dtype=bool)
-        for name, levels in self.levels.items():
-            unseen |= (table[name].notna() & ~table[name].isin(levels)).to_numpy()
-        return unseen
 
     def _part(self, chunk: Chunk, rows: Array) -> Chunk:
         areas = None if chunk.areas is None else chunk.areas[rows]
@@ -103,15 +102,32 @@ class ModelInputs(Domain):
         table = chunk.table
         if self._constants or self._coordinates:
             places = (
-                dict(zip(self._coordinates, chunk.xy.T, strict=True)) if self._coordinates else {}
+                dict(zip(self._coordinates, self._axes(chunk), strict=True))
+                if self._coordinates
+                else {}
             )
             added = pd.DataFrame({**self._constants, **places}, table.index)
             table = pd.concat([table.drop(columns=added.columns, errors="ignore"), added], axis=1)
             table = table[self._learner.features].copy()
         return Chunk(self._conformed(table), chunk.positions, lambda: chunk.xy, chunk.areas)
 
+    def _axes(self, chunk: Chunk) -> tuple[Array, Array]:
+        x, y = chunk.xy.T
+        if self._west is not None:
+            x = x + 360 * (x < self._west) - 360 * (x > self._west + 360)
+        return x, y
+
     def _conformed(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Boosters read a category by its code, so codes must mean what they did in training."""
+        """Models read categories by code and dates by ticks, so both must keep their meaning."""
+        for name, kind in self._times.items():
+            try:
+                if table[name].dtype.kind in "iuf":
+                    raise TypeError("it has numbers")
+                table[name] = table[name].astype(kind)
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"{name!r} is {kind} in data, but not in the domain: {error}"
+                ) from error
         for name in self.levels:
             kind, values = self._learner.X[name].dtype, table[name]
             if isinstance(kind, pd.CategoricalDtype):

@@ -1,16 +1,17 @@
 """A map with its layers, and how far to trust it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from geosample.core.errors import count
+from geosample.core.errors import count, in_prose
 from geosample.core.result import Account, number
 from geosample.evaluation.account import describe_model
 from geosample.evaluation.default_features import describe_left_out
+from geosample.evaluation.estimators import final_step
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
 from geosample.folds.folds import Folds
@@ -32,6 +33,7 @@ class Origin:
     coverage: float | None
     folds: Folds | None
     weights: pd.Series | None
+    constants: dict[Hashable, object]
 
 
 class Map(Layered):
@@ -87,7 +89,7 @@ class Map(Layered):
     def notes(self) -> list[str]:
         origin, tallies, noun = self._origin, self._surface.tallies, self._surface.noun
         learner, fitted = origin.learner, origin.fitted
-        rows = f"{type(fitted.estimator).__name__} on {count(len(learner.y), 'row')}"
+        rows = f"{type(final_step(fitted.estimator)).__name__} on {count(len(learner.y), 'row')}"
         notes = [f"{rows} and {count(len(learner.features), 'feature')}"]
         if self.classes is not None and fitted.positive is not None:
             notes.append(f"Positive class: {self.classes[fitted.positive]}")
@@ -127,19 +129,23 @@ class Map(Layered):
         origin, tallies = self._origin, self._surface.tallies
         places = count(max(tally.count for tally in tallies.values()), self._surface.noun)
         seed = "" if self.seed is None else f" (seed {self.seed})"
-        method = [
-            f"{describe_model(origin.learner)}.",
-            f"For the map it was fitted on all {count(len(origin.learner.y), 'row')} and applied "
-            f"to {places}{seed}.",
-        ]
-        if self.threshold is not None:
-            method.append(f"Classes were cut at the threshold {self.threshold:.3g}.")
-        account = Account(method=method) + (self.error._account() if self.error else Account())
+        learner, rows = origin.learner, count(len(origin.learner.y), "row")
+        fixed = [f"{name} set to {value}" for name, value in origin.constants.items()]
+        method = (
+            f"{describe_model(learner)} for the map: it was given all {rows} and applied to "
+            f"{places}{f', with {in_prose(fixed)}' if fixed else ''}{seed}."
+        )
+        if self.threshold is not None and self.classes is not None:
+            rule = f", chosen by {learner.threshold}" if isinstance(learner.threshold, str) else ""
+            positive = self.classes[origin.fitted.positive or 0]
+            method += f" It gives {positive} from the threshold {self.threshold:.3g}{rule}."
+        account = Account(method=[method]) + (self.error._account() if self.error else Account())
         if origin.coverage is not None:
             held = f"held {origin.coverage:.0%} of held-out values"
             account += Account([f"The {_percent(origin.level)} prediction intervals {held}."])
         if self.folds is not None:
-            account += applicability_account(tallies["applicable"], self.folds, weighted=True)
+            weighted = self.weights is not None and self.weights.nunique() > 1
+            account += applicability_account(tallies["applicable"], self.folds, weighted=weighted)
         return account + (mess_account(tallies["novel"]) if "novel" in tallies else Account())
 
     def _pictures(self) -> list[Callable[[], Any]]:

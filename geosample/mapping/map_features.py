@@ -12,7 +12,8 @@ from geosample.core.columns import column, numbers, per_row
 from geosample.core.errors import listing
 from geosample.domain.rasters import Rasters
 from geosample.evaluation.default_features import choose_features, warn_of_left_out
-from geosample.folds.folds import Folds, design_columns
+from geosample.folds.design import design_columns
+from geosample.folds.folds import Folds
 from geosample.space.crs import crs_name
 from geosample.space.sites import Sites
 

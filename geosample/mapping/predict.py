@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
-from functools import partial
 from typing import Any, Literal
 
 import geopandas as gpd
@@ -10,10 +9,17 @@ import numpy as np
 import pandas as pd
 
 from geosample.core.aliases import ColumnOrValues, Columns, FilePath, Model, Progress
-from geosample.core.arguments import Seed, fraction, one_of, refuse_unused, resolve_seed
+from geosample.core.arguments import (
+    Seed,
+    inner_fraction,
+    one_of,
+    refuse_unused,
+    resolve_seed,
+)
 from geosample.core.parallel import thread_limit
 from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
 from geosample.evaluation.early_stopping import Validation
+from geosample.evaluation.estimators import kept_features
 from geosample.evaluation.importance.permutation import held_out_importance
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.outcomes import Predictions
@@ -33,7 +39,7 @@ from geosample.mapping.plan import APPLICABILITY, ERROR, INTERVAL, MESS, Plan, c
 from geosample.schemes.knndm import spatial_knndm_cv
 from geosample.space.sites import Sites
 
-_FOLDS, _MOST_FOLDS = 5, 50
+_FOLDS, _LEVEL = 5, 0.9
 # A feature of no measurable importance still counts a little, so that a new class of it shows.
 _LEAST_WEIGHT = 1e-3
 
@@ -100,6 +106,7 @@ def predict_map(
         Of the map's error, as in `estimate_map_error`; by default "rmse" or "accuracy".
     presence : column name or values, optional
         Marks the presences among background rows, so that the default folds match theirs alone.
+        With `folds`, give it to their scheme instead.
     n_jobs : int, optional
         Fits and tiles to run at once. By default tiles use a thread per core.
 
@@ -124,16 +131,19 @@ def predict_map(
     (50, 50)
     """
     one_of("metric", metric, [None, *LOSSES])
-    if fraction("level", level) in (0, 1):
-        raise ValueError(f"level must lie strictly between 0 and 1; got {level!r}.")
+    inner_fraction("level", level)
     data, added = with_added_features(data, constants, coordinates)
     sites, output = Sites(data), Output(out, overwrite, n_jobs, progress)
+    if folds is not None:
+        check_same_rows(rule_of(folds).sites, data, "data")
+        refuse_unused("together with folds", presence=presence)
     domain = as_rasters(domain) if is_raster_like(domain) else domain
     options: dict[str, Any] = {
         "target": target,
         "pos_label": pos_label,
         "sample_weight": sample_weight,
     }
+    features = kept_features(model) if features is None else features
     features, left_out = map_features(data, domain, features, added, folds, options)
     learner = Learner(
         model,
@@ -141,13 +151,11 @@ def predict_map(
         features=features,
         threshold=threshold,
         validation=validation,
-        sites=sites,
+        schemes=[] if folds is None else [folds],
         **options,
     )
     learner.left_out = left_out
     inputs = ModelInputs(domain, sites, learner, constants, coordinates or ())
-    if folds is not None:
-        check_same_rows(rule_of(folds).sites, data, "data")
     named = None if layers is None else [layers] if isinstance(layers, str) else list(layers)
     output.check(inputs, len(ERROR) + 1 if named is None else len(named))
     if named is None or set(named) & set(ERROR):
@@ -163,6 +171,8 @@ def predict_map(
             as_declared(data, learner.features, inputs),
             None,
         )
+        if level != _LEVEL and not plan.needs(INTERVAL):
+            refuse_unused("without the layer 'lower' or 'upper'", level=level)
         if plan.needs(ERROR):
             plan.errors = ErrorModel.fit(
                 learner,
@@ -178,38 +188,31 @@ def predict_map(
         else:
             refuse_unused("without the layer 'expected_error'", metric=metric)
         if plan.needs(APPLICABILITY):
-            matched = partial(
-                spatial_knndm_cv,
-                data,
-                inputs,
-                n_splits=_FOLDS,
-                presence=presence,
-                random_state=seed,
+            folds = folds or spatial_knndm_cv(
+                data, inputs, n_splits=_FOLDS, presence=presence, random_state=seed
             )
-            folds = folds or matched()
-            # A single test row can't be shuffled, and a fit for each would be slow.
-            scored = matched() if len(folds) > min(len(data) / 3, _MOST_FOLDS) else folds
-            weights = _feature_weights(learner, scored, example, seed, output)
+            weights = _feature_weights(learner, folds, example, seed, output)
             plan.dissimilarity = Dissimilarity(
-                known, rule_of(folds), learner.features, weights, skip_gaps=True
+                known, rule_of(folds), learner.features, weights, learner.weighted_rows
             )
         else:
             refuse_unused(
                 "without the layer 'applicable' or 'dissimilarity'", folds=folds, presence=presence
             )
         if plan.needs(MESS):
-            plan.envelope = Envelope(known, learner.features)
+            plan.envelope = Envelope(known.take(learner.weighted_rows), learner.features)
         surface = apply(inputs, plan.layers(learner.target), plan.compute, output)
     errors = plan.errors
     used_seed = seed if errors or plan.dissimilarity else None
+    coverage = errors.coverage if errors else None
     origin = Origin(
-        learner, fitted, level, used_seed, errors.coverage if errors else None, folds, weights
+        learner, fitted, level, used_seed, coverage, folds, weights, dict(constants or {})
     )
     return Map(surface, origin, MapError(errors, surface) if errors else None)
 
 
 def _feature_weights(
-    learner: Learner, scored: Folds, example: Predictions, seed: int, output: Output
+    learner: Learner, folds: Folds, example: Predictions, seed: int, output: Output
 ) -> pd.Series:
     """Each feature's weight in the dissimilarity."""
     weights = pd.Series(1.0, pd.Index(learner.features, tupleize_cols=False), name="weight")
@@ -224,7 +227,7 @@ def _feature_weights(
         learner = copy(learner)
         learner.threshold = None  # It would take five more fits a fold, and change no importance.
         found = held_out_importance(
-            learner, rule_of(scored), metric, seed, output.n_jobs, output.progress
+            learner, rule_of(folds), metric, seed, output.n_jobs, output.progress
         )
         if found.max() > 0:
             weights[:] = (found / found.max()).clip(_LEAST_WEIGHT)

@@ -15,8 +15,6 @@ from geosample.core.aliases import FilePath
 from geosample.core.columns import is_geometry
 from geosample.core.result import Result, number
 from geosample.files.atomic import check_replaceable, replacing
-from geosample.mapping.error.estimate import MapError
-from geosample.mapping.map import Map
 from geosample.reporting.methods import as_results, combined, paragraph
 
 _MAX_ROWS = 60
@@ -65,7 +63,7 @@ def report(
 
     listed, target = as_results(results), Path(path).expanduser()
     check_page(target, overwrite)
-    maps_first = sorted(listed, key=lambda result: not isinstance(result, Map | MapError))
+    maps_first = sorted(listed, key=lambda result: not result._is_map)
     templates = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )

@@ -6,7 +6,7 @@ import geopandas as gpd
 import numpy as np
 
 from geosample.core.aliases import ColumnOrValues, Geometry
-from geosample.core.arguments import Seed, fraction
+from geosample.core.arguments import Seed, inner_fraction
 from geosample.folds.folds import Folds
 from geosample.schemes.recipe import Recipe
 from geosample.schemes.tiling import tile
@@ -57,8 +57,7 @@ def spatial_holdout(
     >>> len(train), len(test)
     (400, 100)
     """
-    if fraction("test_size", test_size) in (0, 1):
-        raise ValueError(f"test_size must lie strictly between 0 and 1; got {test_size!r}.")
+    inner_fraction("test_size", test_size)
     recipe = Recipe(
         "Block hold-out",
         data,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from geosample.core.aliases import ColumnOrValues, Columns
-from geosample.core.arguments import Seed, fraction, refuse_unused, whole_number
+from geosample.core.arguments import Seed, fraction, inner_fraction, refuse_unused, whole_number
 from geosample.core.arrays import Array, dense_codes
 from geosample.core.errors import FoldError, listing
 from geosample.domain.base import MAX_POINTS, Domain
@@ -151,8 +151,7 @@ def spatial_knndm_cv(
 
 def _count_folds(recipe: Recipe, n_splits: int, max_fold: float, test_size: float | None) -> int:
     if test_size is not None:
-        if fraction("test_size", test_size) in (0, 1):
-            raise ValueError(f"test_size must lie strictly between 0 and 1; got {test_size!r}.")
+        inner_fraction("test_size", test_size)
         refuse_unused(
             "with test_size, which gives one split",
             n_splits=None if n_splits in (1, DEFAULT_SPLITS) else n_splits,

@@ -106,7 +106,7 @@ def spatial_leave_location_out_cv(
     if time is None:
         labels = recipe.spread(locations, n_splits, "groups")
         names = [str(place) for place in places] if labels.max() + 1 == len(places) else None
-        return recipe.folds(labels, names=names)
+        return recipe.folds(labels, names=names, groups=locations)
     periods = _periods(recipe, time, period, time_buffer, n_splits)
     n_folds = recipe.count_folds(n_splits, len(places), "groups")
     if n_splits is None:

@@ -161,6 +161,7 @@ class Recipe:
         # A radius, or labels for only some of a group's rows, can test a part of it.
         if self.groups is not None and (radius is not None or is_parted(labels, self.groups)):
             options.setdefault("apart", (self.groups,))
+        options.setdefault("groups", self.groups)
         rule = Rule(self.sites, labels, radius=radius, buffer=buffer, **options)
         seed = self._seed if "rng" in self.__dict__ else None
         if self.classes is not None:

@@ -55,7 +55,7 @@ def thin(
         Numbers, dates or ordered categories. A row gives way only to one that ranks at least as
         high.
     random_state : int, Generator or RandomState, optional
-        Breaks ties.
+        Breaks ties. The seed is kept in the result's ``attrs["random_state"]``.
 
     Returns
     -------
@@ -75,7 +75,7 @@ def thin(
     [1, 3]
     """
     sites = Sites(data)
-    rng = np.random.default_rng(resolve_seed(random_state))
+    rng = np.random.default_rng(seed := resolve_seed(random_state))
     ranks = _ranks(sites, priority)
     species = np.zeros(len(sites), dtype=np.intp)
     if by is not None:
@@ -84,12 +84,16 @@ def thin(
     if _names_rasters(distance):
         order = shuffled[np.argsort(ranks[shuffled], kind="stable")]
         cells = pd.DataFrame({"cell": _cells(sites, distance)[order], "species": species[order]})
-        return data.take(np.sort(order[~cells.duplicated().to_numpy()]))
-    sites.check_crs(edge_to_edge=True)
-    limit = sites.unit.parse("distance", cast(Distance, distance)) + sites.neighbours.rounding
-    thinner = _Thinner(sites.neighbours, limit, ranks)
-    groups = members(species[shuffled], species.max() + 1)
-    return data.take(np.sort(np.concatenate([thinner.keep(shuffled[rows]) for rows in groups])))
+        kept = order[~cells.duplicated().to_numpy()]
+    else:
+        sites.check_crs(edge_to_edge=True)
+        limit = sites.unit.parse("distance", cast(Distance, distance)) + sites.neighbours.rounding
+        thinner = _Thinner(sites.neighbours, limit, ranks)
+        groups = members(species[shuffled], species.max() + 1)
+        kept = np.concatenate([thinner.keep(shuffled[rows]) for rows in groups])
+    thinned = data.take(np.sort(kept))
+    thinned.attrs["random_state"] = seed
+    return thinned
 
 
 def _names_rasters(distance: object) -> bool:

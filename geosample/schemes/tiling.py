@@ -52,6 +52,8 @@ def tile(
     else:
         tiles = squares(sites.xy, corner, size, cover=cover)
     recipe.settings["hexagons of" if shape == "hexagon" else "cells of"] = shown
+    if origin is not None:
+        recipe.settings["origin"] = "({:.12g}, {:.12g})".format(*corner)
     chosen = cellsize is not None or grid is not None
     if chosen and len(tiles) >= _NEARLY_ALL * len(sites) >= _ENOUGH_ROWS_TO_TELL:
         warn(

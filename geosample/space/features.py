@@ -24,14 +24,14 @@ class FeatureSpace:
         self.names = column_names(data, features, "features")
         self._weights = _weights(self.names, weights)
         self._scales: dict[Hashable, tuple[float, float]] = {}
-        self._levels: dict[Hashable, pd.Index] = {}
+        self.levels: dict[Hashable, pd.Index] = {}
         for name in self._weights:
             values = without_dates(per_row(name, "The feature", data, data.index))
             if not is_numeric_dtype(values):
-                self._levels[name] = pd.Index(values.astype(object).unique())
-                if len(self._levels[name]) > MAX_LEVELS:
+                self.levels[name] = pd.Index(values.astype(object).unique())
+                if len(self.levels[name]) > MAX_LEVELS:
                     raise ValueError(
-                        f"The feature {name!r} has {len(self._levels[name]):,} levels, past the "
+                        f"The feature {name!r} has {len(self.levels[name]):,} levels, past the "
                         f"limit of {MAX_LEVELS}. Leave it out, or convert it to numbers."
                     )
             elif values.min() == values.max():
@@ -39,6 +39,9 @@ class FeatureSpace:
             else:
                 floats = values.to_numpy(dtype=float)
                 self._scales[name] = (floats.mean(), floats.std(ddof=1))
+        for name in (name for name in self.names if name not in self._weights):
+            if not is_numeric_dtype(without_dates(data[name])):
+                self.levels[name] = pd.Index(data[name].dropna().astype(object).unique())
 
     def place(self, table: pd.DataFrame, name: str = "data") -> Array:
         """Coordinates for each row, with NaN where a feature is missing."""
@@ -49,20 +52,21 @@ class FeatureSpace:
                 axes.append(weight * (numbers(table, feature, name) - mean) / deviation)
             else:
                 values = column(table, feature, name)
-                if is_numeric_dtype(values) and self._levels[feature].inferred_type == "string":
+                if is_numeric_dtype(values) and self.levels[feature].inferred_type == "string":
                     raise ValueError(f"{name} has numbers for {feature!r}, where data has text.")
-                is_level = one_hot(self._codes(values), len(self._levels[feature]))
+                is_level = one_hot(self._codes(values), len(self.levels[feature]))
                 axes.append(np.where(values.isna().to_numpy()[:, None], np.nan, weight * is_level))
         return np.column_stack(axes)
 
-    def has_unseen_level(self, table: pd.DataFrame) -> Array:
-        unseen = np.zeros(len(table), dtype=bool)
-        for feature in self._levels:
-            unseen |= self._codes(table[feature]) < 0
-        return unseen
-
     def _codes(self, values: pd.Series) -> Array:
-        return self._levels[values.name].get_indexer(values.astype(object))
+        return self.levels[values.name].get_indexer(values.astype(object))
+
+
+def has_unseen_level(table: pd.DataFrame, levels: Mapping[Hashable, pd.Index]) -> Array:
+    unseen = np.zeros(len(table), dtype=bool)
+    for name, known in levels.items():
+        unseen |= (table[name].notna() & ~table[name].isin(known)).to_numpy()
+    return unseen
 
 
 def _weights(names: list[Hashable], weights: Any) -> dict[Hashable, float]:

@@ -17,10 +17,10 @@ from affine import Affine
 from distributed import Client
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from xgboost import XGBClassifier, XGBRegressor
 
 import geosample as gs
@@ -369,3 +369,92 @@ def test_classes_are_cut_at_the_threshold(threshold):
     )
     assert np.array_equal(result["prediction"] == 0, result["prob_forest"] >= result.threshold)
     assert f"threshold {result.threshold:.3g}" in repr(result)
+
+
+def trending():
+    """Plots whose target follows the year, and their landscape."""
+    land = gs.datasets.make_landscape(resolution=30)
+    plots = land.sample(150, random_state=0).assign(year=np.arange(150) % 6 + 2015)
+    return plots.assign(y=50.0 * plots["year"] + plots["slope"] / plots["slope"].std()), land
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [
+        lambda plots: gs.spatial_leave_location_out_cv(plots, None, time="year"),
+        lambda plots: gs.forecast_cv(plots, "year", n_splits=3),
+        lambda plots: gs.vfold_cv(plots, n_splits=None),
+    ],
+)
+def test_a_feature_that_no_fold_varies_still_bounds_the_area(scheme):
+    plots, land = trending()
+    study = {"target": "y", "features": ["slope", "year"], "layers": "applicable"}
+    mapped = gs.predict_map(
+        Ridge(), plots, land.grid, folds=scheme(plots), constants={"year": 2050}, **study
+    )
+    assert mapped.weights.idxmax() == "year"
+    assert not mapped["applicable"].any()
+    assert "with year set to 2050" in gs.methods(mapped)
+
+
+def test_rows_of_no_weight_are_as_good_as_absent():
+    plots, land = trending()
+    is_low = plots["elevation"] < plots["elevation"].median()
+    folds = gs.spatial_block_cv(plots, n_splits=4, random_state=0)
+    study = {"target": "biomass", "features": "elevation", "layers": ["dissimilarity", "mess"]}
+    weighted = gs.predict_map(Ridge(), plots, land.grid, folds=folds, sample_weight=is_low, **study)
+    fewer = gs.Folds.from_labels(plots[is_low], folds.labels()[is_low])
+    dropped = gs.predict_map(Ridge(), plots[is_low], land.grid, folds=fewer, **study)
+    for layer in study["layers"]:
+        np.testing.assert_allclose(weighted[layer], dropped[layer])
+
+
+@pytest.mark.parametrize("unit", ["s", "us", "ns"])
+def test_a_date_keeps_its_meaning_in_another_unit(unit):
+    plots, _ = trending()
+    plots["date"] = pd.date_range("2020", periods=len(plots), unit="ms")
+    plots["day"] = np.arange(len(plots))
+    in_days = FunctionTransformer(lambda X: X.astype("int64") / 86_400_000)
+    model = make_pipeline(in_days, LinearRegression())
+    study = {"target": "day", "features": "date", "layers": "prediction"}
+    cells = plots.assign(date=plots["date"].dt.as_unit(unit))
+    found = gs.predict_map(model, plots, cells, **study)["prediction"]
+    np.testing.assert_allclose(found, plots["day"], atol=1e-3)
+    fixed = {"date": pd.Timestamp("2020-01-11").as_unit(unit)}
+    found = gs.predict_map(model, plots, cells, constants=fixed, **study)["prediction"]
+    np.testing.assert_allclose(found, 10, atol=1e-3)
+    with pytest.raises(ValueError, match="'date' is datetime64"):
+        gs.predict_map(model, plots, plots.assign(date=2020), **study)
+
+
+@pytest.mark.parametrize(("own", "theirs"), [(-125, 235), (235, -125)])
+def test_longitudes_follow_the_data_whichever_way_the_domain_counts_them(own, theirs):
+    east = np.arange(10.0)
+    plots, cells = (
+        gs.from_xy({"lon": west + east, "lat": 40 + east % 3, "east": east}, crs=4326)
+        for west in (own, theirs)
+    )
+    study = {"features": ["x", "y"], "coordinates": ("x", "y"), "layers": "prediction"}
+    mapped = gs.predict_map(LinearRegression(), plots, cells, target="east", **study)
+    np.testing.assert_allclose(mapped["prediction"], east, atol=1e-4)
+
+
+def test_a_selected_model_is_mapped_and_described_by_its_own_features():
+    plots, land = trending()
+    folds = gs.spatial_block_cv(plots, n_splits=4, random_state=0)
+    study = {"target": "biomass", "features": ["rainfall", "temperature", "noise"]}
+    selection = gs.select_features(Ridge(), plots, folds, **study)
+    assert sorted(selection.features) == ["rainfall", "temperature"]
+    mapped = gs.predict_map(selection.model, plots, land.rasters, target="biomass", layers="mess")
+    alone = gs.mess(plots, land.rasters, features=selection.features)
+    np.testing.assert_array_equal(mapped["mess"], alone.similarity)
+    assert "from 2 features" in gs.methods(gs.evaluate(selection.model, plots, folds, **study))
+
+
+def test_options_that_would_do_nothing_are_refused():
+    plots, land = trending()
+    study = {"target": "biomass", "features": "slope", "layers": "applicable"}
+    with pytest.raises(ValueError, match="level can't apply"):
+        gs.predict_map(Ridge(), plots, land.grid, level=0.5, **study)
+    with pytest.raises(ValueError, match="presence can't apply"):
+        gs.predict_map(Ridge(), plots, land.grid, folds=gs.vfold_cv(plots), presence="y", **study)

@@ -80,3 +80,13 @@ def test_rasters_give_what_their_cells_do():
         for name in set(on_points.layers) - {"applicable", "limiting"}:
             assert stored[name].to_numpy() == pytest.approx(on_points[name].to_numpy(), abs=1e-3)
         assert on_cells.plot().images
+
+
+def test_a_new_category_is_outside_whatever_its_weight():
+    data = scattered(40).assign(kind=["a", "b"] * 20)
+    new = data.head(3).assign(kind=["a", "z", None])
+    weights = {"u": 1, "kind": -0.01}
+    area = gs.area_of_applicability(
+        data, new, gs.vfold_cv(data), features=list(weights), weights=weights
+    )
+    assert area.inside.tolist() == [True, False, True]

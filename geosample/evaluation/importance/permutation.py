@@ -22,6 +22,7 @@ from geosample.folds.rule import Rule
 
 MAX_REPEATS = 1_000
 _VALUES_AT_ONCE = 4_000_000
+_DONORS, _MOST_FOLDS, _LEAST_SHUFFLED_ROWS = 2_000, 50, 2_000
 
 
 def permutation_importance(
@@ -36,8 +37,9 @@ def permutation_importance(
 ) -> Importance:
     """How much worse each fold scores when a feature is shuffled among its test rows.
 
-    Models are fitted again unless `evaluate` kept them. Higher is always more important, also for
-    a metric such as RMSE.
+    A feature that no fold varies, such as the year when years are held out, takes its values from
+    all rows instead. Models are fitted again unless `evaluate` kept them. Higher is always more
+    important, also for a metric such as RMSE.
 
     Parameters
     ----------
@@ -81,12 +83,15 @@ def permutation_importance(
     named: Mapping[Any, Any] = {f: [f] for f in learner.features} if groups is None else groups
     if not isinstance(named, Mapping) or not named:
         raise TypeError("groups must be a dict of names to lists of features.")
-    plan = _Plan(
+    columns = [column_names(learner.X, names, "groups") for names in named.values()]
+    varying = _varying_within_folds(learner.X, run.rule)
+    plan = _Shuffling(
         learner,
         run.rule,
         run.fitted,
         chosen,
-        [column_names(learner.X, names, "groups") for names in named.values()],
+        columns,
+        [varying.isdisjoint(group) for group in columns],
         whole_number("n_repeats", n_repeats, 1, MAX_REPEATS),
         resolve_seed(random_state),
     )
@@ -104,35 +109,52 @@ def permutation_importance(
     falls = list(run_jobs(_falls, plan, folds, n_jobs=n_jobs, progress=progress))
     by_fold = pd.DataFrame(falls, folds, pd.Index(list(named), tupleize_cols=False))
     if chosen.rewards_more(held.outcomes):
-        return Importance(by_fold, f"{chosen.label} lost by shuffling")
-    return Importance(-by_fold, f"{chosen.label} added by shuffling")
+        return Importance(by_fold, f"{chosen.label} lost by shuffling", plan.seed)
+    return Importance(-by_fold, f"{chosen.label} added by shuffling", plan.seed)
+
+
+def _varying_within_folds(X: pd.DataFrame, rule: Rule) -> set[Hashable]:
+    unseen = list(X.columns)
+    for fold in range(len(rule)):
+        own = X.take(rule.held_out(fold)[0])[unseen]
+        unseen = list(own.columns[own.nunique(dropna=False) == 1])
+        if not unseen:
+            break
+    return set(X.columns) - set(unseen)
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _Shuffling:
     learner: Learner
     rule: Rule
     models: list[Fitted] | None
     metric: Metric
     groups: list[list[Hashable]]
+    from_all_rows: list[bool]
     n_repeats: int
     seed: int
 
 
-def _falls(plan: _Plan, fold: int) -> Array:
+def _falls(plan: _Shuffling, fold: int) -> Array:
     """How far one fold's score falls, by group. Each call predicts many shuffled copies."""
     learner, metric, (train, test) = plan.learner, plan.metric, plan.rule.split(fold)
     fitted = learner.fit(train, f"fold {fold}") if plan.models is None else plan.models[fold]
     rng, n, own = np.random.default_rng([plan.seed, fold]), len(test), learner.table(test)
-    groups = [own.columns.get_indexer(group) for group in plan.groups]
-    copies: list[Any] = [[], *(group for group in groups for _ in range(plan.n_repeats))]
+    groups = zip(map(own.columns.get_indexer, plan.groups), plan.from_all_rows, strict=True)
+    copies: list[Any] = [([], False), *(group for group in groups for _ in range(plan.n_repeats))]
     at_once = min(max(_VALUES_AT_ONCE // own.size, 1), len(copies))
+    if any(plan.from_all_rows):
+        own = learner.table(np.append(test, rng.choice(learner.weighted_rows, _DONORS)))
     # Features of one type shuffle far faster as one array than as columns.
     is_array = own.dtypes.nunique() == 1 and isinstance(own.dtypes.iloc[0], np.dtype)
     source = np.asfortranarray(own) if is_array and own.dtypes.iloc[0].kind != "O" else own
     scores = []
     for batch in batches(len(copies), at_once):
-        X = _shuffled(source, [(group, rng.permutation(n)) for group in copies[batch]], own.columns)
+        shuffles = [
+            (group, n + rng.integers(_DONORS, size=n) if from_all else rng.permutation(n))
+            for group, from_all in copies[batch]
+        ]
+        X = _shuffled(source, shuffles, own.columns)
         with learner.blamed(f"to predict fold {fold}"):
             asked = X if metric.on_model is None else X.copy()
             predictions = fitted.predict(asked, decision=metric not in METRICS.values())
@@ -147,10 +169,10 @@ def _falls(plan: _Plan, fold: int) -> Array:
 
 
 def _shuffled(source: Any, shuffles: list[tuple[Any, Array]], names: pd.Index) -> pd.DataFrame:
-    """Copies of a table end to end, each with some columns in another order."""
-    n = len(source)
+    """Copies of a table's first rows end to end, each with some columns taken from other rows."""
+    n = len(shuffles[0][1])
     if isinstance(source, np.ndarray):
-        values = np.tile(source.T, len(shuffles))
+        values = np.tile(source[:n].T, len(shuffles))
         for copy, (columns, order) in enumerate(shuffles):
             for at in columns:
                 values[at, copy * n : (copy + 1) * n] = source[order, at]
@@ -165,19 +187,31 @@ def _shuffled(source: Any, shuffles: list[tuple[Any, Array]], names: pd.Index) -
 def held_out_importance(
     learner: Learner, rule: Rule, metric: str, seed: int, n_jobs: int | None, progress: Progress
 ) -> Array:
-    """Each feature's mean importance over the folds that the model can be fitted on."""
-    plan = _Plan(
-        learner, rule, None, METRICS[metric], [[name] for name in learner.features], 5, seed
+    """Each feature's mean importance over the folds that the model can be fitted on.
+
+    Values come from all rows: within one fold, what varies between regions would not matter.
+    """
+    folds = (
+        np.linspace(0, rule.per_repeat - 1, min(rule.per_repeat, _MOST_FOLDS))
+        .round()
+        .astype(int)
+        .tolist()
     )
-    falls = list(
-        run_jobs(_falls_or_error, plan, range(len(rule)), n_jobs=n_jobs, progress=progress)
+    n_tested = sum(len(rule.held_out(fold)[0]) for fold in folds)
+    groups, n_repeats = (
+        [[name] for name in learner.features],
+        max(5, _LEAST_SHUFFLED_ROWS // n_tested),
     )
+    plan = _Shuffling(
+        learner, rule, None, METRICS[metric], groups, [True] * len(groups), n_repeats, seed
+    )
+    falls = list(run_jobs(_falls_or_error, plan, folds, n_jobs=n_jobs, progress=progress))
     if not (found := [fall for fall in falls if not isinstance(fall, FoldError)]):
         raise FoldError(falls[0])
     return np.nanmean(found, axis=0) * (1 if metric == "accuracy" else -1)
 
 
-def _falls_or_error(plan: _Plan, fold: int) -> Array | FoldError:
+def _falls_or_error(plan: _Shuffling, fold: int) -> Array | FoldError:
     try:
         return _falls(plan, fold)
     except FoldError as error:  # As when a fold takes a whole class or category.

@@ -29,6 +29,8 @@ class Importance(Result):
         The importances of each fold.
     measure : str
         What the numbers are.
+    seed : int or None
+        The `random_state` that repeats the shuffles, if there were any.
 
     See Also
     --------
@@ -44,9 +46,9 @@ class Importance(Result):
     >>> ax = gs.model_importance(result).plot(moran=gs.morans_i(plots))
     """
 
-    def __init__(self, by_fold: pd.DataFrame, measure: str) -> None:
+    def __init__(self, by_fold: pd.DataFrame, measure: str, seed: int | None = None) -> None:
         self.by_fold = by_fold.rename_axis(index="fold", columns="feature")
-        self.measure = measure
+        self.measure, self.seed = measure, seed
         table = pd.DataFrame({"importance": self.by_fold.mean(), "std": self.by_fold.std()})
         table = table.sort_values("importance", ascending=False, kind="stable")
         self.table = table.assign(rank=range(1, len(table) + 1))

@@ -30,6 +30,10 @@ class KeepFeatures(TransformerMixin, BaseEstimator):
     def __init__(self, features: Names) -> None:
         self.features = features
 
+    @property
+    def kept_features(self) -> Names:
+        return list(self.features)
+
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         self.features_ = list(self.features)
         return self
@@ -49,7 +53,9 @@ class KeepFeatures(TransformerMixin, BaseEstimator):
 def selecting(model: Any, features: Names, kept: Names) -> Any:
     """Like `narrowed`, but it picks its columns out of any table that has them."""
     if not hasattr(model, "fit"):
-        return partial(_built, selecting, model, features, kept)
+        built = partial(_built, selecting, model, features, kept)
+        vars(built).update(kept_features=kept, __name__=getattr(model, "__name__", "given"))
+        return built
     return Pipeline([("keep", KeepFeatures(kept)), ("model", narrowed(model, features, kept))])
 
 

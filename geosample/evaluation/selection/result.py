@@ -13,7 +13,8 @@ from geosample.core.aliases import Model
 from geosample.core.errors import count, listing
 from geosample.core.result import Account, Result, number
 from geosample.evaluation.default_features import describe_left_out
-from geosample.evaluation.selection.trials import Judge, Trial
+from geosample.evaluation.selection.trials import Ranking, Trial
+from geosample.folds.folds import folds_in_prose
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,33 +56,33 @@ class Selection(Result):
 
     def __init__(
         self,
-        judge: Judge,
+        ranking: Ranking,
         winner: Trial,
         leaders: list[Trial],
         method: str,
         model: Model,
         ignored: list[Hashable],
     ) -> None:
-        run, trials = judge.first, judge.trials
+        run, trials = ranking.first, ranking.trials
         self._features, self._model = winner.features, model
         self.folds, self.method = run.folds, method
         (self.metric,) = run.metrics
-        self.score = float(getattr(winner, judge.column))
+        self.score = float(getattr(winner, ranking.column))
         self.table = pd.DataFrame(
             {
                 "features": [trial.features for trial in trials],
                 "n_features": [len(trial.features) for trial in trials],
-                "score": [getattr(trial, judge.column) for trial in trials],
+                "score": [getattr(trial, ranking.column) for trial in trials],
                 "std_err": [trial.std_err for trial in trials],
-                "n": [trial.n if judge.column == "mean" else len(run.folds) for trial in trials],
+                "n": [trial.n if ranking.column == "mean" else len(run.folds) for trial in trials],
                 "chosen": [trial is winner for trial in trials],
             }
         )
         self._leaders = [trials.index(trial) for trial in leaders]
         self._target, self._label = run.learner.target, run.metric_label(self.metric)
-        self._basis = "pooled over the folds" if judge.column == "pooled" else "mean over folds"
+        self._basis = "pooled over the folds" if ranking.column == "pooled" else "mean over folds"
         self._aim = {np.inf: "higher", -np.inf: "lower"}.get(
-            judge.goal, f"nearer {round(judge.goal, 9) + 0:g}"
+            ranking.goal, f"nearer {round(ranking.goal, 9) + 0:g}"
         )
         positive, left_out = run.outcomes.pos_label, run.learner.left_out
         left_out = left_out | dict.fromkeys(ignored, "dropped by the model")
@@ -157,10 +158,11 @@ class Selection(Result):
         )
 
     def _account(self) -> Account:
+        source = " (Meyer et al. 2018)" * (self.method == "forward")
         method = (
-            f"Features were chosen by {self.method} selection, which compared "
-            f"{count(len(self.table), 'set')} by {self._label} on these folds and kept "
-            f"{listing(self.features, 30)}."
+            f"Features were chosen by {self.method} selection{source}, which compared "
+            f"{count(len(self.table), 'set')} by {self._label} on "
+            f"{folds_in_prose(self.folds)} and kept {listing(self.features, 30)}."
         )
         optimism = "A score on the folds that chose the features is optimistic."
         return self.folds._account() + Account(method=[method], limits=[optimism])

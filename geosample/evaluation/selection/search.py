@@ -13,16 +13,16 @@ from geosample.core.errors import listing
 from geosample.core.parallel import job_pool
 from geosample.evaluation.default_features import warn_of_left_out
 from geosample.evaluation.early_stopping import Validation
-from geosample.evaluation.fitting import Plan
+from geosample.evaluation.fitting import FoldJob
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import name_metrics
 from geosample.evaluation.selection.result import Selection
 from geosample.evaluation.selection.subsets import Study
-from geosample.evaluation.selection.trials import Judge, Trial
+from geosample.evaluation.selection.trials import Ranking, Trial
 from geosample.evaluation.thresholds import Threshold
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.cautions import announce
-from geosample.folds.folds import Folds, design_columns, rule_of
+from geosample.folds.folds import Folds, rule_of
 
 _MAX_SETS = 2**12 - 1
 
@@ -115,8 +115,8 @@ def select_features(
         "pos_label": pos_label,
         "sample_weight": sample_weight,
     }
-    options |= {"threshold": threshold, "validation": validation, "sites": rule_of(folds).sites}
-    learner = Learner(model, data, features=features, design=design_columns(folds), **options)
+    options |= {"threshold": threshold, "validation": validation}
+    learner = Learner(model, data, features=features, schemes=[folds], **options)
     check_same_rows(rule_of(folds).sites, data, "data")
     warn_of_left_out(learner.left_out)
     ignored = narrowing.ignored(learner.model, learner.features)
@@ -126,48 +126,48 @@ def select_features(
     if min_features is None:
         min_features = min(2 if method == "forward" else 1, len(candidates))
     smallest = whole_number("min_features", min_features, 1, len(candidates))
-    study = Study(Plan(learner, rule_of(folds), named, keep_models=False))
+    study = Study(FoldJob(learner, rule_of(folds), named, keep_models=False))
     with job_pool(study, n_jobs=n_jobs, progress=progress, unit="job") as pool:
-        judge = Judge(pool, study, folds, data)
-        winner, leaders = _SEARCHES[method](judge, candidates, smallest)
-    announce(*(caution for caution in judge.first.cautions if caution not in folds.cautions))
+        ranking = Ranking(pool, study, folds, data)
+        winner, leaders = _SEARCHES[method](ranking, candidates, smallest)
+    announce(*(caution for caution in ranking.first.cautions if caution not in folds.cautions))
     chosen = narrowing.selecting(learner.model, learner.features, list(winner.features))
-    return Selection(judge, winner, leaders, method, chosen, ignored)
+    return Selection(ranking, winner, leaders, method, chosen, ignored)
 
 
 # A search gives the winner, and the best set of each size in the order that they were tried.
 Found = tuple[Trial, list[Trial]]
 
 
-def _forward(judge: Judge, candidates: list[Hashable], smallest: int) -> Found:
+def _forward(ranking: Ranking, candidates: list[Hashable], smallest: int) -> Found:
     if smallest > 2:
         _refuse_too_many(comb(len(candidates), smallest), "Lower min_features")
-    leaders = [winner := judge.best(list(combinations(candidates, smallest)))]
+    leaders = [winner := ranking.best(list(combinations(candidates, smallest)))]
     while rest := [name for name in candidates if name not in winner.features]:
-        leaders.append(judge.best([(*winner.features, name) for name in rest]))
-        if not judge.beats(leaders[-1], winner):
+        leaders.append(ranking.best([(*winner.features, name) for name in rest]))
+        if not ranking.beats(leaders[-1], winner):
             break
         winner = leaders[-1]
     return winner, leaders
 
 
-def _backward(judge: Judge, candidates: list[Hashable], smallest: int) -> Found:
-    leaders = [winner := judge.best([tuple(candidates)])]
+def _backward(ranking: Ranking, candidates: list[Hashable], smallest: int) -> Found:
+    leaders = [winner := ranking.best([tuple(candidates)])]
     while (size := len(winner.features)) > smallest:
-        leaders.append(judge.best(list(combinations(winner.features, size - 1))))
-        if judge.beats(winner, leaders[-1]):
+        leaders.append(ranking.best(list(combinations(winner.features, size - 1))))
+        if ranking.beats(winner, leaders[-1]):
             break
         winner = leaders[-1]
     return winner, leaders
 
 
-def _exhaustive(judge: Judge, candidates: list[Hashable], smallest: int) -> Found:
+def _exhaustive(ranking: Ranking, candidates: list[Hashable], smallest: int) -> Found:
     sizes = range(smallest, len(candidates) + 1)
     n_sets = sum(comb(len(candidates), size) for size in sizes)
     _refuse_too_many(n_sets, 'Name at most 12 features, or use method="forward"')
-    winner = judge.best([subset for size in sizes for subset in combinations(candidates, size)])
-    by_size = ([trial for trial in judge.trials if len(trial.features) == size] for size in sizes)
-    return winner, [judge.leader(trials) for trials in by_size]
+    winner = ranking.best([subset for size in sizes for subset in combinations(candidates, size)])
+    by_size = ([trial for trial in ranking.trials if len(trial.features) == size] for size in sizes)
+    return winner, [ranking.leader(trials) for trials in by_size]
 
 
 def _refuse_too_many(n_sets: int, fix: str) -> None:

@@ -12,7 +12,7 @@ from geosample.core.arrays import Array
 from geosample.core.errors import FoldError, listing
 from geosample.evaluation.estimators import parts
 from geosample.evaluation.fitted import Fitted
-from geosample.evaluation.fitting import Plan, fit_fold
+from geosample.evaluation.fitting import FoldJob, fit_fold
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.selection.least_squares import LeastSquares
 
@@ -33,7 +33,7 @@ _TAKE_ARRAYS = tuple(
 class Study:
     """What the workers share."""
 
-    plan: Plan
+    plan: FoldJob
 
     @cached_property
     def has_own_metric(self) -> bool:

@@ -33,7 +33,7 @@ class Trial:
     pooled: float
 
 
-class Judge:
+class Ranking:
     """Scores sets of features, and ranks them. The first ones settle what they are ranked by.
 
     That is the `column` of a `Trial`, "mean" or "pooled", and the `goal` that it should get near.

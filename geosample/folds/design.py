@@ -1,0 +1,24 @@
+"""What folds tell about the rows they were built on."""
+
+import pandas as pd
+
+from geosample.core.arrays import Array
+from geosample.core.columns import categories
+from geosample.folds.folds import Folds, rule_of
+
+
+def design_columns(*schemes: Folds) -> set[str]:
+    """The columns that decide which rows are held out."""
+    options = ("group", "time", "where", "presence", "labels")
+    return {f.settings[key] for f in schemes if rule_of(f) for key in options if key in f.settings}
+
+
+def groups_of(data: pd.DataFrame, *schemes: Folds) -> Array | None:
+    """Each row's group under the first scheme that has any. Stored folds know only the column."""
+    for folds in schemes:
+        if (groups := rule_of(folds).groups) is not None:
+            return groups
+        for name, values in data.items():
+            if str(name) == folds.settings.get("group"):
+                return categories(values)[0]
+    return None
