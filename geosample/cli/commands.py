@@ -12,8 +12,9 @@ import geopandas as gpd
 import pandas as pd
 
 from geosample import plotting
-from geosample.cli import inputs, models
+from geosample.cli import models
 from geosample.cli.parser import SCHEME_OPTIONS, SCHEMES, flag
+from geosample.cli.reading import inputs
 from geosample.core.arguments import resolve_seed
 from geosample.core.columns import is_measurement
 from geosample.evaluation.compare import compare

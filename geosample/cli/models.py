@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from geosample.cli.dates import as_dates, refuse_ambiguous_dates
-from geosample.cli.inputs import refuse_respellings
+from geosample.cli.reading.dates import as_dates, refuse_ambiguous_dates
+from geosample.cli.reading.inputs import refuse_respellings
 from geosample.core import numerals
 from geosample.core.columns import MAX_CLASS_CODES, is_geometry, without_dates
 from geosample.core.errors import labels_of, listing

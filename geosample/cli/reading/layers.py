@@ -5,8 +5,8 @@ from pathlib import Path
 import geopandas as gpd
 import pandas as pd
 
-from geosample.cli.sources import gis_address
-from geosample.cli.tables import typed
+from geosample.cli.reading.sources import gis_address
+from geosample.cli.reading.tables import typed
 from geosample.core import numerals
 from geosample.core.arguments import refuse_unused
 from geosample.core.errors import listing, needs_extra

@@ -6,10 +6,10 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from geosample.cli.dates import as_dates
-from geosample.cli.header import Header
-from geosample.cli.options import ReadOptions, among
-from geosample.cli.rows import Rows
+from geosample.cli.reading.dates import as_dates
+from geosample.cli.reading.header import Header
+from geosample.cli.reading.options import ReadOptions, among
+from geosample.cli.reading.rows import Rows
 from geosample.core import numerals
 from geosample.core.arrays import Array
 

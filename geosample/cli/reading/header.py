@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from geosample.cli.shapes import SHAPE
+from geosample.cli.reading.shapes import SHAPE
 from geosample.core.numerals import MISSING
 from geosample.domain.coordinates import coordinate_columns
 

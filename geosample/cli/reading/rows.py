@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from geosample.cli.header import Header, split
+from geosample.cli.reading.header import Header, split
 from geosample.core.arrays import Array
 from geosample.core.errors import listing
 from geosample.core.numerals import MISSING

@@ -8,14 +8,14 @@ import geopandas as gpd
 import pandas as pd
 from pyproj import CRS
 
-from geosample.cli import gaps
-from geosample.cli.header import NoHeaderError, find_header
-from geosample.cli.layers import read_layer
-from geosample.cli.options import ReadOptions, among
-from geosample.cli.rows import Rows
-from geosample.cli.shapes import read_shapes, shape_column
-from geosample.cli.sources import Source, table_sources
-from geosample.cli.tables import read_table
+from geosample.cli.reading import gaps
+from geosample.cli.reading.header import NoHeaderError, find_header
+from geosample.cli.reading.layers import read_layer
+from geosample.cli.reading.options import ReadOptions, among
+from geosample.cli.reading.rows import Rows
+from geosample.cli.reading.shapes import read_shapes, shape_column
+from geosample.cli.reading.sources import Source, table_sources
+from geosample.cli.reading.tables import read_table
 from geosample.core.arguments import refuse_unused
 from geosample.core.columns import column
 from geosample.core.errors import CRSError, listing

@@ -1,0 +1,1 @@
+"""Users' tables and GIS files, read as they were meant."""
