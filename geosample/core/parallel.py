@@ -59,7 +59,9 @@ def run_jobs(
     unit: str = "fit",
 ) -> Iterator[Answer]:
     """``function(shared, item)`` for each item, in order. Keep items small: each is sent alone."""
-    with job_pool(shared, n_jobs=n_jobs, progress=progress, unit=unit, rounds=False) as pool:
+    with job_pool(
+        shared, n_jobs=n_jobs, progress=progress, unit=unit, rounds=False, total=len(items)
+    ) as pool:
         yield from pool.run(function, items)
 
 
