@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import signal
 import sys
 import warnings
 from argparse import Namespace
@@ -10,8 +11,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from geosample.cli.commands import run_evaluate, run_folds
-from geosample.cli.parser import SCHEME_OPTIONS, build_parser, flag
+from geosample.cli.commands import COMMANDS
+from geosample.cli.outputs import handling
+from geosample.cli.parser import build_parser
+from geosample.cli.schemes import SCHEME_OPTIONS, flag
+from geosample.core.arguments import resolve_seed
 
 _KEYWORDS = "|".join(name for name in [*SCHEME_OPTIONS, "pos_label"] if "_" in name)
 # The library's messages name its keywords; here the same things are options.
@@ -22,6 +26,9 @@ _AS_OPTIONS: dict[str, Any] = {
     r"the decimal option": "--decimal",
     r"as a plain decimal number": "as a plain number, or name words for a gap with --missing",
     r"ask to overwrite it": "add --overwrite",
+    r"gs\.Rasters\(\.\.\., (names|resample)=[^)]*\)( or a dict of name to file)?": (
+        lambda found: flag(found[1])
+    ),
     r"Fix, if they are lon/lat: (?s:.*)": "If they are lon/lat, give --crs 4326.",
 }
 
@@ -46,7 +53,10 @@ def _run(arguments: Namespace) -> int:
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = lambda message, *_, **__: _report("warning", str(message), paths)
         try:
-            (run_folds if arguments.command == "folds" else run_evaluate)(arguments)
+            arguments.seed = resolve_seed(arguments.seed)
+            # Left to itself, SIGTERM would end the process with its drafts on the disk.
+            with handling([signal.SIGTERM], lambda number, _: sys.exit(128 + number)):
+                COMMANDS[arguments.command](arguments)
         except KeyboardInterrupt:
             return 130
         except BrokenPipeError:

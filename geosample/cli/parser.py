@@ -2,74 +2,15 @@
 
 import argparse
 import re
-from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
 from geosample.cli.models import MODELS
-from geosample.folds.folds import Folds
-from geosample.schemes.block import METHODS, spatial_block_cv
-from geosample.schemes.clustering import spatial_clustering_cv
-from geosample.schemes.holdout import spatial_holdout
-from geosample.schemes.knndm import spatial_knndm_cv
-from geosample.schemes.location import spatial_leave_location_out_cv
-from geosample.schemes.nndm import spatial_nndm_cv
-from geosample.schemes.vfold import spatial_buffer_vfold_cv, vfold_cv
+from geosample.cli.schemes import SCHEME_OPTIONS, SCHEMES, flag
+from geosample.evaluation.thresholds import LEARNED_ON_FOLDS
 
-SCHEMES: dict[str, Callable[..., Folds]] = {
-    "block": spatial_block_cv,
-    "cluster": spatial_clustering_cv,
-    "buffer": spatial_buffer_vfold_cv,
-    "location": spatial_leave_location_out_cv,
-    "holdout": spatial_holdout,
-    "nndm": spatial_nndm_cv,
-    "knndm": spatial_knndm_cv,
-    "random": vfold_cv,
-}
-
-
-def number_or_each(text: str) -> int | None:
-    return None if text.lower() in ("each", "none") else int(text)
-
-
-def _option(metavar: Any, text: str, **more: Any) -> dict[str, Any]:
-    return {"metavar": metavar, "help": text, **more}
-
-
-# By the keyword that the scheme's function takes, except that --cluster-on is its `features`.
-SCHEME_OPTIONS = {
-    "n_splits": _option(
-        "N", "number of folds (10), or 'each' for one per block, group or row", type=number_or_each
-    ),
-    "n_repeats": _option("N", "draw the folds this many times", type=int),
-    "buffer": _option("DISTANCE", "don't train on rows this near a test row, as in 10km"),
-    "radius": _option("DISTANCE", "also test the rows this near a held-out row"),
-    "stratify": _option("COLUMN", "even out this column's classes over the folds"),
-    "method": _option("NAME", f"block: {', '.join(METHODS)}; cluster: kmeans, ward"),
-    "cellsize": _option("DISTANCE", "block, holdout: the size of a block, as in 50km"),
-    "grid": _option(
-        ("NX", "NY"), "block, holdout: columns and rows instead (10 10)", type=int, nargs=2
-    ),
-    "blocks": _option("FILE", "block, holdout: your own polygons instead", type=Path),
-    "shape": _option("NAME", "block, holdout: square or hexagon"),
-    "origin": _option(
-        ("X", "Y"), "block, holdout: a grid corner, in the projected CRS", type=float, nargs=2
-    ),
-    "test_size": _option("SHARE", "holdout: the share of rows to test (0.2)", type=float),
-    "n_clusters": _option("N", "cluster: make more clusters than folds", type=int),
-    "cluster_on": _option("COLUMN", "cluster: use these columns instead of location", nargs="+"),
-    "where": _option(
-        "COLUMN", "buffer: hold out the rows where this is 1, and those within --radius"
-    ),
-    "group": _option("COLUMN", "location: each row's county, station or the like"),
-    "time": _option("COLUMN", "location: each row's period, to hold out as well"),
-    "domain": _option("FILE", "nndm, knndm: the points or polygons to predict", type=Path),
-    "n_points": _option("N", "nndm, knndm: points to stand for the polygons (1000)", type=int),
-    "min_train": _option("SHARE", "nndm: the least share of rows to train on (0.5)", type=float),
-    "max_distance": _option("DISTANCE", "nndm: match distances only up to here"),
-    "max_fold": _option("SHARE", "knndm: the largest share of rows in a fold (0.5)", type=float),
-}
+_RULES = (*LEARNED_ON_FOLDS, "prevalence")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -81,8 +22,8 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"geosample: error: {message}. See '{self.prog} --help'.\n")
 
 
-def flag(keyword: str) -> str:
-    return f"--{keyword.replace('_', '-')}"
+def threshold(text: str) -> float | str:
+    return text if text in _RULES else float(text)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -132,10 +73,28 @@ def build_parser() -> argparse.ArgumentParser:
         "--out",
         type=Path,
         metavar="DIR",
-        help="the folder for folds.png, scores.png and results.gpkg",
+        help="the folder for folds.png, scores.png, results.gpkg and report.html",
     )
-    _add_model_options(evaluate.add_argument_group("model"))
-    for sub in (folds, evaluate):
+    mapping = command(
+        "map",
+        "--rasters FILE... [--target COLUMN] --out DIR",
+        "map a model's predictions over rasters, with its scores and a report",
+        "plots.gpkg --rasters climate.tif soil.tif --target biomass --out biomass",
+    )
+    mapping.add_argument(
+        "-o",
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the folder for map.tif, results.gpkg and report.html",
+    )
+    _add_map_options(mapping.add_argument_group("map"))
+    for sub in (evaluate, mapping):
+        _add_model_options(sub.add_argument_group("model"), is_map=sub is mapping)
+    for sub in (folds, evaluate, mapping):
+        scheme = "knndm" if sub is mapping else "block"
+        _add_presence_options(sub.add_argument_group("presences"), is_map=sub is mapping)
         _add_input_options(sub.add_argument_group("reading INPUT"))
         group = sub.add_argument_group(
             "scheme",
@@ -144,9 +103,9 @@ def build_parser() -> argparse.ArgumentParser:
         group.add_argument(
             "--scheme",
             choices=SCHEMES,
-            default="block",
+            default=scheme,
             metavar="NAME",
-            help=f"{', '.join(SCHEMES)} (block)",
+            help=f"{', '.join(SCHEMES)} ({scheme})",
         )
         group.add_argument(
             "--seed",
@@ -155,7 +114,8 @@ def build_parser() -> argparse.ArgumentParser:
             help="for the same result every time; else one is drawn and printed",
         )
         for keyword, options in SCHEME_OPTIONS.items():
-            group.add_argument(flag(keyword), default=argparse.SUPPRESS, **options)
+            if not (sub is mapping and keyword == "domain"):
+                group.add_argument(flag(keyword), default=argparse.SUPPRESS, **options)
     return parser
 
 
@@ -177,7 +137,7 @@ def _add_input_options(group: Any) -> None:
         nargs="+",
         default=[],
         metavar="COLUMN",
-        help="columns whose numbers are classes",
+        help="columns or bands whose numbers are classes",
     )
     add(
         "--missing",
@@ -193,16 +153,61 @@ def _add_input_options(group: Any) -> None:
     )
 
 
-def _add_model_options(group: Any) -> None:
+def _add_presence_options(group: Any, is_map: bool) -> None:
     add = group.add_argument
-    add("--target", required=True, metavar="COLUMN", help="what to predict")
+    add(
+        "--presence",
+        nargs="?",
+        const=True,
+        metavar="COLUMN",
+        help="1 for a presence and 0 for background (the target)",
+    )
+    add(
+        "--thin",
+        metavar="DISTANCE",
+        help="drop presences, or else rows, until none are this near"
+        + "; 'cell' keeps one in each cell" * is_map,
+    )
+    if is_map:
+        add("--background", type=int, metavar="N", help="cells to draw for presences alone (10000)")
+
+
+def _add_map_options(group: Any) -> None:
+    add = group.add_argument
+    add("--rasters", nargs="+", type=Path, required=True, metavar="FILE", help="files or folders")
+    add("--names", nargs="+", metavar="NAME", help="other names for the bands, in order")
+    add("--nodata", type=float, metavar="VALUE", help="a value that marks gaps in the rasters")
+    add("--resample", action="store_true", help="read all layers on the grid of the first")
+    add(
+        "--shapes",
+        choices=["cells", "mean"],
+        metavar="HOW",
+        help="a polygon or line gives its cells, or their mean (cells)",
+    )
+    add("--layers", nargs="+", metavar="NAME", help="the map's bands, such as prediction or mess")
+    add("--level", type=float, metavar="SHARE", help="how often the intervals should hold (0.9)")
+
+
+def _add_model_options(group: Any, is_map: bool) -> None:
+    add = group.add_argument
+    alone = "; without it, every row is a presence" * is_map
+    add("--target", required=not is_map, metavar="COLUMN", help=f"what to predict{alone}")
     add(
         "--features",
         nargs="+",
         metavar="COLUMN",
-        help="what to predict from (all columns but those that would leak)",
+        help="what to predict from "
+        + ("(all bands)" if is_map else "(all columns but those that would leak)"),
     )
     add("--exclude", nargs="+", default=[], metavar="COLUMN", help="columns not to predict from")
+    add(
+        "--select",
+        nargs="?",
+        const="forward",
+        choices=["forward", "backward", "exhaustive"],
+        metavar="HOW",
+        help="choose features within each fold: forward, backward or exhaustive (forward)",
+    )
     add("--use-location", action="store_true", help="add the projected x and y as features")
     add(
         "--model",
@@ -227,5 +232,11 @@ def _add_model_options(group: Any) -> None:
         "--pos-label",
         metavar="CLASS",
         help="the positive class (the presence, or else the last in sorted order)",
+    )
+    add(
+        "--threshold",
+        type=threshold,
+        metavar="VALUE",
+        help=f"the probability that makes a positive, or a rule: {', '.join(_RULES)}",
     )
     add("--jobs", type=int, metavar="N", help="fit this many folds at once; -1 for all cores")

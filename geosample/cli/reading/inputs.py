@@ -26,7 +26,10 @@ from geosample.domain.coordinates import (
     matching_names,
     read_coordinates,
 )
+from geosample.domain.raster_files import SUFFIXES
 from geosample.space.crs import crs_name, defined_crs
+
+TABLE_OPTIONS = ("crs", "x", "y", "decimal", "encoding")
 
 
 def read_input(path: Path, **given: Any) -> gpd.GeoDataFrame:
@@ -54,10 +57,15 @@ def read_input(path: Path, **given: Any) -> gpd.GeoDataFrame:
     return from_xy(_complete(table, options, *coordinates), *coordinates, crs=crs, keep=True)
 
 
-def read_areas(path: Path, table_options: dict[str, Any]) -> gpd.GeoDataFrame:
+def read_areas(path: Path, options: dict[str, Any]) -> gpd.GeoDataFrame:
     """A second file. If it is a table, it is read as the input is."""
-    is_table = path.exists() and table_sources(path)
-    return read_input(path, **(table_options if is_table else {}), missing=())
+    shared = TABLE_OPTIONS if path.exists() and table_sources(path) else ()
+    return read_input(path, **{name: options[name] for name in shared}, missing=())
+
+
+def holds_rasters(path: Path) -> bool:
+    files = path.iterdir() if path.is_dir() else [path]
+    return any(file.suffix.lower() in SUFFIXES or file.name == "hdr.adf" for file in files)
 
 
 def _table_crs(path: Path, options: ReadOptions) -> CRS:

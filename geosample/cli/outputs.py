@@ -1,0 +1,107 @@
+"""A command's files: checked before the work, and put in place together after it."""
+
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import geopandas as gpd
+
+from geosample import plotting
+from geosample.evaluation.evaluation import Evaluation
+from geosample.files import geopackage, geotiff
+from geosample.files.atomic import replacing
+from geosample.folds.folds import Folds
+
+_PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".tif", ".tiff")
+_LAYERS = {"folds": ["rows", "regions"], "evaluation": ["scores", "predictions"]}
+
+
+class Outputs(ExitStack):
+    """Hands out drafts. They become the files in `finish`, and are removed if it isn't reached."""
+
+    def __init__(self, overwrite: bool) -> None:
+        super().__init__()
+        self._overwrite = overwrite
+        self._paths: list[Path] = []
+        self._database: Path | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def folder(self, path: Path) -> None:
+        if path.exists() and not path.is_dir():
+            raise ValueError(f"--out must be a folder, but {path} is a file.")
+        for folder in [*reversed(path.parents), path]:
+            if not folder.exists():
+                folder.mkdir()
+                self.callback(_remove_if_empty, folder)
+
+    def file(self, path: Path) -> Path:
+        return self._draft(path, replacing(path, self._overwrite))
+
+    def picture(self, path: Path) -> Path:
+        if path.suffix.lower() not in _PICTURES:
+            raise ValueError(f"{path.name} must end in one of {', '.join(_PICTURES)}.")
+        return self.file(path)
+
+    def raster(self, path: Path, inputs: list[Path]) -> Path:
+        geotiff.check_path(path, inputs, self._overwrite)
+        return self._draft(path, geotiff.replacing_raster(path, self._overwrite))
+
+    def database(self, path: Path, *kinds: str) -> None:
+        for kind in kinds:
+            geopackage.check_writable(path, kind, _LAYERS[kind], self._overwrite)
+        # One that exists may hold the user's layers, and one set alone is one transaction.
+        if path.exists() or len(kinds) == 1:
+            self._paths.append(path)
+            self._database = path
+        else:
+            self._database = self._draft(path, replacing(path, False))
+
+    def finish(
+        self, folds: Folds, data: gpd.GeoDataFrame, result: Evaluation | None = None
+    ) -> None:
+        """Write the GeoPackage. An interruption waits, so that old and new results never mix."""
+        with handling([signal.SIGINT, signal.SIGTERM], lambda *_: None):
+            if self._database:
+                with warnings.catch_warnings():
+                    if result is not None:
+                        warnings.filterwarnings("ignore", "The folds and the evaluation")
+                    folds.to_file(self._database, data=data, overwrite=self._overwrite)
+                if result is not None:
+                    result.to_file(self._database, overwrite=self._overwrite)
+            self.close()
+        for path in self._paths:
+            print(f"Wrote {path}")
+
+    def _draft(self, path: Path, drafting: AbstractContextManager[Path]) -> Path:
+        self._paths.append(path)
+        return self.enter_context(drafting)
+
+
+def save_picture(draw: Callable[[], Any], draft: Path) -> None:
+    plotting.saving.save(draw, draft, dpi=150)
+
+
+def draw_without_a_display() -> None:
+    import matplotlib
+
+    matplotlib.use("agg")
+
+
+@contextmanager
+def handling(numbers: Iterable[int], handler: Callable[[int, Any], Any]) -> Iterator[None]:
+    """Handle signals for a while. Only the main thread gets them."""
+    with ExitStack() as stack:
+        for number in numbers if threading.current_thread() is threading.main_thread() else ():
+            stack.callback(signal.signal, number, signal.signal(number, handler) or signal.SIG_DFL)
+        yield
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
