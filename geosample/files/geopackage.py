@@ -9,21 +9,19 @@ import json
 import shutil
 import sqlite3
 import tempfile
-import warnings
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import geopandas as gpd
 import pandas as pd
 import pyogrio
-import pyproj
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from geosample.core.errors import CRSError, listing
+from geosample.core.errors import listing
 from geosample.files.atomic import check_permission, replacing
+from geosample.files.draft import write_draft
 from geosample.files.transplant import fields_of, names_in, quoted, transplant
 
 FORMAT_VERSION = 2
@@ -53,7 +51,7 @@ def write(
     manifest = pd.DataFrame([record], columns=["format_version", "layers", "contents"])
     with tempfile.TemporaryDirectory(prefix="geosample-") as folder:
         draft = Path(folder) / "draft.gpkg"
-        _write_draft(draft, {**layers, table: manifest})
+        write_draft(draft, {**layers, table: manifest})
         if not is_database:
             with replacing(target, overwrite) as replacement:
                 shutil.copyfile(draft, replacement)
@@ -104,43 +102,6 @@ def read_contents(path: Path, kind: str) -> dict[str, Any] | None:
     except DataSourceError as error:
         raise ValueError(f"{path} is not a GeoPackage that can be read: {error}") from error
     return _manifest(table, path, kind)[1]
-
-
-def _write_draft(draft: Path, layers: dict[str, pd.DataFrame]) -> None:
-    try:
-        for name, layer in layers.items():
-            with warnings.catch_warnings():
-                # Random and grouped folds may have no CRS, and are stored as they are.
-                warnings.filterwarnings("ignore", "'crs' was not provided")
-                # Version 1.2 is the newest that older GIS programs open without a warning.
-                pyogrio.write_dataframe(
-                    layer, draft, layer=name, dataset_options={"VERSION": "1.2"}
-                )
-        with closing(sqlite3.connect(draft)) as db:
-            # GDAL finishes a layer as it closes the file, and keeps quiet if that fails.
-            if short := [name for name in layers if not _is_whole(db, name, layers[name])]:
-                raise OSError(f"the layer {listing(short)} is incomplete")
-    except pyproj.exceptions.CRSError as error:
-        raise CRSError(
-            "The data's CRS can't be written to a GeoPackage. Fix: data = gs.project(data, crs) "
-            "with a CRS that has an EPSG code."
-        ) from error
-    except (DataSourceError, DataLayerError, sqlite3.Error, OSError) as error:
-        raise OSError(
-            f"Could not prepare the layers in {draft.parent.parent}, so nothing was written: "
-            f"{error}. Is that disk full? The variable TMPDIR names another folder."
-        ) from error
-
-
-def _is_whole(db: sqlite3.Connection, name: str, layer: pd.DataFrame) -> bool:
-    sizes, triggers = {name: len(layer)}, {f"trigger_delete_feature_count_{name}"}
-    if isinstance(layer, gpd.GeoDataFrame):
-        sizes[f"rtree_{name}_geom_rowid"] = (~layer.is_empty).sum()
-        triggers.add(f"rtree_{name}_geom_delete")
-    return triggers <= names_in(db) and all(
-        db.execute(f"SELECT count(*) FROM {quoted(table)}").fetchone() == (size,)
-        for table, size in sizes.items()
-    )
 
 
 @contextmanager

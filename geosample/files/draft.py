@@ -1,0 +1,97 @@
+"""Layers written by GDAL to a private GeoPackage, and checked to be whole."""
+
+import sqlite3
+import warnings
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyogrio
+import pyproj
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from geosample.core.errors import CRSError, listing
+from geosample.files import rtree
+from geosample.files.transplant import names_in, quoted
+
+MANY_ROWS = 50_000
+_LARGEST_COORDINATE = 1e38  # The index is in single precision.
+_PLAIN_TYPES = {"geometry", "bool", "int16", "int32", "int64", "Int32", "Int64", "float64", "str"}
+
+
+def write_draft(draft: Path, layers: dict[str, pd.DataFrame]) -> None:
+    try:
+        for name, layer in layers.items():
+            _write_layer(draft, name, layer)
+        with closing(sqlite3.connect(draft)) as db:
+            # GDAL finishes a layer as it closes the file, and keeps quiet if that fails.
+            if short := [name for name in layers if not _is_whole(db, name, layers[name])]:
+                raise OSError(f"the layer {listing(short)} is incomplete")
+    except pyproj.exceptions.CRSError as error:
+        raise CRSError(
+            "The data's CRS can't be written to a GeoPackage. Fix: data = gs.project(data, crs) "
+            "with a CRS that has an EPSG code."
+        ) from error
+    except (DataSourceError, DataLayerError, sqlite3.Error, OSError) as error:
+        raise OSError(
+            f"Could not prepare the layers in {draft.parent.parent}, so nothing was written: "
+            f"{error}. Is that disk full? The variable TMPDIR names another folder."
+        ) from error
+
+
+def _write_layer(draft: Path, name: str, layer: pd.DataFrame) -> None:
+    is_large = len(layer) >= MANY_ROWS and isinstance(layer, gpd.GeoDataFrame)
+    bounds = shapely.bounds(np.asarray(layer.geometry.array)) if is_large else None
+    # Empty shapes have no entry in the index, and GDAL knows how to leave them out.
+    if bounds is None or not (np.abs(bounds) < _LARGEST_COORDINATE).all():
+        _through_gdal(draft, name, layer)
+        return
+    # Arrow hands over whole columns. It stores other types than these in ways of its own.
+    is_plain = all(kind in _PLAIN_TYPES for kind in layer.dtypes.astype(str))
+    use_arrow = is_plain and find_spec("pyarrow") is not None
+    _through_gdal(draft, name, layer, use_arrow=use_arrow, layer_options={"SPATIAL_INDEX": "NO"})
+    # An empty twin shows how this GDAL declares an index and its triggers.
+    twin, tree = draft.with_name(f"{name}.twin.gpkg"), f"rtree_{name}_geom"
+    _through_gdal(twin, name, layer.iloc[:0])
+    with closing(sqlite3.connect(draft)) as db, db:
+        db.execute("PRAGMA synchronous = OFF")  # A draft need not outlast a crash.
+        db.execute("ATTACH ? AS twin", (str(twin),))
+        declared = (
+            "SELECT sql FROM twin.sqlite_master WHERE name IN (?, ?) OR (type = ? AND name GLOB ?)"
+        )
+        register = "" if "gpkg_extensions" in names_in(db) else "gpkg_extensions"
+        for (statement,) in db.execute(
+            declared, (tree, register, "trigger", f"{tree}_*")
+        ).fetchall():
+            db.execute(statement)
+        db.execute(
+            "INSERT INTO main.gpkg_extensions SELECT * FROM twin.gpkg_extensions "
+            "WHERE extension_name = 'gpkg_rtree_index'"
+        )
+        rtree.pack(db, tree, bounds)
+
+
+def _through_gdal(path: Path, name: str, layer: pd.DataFrame, **options: Any) -> None:
+    with warnings.catch_warnings():
+        # Random and grouped folds may have no CRS, and are stored as they are.
+        warnings.filterwarnings("ignore", "'crs' was not provided")
+        # Version 1.2 is the newest that older GIS programs open without a warning.
+        pyogrio.write_dataframe(
+            layer, path, layer=name, dataset_options={"VERSION": "1.2"}, **options
+        )
+
+
+def _is_whole(db: sqlite3.Connection, name: str, layer: pd.DataFrame) -> bool:
+    sizes, triggers = {name: len(layer)}, {f"trigger_delete_feature_count_{name}"}
+    if isinstance(layer, gpd.GeoDataFrame):
+        sizes[f"rtree_{name}_geom_rowid"] = (~layer.is_empty).sum()
+        triggers.add(f"rtree_{name}_geom_delete")
+    return triggers <= names_in(db) and all(
+        db.execute(f"SELECT count(*) FROM {quoted(table)}").fetchone() == (size,)
+        for table, size in sizes.items()
+    )
