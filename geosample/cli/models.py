@@ -14,6 +14,7 @@ from geosample.core.errors import labels_of, listing
 
 MODELS = ("forest", "boosting", "linear", "tree")
 _MAX_LEVELS = 50
+_AROUND_NUMBERS = "%$€£<> ()"
 
 
 def make_model(name: str, *, classify: bool, seed: int, table: pd.DataFrame) -> Any:
@@ -54,7 +55,7 @@ def as_meant(values: pd.Series) -> pd.Series:
     if values.dtype.kind != "O" or values.dtype == "category" or is_geometry(values):
         return values
     if _mostly_numbers(values):
-        digits = numerals.tidy(values).str.replace(",", ".").str.strip("%$€£<> ()")
+        digits = numerals.tidy(values).str.replace(",", ".").str.strip(_AROUND_NUMBERS)
         return pd.to_numeric(digits, errors="coerce")
     return as_dates(numerals.tidy(values))
 
@@ -122,4 +123,4 @@ def _mostly_numbers(values: pd.Series) -> bool:
         return False
     if is_few and 2 * len(text) <= values.count() and numerals.all_match(text, r"\d+(\.\d+)*"):
         return False  # Classes of a legend, such as 1.1 and 1.2.
-    return len(numerals.non_numbers(text.str.strip("%$€£<> ()"))) <= 0.4 * len(text)
+    return len(numerals.non_numbers(text.str.strip(_AROUND_NUMBERS))) <= 0.4 * len(text)

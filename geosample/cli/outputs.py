@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import geopandas as gpd
 
@@ -28,9 +28,6 @@ class Outputs(ExitStack):
         self._overwrite = overwrite
         self._paths: list[Path] = []
         self._database: Path | None = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def folder(self, path: Path) -> None:
         if path.exists() and not path.is_dir():
@@ -65,15 +62,21 @@ class Outputs(ExitStack):
     def finish(
         self, folds: Folds, data: gpd.GeoDataFrame, result: Evaluation | None = None
     ) -> None:
-        """Write the GeoPackage. An interruption waits, so that old and new results never mix."""
-        with handling([signal.SIGINT, signal.SIGTERM], lambda *_: None):
+        """Write the GeoPackage, and put the drafts in place."""
+        with ExitStack() as uninterrupted:
+            # Once one of the user's files has changed, stopping would mix old and new results.
+            held = handling([signal.SIGINT, signal.SIGTERM], lambda *_: None)
+            if is_in_place := self._database in self._paths:
+                uninterrupted.enter_context(held)
             if self._database:
                 with warnings.catch_warnings():
-                    if result is not None:
+                    if result is not None:  # The matching evaluation comes next.
                         warnings.filterwarnings("ignore", "The folds and the evaluation")
                     folds.to_file(self._database, data=data, overwrite=self._overwrite)
                 if result is not None:
                     result.to_file(self._database, overwrite=self._overwrite)
+            if not is_in_place:
+                uninterrupted.enter_context(held)
             self.close()
         for path in self._paths:
             print(f"Wrote {path}")

@@ -61,13 +61,13 @@ def _write_layer(draft: Path, name: str, layer: pd.DataFrame) -> None:
     with closing(sqlite3.connect(draft)) as db, db:
         db.execute("PRAGMA synchronous = OFF")  # A draft need not outlast a crash.
         db.execute("ATTACH ? AS twin", (str(twin),))
-        declared = (
-            "SELECT sql FROM twin.sqlite_master WHERE name IN (?, ?) OR (type = ? AND name GLOB ?)"
-        )
         register = "" if "gpkg_extensions" in names_in(db) else "gpkg_extensions"
-        for (statement,) in db.execute(
-            declared, (tree, register, "trigger", f"{tree}_*")
-        ).fetchall():
+        declared = db.execute(
+            "SELECT sql FROM twin.sqlite_master "
+            "WHERE name IN (?, ?) OR (type = 'trigger' AND name GLOB ?) ORDER BY type",
+            (tree, register, f"{tree}_*"),
+        )
+        for (statement,) in declared.fetchall():
             db.execute(statement)
         db.execute(
             "INSERT INTO main.gpkg_extensions SELECT * FROM twin.gpkg_extensions "

@@ -71,10 +71,22 @@ def project(data: Frame, crs: CRS | str | int | None = None) -> Frame:
             f"{sites.crs.name} counts longitude westward, and programs differ on which axis comes "
             "first in it. Fix: give the data as east longitude and latitude, in a CRS that says so."
         )
-    projected = transformed(data, _suitable_crs(sites) if crs is None else crs)
+    projected = _moved(data, sites, _suitable_crs(sites) if crs is None else crs)
     if problem := Sites(projected).crs_check.problem:
         raise CRSError(f"crs={crs!r} can't serve. Once in it: {problem}")
     return projected
+
+
+def _moved(data: Frame, sites: Sites, crs: Any) -> Frame:
+    """As `to_crs`. Points are made anew from their coordinates, which is twice as fast."""
+    if not sites.all_points or shapely.has_z(sites.shapes).any():
+        return transformed(data, crs)
+    target = transformed(geometry_of(data).iloc[:1], crs).crs
+    xy = Transformer.from_crs(data.crs, target, always_xy=True).transform(*sites.xy.T)
+    points = gpd.points_from_xy(*xy, crs=target)
+    if isinstance(data, gpd.GeoSeries):
+        return gpd.GeoSeries(points, data.index, name=data.name).__finalize__(data)
+    return data.set_geometry(points)
 
 
 def _suitable_crs(sites: Sites) -> CRS:

@@ -1,30 +1,16 @@
-import shlex
 from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.spatial.distance import pdist
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import geosample as gs
-from geosample.cli import main
-from tests.support import INPUTS, SCHEMES, scattered, splits, study_area
-
-
-@pytest.fixture
-def run(capsys):
-    scattered().to_crs(4326).to_file("in.gpkg")
-    study_area().to_file("area.geojson")
-
-    def run(command, status=0):
-        try:
-            assert main(shlex.split(command)) == status
-        except SystemExit as stop:
-            assert stop.code == status  # noqa: PT017
-        out, err = capsys.readouterr()
-        assert len(err.splitlines()) == bool(status)
-        return err if status else out
-
-    return run
+from tests.support import INPUTS, SCHEMES, scattered, splits
 
 
 @pytest.mark.parametrize(
@@ -78,6 +64,7 @@ def test_evaluate_copes_with_text_gaps_and_identifiers(run, model, target):
     assert f"{first:.3f} +/-" in out
     assert sorted(path.name for path in Path("results").iterdir()) == [
         "folds.png",
+        "report.html",
         "results.gpkg",
         "scores.png",
     ]
@@ -99,6 +86,11 @@ def test_results_are_replaced_only_when_asked(run):
         ("folds in.gpkg --layer roads", "has the layers 'in'"),
         ("folds in.gpkg --scheme cluster --cellsize 5km", "--cellsize can't apply"),
         ("folds in.gpkg --scheme location", "needs --group"),
+        ("folds in.gpkg --scheme forecast", "needs --time"),
+        ("folds in.gpkg --time-buffer 2", "--time-buffer can't apply"),
+        ("folds in.gpkg --scheme knndm --domain area.geojson --cluster-on u", "can't apply"),
+        ("folds in.gpkg --presence u", "1/0"),
+        ("folds in.gpkg --thin cell", "Give a distance"),
         ("folds in.gpkg --grid 2 2", "Use --n-splits 4 or fewer"),
         ("folds in.gpkg --buffer 900km", "no training rows"),
         ("folds in.gpkg -o out.shp", "ending in .gpkg"),
@@ -132,3 +124,68 @@ def test_default_features_do_not_leak_and_the_positive_class_is_named(run):
 def test_one_class_and_a_row_at_zero_are_refused(run):
     assert "one class" in run(f"evaluate {INPUTS}/one_class.csv --crs 4326 --target present", 1)
     assert "0, 0" in run(f"folds {INPUTS}/zero_zero.csv --crs 4326", 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "scheme", "keywords"),
+    [
+        ("--group group --n-splits 3", gs.spatial_block_cv, {"group": "group", "n_splits": 3}),
+        (
+            "--scheme cluster --cluster-on u --spatial-weight 0.5",
+            gs.spatial_clustering_cv,
+            {"features": ["u"], "spatial_weight": 0.5},
+        ),
+        (
+            "--scheme location --time year --period 1 --time-buffer 0",
+            gs.spatial_leave_location_out_cv,
+            {"group": None, "time": "year", "period": 1, "time_buffer": 0},
+        ),
+    ],
+)
+def test_groups_and_periods_equal_the_library(run, options, scheme, keywords):
+    run(f"folds in.gpkg {options} --seed 3 -o out.gpkg")
+    expected = scheme(gs.project(gpd.read_file("in.gpkg")), random_state=3, **keywords)
+    assert splits(gs.read_folds("out.gpkg")) == splits(expected)
+
+
+def test_a_forecast_trains_on_the_past_of_other_places(run):
+    data = scattered().assign(day=pd.date_range("2020-01-01", periods=150).strftime("%Y-%m-%d"))
+    data.to_file("days.gpkg")
+    options = "--time day --horizon 20days --gap 5days --window 2months --n-splits 2 --group group"
+    run(f"evaluate days.gpkg --target u --model linear --scheme forecast {options} --out out")
+    for train, test in gs.read_folds("out/results.gpkg").split():
+        assert train.min() + 55 < train.max() < test.min() - 5
+        assert np.ptp(train) < 62
+        assert np.ptp(test) < 20
+        assert not set(data["group"].iloc[train]) & set(data["group"].iloc[test])
+
+
+def test_presences_are_thinned_matched_and_cut(run):
+    data = scattered().assign(seen=lambda rows: (rows["u"] > 0.3).astype(int))
+    data.to_file("seen.gpkg")
+    scheme = "--scheme knndm --domain area.geojson --n-splits 3 --presence --thin 8km"
+    out = run(f"evaluate seen.gpkg --target seen --model linear {scheme} --threshold 0.25 -o out")
+    rows = gpd.read_file("out/results.gpkg", layer="rows")
+    assert (rows["seen"] == 0).sum() == (data["seen"] == 0).sum()
+    assert pdist(rows[rows["seen"] == 1].get_coordinates()).min() > 8000
+    assert gs.read_folds("out/results.gpkg").settings["presence"] == "seen"
+    assert "Threshold for 'tss': 0.25" in out
+    assert "Distance alone" in out
+
+
+def test_selection_is_nested(run):
+    rng = np.random.default_rng(0)
+    data = scattered()[["geometry"]].assign(**{name: rng.normal(size=150) for name in "abcde"})
+    data["y"] = data["a"] - data["d"] + rng.normal(size=150)
+    data.to_file("five.gpkg")
+    out = run("evaluate five.gpkg --target y --model linear --n-splits 3 --select --seed 0 -o out")
+    assert "chose a and d" in out.replace(",", " and")
+
+    def selected(train):
+        inner = gs.spatial_block_cv(train, n_splits=5, random_state=0)
+        return gs.select_features(ridge, train, inner, metric="rmse", **study).model
+
+    ridge, study = make_pipeline(StandardScaler(), Ridge()), {"target": "y", "features": [*"abcde"]}
+    expected = gs.evaluate(selected, data, gs.read_folds("out/results.gpkg"), **study)
+    found = gpd.read_file("out/results.gpkg", layer="predictions")
+    assert np.allclose(found["predicted"], expected.predictions["predicted"])

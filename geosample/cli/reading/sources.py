@@ -44,7 +44,7 @@ def table_sources(path: Path, encoding: str | None = None) -> list[Source]:
         opener = partial(_COMPRESSED.get(suffix, open), path, "rb")
         return [Source(None, str(path), partial(_text, opener, str(path), encoding))]
     members = _members(path) if suffix == ".zip" else []
-    if any(_suffix(member) in _GIS for member in members):
+    if _gis_files(members):
         return []
     if {"meta.xml", "occurrence.txt"} <= set(members):  # A Darwin Core archive, as from GBIF.
         members = ["occurrence.txt"]
@@ -62,8 +62,12 @@ def table_sources(path: Path, encoding: str | None = None) -> list[Source]:
 def gis_address(path: Path) -> str:
     """Where GDAL finds the data: in an archive with one GIS file, that file."""
     members = _members(path) if _suffix(path) in (".zip", ".kmz") else []
-    found = [member for member in members if _suffix(member) in _GIS]
+    found = _gis_files(members)
     return f"/vsizip/{{{path.resolve()}}}/{found[0]}" if len(found) == 1 else str(path)
+
+
+def _gis_files(members: list[str]) -> list[str]:
+    return [member for member in members if _suffix(member) in _GIS]
 
 
 def _suffix(name: str | Path) -> str:

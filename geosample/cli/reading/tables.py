@@ -14,7 +14,7 @@ from geosample.core import numerals
 from geosample.core.arrays import Array
 
 # Codes such as 007, and whole numbers too long for a float, would lose digits as numbers.
-_CODE = r"0\d+|\d{16,}"
+_CODE = r"(?:0\d+|\d{16,})"
 
 
 def read_table(rows: Rows, header: Header, options: ReadOptions, degrees: bool) -> pd.DataFrame:
@@ -79,7 +79,7 @@ def typed(
 
 
 def _has_codes(text: pd.Series) -> bool:
-    return bool(text.str.fullmatch(f"(?:{_CODE})").any())
+    return bool(text.str.fullmatch(_CODE).any())
 
 
 def _tidy(text: pd.Series, missing: Collection[str]) -> pd.Series:

@@ -1,0 +1,179 @@
+import signal
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pytest
+import shapely
+
+import geosample as gs
+from geosample.cli import commands, main
+from tests.support import splits
+
+rasterio = pytest.importorskip("rasterio")
+
+MAP = "map plots.gpkg --rasters stack.tif --model linear --seed 0 --out out"
+QUICK = f"{MAP} --target y --layers prediction"
+
+
+def write_raster(name, bands, cell=1000):
+    values = np.array(list(bands.values()), dtype=float)
+    transform = rasterio.Affine(cell, 0, 500_000, 0, -cell, 5_040_000)
+    shape = values.shape[::-1]
+    with rasterio.open(name, "w", "GTiff", *shape, 32633, transform, "float64", np.nan) as file:
+        file.write(values)
+        file.descriptions = list(bands)
+
+
+def read_map():
+    with rasterio.open("out/map.tif") as file:
+        return dict(zip(file.descriptions, file.read(), strict=True))
+
+
+def read_rows():
+    return gpd.read_file("out/results.gpkg", layer="rows")
+
+
+def files():
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
+@pytest.fixture(autouse=True)
+def land(monkeypatch):
+    """A stack whose top four rows are nodata, 120 plots on it, and the true map."""
+    monkeypatch.setattr("geosample.reporting.page._picture", lambda _: {"caption": "", "data": ""})
+    rng = np.random.default_rng(0)
+    rain, heat, soil = *rng.normal(size=(2, 40, 40)), rng.integers(1, 4, (40, 40))
+    truth = 3 * rain + 5 * (soil == 2)
+    row, column = np.divmod(rng.choice(1600, 120, replace=False), 40)
+    points = gpd.points_from_xy(500_500 + 1000 * column, 5_039_500 - 1000 * row, crs=32633)
+    table = {"y": truth[row, column], "wet": rain[row, column], "row": row}
+    plots = gpd.GeoDataFrame(table, geometry=points)
+    plots.drop(columns="wet").to_crs(4326).to_file("plots.gpkg")
+    rain[:4] = truth[:4] = np.nan
+    write_raster("stack.tif", {"rain": rain, "heat": heat, "soil": soil})
+    return plots, truth
+
+
+def test_a_map_recovers_the_truth(run, land):
+    plots, truth = land
+    out = run(f"{MAP} --target Y --categorical SOIL --level 0.8")
+    assert f"Left out {(plots['row'] < 4).sum()} of 120 rows" in out
+    assert sorted(p.name for p in Path("out").iterdir()) == [
+        "map.tif",
+        "report.html",
+        "results.gpkg",
+    ]
+    layers = read_map()
+    assert [*layers][1:] == ["lower", "upper", "expected_error", "dissimilarity", "applicable"]
+    np.testing.assert_allclose(layers["prediction"], truth, atol=0.3)
+    expected = gs.spatial_knndm_cv(read_rows(), "stack.tif", n_splits=5, random_state=0)
+    assert splits(gs.read_folds("out/results.gpkg")) == splits(expected)
+    page = Path("out/report.html").read_text(encoding="utf-8")
+    assert all(words in page for words in ["Left out", "kNNDM folds", "random folds"])
+
+
+def test_selection_and_location(run, land):
+    out = run(f"{QUICK} --categorical soil --exclude heat --use-location --select --n-splits 3")
+    assert "chose rain and soil" in out.replace(",", " and")
+    np.testing.assert_allclose(read_map()["prediction"], land[1], atol=0.3)
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+def test_own_columns_fill_gaps_only_if_they_agree_with_the_rasters(run, land, scale):
+    plots = land[0]
+    plots.assign(rain=plots["wet"] * scale).to_file("plots.gpkg")
+    run(QUICK)
+    kept = plots if scale == 1 else plots[plots["row"] >= 4]
+    np.testing.assert_allclose(read_rows()["rain"], kept["wet"])
+
+
+@pytest.mark.parametrize(
+    ("options", "n_background"),
+    [("", 36 * 40), ("--target species --background 300 --group row --categorical soil", 300)],
+)
+def test_presences_alone_get_background(run, land, options, n_background):
+    plots = land[0].query("wet > 0.3 and row >= 4").assign(species="newt")
+    plots.iloc[[*range(len(plots)), 0, 1]].to_file("plots.gpkg")
+    run(f"{MAP} --thin cell {options}")
+    assert read_rows()["presence"].value_counts().to_dict() == {0: n_background, 1: len(plots)}
+    assert "presence" in gs.read_folds("out/results.gpkg").settings
+    layers = read_map()
+    assert "expected_error" not in layers
+    with rasterio.open("stack.tif") as file:
+        rain = file.read(1)
+    assert layers["prediction"][rain > 1].mean() > 0.9 > 0.1 > layers["prediction"][rain < 0].mean()
+
+
+@pytest.mark.parametrize("scheme", ["knndm", "block --n-splits 3"])
+def test_polygons_give_their_cells_and_stay_whole(run, scheme):
+    x, y = (np.mgrid[0:4, 0:4].reshape(2, -1).T * 8000 + [501_000, 5_001_000]).T
+    table = {"y": ["crop", "wood"] * 8, "source": range(100, 116)}
+    shapes = shapely.box(x, y, x + 3000, y + 3000)
+    gpd.GeoDataFrame(table, geometry=shapes, crs=32633).to_file("plots.gpkg")
+    run(f"{QUICK} --scheme {scheme}")
+    by_shape = read_rows().groupby("source")["fold"].agg(["size", "nunique"])
+    assert by_shape.to_numpy().tolist() == [[9, 1]] * 16
+    assert "can't keep polygons whole" in run(f"{QUICK} --overwrite --scheme nndm", 1)
+    run(f"{QUICK} --overwrite --shapes mean")
+    assert len(read_rows()) == 16
+
+
+def test_rasters_serve_as_a_domain(run):
+    run("folds plots.gpkg --scheme knndm --domain stack.tif --n-splits 3 --seed 0 -o out.gpkg")
+    plots = gs.project(gpd.read_file("plots.gpkg"))
+    expected = gs.spatial_knndm_cv(plots, "stack.tif", n_splits=3, random_state=0)
+    assert splits(gs.read_folds("out.gpkg")) == splits(expected)
+
+
+def test_layers_on_other_grids_need_resample(run):
+    write_raster("coarse.tif", {"wind": np.arange(400).reshape(20, 20)}, cell=2000)
+    command = QUICK.replace("stack.tif", "stack.tif coarse.tif")
+    assert "use --resample." in run(command, 1)
+    assert "soil, wind" in run(f"{command} --resample")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--features snow", "no band 'snow'"),
+        ("--layers colour", "Each of layers"),
+        ("--level 0.8", "--level can't apply"),
+        ("--background 10", "--background can't apply"),
+        ("--shapes mean", "--shapes can't apply"),
+        ("--threshold 0.5", "threshold"),
+    ],
+)
+def test_errors_leave_nothing(run, options, message):
+    before = files()
+    assert message in run(f"{QUICK} {options}", 1)
+    assert files() == before
+
+
+@pytest.mark.parametrize("name", ["map.tif", "results.gpkg", "report.html"])
+def test_existing_files_are_checked_before_the_input_is_read(run, name):
+    Path("out").mkdir()
+    Path("out", name).write_text("mine, " * 99)
+    Path("plots.gpkg").unlink()
+    assert "--overwrite" in run(QUICK, 1)
+    assert [path.name for path in Path("out").iterdir()] == [name]
+
+
+def test_an_input_is_never_replaced(run):
+    Path("out").mkdir()
+    Path("stack.tif").rename("out/map.tif")
+    assert "being read" in run(f"{QUICK.replace('stack.tif', 'out')} --overwrite", 1)
+
+
+@pytest.mark.parametrize("is_rerun", [False, True])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_changes_nothing(run, monkeypatch, number, is_rerun):
+    if is_rerun:
+        run(f"{QUICK} --features rain")
+    before, handler = files(), signal.getsignal(number)
+    monkeypatch.setattr(commands, "report", lambda *_, **__: signal.raise_signal(number))
+    with pytest.raises(SystemExit) as stop:
+        raise SystemExit(main(f"{QUICK} --overwrite".split()))
+    assert stop.value.code == 128 + number
+    assert files() == before
+    assert signal.getsignal(number) == handler

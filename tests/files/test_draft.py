@@ -1,0 +1,58 @@
+import sqlite3
+from contextlib import closing
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyogrio
+import pytest
+import shapely
+from geopandas.testing import assert_geodataframe_equal
+
+import geosample as gs
+from geosample.files import draft
+
+
+def rows(n, radius=0):
+    rng = np.random.default_rng(n)
+    points = gpd.points_from_xy(*rng.uniform([4e5, 5e6], [6e5, 5.2e6], (n, 2)).T, crs=32633)
+    values = np.where(rng.random(n) < 0.2, np.nan, rng.random(n))
+    table = {"value": values, "flag": values > 0.5, "name": rng.choice(["å", "b", None], n)}
+    table["count"] = pd.Series(values * 9).round().astype("Int64")
+    return gpd.GeoDataFrame(table, geometry=points.buffer(radius, 1) if radius else points)
+
+
+def declared(path):
+    with closing(sqlite3.connect(path)) as db:
+        queries = ["SELECT name, sql FROM sqlite_master", "SELECT * FROM gpkg_extensions"]
+        return [set(db.execute(query)) for query in queries]
+
+
+@pytest.mark.parametrize(("n", "radius"), [(2, 0), (51, 0), (52, 900), (2602, 0), (3000, 5000)])
+def test_a_packed_index_serves_as_gdals_own(monkeypatch, n, radius):
+    data = rows(n, radius)
+    folds = gs.vfold_cv(data, n_splits=2, random_state=0)
+    folds.to_file("plain.gpkg", data=data)
+    monkeypatch.setattr(draft, "MANY_ROWS", 1)
+    folds.to_file("packed.gpkg", data=data)
+    assert declared("packed.gpkg") == declared("plain.gpkg")
+    assert_geodataframe_equal(
+        *(gpd.read_file(f"{f}.gpkg", layer="rows") for f in ("packed", "plain"))
+    )
+    with closing(sqlite3.connect("packed.gpkg")) as db:
+        assert db.execute("SELECT rtreecheck('rtree_rows_geom')").fetchone() == ("ok",)
+    corner = shapely.get_coordinates(data.geometry.iloc[0])[0]
+    for box in [(4.5e5, 5.05e6, 5.2e5, 5.1e6), (*corner, *(corner + 1)), (*(corner - 1), *corner)]:
+        found = gpd.read_file("packed.gpkg", layer="rows", bbox=box)["position"]
+        assert sorted(found) == np.flatnonzero(data.intersects(shapely.box(*box))).tolist()
+
+
+def test_a_packed_index_follows_edits(monkeypatch, tmp_path):
+    monkeypatch.setattr(draft, "MANY_ROWS", 1)
+    draft.write_draft(tmp_path / "a.gpkg", {"rows": rows(3000)})
+    pyogrio.write_dataframe(rows(200), tmp_path / "a.gpkg", layer="rows", append=True)
+    with closing(sqlite3.connect(tmp_path / "a.gpkg")) as db:
+        db.execute("DELETE FROM rows WHERE fid % 3 = 0")
+        assert db.execute("SELECT rtreecheck('rtree_rows_geom')").fetchone() == ("ok",)
+        indexed = db.execute("SELECT id FROM rtree_rows_geom ORDER BY id").fetchall()
+        assert indexed == db.execute("SELECT fid FROM rows").fetchall()
