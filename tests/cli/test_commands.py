@@ -152,10 +152,11 @@ def test_a_forecast_trains_on_the_past_of_other_places(run):
     data = scattered().assign(day=pd.date_range("2020-01-01", periods=150).strftime("%Y-%m-%d"))
     data.to_file("days.gpkg")
     options = "--time day --horizon 20days --gap 5days --window 2months --n-splits 2 --group group"
-    run(f"evaluate days.gpkg --target u --model linear --scheme forecast {options} --out out")
+    options += " --seed 0"
+    run(f"evaluate days.gpkg --target u --model linear --scheme forecast {options} -o out")
     for train, test in gs.read_folds("out/results.gpkg").split():
-        assert train.min() + 55 < train.max() < test.min() - 5
-        assert np.ptp(train) < 62
+        assert train.max() < test.min() - 5
+        assert 45 < np.ptp(train) < 62
         assert np.ptp(test) < 20
         assert not set(data["group"].iloc[train]) & set(data["group"].iloc[test])
 

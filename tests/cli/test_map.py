@@ -8,7 +8,7 @@ import shapely
 
 import geosample as gs
 from geosample.cli import commands, main
-from tests.support import splits
+from tests.support import real_data, splits
 
 rasterio = pytest.importorskip("rasterio")
 
@@ -177,3 +177,10 @@ def test_an_interrupted_run_changes_nothing(run, monkeypatch, number, is_rerun):
     assert stop.value.code == 128 + number
     assert files() == before
     assert signal.getsignal(number) == handler
+
+
+def test_plots_of_a_continent_train_the_map_of_chile(run):
+    plots, rasters = real_data("splotdata.csv"), real_data("chile_predictors.tif")
+    study = "--target Species_richness --model linear --layers prediction"
+    assert "For 606 rows" in run(f"map {plots} --crs 4326 --rasters {rasters} {study} --out out")
+    assert len(read_rows()) == 703
