@@ -6,15 +6,15 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from geosample.cli.dates import as_dates
-from geosample.cli.header import Header
-from geosample.cli.options import ReadOptions, among
-from geosample.cli.rows import Rows
+from geosample.cli.reading.dates import as_dates
+from geosample.cli.reading.header import Header
+from geosample.cli.reading.options import ReadOptions, among
+from geosample.cli.reading.rows import Rows
 from geosample.core import numerals
 from geosample.core.arrays import Array
 
 # Codes such as 007, and whole numbers too long for a float, would lose digits as numbers.
-_CODE = r"0\d+|\d{16,}"
+_CODE = r"(?:0\d+|\d{16,})"
 
 
 def read_table(rows: Rows, header: Header, options: ReadOptions, degrees: bool) -> pd.DataFrame:
@@ -79,7 +79,7 @@ def typed(
 
 
 def _has_codes(text: pd.Series) -> bool:
-    return bool(text.str.fullmatch(f"(?:{_CODE})").any())
+    return bool(text.str.fullmatch(_CODE).any())
 
 
 def _tidy(text: pd.Series, missing: Collection[str]) -> pd.Series:
