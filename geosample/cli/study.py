@@ -25,7 +25,7 @@ from geosample.evaluation.run import main_score
 from geosample.evaluation.selection.result import Selection
 from geosample.evaluation.selection.search import select_features
 from geosample.files.layers import field_names
-from geosample.folds.folds import design_columns
+from geosample.folds.design import design_columns
 from geosample.schemes.vfold import vfold_cv
 
 LOCATION = ("location x", "location y")

@@ -19,7 +19,7 @@ def test_the_time_chart_shows_each_row_in_its_role():
     cells = image[:, (np.arange(4) * 2 + 1) * image.shape[1] // 8] / 255
     roles = [["Training"] * 2 + ["Excluded"] * 2 for _ in range(3)]
     roles[1] = ["Excluded", "Excluded", "Test", "Excluded"]
-    assert np.allclose(cells, [[to_rgba(maps._ROLES[role]) for role in row] for row in roles])
+    assert np.allclose(cells, [[to_rgba(maps.ROLES[role]) for role in row] for row in roles])
     assert ax.get_xlim() == (2019.5, 2023.5)
     assert len(folds.plot_time().images) == 6
     assert folds.plot(range(6)).lines[0].get_xydata()[-1].tolist() == [2023, 5]

@@ -61,7 +61,11 @@ def test_it_leads_with_the_maps_own_figures():
     gs.report([result, mapped], "report.html")
     lead = Path("report.html").read_text(encoding="utf-8").split("<section>")[0]
     assert f"estimated at {mapped.error.estimate:.2f}" in lead
-    assert f"RMSE {result.summary()['mean']['rmse']:.2f} ±" in lead
+    assert (
+        "RMSE {pooled:.2f} ({mean:.2f} ± {std_err:.2f})".format(**result.summary().loc["rmse"])
+        in lead
+    )
+    assert lead.index("estimated at") < lead.index("pooled over")
     assert f"{1 - mapped.summary()['mean']['applicable']:.0%} of the map lies outside" in lead
 
 
@@ -81,6 +85,20 @@ def test_methods_are_read_from_the_results_and_said_once():
         f"geosample {gs.__version__}",
     ):  # fmt: skip
         assert text.count(fact) == 1, fact
+
+
+def test_each_sentence_names_its_own_model_and_folds():
+    plots, study = landscape().sample(120), {"target": "biomass", "features": FEATURES}
+    blocks, random = gs.spatial_block_cv(plots, n_splits=4), gs.vfold_cv(plots)
+    results = [
+        gs.compare({"a": Ridge(), "b": Ridge(alpha=9)}, plots, {"blocks": blocks}, **study),
+        random,
+        gs.select_features(Ridge(), plots, blocks, **study),
+        gs.predict_map(Ridge(), plots, plots, layers="prediction", **study),
+    ]
+    text = gs.methods(results)
+    assert "on 4 block folds and kept" in text
+    assert re.search(r"Ridge\(\) predicted [^.]* for the map", text)
 
 
 @pytest.mark.parametrize(
