@@ -169,4 +169,4 @@ def test_plot_gives_each_band_a_panel():
 @pytest.mark.parametrize(("nodata", "expected"), [(0, [3]), (np.nan, [0, -9999, 3])])
 def test_another_nodata_value_adds_to_the_usual_one(nodata, expected):
     path = write(values=np.array([[0, -9999, 3]], dtype="int16"))
-    assert all_cells(domain_of(gs.Rasters(path, nodata=nodata))).iloc[:, -1].tolist() == expected
+    assert all_cells(domain_of(gs.Rasters(path, nodata=nodata))).iloc[:, 0].tolist() == expected

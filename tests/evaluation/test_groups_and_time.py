@@ -46,16 +46,16 @@ def panel(seed, year_effect):
 @pytest.mark.parametrize("year_effect", [0, 1])
 def test_intervals_allow_for_the_error_that_a_year_shares(year_effect):
     """A model that says 0 has a known MAE. Places alone would cover it a fifth of the time."""
-    truth, hits = np.hypot(year_effect, 0.5) * np.sqrt(2 / np.pi), []
+    truth, found = np.hypot(year_effect, 0.5) * np.sqrt(2 / np.pi), []
     zero = DummyRegressor(strategy="constant", constant=0)
     for seed in range(30):
         data = panel(seed, year_effect)
         folds = gs.forecast_cv(data, "year", n_splits=3)
         result = gs.evaluate(zero, data, folds, target="y", features="u", metrics="mae")
-        _, low, high = result.intervals(n_resamples=199).loc["mae"]
-        hits.append(low <= truth <= high)
-        assert high - low < (1.2 if year_effect else 0.15) * truth
-    assert np.mean(hits) >= 0.8
+        found.append(result.intervals(n_resamples=199).loc["mae"])
+    estimates, low, high = np.transpose(found)
+    assert ((low <= truth) & (truth <= high)).mean() >= 0.8
+    assert (high - low).mean() < 2 * (3.29 * estimates.std())  # Not twice as wide as it need be.
 
 
 def test_intervals_of_one_period_say_so():
