@@ -12,7 +12,7 @@ from geosample.folds.description import Provenance, fold_table
 from geosample.folds.rule import Rule
 from geosample.space.grid import Blocks
 from geosample.space.outline import clip_to_world
-from geosample.space.territory import dissolve, voronoi_cells
+from geosample.space.territory import Territories, dissolve
 
 
 class Layout:
@@ -62,20 +62,19 @@ class Layout:
 
     def regions(self, folds: range) -> Array:
         """The union of each fold's blocks, or else of its rows' Voronoi cells."""
-        if self.blocks is None:
-            cells, cell_of = self._voronoi
-        else:
-            cells, cell_of = self._whole_blocks, self.blocks.of_row
         new = [fold for fold in folds if fold not in self._regions]
-        built = dissolve(cells, [cell_of[self._rule.seeds(fold)] for fold in new])
+        seeds = [self._rule.seeds(fold) for fold in new]
+        if self.blocks is None:
+            built = self._territories.of(seeds)
+        else:
+            built = dissolve(self._whole_blocks, [self.blocks.of_row[rows] for rows in seeds])
         self._regions.update(zip(new, self._on_the_map(built), strict=True))
         return np.array([self._regions[fold] for fold in folds], dtype=object)
 
     def territories(self, codes: Array) -> Array:
         """The union of the Voronoi cells of the rows that carry each code."""
-        cells, cell_of = self._voronoi
-        groups = [cell_of[rows] for rows in members(codes, codes.max() + 1)]
-        return self._on_the_map(dissolve(cells, groups))
+        groups = members(codes, codes.max() + 1)
+        return self._on_the_map(Territories(self._rule.sites, [codes]).of(groups))
 
     def _on_the_map(self, areas: Array) -> Array:
         try:
@@ -89,5 +88,5 @@ class Layout:
         return np.empty(0, dtype=object) if self.blocks is None else self.blocks.polygons()
 
     @cached_property
-    def _voronoi(self) -> tuple[Array, Array]:
-        return voronoi_cells(self._rule.sites)
+    def _territories(self) -> Territories:
+        return Territories(self._rule.sites, self._rule.labels)

@@ -15,6 +15,8 @@ from geosample.core.result import Result
 
 # Centroids freed this soon never make the garbage collector sweep all the user's shapes.
 _BATCH = 2_000
+# As plain numbers: NumPy compares with an enum's members slowly.
+_POLYGON, _MULTIPOLYGON, _COLLECTION = 3, 6, 7
 _LONG_EDGE_DEGREES = 5
 _QUARTER_EQUATOR_METRES = 1e7
 
@@ -45,24 +47,33 @@ def centroids(
     xy = np.empty((len(shapes), 2), order="F")
     uncertain = np.zeros(len(shapes), dtype=bool)
     widest = _widest_whole_shape(crs)
+    broken = np.zeros(len(shapes), dtype=bool)
     with np.errstate(invalid="ignore"):
         for rows in batches(len(shapes), _BATCH):
+            batch = shapes[rows]
             if all_points:
-                xy[rows] = shapely.bounds(shapes[rows])[:, :2]
+                xy[rows] = shapely.bounds(batch)[:, :2]
             else:
-                xy[rows] = _plain_centroids(shapes[rows])
-                uncertain[rows] = _may_mislead(shapes[rows], xy[rows], widest)
-        broken = ~np.isfinite(xy[:, 0] + xy[:, 1])
-        if not all_points:
-            # A centroid can pass over a non-finite vertex, and a length over a collection's point.
-            broken |= ~np.isfinite(shapely.length(shapes))
-            mixed = (kinds == shapely.GeometryType.GEOMETRYCOLLECTION).nonzero()[0]
-            vertices, owner = shapely.get_coordinates(shapes[mixed], return_index=True)
-            broken[mixed[owner[~np.isfinite(vertices).all(axis=1)]]] = True
+                xy[rows], area = _plain_centroids(batch), shapely.area(batch)
+                uncertain[rows] = _may_mislead(batch, xy[rows], area, widest)
+                broken[rows] = _has_non_finite_vertex(batch, kinds[rows], area)
+    broken |= ~(np.isfinite(xy[:, 0]) & np.isfinite(xy[:, 1]))
     refuse_rows(broken, index, f"{name} has missing, empty or non-finite geometry")
     if uncertain.any():
         xy[uncertain] = _mended_centroids(shapes[uncertain], crs)
     return xy, all_points
+
+
+def _has_non_finite_vertex(shapes: Array, kinds: Array, area: Array) -> Array:
+    """A centroid can pass over one, an area over a line's, and a length over a collection's."""
+    broken = ~np.isfinite(area)
+    others = ((kinds != _POLYGON) & (kinds != _MULTIPOLYGON)).nonzero()[0]
+    if len(others):
+        broken[others] = ~np.isfinite(shapely.length(shapes[others]))
+        mixed = (kinds == _COLLECTION).nonzero()[0]
+        vertices, owner = shapely.get_coordinates(shapes[mixed], return_index=True)
+        broken[mixed[owner[~np.isfinite(vertices).all(axis=1)]]] = True
+    return broken
 
 
 def _plain_centroids(shapes: Array) -> Array:
@@ -77,10 +88,10 @@ def _widest_whole_shape(crs: CRS | None) -> float:
     return round((np.pi if crs.is_geographic else _QUARTER_EQUATOR_METRES) / size, 9)
 
 
-def _may_mislead(shapes: Array, xy: Array, widest: float) -> Array:
+def _may_mislead(shapes: Array, xy: Array, area: Array, widest: float) -> Array:
     """The lobes of a ring that crosses itself cancel out: its area shrinks, its centroid flies."""
     x0, y0, x1, y1 = shapely.bounds(shapes).T
-    (x, y), area = xy.T, shapely.area(shapes)
+    x, y = xy.T
     is_outside = (x < x0) | (x > x1) | (y < y0) | (y > y1)
     is_thin = (area > 0) & (4 * area < (x1 - x0) * (y1 - y0))
     return is_outside | is_thin | (x1 - x0 > widest)

@@ -89,9 +89,12 @@ class NeighbourIndex:
             return self.metric.distance(chords), rows
         if self.metric.sphere is not None:
             return self._nearest_on_sphere(queries)
-        order = queries.local_order if len(queries) >= _MANY_QUERIES else np.arange(len(queries))
-        distances, rows = np.empty(len(queries)), np.empty_like(order)
-        distances[order], rows[order] = self.shape_index.nearest(queries.shape_index[order], limit)
+        return queries._nearest_shapes(self.shape_index, limit)
+
+    def _nearest_shapes(self, others: ShapeIndex, limit: float = np.inf) -> tuple[Array, Array]:
+        order = self.local_order if len(self) >= _MANY_QUERIES else np.arange(len(self))
+        distances, rows = np.empty(len(self)), np.empty_like(order)
+        distances[order], rows[order] = others.nearest(self.shape_index[order], limit)
         return distances, rows
 
     def _nearest_on_sphere(self, queries: "NeighbourIndex") -> tuple[Array, Array]:
@@ -127,7 +130,10 @@ class NeighbourIndex:
             is_free = np.ones(len(self), dtype=bool)
             is_free[held] = False
             free = self.local_order[is_free[self.local_order]]  # A tree builds faster in order.
-        distances, found = self[free].nearest(queries)
+        if self.shapes is not None and self.metric.sphere is None:
+            distances, found = queries._nearest_shapes(self.shape_index[free])  # Copies no shapes.
+        else:
+            distances, found = self[free].nearest(queries)
         return distances, free[found]
 
     def k_nearest(self, k: int) -> Array:

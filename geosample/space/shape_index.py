@@ -1,6 +1,7 @@
 """Edge-to-edge distances in the plane, in time that suits detailed and repeated shapes too."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -8,28 +9,40 @@ import shapely
 from scipy.spatial import KDTree
 
 from geosample.core.arrays import Array, batches
+from geosample.space.boxes import BoxSearch, box_gaps
 
 # GEOS's plain distance compares every edge with every other. Past this many, an index pays.
 _DETAILED_VERTICES = 40
 _LANDMARKS = 24
 _QUERY_BATCH = 1_000
+_FEW_QUERIES = 200
 
 
 class ShapeIndex:
     """Shapes with a search tree. A subset shares what is known about each shape."""
 
     def __init__(self, shapes: Array, source: tuple["ShapeIndex", Array] | None = None) -> None:
-        self.shapes = shapes if source else _without_collapsed_parts(shapes)
+        self._all = shapes if source else _without_collapsed_parts(shapes)
         self._source = source
 
     def __len__(self) -> int:
-        return len(self.shapes)
+        return len(self._source[1] if self._source else self._all)
 
     def __getitem__(self, rows: Array) -> "ShapeIndex":
         whole, positions = (
             (self._source[0], self._source[1][rows]) if self._source else (self, rows)
         )
-        return ShapeIndex(self.shapes[rows], (whole, positions))
+        return ShapeIndex(self._all, (whole, positions))
+
+    @cached_property
+    def shapes(self) -> Array:
+        return self._all[self._source[1]] if self._source else self._all
+
+    @cached_property
+    def boxes(self) -> Array:
+        if self._source:
+            return self._source[0].boxes.take(self._source[1], axis=0)
+        return shapely.bounds(self.shapes)
 
     @cached_property
     def tree(self) -> shapely.STRtree:
@@ -47,8 +60,10 @@ class ShapeIndex:
         """The position of one copy of each shape, and each row's place among those."""
         if self._source:
             whole, rows = self._source
+            if len(whole.distinct[0]) == len(whole):
+                return np.arange(len(rows)), np.arange(len(rows))
             return _first_copies(whole.distinct[1][rows])
-        x0, y0, x1, y1 = shapely.bounds(self.shapes).T
+        x0, y0, x1, y1 = self.boxes.T
         kept, codes = _first_copies(x0 + np.e * y0 + np.pi * x1 + np.euler_gamma * y1)
         first = kept[codes]
         copies = (first != np.arange(len(self))).nonzero()[0]
@@ -72,7 +87,7 @@ class ShapeIndex:
 
     def _candidates(self, queries: "ShapeIndex", limits: Array | float) -> Array:
         """Each (query, row) whose bounding boxes are within the limit along both axes."""
-        boxes = shapely.bounds(queries.shapes) + np.multiply.outer(limits, [-1, -1, 1, 1])
+        boxes = queries.boxes + np.multiply.outer(limits, [-1, -1, 1, 1])
         return self.tree.query(shapely.box(*boxes.T))
 
     def around(self, queries: "ShapeIndex", limit: float) -> Array:
@@ -93,27 +108,37 @@ class ShapeIndex:
         """Each query's distance to its nearest shape, infinite past `limit`, and its position."""
         kept, (asked, copy_of) = self.distinct[0], queries.distinct
         here = self if len(kept) == len(self) else self[kept]
-        distances, rows = np.full(len(asked), np.inf), np.full(len(asked), len(kept))
+        queries = queries[asked]
+        distances, rows = np.full(len(asked), np.inf), np.full(len(asked), -1)
+        rest = np.arange(len(asked))
+        if len(asked) > _FEW_QUERIES and not (self.is_detailed or queries.is_detailed):
+            search = BoxSearch(here.boxes, queries.boxes, partial(here.gaps, queries), limit)
+            distances, rows, rest = search.distances, search.rows, search.unsettled.nonzero()[0]
+        if len(rest):
+            for found, row, gaps in here._nearest_by_tree(queries[rest], limit):
+                distances[rest[found]], rows[rest[found]] = gaps, row
+        return distances[copy_of], np.append(kept, len(self))[rows[copy_of]]
+
+    def _nearest_by_tree(self, queries: "ShapeIndex", limit: float) -> Iterator[tuple[Array, ...]]:
+        """Batches of the queries that have a shape within `limit`, its position and distance."""
         if self.is_detailed or queries.is_detailed:
-            bounds = np.minimum(here._upper_bounds(queries[asked], np.inf), limit) * (1 + 1e-9)
-            for batch in batches(len(asked), _QUERY_BATCH):
-                found, row, gaps = here._nearest_within(queries[asked[batch]], bounds[batch])
-                distances[batch][found], rows[batch][found] = gaps, row
+            bounds = np.minimum(self._upper_bounds(queries, np.inf), limit) * (1 + 1e-9)
+            for batch in batches(len(queries), _QUERY_BATCH):
+                asked = np.arange(batch.start, batch.stop)
+                found, rows, gaps = self._nearest_within(queries[asked], bounds[batch])
+                yield asked[found], rows, gaps
         else:
-            (found, row), gaps = here.tree.query_nearest(
-                queries.shapes[asked],
+            (found, rows), gaps = self.tree.query_nearest(
+                queries.shapes,
                 max_distance=limit if 0 < limit < np.inf else None,
                 return_distance=True,
                 all_matches=False,
             )
-            distances[found], rows[found] = gaps, row
-        return distances[copy_of], np.append(kept, len(self))[rows[copy_of]]
+            yield found, rows, gaps
 
     def _nearest_within(self, queries: "ShapeIndex", limits: Array) -> tuple[Array, Array, Array]:
         left, right = self._candidates(queries, limits)
-        a, b = shapely.bounds(queries.shapes[left]), shapely.bounds(self.shapes[right])
-        apart = np.maximum(a[:, :2] - b[:, 2:], b[:, :2] - a[:, 2:]).clip(min=0)
-        possible = np.hypot(*apart.T) <= limits[left]
+        possible = box_gaps(queries.boxes[left], self.boxes[right]) <= limits[left]
         left, right = left[possible], right[possible]
         gaps = self.gaps(queries, left, right)
         order = np.lexsort((gaps, left))
@@ -124,7 +149,7 @@ class ShapeIndex:
         """The distance from each query in `left` to the shape in `right`."""
         if self.is_detailed or queries.is_detailed:
             return shapely.length(self.links(queries, left, right))
-        return shapely.distance(queries.shapes[left], self.shapes[right])
+        return shapely.distance(queries[left].shapes, self[right].shapes)
 
     def links(self, queries: "ShapeIndex", left: Array, right: Array) -> Array:
         """The shortest line between each such pair, or one of no length where they meet."""

@@ -1,19 +1,32 @@
 """The ground that groups of rows stand for."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+
 import numpy as np
+import pandas as pd
 import shapely
 
 from geosample.core.arrays import Array
 from geosample.space.sites import Sites
+
+# Among occupied grid cells, a row's Voronoi neighbours are within two diagonals: under 3 cells.
+_NEIGHBOUR_CELLS = 3
+_FEWEST_CELLS_ACROSS = 16
+_CROWDED_CELL = 5
 
 
 def dissolve(polygons: Array, groups: list[Array]) -> Array:
     """The union of each group of polygons, given by position."""
     united = np.empty(len(groups), dtype=object)
     for number, group in enumerate(groups):
-        parts = _valid(polygons[np.unique(group)])
-        united[number] = parts[0] if len(parts) == 1 else shapely.union_all(parts)
+        united[number] = _union(polygons[np.unique(group)])
     return united
+
+
+def _union(polygons: Array) -> shapely.Geometry:
+    parts = _valid(polygons)
+    return parts[0] if len(parts) == 1 else shapely.union_all(parts)
 
 
 def _valid(polygons: Array) -> Array:
@@ -24,27 +37,99 @@ def _valid(polygons: Array) -> Array:
     return polygons
 
 
-def voronoi_cells(sites: Sites) -> tuple[Array, Array]:
-    """The Voronoi cells of the distinct centroids, clipped to the sampled area; each row's cell."""
-    area = _sampled_area(sites)
-    x0, y0, x1, y1 = area.bounds
-    # Rows a hair apart share a cell: the triangulation can't tell them apart.
-    grain = 2.0 ** np.floor(np.log2(max(x1 - x0, y1 - y0) * 1e-8))
-    snapped = np.rint(sites.xy / grain) * grain
-    distinct, cell_of = np.unique(snapped[:, 0] + 1j * snapped[:, 1], return_inverse=True)
-    if len(distinct) == 1:
-        return np.array([area]), cell_of
-    centres = shapely.multipoints(np.column_stack([distinct.real, distinct.imag]))
-    cells = shapely.get_parts(shapely.voronoi_polygons(centres, extend_to=area, ordered=True))
+class Territories:
+    """Unions of the centroids' Voronoi cells, clipped to the sampled area.
+
+    Rows that agree in all of `labellings` must be in the same groups. Those with only their like
+    for neighbours shape no border, so they get no cell, and the cells of their like grow over them.
+    """
+
+    def __init__(self, sites: Sites, labellings: Iterable[Array]) -> None:
+        area = _sampled_area(sites)
+        x0, y0, x1, y1 = area.bounds
+        # Rows a hair apart share a cell: the triangulation can't tell them apart.
+        grain = 2.0 ** np.floor(np.log2(max(x1 - x0, y1 - y0) * 1e-8))
+        x, y = np.rint(sites.xy / grain).T * grain
+        place_of, places = pd.factorize(x + 1j * y)
+        codes = np.zeros(len(sites), dtype=np.int64)
+        for labels in labellings:
+            codes = pd.factorize(codes + len(sites) * labels.astype(np.int64))[0]
+        kept = (~_is_interior(places, _shared(codes, place_of), grain)).nonzero()[0]
+        kept = kept[places[kept].argsort()]
+        cell_of = np.full(len(places), -1)
+        cell_of[kept] = np.arange(len(kept))
+        self._cell_of = cell_of[place_of]
+        self._cells = _voronoi_cells(np.column_stack([places.real, places.imag])[kept], area)
+
+    def of(self, groups: list[Array]) -> Array:
+        """The territory of each group of rows, given by position."""
+        united = np.empty(len(groups), dtype=object)
+        for number, rows in enumerate(groups):
+            cells = self._cell_of[rows]
+            united[number] = _union_of_tiles(self._cells[np.unique(cells[cells >= 0])])
+        return united
+
+
+def _union_of_tiles(tiles: Array) -> shapely.Geometry:
+    """Dropping shared edges is ten times faster than an overlay, unless rounding has torn some."""
+    if len(tiles) > 1:
+        with suppress(shapely.errors.GEOSException):
+            united = shapely.coverage_union_all(tiles)
+            if united.is_valid and abs(united.area - shapely.area(tiles).sum()) < 1e-9 * united.area:
+                return united
+    return _union(tiles)
+
+
+def _voronoi_cells(places: Array, area: shapely.Geometry) -> Array:
+    if len(places) == 1:
+        return np.array([area])
+    diagram = shapely.voronoi_polygons(shapely.linestrings(places), extend_to=area, ordered=True)
+    cells = shapely.get_parts(diagram)
     shapely.prepare(area)
     on_edge = ~shapely.contains_properly(area, cells)
     cells[on_edge] = shapely.intersection(_valid(cells[on_edge]), area)
-    return cells, cell_of
+    return cells
+
+
+def _is_interior(places: Array, codes: Array, grain: float) -> Array:
+    """Places whose Voronoi neighbours surely all have their code. Finer grids suit denser parts."""
+    is_interior = np.zeros(len(places), dtype=bool)
+    x, y = (axis - axis.min() for axis in (places.real, places.imag))
+    size = max(x.max(), y.max()) / _FEWEST_CELLS_ACROSS
+    while size > grain:
+        column, row = ((axis / size).astype(np.int64) for axis in (x, y))
+        cell_of, cells = pd.factorize(column << 32 | row)
+        shared = _eroded(cells, _shared(codes, cell_of))
+        shared = _eroded((cells & 0xFFFFFFFF) << 32 | cells >> 32, shared)
+        is_interior |= (shared >= 0)[cell_of]
+        is_crowded = (np.bincount(cell_of) > _CROWDED_CELL)[cell_of] & ~is_interior
+        if is_crowded.mean() < 0.02:
+            break
+        size /= 1.6
+    return is_interior
+
+
+def _shared(codes: Array, group_of: Array) -> Array:
+    """The code that all of a group's members have, or -1."""
+    shared = np.empty(group_of.max() + 1, dtype=np.int64)
+    shared[group_of] = codes
+    shared[group_of[shared[group_of] != codes]] = -1
+    return shared
+
+
+def _eroded(cells: Array, codes: Array) -> Array:
+    """Each cell's code, or -1 unless the cells numbered just before and after it have it too."""
+    order = np.argsort(cells)
+    run = np.append(0, (np.diff(cells[order]) != 1) | (np.diff(codes[order]) != 0)).cumsum()
+    run = np.pad(run, _NEIGHBOUR_CELLS, constant_values=(-1, -2))
+    eroded = codes.copy()
+    eroded[order[run[: len(cells)] != run[-len(cells) :]]] = -1
+    return eroded
 
 
 def _sampled_area(sites: Sites) -> shapely.Geometry:
     """The convex hull, with a margin so that rows on one line have some area too."""
-    vertices = shapely.get_coordinates(sites.shapes)
+    vertices = sites.xy if sites.all_points else shapely.get_coordinates(sites.shapes)
     hull = shapely.convex_hull(shapely.linestrings(np.concatenate([vertices, vertices[:1]])))
-    span = float(np.ptp(vertices, axis=0).max())
+    span = float(max(np.ptp(axis) for axis in vertices.T))
     return shapely.buffer(hull, span / 100 or 1.0, quad_segs=4)

@@ -68,3 +68,37 @@ def test_shapes_that_share_their_bounds_are_told_apart():
     data = gpd.GeoSeries([rising, falling] * 3, crs=UTM).translate(*CORNER)
     kept, shape_of = Sites(data).neighbours.shape_index.distinct
     assert (kept.tolist(), shape_of.tolist()) == ([0, 1], [0, 1] * 3)
+
+
+@pytest.mark.parametrize("kind", ["odd", "unequal", "tiles", "long lines", "points"])
+@pytest.mark.parametrize("limit", [np.inf, 60, 0])
+def test_many_nearest_distances_equal_brute_force(kind, limit):
+    rng = np.random.default_rng(0)
+    xy, corners = CORNER + rng.uniform(0, 5_000, (900, 2)), np.mgrid[:30, :30].reshape(2, -1).T
+    shapes = {
+        "odd": odd_shapes(2, 900, 5).to_numpy(),
+        "unequal": shapely.buffer(shapely.points(xy), rng.lognormal(1, 1.8, 900), quad_segs=1),
+        "tiles": shapely.box(*(CORNER + 50 * corners).T, *(CORNER + 50 * corners + 50).T),
+        "long lines": shapely.linestrings(np.stack([xy, xy + 3_000], axis=1)),
+        "points": shapely.multipoints(xy.round(-2)[:, None]),
+    }[kind]
+    sites = Sites(gpd.GeoSeries(shapes, crs=UTM))
+    for is_test in (rng.random(900) < 0.5, sites.xy[:, 0] < np.median(sites.xy[:, 0])):
+        test, train = is_test.nonzero()[0], (~is_test).nonzero()[0]
+        table = shapely.distance(shapes[test, None], shapes[train])
+        found, rows = sites.neighbours[train].nearest(sites.neighbours[test], limit)
+        is_near = table.min(axis=1) <= limit
+        assert found[is_near] == pytest.approx(table.min(axis=1)[is_near], abs=1e-9)
+        assert found[is_near] == pytest.approx(table[is_near, rows[is_near]], abs=1e-9)
+        assert (found[~is_near] > limit).all()
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_bow_ties_and_bad_vertices_are_found_among_many_shapes(bad):
+    shapes = np.full(5_000, shapely.box(0, 0, 4, 4))
+    shapes[-1] = shapely.Polygon([(0, 0), (4, 4), (4, 0), (0, 4.1)])
+    assert Sites(gpd.GeoSeries(shapes)).xy[-2:] == pytest.approx(np.full((2, 2), 2), abs=0.1)
+    with np.errstate(invalid="ignore"):
+        shapes[-1] = shapely.Polygon(shapes[0].exterior, [[(1, 1), (2, 1), (2, bad), (1, 2)]])
+    with pytest.raises(ValueError, match="non-finite"):
+        Sites(gpd.GeoSeries(shapes))
