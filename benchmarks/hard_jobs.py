@@ -34,6 +34,18 @@ def buffered_polygons(side, n_vertices, n_dates=1):
     return {**ours, "STRtree dwithin": within_distance}
 
 
+def unequal_polygons(n_rows):
+    middles = make_rows("uniform", n_rows, 0).geometry
+    data = middles.buffer(np.random.default_rng(0).lognormal(4, 1.3, n_rows), 4)
+    folds, shapes = gs.spatial_block_cv(data, random_state=0), data.to_numpy()
+
+    def tree_per_fold():
+        for train, test in folds.split():
+            shapely.STRtree(shapes[train]).query_nearest(shapes[test], all_matches=False)
+
+    return {OURS: folds.summary, "STRtree per fold": tree_per_fold}
+
+
 def many_classes(n_classes, n_rows):
     data = make_rows("uniform", n_rows, 0)
     species = np.random.default_rng(0).integers(n_classes, size=n_rows).astype(str)
@@ -96,6 +108,7 @@ _PREPARE = {
     "hard: 100 polygons of 3,000 vertices": partial(buffered_polygons, 10, 3_000),
     "hard: 49 polygons on 10 dates": partial(buffered_polygons, 7, 200, 10),
     "hard: 49 polygons on 100 dates": partial(buffered_polygons, 7, 200, 100),
+    "hard: fold summary, 50,000 polygons of unequal size": partial(unequal_polygons, 50_000),
     "hard: 200 classes, 3,000 rows": partial(many_classes, 200, 3_000),
     "hard: 75 classes, 1,000 rows": partial(many_classes, 75, 1_000),
     "hard: permutation importance, 500 features": wide_importance,

@@ -329,6 +329,7 @@ GENERATED = {
         alone(lambda data: gs.spatial_clustering_cv(data, random_state=0).regions),
         ANY,
     ),
+    "regions of random folds": (alone(lambda data: gs.vfold_cv(data, random_state=0).regions), ANY),
     "Moran's I, 8 neighbours": (moran, ANY),
     "variogram": (alone(lambda data: gs.variogram(data, "y")), ANY),
     "correlogram": (alone(lambda data: gs.correlogram(data, "y")), ANY),

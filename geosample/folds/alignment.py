@@ -1,12 +1,14 @@
 """The check that folds are used with the rows they were built on."""
 
 import traceback
+from collections import Counter
 from inspect import currentframe
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+from geopandas.array import GeometryDtype
 from pandas.util import hash_array, hash_pandas_object
 
 from geosample.core.arrays import Array
@@ -15,6 +17,7 @@ from geosample.core.errors import FoldError, listing
 from geosample.space.geometry import centroids
 from geosample.space.sites import Sites
 
+_Columns = list[tuple[Any, pd.Series]]
 _FIX = "Use the rows the folds were built on, in the same order, or build the folds again."
 
 
@@ -29,10 +32,11 @@ def check_same_rows(sites: Sites, rows: Any, name: str, *, by_values: bool = Tru
     if not isinstance(rows, pd.DataFrame | pd.Series):
         return
     table = rows.to_frame() if isinstance(rows, pd.Series) else rows
-    columns = [table.iloc[:, i] for i, kind in enumerate(table.dtypes) if kind.name == "geometry"]
+    items = list(table.items())
+    columns = [values for _, values in items if isinstance(values.dtype, GeometryDtype)]
     other_index = not (rows.index.equals(sites.index) or is_default_index(rows.index))
     if columns:
-        moved = min((_moved(sites, gpd.GeoSeries(column)) for column in columns), key=len)
+        moved = min((_moved(sites, column) for column in columns), key=len)
         if len(moved):
             raise FoldError(
                 f"The geometry of {name} differs from the folds' in {len(moved):,} rows, first at "
@@ -42,7 +46,7 @@ def check_same_rows(sites: Sites, rows: Any, name: str, *, by_values: bool = Tru
         raise FoldError(
             f"The index of {name} differs from the folds': it is other data, or re-sorted. {_FIX}"
         )
-    if by_values and (resorted := _resorted(sites, table, has_geometry=bool(columns))):
+    if by_values and (resorted := _resorted(sites, items, has_geometry=bool(columns))):
         raise FoldError(
             f"{name} was re-sorted: its columns ({listing(resorted)}) hold the same values as when "
             f"the folds were built, in another order. {_FIX}"
@@ -58,7 +62,7 @@ def in_permutation_test() -> bool:
     return "_permutation_test_score" in callers
 
 
-def _resorted(sites: Sites, table: pd.DataFrame, *, has_geometry: bool) -> list[Any]:
+def _resorted(sites: Sites, items: _Columns, *, has_geometry: bool) -> list[Any]:
     """The columns whose order changed, if whole rows changed places.
 
     A column with other values, as after scaling, says nothing. One that was shuffled on its own
@@ -66,10 +70,10 @@ def _resorted(sites: Sites, table: pd.DataFrame, *, has_geometry: bool) -> list[
     """
     if sites.table is None:
         return []
-    before, after = _attributes(sites.table), _attributes(table)
+    before, after = _attributes(list(sites.table.items())), _attributes(items)
     moved, kept, keys = [], [], []
     for label in (label for label in after if label in before):
-        if before[label].array.equals(after[label].array):
+        if _is_same(before[label], after[label]):
             kept.append(before[label])
             continue
         old, new = _keys(before[label]), _keys(after[label])
@@ -79,16 +83,25 @@ def _resorted(sites: Sites, table: pd.DataFrame, *, has_geometry: bool) -> list[
     if not moved:
         return []
     fixed = [*map(_keys, kept), *(map(hash_array, sites.xy.T) if has_geometry else ())]
-    rows = np.zeros((2, len(table)), dtype=np.uint64)
+    rows = np.zeros((2, len(sites)), dtype=np.uint64)
     for pair in [*keys, *((same, same) for same in fixed)]:
         rows = hash_array((rows + pair).ravel(), categorize=False).reshape(2, -1)
     return moved if rows[0].sum() == rows[1].sum() else []
 
 
-def _attributes(table: pd.DataFrame) -> dict[Any, pd.Series]:
+def _attributes(items: _Columns) -> dict[Any, pd.Series]:
     """The columns that have a name to themselves, other than geometry."""
-    shared = set(table.columns[table.columns.duplicated()])
-    return {k: v for k, v in table.items() if k not in shared and v.dtype.name != "geometry"}
+    uses = Counter(label for label, _ in items)
+    return {k: v for k, v in items if uses[k] == 1 and not isinstance(v.dtype, GeometryDtype)}
+
+
+def _is_same(old: pd.Series, new: pd.Series) -> bool:
+    a, b = old.values, new.values
+    # A column that is still the snapshot's own memory needs no reading.
+    are_plain = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
+    return (are_plain and a.__array_interface__ == b.__array_interface__) or old.array.equals(
+        new.array
+    )
 
 
 def _keys(values: pd.Series) -> Array:
@@ -103,11 +116,12 @@ def _keys(values: pd.Series) -> Array:
         return np.zeros(len(values), dtype=np.uint64)
 
 
-def _moved(sites: Sites, geometry: gpd.GeoSeries) -> Array:
+def _moved(sites: Sites, column: pd.Series) -> Array:
     # Shapes are immutable, so the very same objects (an object array's bytes) need no measuring.
-    shapes = np.asarray(geometry.array)
+    shapes = np.asarray(column.array)
     if "shapes" in vars(sites) and shapes.tobytes() == sites.shapes.tobytes():
         return np.empty(0, dtype=np.intp)
+    geometry = gpd.GeoSeries(column)
     tolerance = 1e-9 * np.abs(sites.bounds).max()
     if geometry.crs is not None and sites.crs is not None and geometry.crs != sites.crs:
         tolerance *= 100  # A datum shift there and back is not exact.

@@ -154,19 +154,14 @@ def _tissot_axes(crs: CRS, lon: Array, lat: Array) -> Array:
         return np.full((len(lon), 2), np.nan)
     geod: Any = crs.get_geod()
     lat = np.clip(lat, -89.9, 89.9)  # World maps stretch the pole itself into a line.
-    here = from_lon_lat(crs, lon, lat)
-
-    def step(azimuth: float) -> Array:
-        there = geod.fwd(lon, lat, np.full(len(lon), azimuth), np.ones(len(lon)))
-        return (from_lon_lat(crs, there[0], there[1]) - here) * unit_of(crs).metres
-
-    def derivative(azimuth: float) -> Array:
-        # At the map's seam one of the two steps jumps to the far side.
-        ahead, back = step(azimuth), -step(azimuth + 180)
-        return np.where((np.hypot(*ahead.T) <= np.hypot(*back.T))[:, None], ahead, back)
-
+    azimuths = np.repeat([90.0, 0, 270, 180], len(lon))
+    there = geod.fwd(np.tile(lon, 4), np.tile(lat, 4), azimuths, np.ones(len(azimuths)))
+    places = from_lon_lat(crs, np.append(lon, there[0]), np.append(lat, there[1])).reshape(5, -1, 2)
     with np.errstate(invalid="ignore"):
-        jacobian = np.stack([derivative(90), derivative(0)], axis=2)
+        ahead, back = np.split((places[1:] - places[0]) * unit_of(crs).metres, 2)
+        # At the map's seam one of two opposite steps jumps to the far side.
+        is_shorter = np.hypot(*ahead.T).T <= np.hypot(*back.T).T
+    jacobian = np.where(is_shorter[..., None], ahead, -back).transpose(1, 2, 0)
     if not np.isfinite(jacobian).all():
         return np.full((len(lon), 2), np.nan)
     return np.linalg.svd(jacobian, compute_uv=False)

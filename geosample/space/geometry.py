@@ -14,7 +14,7 @@ from geosample.core.errors import CRSError, refuse_rows
 from geosample.core.result import Result
 
 # Centroids freed this soon never make the garbage collector sweep all the user's shapes.
-_BATCH = 2_000
+_BATCH = 4_000
 # As plain numbers: NumPy compares with an enum's members slowly.
 _POLYGON, _MULTIPOLYGON, _COLLECTION = 3, 6, 7
 _LONG_EDGE_DEGREES = 5
@@ -39,29 +39,31 @@ def geometry_of(data: Any, name: str = "data") -> gpd.GeoSeries:
 
 def centroids(
     shapes: Array, index: pd.Index, name: str = "data", crs: CRS | None = None
-) -> tuple[Array, bool]:
-    """Each row's centroid as x, y, and whether every row is a point."""
+) -> tuple[Array, bool, Array]:
+    """Each row's centroid as x, y; whether every row is a point; and the bounds of them all."""
     kinds = shapely.get_type_id(shapes)
     all_points = not kinds.any()
     # Column order keeps x and y each contiguous, for the arithmetic done on them.
     xy = np.empty((len(shapes), 2), order="F")
     uncertain = np.zeros(len(shapes), dtype=bool)
     widest = _widest_whole_shape(crs)
-    broken = np.zeros(len(shapes), dtype=bool)
+    broken, corners = np.zeros(len(shapes), dtype=bool), []
     with np.errstate(invalid="ignore"):
         for rows in batches(len(shapes), _BATCH):
             batch = shapes[rows]
+            boxes = np.asfortranarray(shapely.bounds(batch))
+            corners += [boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)]
             if all_points:
-                xy[rows] = shapely.bounds(batch)[:, :2]
+                xy[rows] = boxes[:, :2]
             else:
                 xy[rows], area = _plain_centroids(batch), shapely.area(batch)
-                uncertain[rows] = _may_mislead(batch, xy[rows], area, widest)
+                uncertain[rows] = _may_mislead(boxes, xy[rows], area, widest)
                 broken[rows] = _has_non_finite_vertex(batch, kinds[rows], area)
     broken |= ~(np.isfinite(xy[:, 0]) & np.isfinite(xy[:, 1]))
     refuse_rows(broken, index, f"{name} has missing, empty or non-finite geometry")
     if uncertain.any():
         xy[uncertain] = _mended_centroids(shapes[uncertain], crs)
-    return xy, all_points
+    return xy, all_points, np.append(np.min(corners, axis=0), np.max(corners, axis=0))
 
 
 def _has_non_finite_vertex(shapes: Array, kinds: Array, area: Array) -> Array:
@@ -88,10 +90,9 @@ def _widest_whole_shape(crs: CRS | None) -> float:
     return round((np.pi if crs.is_geographic else _QUARTER_EQUATOR_METRES) / size, 9)
 
 
-def _may_mislead(shapes: Array, xy: Array, area: Array, widest: float) -> Array:
+def _may_mislead(boxes: Array, xy: Array, area: Array, widest: float) -> Array:
     """The lobes of a ring that crosses itself cancel out: its area shrinks, its centroid flies."""
-    x0, y0, x1, y1 = shapely.bounds(shapes).T
-    x, y = xy.T
+    (x0, y0, x1, y1), (x, y) = boxes.T, xy.T
     is_outside = (x < x0) | (x > x1) | (y < y0) | (y > y1)
     is_thin = (area > 0) & (4 * area < (x1 - x0) * (y1 - y0))
     return is_outside | is_thin | (x1 - x0 > widest)

@@ -16,6 +16,7 @@ _DETAILED_VERTICES = 40
 _LANDMARKS = 24
 _QUERY_BATCH = 1_000
 _FEW_QUERIES = 200
+_FEW_PAIRS = 64
 
 
 class ShapeIndex:
@@ -105,13 +106,18 @@ class ShapeIndex:
         return is_near
 
     def nearest(self, queries: "ShapeIndex", limit: float = np.inf) -> tuple[Array, Array]:
-        """Each query's distance to its nearest shape, infinite past `limit`, and its position."""
+        """Each query's distance to its nearest shape and its position, if within `limit`."""
+        if 0 < len(self) * len(queries) <= _FEW_PAIRS and not (
+            self.is_detailed or queries.is_detailed
+        ):
+            table = shapely.distance(queries.shapes[:, None], self.shapes)
+            return table.min(axis=1), table.argmin(axis=1)
         kept, (asked, copy_of) = self.distinct[0], queries.distinct
         here = self if len(kept) == len(self) else self[kept]
         queries = queries[asked]
         distances, rows = np.full(len(asked), np.inf), np.full(len(asked), -1)
         rest = np.arange(len(asked))
-        if len(asked) > _FEW_QUERIES and not (self.is_detailed or queries.is_detailed):
+        if len(asked) > _FEW_QUERIES:
             search = BoxSearch(here.boxes, queries.boxes, partial(here.gaps, queries), limit)
             distances, rows, rest = search.distances, search.rows, search.unsettled.nonzero()[0]
         if len(rest):

@@ -37,7 +37,7 @@ class Sites:
         # Stored folds come as bare geometry, and may have buffers measured in a placeholder CRS.
         is_stored = self.crs is None and geometry.crs is not None and self.table is None
         self.unnamed_plane = geometry.crs if is_stored and geometry.crs.is_engineering else None
-        self.xy, self.all_points = centroids(self.shapes, self.index, name, self.crs)
+        self.xy, self.all_points, self.bounds = centroids(self.shapes, self.index, name, self.crs)
 
     def __len__(self) -> int:
         return len(self.xy)
@@ -54,12 +54,6 @@ class Sites:
     @cached_property
     def shapes(self) -> Array:
         return shapely.points(self.xy)
-
-    @cached_property
-    def bounds(self) -> Array:
-        if self.all_points:
-            return np.concatenate([self.xy.min(axis=0), self.xy.max(axis=0)])
-        return shapely.total_bounds(self.shapes)
 
     @cached_property
     def crs_check(self) -> CRSCheck:

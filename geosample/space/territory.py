@@ -75,7 +75,10 @@ def _union_of_tiles(tiles: Array) -> shapely.Geometry:
     if len(tiles) > 1:
         with suppress(shapely.errors.GEOSException):
             united = shapely.coverage_union_all(tiles)
-            if united.is_valid and abs(united.area - shapely.area(tiles).sum()) < 1e-9 * united.area:
+            if (
+                united.is_valid
+                and abs(united.area - shapely.area(tiles).sum()) < 1e-9 * united.area
+            ):
                 return united
     return _union(tiles)
 

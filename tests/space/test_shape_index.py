@@ -70,13 +70,14 @@ def test_shapes_that_share_their_bounds_are_told_apart():
     assert (kept.tolist(), shape_of.tolist()) == ([0, 1], [0, 1] * 3)
 
 
-@pytest.mark.parametrize("kind", ["odd", "unequal", "tiles", "long lines", "points"])
+@pytest.mark.parametrize("kind", ["odd", "detailed", "unequal", "tiles", "long lines", "points"])
 @pytest.mark.parametrize("limit", [np.inf, 60, 0])
 def test_many_nearest_distances_equal_brute_force(kind, limit):
     rng = np.random.default_rng(0)
     xy, corners = CORNER + rng.uniform(0, 5_000, (900, 2)), np.mgrid[:30, :30].reshape(2, -1).T
     shapes = {
         "odd": odd_shapes(2, 900, 5).to_numpy(),
+        "detailed": np.append(odd_shapes(2, 899, 5), odd_shapes(0, 9, 5).union_all().segmentize(1)),
         "unequal": shapely.buffer(shapely.points(xy), rng.lognormal(1, 1.8, 900), quad_segs=1),
         "tiles": shapely.box(*(CORNER + 50 * corners).T, *(CORNER + 50 * corners + 50).T),
         "long lines": shapely.linestrings(np.stack([xy, xy + 3_000], axis=1)),
