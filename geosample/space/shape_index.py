@@ -107,9 +107,8 @@ class ShapeIndex:
 
     def nearest(self, queries: "ShapeIndex", limit: float = np.inf) -> tuple[Array, Array]:
         """Each query's distance to its nearest shape and its position, if within `limit`."""
-        if 0 < len(self) * len(queries) <= _FEW_PAIRS and not (
-            self.is_detailed or queries.is_detailed
-        ):
+        is_detailed = self.is_detailed or queries.is_detailed
+        if 0 < len(self) * len(queries) <= _FEW_PAIRS and not is_detailed:
             table = shapely.distance(queries.shapes[:, None], self.shapes)
             return table.min(axis=1), table.argmin(axis=1)
         kept, (asked, copy_of) = self.distinct[0], queries.distinct
