@@ -1,6 +1,7 @@
 """How often block bootstrap intervals hold the truth: the tables of docs/score-uncertainty.md.
 
 python benchmarks/bootstrap_coverage.py fields --cases 1000
+python benchmarks/bootstrap_coverage.py years --cases 100
 GEOSAMPLE_DATA=folder python benchmarks/bootstrap_coverage.py landscapes --cases 50
 GEOSAMPLE_DATA=folder python benchmarks/bootstrap_coverage.py scores --cases 15
 """
@@ -9,11 +10,13 @@ import argparse
 import json
 import os
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
 import geosample as gs
@@ -119,8 +122,22 @@ def scores(n_cases, rng):
         }
 
 
+def years(n_cases, rng):
+    """Forecasts at 60 stations over 24 years, by a model that says 0 and so has a known MAE."""
+    zero, year = DummyRegressor(strategy="constant", constant=0), np.arange(24).repeat(60)
+    for effect, n_years, _ in product((0, 0.3, 1), (5, 18), range(n_cases)):
+        x, y = np.tile(rng.uniform(0, SIDE, (2, 60)), 24)
+        values = rng.normal(0, effect, 24)[year] + rng.normal(0, 0.5, len(year))
+        data = gs.from_xy({"x": x + 450_000, "y": y + 5e6, "year": year, "z": values}, crs=32633)
+        folds = gs.forecast_cv(data, "year", n_splits=n_years, horizon=1)
+        result = gs.evaluate(zero, data, folds, target="z", features="year", metrics="mae")
+        _, low, high = result.intervals(level=LEVEL).loc["mae"]
+        truth = np.hypot(effect, 0.5) * np.sqrt(2 / np.pi)
+        yield {"case": f"year effect {effect}, {n_years} years", "blocks": low <= truth <= high}
+
+
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (fields, landscapes, scores)}
+    studies = {study.__name__: study for study in (fields, landscapes, scores, years)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--cases", type=int, default=100, help="for each setting")
