@@ -14,7 +14,8 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import geosample as gs
-from geosample.mapping.error.kriging import Kernel, Points
+from geosample.mapping.error.kriging import Kernel
+from geosample.mapping.error.scaling import Points
 
 LAND = gs.datasets.make_landscape(resolution=60)
 GRID, FEATURES = LAND.grid, LAND.features

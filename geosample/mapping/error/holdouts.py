@@ -1,20 +1,27 @@
-"""Hold-outs at several scales, on which expected losses are calibrated."""
+"""The hold-outs on which the process is calibrated, weighted to resemble the domain."""
 
+import warnings
 from dataclasses import dataclass
 
+import geopandas as gpd
 import numpy as np
 
-from geosample.core.arrays import Array, compact
+from geosample.core.arrays import Array, subsample
 from geosample.core.errors import FoldError
 from geosample.core.parallel import run_jobs
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.outcomes import Outcomes
-from geosample.mapping.error.kriging import Points
+from geosample.mapping.error.kriging import GaussianProcess, Posterior
+from geosample.mapping.error.scaling import Points
 from geosample.schemes import clusterers
+from geosample.schemes.knndm import spatial_knndm_cv
+from geosample.space.neighbours import NeighbourIndex
+from geosample.space.sites import Sites
 
-_FOLDS = 9
-_RANDOM_LAYOUTS = 2
-_SMALL_CLUSTERS = 4 * _FOLDS
+_FOLDS = 5
+_TESTED_ROWS = 10_000
+_DISTANCE_BANDS = 4
+_CLUSTERS = 30
 
 
 @dataclass(frozen=True)
@@ -31,27 +38,26 @@ class Holdout:
         return self.labels != self.fold
 
 
-def plan_holdouts(points: Points, tested: Array, rng: np.random.Generator) -> list[Holdout]:
-    """Random rows, small and large clusters on the map, and clusters in feature space."""
-    layouts = [rng.permutation(len(points)) for _ in range(_RANDOM_LAYOUTS)]
-    for coords, wanted in [
-        (points.location, _SMALL_CLUSTERS),
-        (points.location, _FOLDS),
-        (points.features, _FOLDS),
-    ]:
-        # Rounded, since k-means can't part rows that differ only in their last digits.
-        coords = (coords - coords.mean(axis=0)).round(5)
-        n_clusters = min(wanted, clusterers.distinct_rows(coords, wanted))
-        layouts.append(clusterers.kmeans(coords, n_clusters, rng, n_starts=1))
-    holdouts = []
-    for number, groups in enumerate(layouts):
-        labels = compact(groups % _FOLDS)
-        holdouts += [
-            Holdout(labels, fold, tested[labels[tested] == fold], number < _RANDOM_LAYOUTS)
-            for fold in np.unique(labels[tested])
-            if (labels == fold).mean() <= 0.5
-        ]
-    return holdouts
+def plan_holdouts(sites: Sites, domain_xy: Array, rng: np.random.Generator) -> list[Holdout]:
+    """Random folds, and kNNDM folds where the rows stand at more than one site."""
+    layouts = [(rng.permutation(len(sites)) % _FOLDS).astype(np.int8)]
+    if (n_folds := min(_FOLDS, clusterers.distinct_rows(sites.xy, _FOLDS))) > 1:
+        rows, places = (
+            gpd.GeoDataFrame(geometry=gpd.points_from_xy(*xy.T), crs=sites.crs)
+            for xy in (sites.xy, domain_xy)
+        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # About folds that the user never sees.
+            folds = spatial_knndm_cv(rows, places, n_splits=n_folds, random_state=rng)
+        layouts.append(np.empty_like(layouts[0]))
+        for fold, (_, test) in enumerate(folds.split()):
+            layouts[1][test] = fold
+    tested = subsample(len(sites), _TESTED_ROWS, rng)
+    return [
+        Holdout(labels, fold, tested[labels[tested] == fold], labels is layouts[0])
+        for labels in layouts
+        for fold in np.unique(labels[tested])
+    ]
 
 
 def fit_holdouts(
@@ -78,3 +84,61 @@ def _fit(shared: tuple[Learner, list[Holdout]], number: int) -> Outcomes | str:
         # A cluster can take a whole class or category with it, and the user can't change these
         # folds as they could their own.
         return str(error)
+
+
+class HeldOut:
+    """The model's `outcomes` and the process's `posterior` on rows that neither saw.
+
+    `weights` sum to one, and make the rows' distances to their training rows resemble the
+    domain's distances to the data. So a row tested beside its own twin counts for next to nothing.
+    `kriged` are the rows that the process was fitted to.
+    """
+
+    def __init__(
+        self,
+        done: list[tuple[Holdout, Outcomes]],
+        process: GaussianProcess,
+        kriged: Array,
+        points: Points,
+        places: Points,
+        rng: np.random.Generator,
+    ) -> None:
+        data, posteriors, distances = NeighbourIndex(points.location), [], []
+        for holdout, _ in done:
+            is_training, test = holdout.is_training, holdout.test
+            blind = process.condition_on(is_training[kriged].nonzero()[0])
+            posteriors.append(blind.posterior(points[test]))
+            distances.append(data[is_training.nonzero()[0]].nearest(data[test])[0])
+        self.posterior = Posterior.join(posteriors)
+        self.outcomes = Outcomes.join([outcomes for _, outcomes in done])
+        self.is_random = np.concatenate([np.full(len(h.test), h.is_random) for h, _ in done])
+        wanted = data.nearest(NeighbourIndex(places.location))[0]
+        self.weights = _matching_weights(np.concatenate(distances), wanted)
+        tested, self._row = np.unique(np.hstack([h.test for h, _ in done]), return_inverse=True)
+        self.n_rows = len(tested)
+        self._cluster = _clusters(points.location[tested], rng)[self._row]
+
+    def mean(self, values: Array) -> float:
+        return float(self.weights @ values)
+
+    def variance_of_mean(self, values: Array) -> float:
+        """Cluster-robust, since near rows err together; but never below that of separate rows."""
+        shares = self.weights * (values - self.mean(values))
+        return max(float((np.bincount(g, shares) ** 2).sum()) for g in (self._cluster, self._row))
+
+
+def _matching_weights(distances: Array, wanted: Array) -> Array:
+    edges = np.quantile(distances, np.arange(1, _DISTANCE_BANDS) / _DISTANCE_BANDS)
+    band = np.searchsorted(edges, distances)
+    # A band with no held rows passes its share to the nearest below it.
+    wanted_band = np.searchsorted(edges, wanted.clip(max=distances.max()))
+    shares = np.bincount(wanted_band, minlength=_DISTANCE_BANDS) + 1.0
+    weights = shares[band] / np.bincount(band)[band]
+    return weights / weights.sum()
+
+
+def _clusters(location: Array, rng: np.random.Generator) -> Array:
+    # Rounded, since k-means can't part rows that differ only in their last digits.
+    location = (location - location.mean(axis=0)).round(5)
+    n_clusters = min(_CLUSTERS, clusterers.distinct_rows(location, _CLUSTERS))
+    return clusterers.kmeans(location, n_clusters, rng, n_starts=1)

@@ -1,31 +1,32 @@
 """A model of the map's errors: kriged expected losses, calibrated on hold-outs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from scipy.special import ndtri
 
-from geosample.core.arrays import Array, dense_codes, one_hot, subsample
+from geosample.core.arrays import Array, one_hot, subsample
 from geosample.core.errors import listing
 from geosample.domain.base import Chunk, Domain
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import METRICS
-from geosample.evaluation.outcomes import Outcomes, Predictions
-from geosample.mapping.error.holdouts import Holdout, fit_holdouts, plan_holdouts
-from geosample.mapping.error.kriging import GaussianProcess, Points, Posterior, Scaling
-from geosample.mapping.error.losses import LOSSES, Loss
-from geosample.space.neighbours import NeighbourIndex
+from geosample.evaluation.outcomes import Predictions
+from geosample.mapping.error.classes import ClassDistribution
+from geosample.mapping.error.holdouts import HeldOut, fit_holdouts, plan_holdouts
+from geosample.mapping.error.kriging import GaussianProcess, Posterior
+from geosample.mapping.error.losses import LOSSES, ClassLoss, QuantityLoss
+from geosample.mapping.error.low_rank import LowRankPosterior
+from geosample.mapping.error.quantities import QuantityDistribution
+from geosample.mapping.error.scaling import Anamorphosis, Points, Scaling
 from geosample.space.sites import Sites
 
 MIN_ROWS = 30
-_KRIGED_ROWS = 1_000
-_TESTED_ROWS = 10_000
-_COVARIANCE_POINTS = 1_000
-_BANDS = 6
-# A band's own correction counts for as much as the overall one once it has this many rows.
-_BAND_PRIOR_ROWS = 100
+_KRIGED_ROWS = 2_000
+_TUNING_ROWS = 1_000
+_EXACT_PLACES = 20_000
+_SAMPLED_PLACES = 5_000
+_COVARIANCE_PLACES = 600
+_TARGET_LINEARITY = 0.5
 _Z_90 = 1.645
 
 
@@ -77,72 +78,117 @@ class ErrorModel:
         n_jobs: int | None,
         progress: bool | str,
     ) -> None:
-        self.metric, self._level, self._sampled = metric, level, sites.neighbours.centres
-        self._scaling = Scaling(learner.X, self._sampled.coords)
-        points = self._scaling.place(learner.X, self._sampled.coords)
-        tested = subsample(len(sites), _TESTED_ROWS, rng)
-        holdouts = plan_holdouts(points, tested, rng)
-        done = fit_holdouts(learner, holdouts, n_jobs, progress)
-        known = subsample(len(sites), _KRIGED_ROWS, rng)
-        targets = _target_columns(learner.y[known], fitted.classes)
-        self._process = GaussianProcess.fit(points[known], targets)
-        self._calibration = _Calibration(
-            done, self._process, known, points, self._sampled, LOSSES[metric]
-        )
-        self.loss, self._n_tested = self._calibration.loss, len(tested)
-        self.random_cv = float(self.loss.as_metric(self._calibration.random_losses.mean()))
-        self.n_failed = len(holdouts) - len(done)
-        self.coverage: float | None = None
-        if fitted.classes is None:
-            y = learner.y.astype(float)
-            self._credible = y.min() - np.ptp(y), y.max() + np.ptp(y)
-        sample = domain.sample(_COVARIANCE_POINTS, rng)
+        self.metric, self.loss, self._distance = metric, LOSSES[metric], sites.metric
+        drawn = domain.sample(_EXACT_PLACES + 1, rng)
+        chosen = subsample(len(drawn), _SAMPLED_PLACES, rng)
+        table, xy = drawn.table.take(chosen), drawn.xy[chosen]
         with learner.blamed("to predict the domain"):
-            predictions = fitted.predict(sample.table.copy())
-        here = self._scaling.place(sample.table, self._sampled.metric.place(sample.xy))
-        covariance, self._limit = (
-            self._process.posterior_covariance(here),
-            self.loss.limit(predictions),
+            predictions = fitted.predict(table.copy())
+        self._limit = self.loss.limit(predictions)
+        self._scaling = Scaling(learner.X, sites.neighbours.coords, table)
+        points = self._scaling.place(learner.X, sites.neighbours.coords)
+        places = Points(self._scaling.features(table), self._locate(xy))
+
+        holdouts = plan_holdouts(sites, xy, rng)
+        done = fit_holdouts(learner, holdouts, n_jobs, progress)
+        self.n_failed = len(holdouts) - len(done)
+        kriged = subsample(len(sites), _KRIGED_ROWS, rng)
+        tuning = subsample(len(kriged), _TUNING_ROWS, rng)
+        self._distribution: ClassDistribution | QuantityDistribution
+        self.coverage: float | None = None
+        self._deviations: float | None = None
+        if isinstance(self.loss, ClassLoss):
+            codes, classes, _ = learner.classes
+            process = GaussianProcess.fit(
+                points[kriged], one_hot(codes[kriged], len(classes)), tuning
+            )
+            held = HeldOut(done, process, kriged, points, places, rng)
+            self._distribution = ClassDistribution(self.loss, held)
+        else:
+            assert isinstance(self.loss, QuantityLoss)
+            observed = learner.y.astype(float)
+            anamorphosis = Anamorphosis(observed, _TARGET_LINEARITY)
+            scores = anamorphosis.transform(observed[kriged])[:, None]
+            process = GaussianProcess.fit(points[kriged], scores, tuning)
+            held = HeldOut(done, process, kriged, points, places, rng)
+            self._distribution = QuantityDistribution(self.loss, anamorphosis, observed, held)
+            if level is not None:
+                self._deviations = self._distribution.conformal_deviations(held, level)
+                self.coverage = self._distribution.coverage(held, self._deviations)
+
+        self._measure_sampling(held)
+        few = subsample(len(places), _COVARIANCE_PLACES, rng)
+        self._posterior_variance = self._distribution.posterior_variance(
+            process.posterior(places[few]),
+            predictions[few],
+            process.posterior_covariance(places[few]),
         )
-        self._variance = self.loss.relative_variance(
-            self._process.posterior(here), predictions, covariance
-        )
+        self._process: GaussianProcess | LowRankPosterior = process
+        self._correction = 1.0
+        if len(drawn) > _EXACT_PLACES:
+            self._approximate(process, places, xy, predictions, rng)
 
     def predict(self, chunk: Chunk, predictions: Predictions) -> PlaceErrors:
         """The errors to expect of the model's `predictions` for a chunk."""
-        places = NeighbourIndex(chunk.xy, self._sampled.metric)
-        posterior = self._process.posterior(self._scaling.place(chunk.table, places.coords))
-        expected = self.loss.expected(posterior, predictions)
-        expected = self._calibration.correct(expected, self._sampled.nearest(places)[0])
-        # Far outside the data a trend grows without limit, and no hold-out vouches for that.
-        worst = self._calibration.worst_loss
-        is_capped, expected = (
-            (expected > worst) & (predictions.classes is None),
-            expected.clip(max=worst),
-        )
-        if predictions.classes is not None:
-            return PlaceErrors(expected, is_capped)
-        # A prediction far beyond anything observed, as from a nodata value, is wrong by the excess.
-        predicted = predictions.predicted
-        excess = self.loss.actual(
-            Outcomes(predicted=predicted, observed=predicted.clip(*self._credible))
-        )
-        errors = PlaceErrors(np.maximum(expected, excess), is_capped)
-        if self._level is None:
-            return errors
-        half_width = ndtri(0.5 + self._level / 2) * self.loss.as_error(errors.loss)
-        return replace(errors, lower=predicted - half_width, upper=predicted + half_width)
+        posterior = self._posterior(self._scaling.features(chunk.table), chunk.xy)
+        expected = self._correction * self._distribution.expected_loss(posterior, predictions)
+        loss, is_capped = self._distribution.bounded(expected, predictions)
+        if isinstance(self._distribution, ClassDistribution):
+            return PlaceErrors(loss, is_capped)
+        # Scores level off far from the data, and so does the expected loss.
+        is_capped |= self._scaling.is_remote(chunk.table)
+        if self._deviations is None:
+            return PlaceErrors(loss, is_capped)
+        lower, upper = self._distribution.interval(posterior, predictions, self._deviations)
+        return PlaceErrors(loss, is_capped, lower, upper)
 
     def estimate(self, mean_loss: float, n_places: int) -> tuple[float, tuple[float, float]]:
         """The metric and its 90% interval, from the mean expected loss over the whole domain."""
-        # Half the sampling variance: the process holds some, and each row is tested many times.
-        sampling = _relative_variance(self._calibration.random_losses)
-        variance = self._variance + sampling * (0.5 / self._n_tested + 1 / n_places)
-        ends = mean_loss * np.exp(np.array([-_Z_90, _Z_90]) * np.sqrt(np.clip(variance, 0, 1)))
+        variance = (
+            self._distribution.posterior_inflation * self._posterior_variance
+            + self._sampling_variance
+            + self._loss_variance / n_places
+        )
+        ends = mean_loss * np.exp(np.array([-_Z_90, _Z_90]) * np.sqrt(np.clip(variance, 0, 2)))
         if self.metric == "accuracy":
             ends[1] = max(ends[1], 3 / self._n_tested)  # No mistakes in n rows still allows 3 in n.
         low, high = np.sort(self.loss.as_metric(ends.clip(0, self._limit)))
         return float(self.loss.as_metric(np.asarray(mean_loss))), (float(low), float(high))
+
+    def _measure_sampling(self, held: HeldOut) -> None:
+        """The relative variances of one row's loss, and of the mean of its unexpected part."""
+        actual = self.loss.actual(held.outcomes)
+        expected = self._distribution.expected_loss(held.posterior, held.outcomes)
+        self.random_cv = float(self.loss.as_metric(actual[held.is_random].mean()))
+        actual, expected = (losses / (held.mean(losses) or 1.0) for losses in (actual, expected))
+        self._sampling_variance = held.variance_of_mean(actual - expected)
+        self._loss_variance = held.mean((actual - held.mean(actual)) ** 2)
+        self._n_tested = held.n_rows
+
+    def _approximate(
+        self,
+        process: GaussianProcess,
+        places: Points,
+        xy: Array,
+        predictions: Predictions,
+        rng: np.random.Generator,
+    ) -> None:
+        """Swap the process for its low-rank form, scaled to the same mean loss on the sample."""
+        exact = process.posterior(places)
+        self._process = LowRankPosterior(process, places.features, xy, exact, self._locate, rng)
+        wanted, got = (
+            self._distribution.expected_loss(posterior, predictions).mean()
+            for posterior in (exact, self._posterior(places.features, xy))
+        )
+        self._correction = wanted / got if got else 1.0
+
+    def _posterior(self, features: Array, xy: Array) -> Posterior:
+        if isinstance(self._process, LowRankPosterior):
+            return self._process.posterior(features, xy)
+        return self._process.posterior(Points(features, self._locate(xy)))
+
+    def _locate(self, xy: Array) -> Array:
+        return self._scaling.location(self._distance.place(xy))
 
 
 def check_sites(sites: Sites) -> None:
@@ -161,56 +207,3 @@ def _check_metric(metric: str, predictions: Predictions) -> None:
             f"The metric {metric!r} needs {needed}, which this model is not. Set metric to one "
             f"that fits it: {listing(fitting)}."
         )
-
-
-class _Calibration:
-    """The process's expectations put to the test on the hold-outs, blind to the same rows."""
-
-    def __init__(
-        self,
-        done: list[tuple[Holdout, Outcomes]],
-        process: GaussianProcess,
-        known: Array,
-        points: Points,
-        sampled: NeighbourIndex,
-        loss_type: type[Loss],
-    ) -> None:
-        posteriors, distances = [], []
-        for holdout, _ in done:
-            is_training, test = holdout.is_training, holdout.test
-            blind = process.condition_on(is_training[known].nonzero()[0])
-            posteriors.append(blind.posterior(points[test]))
-            distances.append(sampled[is_training.nonzero()[0]].nearest(sampled[test])[0])
-        posterior, held = (
-            Posterior.join(posteriors),
-            Outcomes.join([outcomes for _, outcomes in done]),
-        )
-        self._n_rows = min(len(points), _TESTED_ROWS)
-        self.loss = loss_type(posterior, held, self._n_rows)
-        self._distances = np.concatenate(distances)
-        self._actual, self._expected = self.loss.actual(held), self.loss.expected(posterior, held)
-        self.worst_loss = self._actual.max()
-        self.random_losses = np.concatenate([self.loss.actual(o) for h, o in done if h.is_random])
-
-    def correct(self, expected: Array, distances: Array) -> Array:
-        """Scale by the ratio of real to expected loss, at that distance from the training rows."""
-        if not self._expected.any():
-            return expected
-        edges = np.quantile(self._distances, np.arange(1, _BANDS) / _BANDS)
-        band = dense_codes(np.searchsorted(edges, self._distances))[1]
-        middles = np.bincount(band, self._distances) / np.bincount(band)
-        real, foreseen = (
-            np.bincount(band, losses) + losses.sum() * _BAND_PRIOR_ROWS / self._n_rows
-            for losses in (self._actual, self._expected)
-        )
-        return expected * np.interp(distances, middles, real / foreseen)
-
-
-def _target_columns(values: Array, classes: pd.Index | None) -> Array:
-    if classes is None:
-        return values.astype(float)[:, None]
-    return one_hot(classes.get_indexer(pd.Index(values, dtype=values.dtype)), len(classes))
-
-
-def _relative_variance(losses: Array) -> float:
-    return float((losses / losses.mean()).var()) if losses.any() else 0.0
