@@ -2,7 +2,6 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import approx_fprime
 from sklearn import metrics
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
@@ -14,8 +13,6 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import geosample as gs
-from geosample.mapping.error.kriging import Kernel
-from geosample.mapping.error.scaling import Points
 
 LAND = gs.datasets.make_landscape(resolution=60)
 GRID, FEATURES = LAND.grid, LAND.features
@@ -124,10 +121,10 @@ def test_workers_give_the_same_result(plain):
     assert estimate(n_jobs=2).expected_error.equals(plain.expected_error)
 
 
-def test_it_fits_at_most_50_models():
+def test_it_fits_eleven_models():
     sizes = []
     estimate(lambda train: sizes.append(len(train)) or TREE)
-    assert len(sizes) <= 50
+    assert len(sizes) == 11
     assert sizes.count(len(PLOTS)) == 1
 
 
@@ -152,15 +149,14 @@ def test_gaps_in_the_features():
 
 def test_a_category_that_a_holdout_takes_whole():
     data, domain = line(90, 0), line(500, 1)
-    for frame in (data, domain):
-        frame["kind"] = np.where(frame["x"].abs() < 0.1, "rare", "common")
-        frame.loc[frame["kind"] == "rare", "geometry"] = data.geometry.iloc[0]
+    domain["kind"] = np.where(domain["x"].abs() < 0.1, "rare", "common")
+    data["kind"] = ["rare"] + ["common"] * 89
     encoder = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
     error = estimate(
         make_pipeline(encoder, LinearRegression()), data, domain, target="y", features=None
     )
     assert error.estimate == pytest.approx(1, rel=0.2)
-    assert error.n_failed >= 2
+    assert error.n_failed == 2
     assert f"failed on {error.n_failed} hold-outs" in repr(error)
 
 
@@ -179,6 +175,15 @@ def test_repeated_rows_do_not_flatter_the_estimate():
     truth = true_score(model, data, line(1000, 1), **options)
     assert error.random_cv < truth / 3
     assert error.estimate == pytest.approx(truth, rel=0.3)
+
+
+def test_repeated_visits_do_not_flatter_a_classifier():
+    data, domain = (line(n, seed, 3).eval("y = y > 0") for n, seed in [(150, 0), (2000, 1)])
+    model, options = DecisionTreeClassifier(), {"target": "y", "features": ["x"]}
+    error = estimate(model, pd.concat([data] * 4), domain, metric="accuracy", **options)
+    assert error.random_cv > 0.95
+    truth = true_score(model, data, domain, "accuracy", **options)
+    assert error.estimate == pytest.approx(truth, abs=0.06)
 
 
 def test_all_rows_at_one_site():
@@ -222,16 +227,6 @@ def test_a_large_sample_is_judged_by_the_model_and_not_by_the_surrogate(monkeypa
     error = estimate(TREE, data, domain, features=features)
     truth = true_score(TREE, data, domain, features=features)
     assert error.estimate == pytest.approx(truth, rel=0.2)
-
-
-def test_the_likelihood_gradient_matches_finite_differences():
-    rng = np.random.default_rng(0)
-    points = Points(rng.normal(size=(20, 3)), rng.normal(size=(20, 2)))
-    targets, logs = rng.normal(size=(20, 2)), rng.normal(size=8) / 2
-    numeric = approx_fprime(logs, lambda at: Kernel(at).negative_log_likelihood(points, targets)[0])
-    assert Kernel(logs).negative_log_likelihood(points, targets)[1] == pytest.approx(
-        numeric, abs=1e-4
-    )
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,9 @@ _PRIOR_PRECISIONS = (2.0, 4.0, 4.0)
 class ClassDistribution:
     """Indicator kriging and the model's answer, calibrated by a multinomial logistic regression."""
 
-    posterior_inflation = 1.0
+    # As in QuantityDistribution.
+    variance_weights = (0.3, 1.7)
+    interval_ends = (-1.645, 1.645)
 
     def __init__(self, loss: ClassLoss, held: HeldOut) -> None:
         from scipy.optimize import minimize

@@ -54,8 +54,8 @@ class MapError(Layered):
     n_failed : int
         Hold-outs left out because the model raised an error, as when one takes a whole class.
     n_capped : int
-        For a regressor, domain points whose expected error was cut to the worst in any hold-out.
-        Their real error may be far larger.
+        For a regressor, places whose expected error is held down: by the worst in any hold-out, or
+        because a feature lies far outside the data's range. Their real error may be far larger.
 
     See Also
     --------
@@ -146,9 +146,9 @@ def estimate_map_error(
 
     A Gaussian process on the features and location predicts the truth at each domain point, with a
     variance that grows away from the data. That gives the loss to expect from the model's
-    prediction there. Hold-outs at several scales then show how far such expectations miss the
-    real losses, and correct them. It takes at most 46 fits. The process sees a seeded sample of
-    at most 1,000 rows, and the hold-outs are scored on at most 10,000.
+    prediction there. Random and kNNDM hold-outs then show how far such expectations miss the real
+    losses, and correct them. It takes eleven fits. The process sees a seeded sample of at most
+    2,000 rows, and the hold-outs are scored on at most 10,000.
 
     Parameters
     ----------

@@ -23,11 +23,10 @@ from geosample.space.sites import Sites
 MIN_ROWS = 30
 _KRIGED_ROWS = 2_000
 _TUNING_ROWS = 1_000
-_EXACT_PLACES = 20_000
+_EXACT_PLACES = 15_000
 _SAMPLED_PLACES = 5_000
 _COVARIANCE_PLACES = 600
 _TARGET_LINEARITY = 0.5
-_Z_90 = 1.645
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,8 @@ class ErrorModel:
         progress: bool | str,
     ) -> None:
         self.metric, self.loss, self._distance = metric, LOSSES[metric], sites.metric
-        drawn = domain.sample(_EXACT_PLACES + 1, rng)
+        # Twice the limit, since a sample leaves out places of a class that the data lacks.
+        drawn = domain.sample(2 * _EXACT_PLACES, rng)
         chosen = subsample(len(drawn), _SAMPLED_PLACES, rng)
         table, xy = drawn.table.take(chosen), drawn.xy[chosen]
         with learner.blamed("to predict the domain"):
@@ -144,12 +144,10 @@ class ErrorModel:
 
     def estimate(self, mean_loss: float, n_places: int) -> tuple[float, tuple[float, float]]:
         """The metric and its 90% interval, from the mean expected loss over the whole domain."""
-        variance = (
-            self._distribution.posterior_inflation * self._posterior_variance
-            + self._sampling_variance
-            + self._loss_variance / n_places
-        )
-        ends = mean_loss * np.exp(np.array([-_Z_90, _Z_90]) * np.sqrt(np.clip(variance, 0, 2)))
+        variances = self._posterior_variance, self._sampling_variance
+        variance = np.dot(self._distribution.variance_weights, variances)
+        deviation = np.sqrt(np.clip(variance + self._loss_variance / n_places, 0, 2))
+        ends = mean_loss * np.exp(deviation * np.array(self._distribution.interval_ends))
         if self.metric == "accuracy":
             ends[1] = max(ends[1], 3 / self._n_tested)  # No mistakes in n rows still allows 3 in n.
         low, high = np.sort(self.loss.as_metric(ends.clip(0, self._limit)))

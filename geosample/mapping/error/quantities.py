@@ -25,8 +25,11 @@ _CONFORMAL_PRIOR_ROWS = 300
 class QuantityDistribution:
     """The posterior of the target's scores, stacked with the model and transformed back."""
 
-    # The process takes its kernel as known and the same everywhere, and real landscapes differ.
-    posterior_inflation = 4.0
+    # The interval of the map's error, as fitted on real landscapes: the weights of the kriging and
+    # sampling variances, and the ends in standard deviations. Samples more often miss the worst
+    # ground than overstate it.
+    variance_weights = (2.3, 1.25)
+    interval_ends = (-1.1, 2.25)
 
     def __init__(
         self, loss: QuantityLoss, anamorphosis: Anamorphosis, observed: Array, held: HeldOut

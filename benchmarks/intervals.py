@@ -1,0 +1,116 @@
+"""How good each cell's prediction interval is, beside conformal intervals and a quantile forest.
+
+    python benchmarks/intervals.py  # takes the options of accuracy.py
+
+Each case fits 25 extra trees to 300 rows, and judges the intervals on up to 3,000 unsampled places.
+The interval score is the width plus 2 / (1 - level) times any miss, so lower is better. It is given
+relative to conformal intervals from random folds, as a geometric mean over the cases.
+"""
+
+import itertools
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from landscapes import DESIGNS, DOMAIN_POINTS, SPREAD_DESIGNS, Landscape, print_table, read_options
+from quantile_forest import ExtraTreesQuantileRegressor
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.model_selection import cross_val_predict
+from tqdm import tqdm
+
+import geosample as gs
+
+ROWS, TREES = 300, 25
+LEVELS = [0.9, 0.5, 0.95]
+BASELINE, OURS = "conformal, random folds", "predict_map"
+# Enough places that predict_map takes its low-rank form, as it does on a raster.
+LARGE_DOMAIN = 20_000
+
+
+def run_case(land: Landscape, design: str, seed: int) -> Iterator[dict[str, Any]]:
+    sample, unsampled = land.draw(design, ROWS, seed)
+    places = unsampled[[*land.features, "geometry"]]
+    domain, truth = places.head(DOMAIN_POINTS), unsampled["target"].to_numpy()[:DOMAIN_POINTS]
+    X, y, table = sample[land.features], sample["target"], domain[land.features]
+    model = ExtraTreesRegressor(TREES, random_state=0)
+    forest = ExtraTreesQuantileRegressor(TREES, min_samples_leaf=5, max_samples_leaf=None)
+    forest.set_params(random_state=0).fit(X, y)
+    schemes = {
+        BASELINE: gs.vfold_cv(sample, random_state=seed),
+        "conformal, kNNDM folds": gs.spatial_knndm_cv(sample, domain, random_state=seed),
+    }
+    misses = {
+        name: (y - cross_val_predict(model, X, y, cv=list(folds.split()))).abs()
+        for name, folds in schemes.items()
+    }
+    predicted = model.fit(X, y).predict(table)
+
+    def ours(where: pd.DataFrame, level: float) -> np.ndarray:
+        study = {"target": "target", "features": land.features, "layers": ["lower", "upper"]}
+        mapped = gs.predict_map(
+            model, sample, where, level=level, random_state=seed, progress=False, **study
+        )
+        return np.array([mapped["lower"], mapped["upper"]])[:, : len(truth)]
+
+    for level in LEVELS:
+        rank = level * (len(y) + 1) / len(y)
+        intervals = {
+            name: predicted + np.quantile(miss, rank, method="higher") * np.array([[-1], [1]])
+            for name, miss in misses.items()
+        }
+        tails = [0.5 - level / 2, 0.5 + level / 2]
+        intervals["quantile forest"] = forest.predict(table, quantiles=tails).T
+        intervals[OURS] = ours(domain, level)
+        if level == LEVELS[0]:
+            repeated = places.iloc[np.arange(LARGE_DOMAIN) % len(places)].reset_index(drop=True)
+            intervals[f"{OURS}, low-rank"] = ours(repeated, level)
+        scores = {}
+        for method, (lower, upper) in intervals.items():
+            outside = np.abs(truth - truth.clip(lower, upper))
+            scores[method] = np.mean(upper - lower + 2 / (1 - level) * outside)
+            case = {"landscape": land.name, "design": design, "level": level, "method": method}
+            score = scores[method] / scores[BASELINE]
+            yield case | {"score": score, "coverage": np.mean(outside == 0)}
+
+
+def summarise(cases: pd.DataFrame) -> dict[str, str]:
+    return {
+        "cases": str(len(cases)),
+        "interval score": f"{np.exp(np.log(cases['score']).mean()):.2f}",
+        "coverage": f"{cases['coverage'].mean():.1%}",
+        "mean miss, points": f"{100 * (cases['coverage'] - cases['level']).abs().mean():.1f}",
+        "lowest coverage": f"{cases['coverage'].min():.0%}",
+    }
+
+
+def report(cases: pd.DataFrame) -> None:
+    def table(title: str, rows: pd.DataFrame, column: str) -> None:
+        parts = rows.groupby(column, sort=False)
+        print_table(title, {name: summarise(part) for name, part in parts})
+
+    spread = cases[cases["design"].isin(SPREAD_DESIGNS)]
+    for level in LEVELS:
+        table(f"level {level:.0%}", spread[spread["level"] == level], "method")
+    for column, rows in [("design", cases), ("landscape", spread)]:
+        table(column, rows[(rows["method"] == OURS) & (rows["level"] == LEVELS[0])], column)
+
+
+def main() -> None:
+    (options, lands), start = read_options(__doc__, repeats=4), time.process_time()
+    numeric = [land for land in lands if not land.has_classes]
+    plan = list(itertools.product(numeric, DESIGNS)) * options.repeats
+    cases = pd.DataFrame(
+        row
+        for seed, (land, design) in enumerate(tqdm(plan, disable=None), options.seed)
+        for row in run_case(land, design, seed)
+    )
+    if options.csv:
+        cases.to_csv(options.csv, index=False)
+    report(cases)
+    print(f"{len(plan)} cases in {(time.process_time() - start) / 60:.0f} minutes.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""Landscapes whose truth is known, the ways of sampling them, and the tables that judge a run."""
+
+import argparse
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+import geosample as gs
+
+SPREAD_DESIGNS = ["random", "clustered", "preferential", "one side"]
+DESIGNS = [*SPREAD_DESIGNS, "repeated visits", "pixels in polygons"]
+DOMAIN_POINTS = 3_000
+_VISITS, _POLYGONS, _CENTRES = 4, 30, 12
+
+
+@dataclass(frozen=True)
+class Landscape:
+    """`places` have the features and a column named "target"."""
+
+    name: str
+    places: gpd.GeoDataFrame
+    features: list[str]
+    has_classes: bool
+
+    def draw(self, design: str, n: int, seed: int) -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame]:
+        """A sample of about `n` rows, and the places that it left out, in random order."""
+        rng = np.random.default_rng(seed)
+        rows = self._rows(design, n, rng)
+        sample = self.places.iloc[rows].reset_index(drop=True)
+        if design == "repeated visits" and not self.has_classes:
+            target = self.places["target"]
+            noisy = sample["target"] + rng.normal(0, 0.1 * target.std(), len(rows))
+            sample["target"] = noisy.clip(target.min(), target.max())
+        others = np.setdiff1d(np.arange(len(self.places)), rows)
+        return sample, self.places.iloc[rng.permutation(others)]
+
+    def _rows(self, design: str, n: int, rng: np.random.Generator) -> np.ndarray:
+        xy = self.places.get_coordinates().to_numpy()
+        if design == "repeated visits":
+            return rng.choice(len(xy), n // _VISITS, replace=False).repeat(_VISITS)
+        if design == "pixels in polygons":
+            return self._patches(xy, n // _POLYGONS, rng)
+        log_odds = np.zeros(len(xy))
+        if design == "clustered":
+            radius = rng.uniform(0.04, 0.12) * np.sqrt(xy.var(axis=0).sum())
+            log_odds = -0.5 * (KDTree(rng.choice(xy, _CENTRES)).query(xy)[0] / radius) ** 2
+        elif design == "preferential":
+            ranks = self.places[rng.choice(self.features)].rank().to_numpy()
+            log_odds = rng.choice([-1, 1]) * rng.uniform(1.2, 2.2) * ranks / ranks.std()
+        elif design == "one side":
+            angle = rng.uniform(0, 2 * np.pi)
+            along = xy @ [np.cos(angle), np.sin(angle)]
+            log_odds = np.where(along < np.quantile(along, 0.4), 0, -np.inf)
+        return np.argsort(-log_odds - rng.gumbel(size=len(xy)))[:n]
+
+    def _patches(self, xy: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+        """The places nearest to each of some centres; for classes, those of the centre's class."""
+        target, centres = self.places["target"].to_numpy(), rng.choice(len(xy), _POLYGONS)
+        patches = [
+            near[target[near] == target[near[0]]] if self.has_classes else near
+            for near in KDTree(xy).query(xy[centres], 2 * size)[1]
+        ]
+        return np.unique(np.concatenate([patch[:size] for patch in patches]))
+
+
+def real_landscapes(folder: Path) -> list[Landscape]:
+    """index.json gives each one's crs, task and features; its Parquet file x, y and target too."""
+    found = []
+    for name, about in json.loads((folder / "index.json").read_text(encoding="utf-8")).items():
+        table = pd.read_parquet(folder / f"{name}.parquet")
+        has_classes = about["task"] == "classification"
+        table["target"] = table["target"].astype(int if has_classes else float)
+        points = gpd.points_from_xy(table["x"], table["y"], crs=about["crs"])
+        places = gpd.GeoDataFrame(table, geometry=points)
+        found.append(Landscape(name, places, about["features"], has_classes))
+    return found
+
+
+def simulated_landscapes() -> list[Landscape]:
+    found = []
+    for seed, (name, size) in enumerate([("fine", "15 km"), ("broad", "120 km")]):
+        land = gs.datasets.make_landscape(resolution=130, patch_size=size, random_state=seed)
+        for target in ["biomass", "forest"]:
+            places = land.grid.assign(target=land.grid[target])
+            found.append(Landscape(f"{name} {target}", places, land.features, target == "forest"))
+    return found
+
+
+def read_options(about: str, repeats: int) -> tuple[argparse.Namespace, list[Landscape]]:
+    parser = argparse.ArgumentParser(description=about.splitlines()[0])
+    folder = Path(os.environ.get("GEOSAMPLE_DATA", "."), "landscapes")
+    parser.add_argument("--landscapes", type=Path, default=folder, help=real_landscapes.__doc__)
+    parser.add_argument("--simulated", action="store_true", help="use simulated landscapes")
+    parser.add_argument("--seed", type=int, default=500_000, help="the first case's seed")
+    parser.add_argument("--repeats", type=int, default=repeats, help="cases of each kind")
+    parser.add_argument("--csv", help="also write each case's results to this file")
+    options = parser.parse_args()
+    if options.simulated:
+        return options, simulated_landscapes()
+    if not (options.landscapes / "index.json").exists():
+        parser.error(f"{options.landscapes} has no index.json. Set --landscapes, or --simulated.")
+    return options, real_landscapes(options.landscapes)
+
+
+def print_table(title: str, rows: dict[str, dict[str, str]]) -> None:
+    header = [title, *next(iter(rows.values()))]
+    lines = [header, ["---"] + ["---:"] * (len(header) - 1)]
+    lines += [[str(name), *cells.values()] for name, cells in rows.items()]
+    print("\n".join(f"| {' | '.join(line)} |" for line in lines), end="\n\n")
