@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from geosample.core.arrays import Array
@@ -31,6 +32,11 @@ def class_key(
     palette: Any = None,
 ) -> Array:
     """A colour for each class: in a legend for a few, on a colour bar for many `ordered` ones."""
+    if palette is not None and len(names) > len(style.PALETTE):
+        footnote(
+            ax, [(Patch(visible=False), f"Colours repeat: each {label.lower()} is named"), *spare]
+        )
+        return to_rgba_array(palette)
     if len(names) > (len(style.PALETTE) if ordered else _MAX_LEGEND):
         scale = colour_bar(
             ax, Normalize(0, len(names) - 1), "viridis", f"{label} number", whole=True
@@ -107,8 +113,11 @@ def colour_bar(
     ax: Axes, norm: Normalize, colours: str, label: str, *, whole: bool = False, **options: Any
 ) -> ScalarMappable:
     scale = ScalarMappable(norm, colours)
+    is_narrow = np.ptp(ax.get_ylim()) > 2 * np.ptp(ax.get_xlim())
     ticks = MaxNLocator(8, integer=whole, steps=[1, 2, 5, 10])
-    bar = ax.figure.colorbar(scale, ax=ax, fraction=0.05, pad=0.03, ticks=ticks, **options)
+    bar = ax.figure.colorbar(
+        scale, ax=ax, fraction=0.2 if is_narrow else 0.05, pad=0.03, ticks=ticks, **options
+    )
     bar.set_label(style.plain(label))
     bar.ax.tick_params(labelsize="small")
     return scale
