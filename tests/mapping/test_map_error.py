@@ -183,7 +183,7 @@ def test_repeated_visits_do_not_flatter_a_classifier():
     error = estimate(model, pd.concat([data] * 4), domain, metric="accuracy", **options)
     assert error.random_cv > 0.95
     truth = true_score(model, data, domain, "accuracy", **options)
-    assert error.estimate == pytest.approx(truth, abs=0.06)
+    assert error.interval[0] < truth < error.interval[1] < 0.85
 
 
 def test_all_rows_at_one_site():
