@@ -130,7 +130,7 @@ class HeldOut:
 def _matching_weights(distances: Array, wanted: Array) -> Array:
     edges = np.quantile(distances, np.arange(1, _DISTANCE_BANDS) / _DISTANCE_BANDS)
     band = np.searchsorted(edges, distances)
-    # A band with no held rows passes its share to the nearest below it.
+    # Places beyond the farthest held row count towards its band.
     wanted_band = np.searchsorted(edges, wanted.clip(max=distances.max()))
     shares = np.bincount(wanted_band, minlength=_DISTANCE_BANDS) + 1.0
     weights = shares[band] / np.bincount(band)[band]
