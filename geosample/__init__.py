@@ -2,6 +2,7 @@
 
 from geosample import datasets
 from geosample.core.errors import CRSError, FoldError
+from geosample.diagnostics.bootstrap import Bootstrap, block_bootstrap
 from geosample.diagnostics.distances import FoldDistances, fold_distances
 from geosample.diagnostics.lags import Correlogram, correlogram
 from geosample.diagnostics.moran import Moran, morans_i
@@ -16,12 +17,16 @@ from geosample.domain.coordinates import from_xy
 from geosample.domain.extraction import extract
 from geosample.domain.rasters import Rasters
 from geosample.domain.sampling import sample_domain
-from geosample.evaluation.compare import Comparison, compare
+from geosample.evaluation.compare import compare
+from geosample.evaluation.comparison import Comparison
 from geosample.evaluation.evaluate import evaluate
 from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.importance.intrinsic import model_importance
 from geosample.evaluation.importance.permutation import permutation_importance
 from geosample.evaluation.importance.result import Importance, plot_importance_ranks
+from geosample.evaluation.scales import ScoreProfile
+from geosample.evaluation.selection.result import Selection
+from geosample.evaluation.selection.search import select_features
 from geosample.folds.fold import Fold
 from geosample.folds.folds import Folds, read_folds
 from geosample.mapping.applicability import Applicability, area_of_applicability
@@ -29,12 +34,16 @@ from geosample.mapping.error.estimate import MapError, estimate_map_error
 from geosample.mapping.map import Map
 from geosample.mapping.mess import Similarity, mess
 from geosample.mapping.predict import predict_map
+from geosample.reporting.methods import methods
+from geosample.reporting.page import report
 from geosample.schemes.block import spatial_block_cv
 from geosample.schemes.clustering import spatial_clustering_cv
+from geosample.schemes.forecast import forecast_cv
 from geosample.schemes.holdout import spatial_holdout
 from geosample.schemes.knndm import spatial_knndm_cv
 from geosample.schemes.location import spatial_leave_location_out_cv
 from geosample.schemes.nndm import spatial_nndm_cv
+from geosample.schemes.thinning import thin
 from geosample.schemes.vfold import spatial_buffer_vfold_cv, vfold_cv
 from geosample.space.projection import project
 
@@ -42,6 +51,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Applicability",
+    "Bootstrap",
     "CRSError",
     "Comparison",
     "Correlogram",
@@ -55,11 +65,14 @@ __all__ = [
     "MapError",
     "Moran",
     "Rasters",
+    "ScoreProfile",
+    "Selection",
     "Similarity",
     "SortingBias",
     "Variogram",
     "area_of_applicability",
     "autocorrelation_range",
+    "block_bootstrap",
     "compare",
     "correlogram",
     "datasets",
@@ -68,9 +81,11 @@ __all__ = [
     "extract",
     "fold_distances",
     "fold_sorting_bias",
+    "forecast_cv",
     "from_xy",
     "match_absences",
     "mess",
+    "methods",
     "model_importance",
     "morans_i",
     "permutation_importance",
@@ -78,7 +93,9 @@ __all__ = [
     "predict_map",
     "project",
     "read_folds",
+    "report",
     "sample_domain",
+    "select_features",
     "spatial_block_cv",
     "spatial_buffer_vfold_cv",
     "spatial_clustering_cv",
@@ -87,6 +104,7 @@ __all__ = [
     "spatial_leave_location_out_cv",
     "spatial_nndm_cv",
     "spatial_sorting_bias",
+    "thin",
     "variogram",
     "vfold_cv",
 ]

@@ -1,6 +1,8 @@
 """From a model, plots and a domain to a map."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
+from functools import partial
 from typing import Any, Literal
 
 import geopandas as gpd
@@ -11,9 +13,11 @@ from geosample.core.aliases import ColumnOrValues, Columns, FilePath, Model, Pro
 from geosample.core.arguments import Seed, fraction, one_of, refuse_unused, resolve_seed
 from geosample.core.parallel import thread_limit
 from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
+from geosample.evaluation.early_stopping import Validation
 from geosample.evaluation.importance.permutation import held_out_importance
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.outcomes import Predictions
+from geosample.evaluation.thresholds import Threshold
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.folds import Folds, rule_of
 from geosample.mapping.applicability import Dissimilarity
@@ -29,7 +33,7 @@ from geosample.mapping.plan import APPLICABILITY, ERROR, INTERVAL, MESS, Plan, c
 from geosample.schemes.knndm import spatial_knndm_cv
 from geosample.space.sites import Sites
 
-_FOLDS = 5
+_FOLDS, _MOST_FOLDS = 5, 50
 # A feature of no measurable importance still counts a little, so that a new class of it shows.
 _LEAST_WEIGHT = 1e-3
 
@@ -52,6 +56,9 @@ def predict_map(
     metric: Literal["rmse", "mae", "brier", "accuracy"] | None = None,
     pos_label: Hashable = None,
     sample_weight: ColumnOrValues | None = None,
+    presence: ColumnOrValues | None = None,
+    threshold: Threshold | None = None,
+    validation: Validation | None = None,
     n_jobs: int | None = None,
     progress: Progress = "auto",
 ) -> Map:
@@ -59,7 +66,7 @@ def predict_map(
 
     Parameters
     ----------
-    model, target, pos_label, sample_weight, progress
+    model, target, pos_label, sample_weight, threshold, validation, progress
         As in `evaluate`.
     data : GeoDataFrame
         The rows to learn from, with the features, as `extract` gives them.
@@ -91,6 +98,8 @@ def predict_map(
         Fixes the hold-outs and folds. The model needs a seed of its own.
     metric : str, optional
         Of the map's error, as in `estimate_map_error`; by default "rmse" or "accuracy".
+    presence : column name or values, optional
+        Marks the presences among background rows, so that the default folds match theirs alone.
     n_jobs : int, optional
         Fits and tiles to run at once. By default tiles use a thread per core.
 
@@ -126,7 +135,15 @@ def predict_map(
         "sample_weight": sample_weight,
     }
     features, left_out = map_features(data, domain, features, added, folds, options)
-    learner = Learner(model, data, features=features, **options)
+    learner = Learner(
+        model,
+        data,
+        features=features,
+        threshold=threshold,
+        validation=validation,
+        sites=sites,
+        **options,
+    )
     learner.left_out = left_out
     inputs = ModelInputs(domain, sites, learner, constants, coordinates or ())
     if folds is not None:
@@ -161,12 +178,25 @@ def predict_map(
         else:
             refuse_unused("without the layer 'expected_error'", metric=metric)
         if plan.needs(APPLICABILITY):
-            folds, weights = _feature_weights(learner, data, inputs, folds, example, seed, output)
+            matched = partial(
+                spatial_knndm_cv,
+                data,
+                inputs,
+                n_splits=_FOLDS,
+                presence=presence,
+                random_state=seed,
+            )
+            folds = folds or matched()
+            # A single test row can't be shuffled, and a fit for each would be slow.
+            scored = matched() if len(folds) > min(len(data) / 3, _MOST_FOLDS) else folds
+            weights = _feature_weights(learner, scored, example, seed, output)
             plan.dissimilarity = Dissimilarity(
                 known, rule_of(folds), learner.features, weights, skip_gaps=True
             )
         else:
-            refuse_unused("without the layer 'applicable' or 'dissimilarity'", folds=folds)
+            refuse_unused(
+                "without the layer 'applicable' or 'dissimilarity'", folds=folds, presence=presence
+            )
         if plan.needs(MESS):
             plan.envelope = Envelope(known, learner.features)
         surface = apply(inputs, plan.layers(learner.target), plan.compute, output)
@@ -179,20 +209,9 @@ def predict_map(
 
 
 def _feature_weights(
-    learner: Learner,
-    data: gpd.GeoDataFrame,
-    inputs: ModelInputs,
-    folds: Folds | None,
-    example: Predictions,
-    seed: int,
-    output: Output,
-) -> tuple[Folds, pd.Series]:
-    """The folds, and each feature's weight in the dissimilarity."""
-    scored = folds
-    # A single test row can't be shuffled, and a fit for each would be slow.
-    if folds is None or len(folds) > len(data) / 3:
-        scored = spatial_knndm_cv(data, inputs, n_splits=_FOLDS, random_state=seed)
-    assert scored is not None
+    learner: Learner, scored: Folds, example: Predictions, seed: int, output: Output
+) -> pd.Series:
+    """Each feature's weight in the dissimilarity."""
     weights = pd.Series(1.0, pd.Index(learner.features, tupleize_cols=False), name="weight")
     if len(weights) > 1:
         metric = (
@@ -202,9 +221,11 @@ def _feature_weights(
             if example.has_probabilities
             else "accuracy"
         )
+        learner = copy(learner)
+        learner.threshold = None  # It would take five more fits a fold, and change no importance.
         found = held_out_importance(
             learner, rule_of(scored), metric, seed, output.n_jobs, output.progress
         )
         if found.max() > 0:
             weights[:] = (found / found.max()).clip(_LEAST_WEIGHT)
-    return folds or scored, weights
+    return weights
