@@ -98,7 +98,7 @@ def report(cases: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    (options, lands), start = read_options(__doc__, repeats=4), time.process_time()
+    (options, lands), start = read_options(__doc__, repeats=2), time.process_time()
     numeric = [land for land in lands if not land.has_classes]
     plan = list(itertools.product(numeric, DESIGNS)) * options.repeats
     cases = pd.DataFrame(

@@ -43,9 +43,9 @@ def test_normal_noise_gives_the_textbook_interval(level):
 def test_intervals_follow_a_lognormal_targets_quantiles():
     domain = field(2000, 1, np.exp)
     result = mapped(FOREST, field(400, 0, np.exp), domain)
-    for layer, side in [("lower", -1), ("upper", 1)]:
-        quantile = np.exp(domain["x"] + side * 1.645 * 0.5)
-        assert np.abs(result[layer] / quantile - 1).median() < 0.15
+    lower, upper = (np.exp(domain["x"] + side * 1.645 * 0.5) for side in (-1, 1))
+    for layer, quantile in [("lower", lower), ("upper", upper)]:
+        assert (np.abs(result[layer] - quantile) / (upper - lower)).median() < 0.15
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ class QuantityDistribution:
         return self._ratio * self._projections(posterior, predictions, _NODE_WEIGHTS)
 
     def bounded(self, loss: Array, predictions: Predictions) -> tuple[Array, Array]:
-        """The loss within what the hold-outs and the observed range vouch for; and where it's cut."""
+        """The loss within what the hold-outs and observed range vouch for, and where it is cut."""
         (low, high), predicted = self._observed_range, predictions.predicted
         excess = np.abs(predicted - predicted.clip(low, high))
         cap = self._loss.of(self._worst_error + excess)
