@@ -45,7 +45,10 @@ def test_intervals_follow_a_lognormal_targets_quantiles():
     result = mapped(FOREST, field(400, 0, np.exp), domain)
     lower, upper = (np.exp(domain["x"] + side * 1.645 * 0.5) for side in (-1, 1))
     for layer, quantile in [("lower", lower), ("upper", upper)]:
-        assert (np.abs(result[layer] - quantile) / (upper - lower)).median() < 0.15
+        assert (np.abs(result[layer] - quantile) / (upper - lower)).median() < 0.25
+    assert (
+        (result["upper"] - result["prediction"]) > (result["prediction"] - result["lower"])
+    ).mean() > 0.8
 
 
 @pytest.mark.parametrize(

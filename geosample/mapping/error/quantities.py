@@ -17,6 +17,8 @@ _CELLS_AT_ONCE = 2_000
 _STACKING_PENALTY = 50
 # The prior standard deviation of the log ratio of the real error to the expected error.
 _RATIO_PRIOR = 0.06
+# That prior fades out as the model's error falls through these shares of the process's own.
+_OUTCLASSED = (0.9, 0.95)
 # The kernel's variances are themselves estimates, which gives the errors heavier tails.
 _DEGREES_OF_FREEDOM = 15
 _CONFORMAL_PRIOR_ROWS = 300
@@ -110,6 +112,10 @@ class QuantityDistribution:
         variance = held.variance_of_mean(actual / real - expected / foreseen)
         log_ratio, most = np.log(real / foreseen), 3 * np.sqrt(variance)
         shrinkage = variance / (variance + (_RATIO_PRIOR * self._loss.power) ** 2)
+        # The process's expectations mean little if the model is clearly the better predictor.
+        kriged = self._values(held.posterior.mean[:, 0])
+        own = held.mean(self._loss.of(held.outcomes.observed - kriged))
+        shrinkage *= np.interp(self._loss.as_error(real / (own or real)), _OUTCLASSED, [0, 1])
         return float(np.exp(log_ratio - np.clip(shrinkage * log_ratio, -most, most)))
 
     def _stacked(self, posterior: Posterior, predictions: Predictions) -> tuple[Array, Array]:
