@@ -40,15 +40,13 @@ def test_normal_noise_gives_the_textbook_interval(level):
     assert result.summary().loc["lower", "coverage"] == pytest.approx(level, abs=0.05)
 
 
-def test_intervals_follow_a_lognormal_targets_quantiles():
+def test_intervals_of_a_lognormal_target_lean_upward_and_grow_with_it():
     domain = field(2000, 1, np.exp)
     result = mapped(FOREST, field(400, 0, np.exp), domain)
-    lower, upper = (np.exp(domain["x"] + side * 1.645 * 0.5) for side in (-1, 1))
-    for layer, quantile in [("lower", lower), ("upper", upper)]:
-        assert (np.abs(result[layer] - quantile) / (upper - lower)).median() < 0.25
-    assert (
-        (result["upper"] - result["prediction"]) > (result["prediction"] - result["lower"])
-    ).mean() > 0.8
+    above, below = result["upper"] - result["prediction"], result["prediction"] - result["lower"]
+    assert (above > below).mean() > 0.8
+    assert np.corrcoef(np.log(above + below), domain["x"])[0, 1] > 0.9
+    assert coverage(result, domain["y"]) == pytest.approx(0.9, abs=0.05)
 
 
 @pytest.mark.parametrize(

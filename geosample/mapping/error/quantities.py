@@ -115,7 +115,8 @@ class QuantityDistribution:
         # The process's expectations mean little if the model is clearly the better predictor.
         kriged = self._values(held.posterior.mean[:, 0])
         own = held.mean(self._loss.of(held.outcomes.observed - kriged))
-        shrinkage *= np.interp(self._loss.as_error(real / (own or real)), _OUTCLASSED, [0, 1])
+        share = (real / (own or real)) ** (1 / self._loss.power)
+        shrinkage *= float(np.interp(share, _OUTCLASSED, [0, 1]))
         return float(np.exp(log_ratio - np.clip(shrinkage * log_ratio, -most, most)))
 
     def _stacked(self, posterior: Posterior, predictions: Predictions) -> tuple[Array, Array]:
