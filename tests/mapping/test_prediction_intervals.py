@@ -44,7 +44,8 @@ def test_intervals_of_a_lognormal_target_lean_upward_and_grow_with_it():
     domain = field(2000, 1, np.exp)
     result = mapped(FOREST, field(400, 0, np.exp), domain)
     above, below = result["upper"] - result["prediction"], result["prediction"] - result["lower"]
-    assert (above > below).mean() > 0.8
+    # The true quantiles lie at 0.44 and 2.28 times exp(x), and the mean at 1.13.
+    assert above.median() / below.median() == pytest.approx(1.15 / 0.69, rel=0.25)
     assert np.corrcoef(np.log(above + below), domain["x"])[0, 1] > 0.9
     assert coverage(result, domain["y"]) == pytest.approx(0.9, abs=0.05)
 
