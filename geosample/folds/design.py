@@ -22,3 +22,8 @@ def groups_of(data: pd.DataFrame, *schemes: Folds) -> Array | None:
             if str(name) == folds.settings.get("group"):
                 return categories(values)[0]
     return None
+
+
+def has_presences(folds: Folds) -> bool:
+    """Whether the scheme was told which rows are presences among background."""
+    return any(key.removesuffix(" from") == "presence" for key in folds.settings)

@@ -25,10 +25,11 @@ from geosample.evaluation.learner import Learner
 from geosample.evaluation.outcomes import Predictions
 from geosample.evaluation.thresholds import Threshold
 from geosample.folds.alignment import check_same_rows
+from geosample.folds.design import has_presences
 from geosample.folds.folds import Folds, rule_of
 from geosample.mapping.applicability import Dissimilarity
 from geosample.mapping.applying import Output, apply
-from geosample.mapping.error.estimate import MapError
+from geosample.mapping.error.estimate import MapError, names_background
 from geosample.mapping.error.losses import LOSSES
 from geosample.mapping.error.model import ErrorModel, check_sites
 from geosample.mapping.inputs import ModelInputs, as_declared
@@ -208,7 +209,13 @@ def predict_map(
     origin = Origin(
         learner, fitted, level, used_seed, coverage, folds, weights, dict(constants or {})
     )
-    return Map(surface, origin, MapError(errors, surface) if errors else None)
+    has_background = (
+        names_background(fitted)
+        or presence is not None
+        or (folds is not None and has_presences(folds))
+    )
+    error = MapError(errors, surface, has_background=has_background) if errors else None
+    return Map(surface, origin, error)
 
 
 def _feature_weights(

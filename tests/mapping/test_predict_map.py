@@ -17,7 +17,7 @@ from affine import Affine
 from distributed import Client
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
@@ -458,3 +458,18 @@ def test_options_that_would_do_nothing_are_refused():
         gs.predict_map(Ridge(), plots, land.grid, level=0.5, **study)
     with pytest.raises(ValueError, match="presence can't apply"):
         gs.predict_map(Ridge(), plots, land.grid, folds=gs.vfold_cv(plots), presence="y", **study)
+
+
+def test_an_error_that_rests_on_background_says_so():
+    plots, land = trending()
+    plots["occ"], model = (plots["forest"] == "yes").astype(int), LogisticRegression()
+    plots["kind"] = plots["occ"].map({0: "Background", 1: "presence"})
+    folds = gs.spatial_knndm_cv(plots, land.grid, presence="occ", n_splits=3)
+    for options, has_background in [
+        ({"target": "occ"}, False),
+        ({"target": "occ", "presence": "occ"}, True),
+        ({"target": "occ", "folds": folds}, True),
+        ({"target": "kind"}, True),
+    ]:
+        mapped = gs.predict_map(model, plots, land.grid, features="temperature", **options)
+        assert ("how much background" in repr(mapped)) == has_background

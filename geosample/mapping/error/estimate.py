@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import geopandas as gpd
 import numpy as np
@@ -31,8 +32,10 @@ from geosample.mapping.map_features import map_features
 from geosample.mapping.surface import Layer, Surface
 from geosample.space.sites import Sites
 
-if TYPE_CHECKING:
-    pass
+_BACKGROUND = re.compile(r"background|bg|pseudo.?abs\w*", re.IGNORECASE)
+_OF_BACKGROUND = (
+    "This error counts background as absence, so it depends on how much background was drawn"
+)
 
 
 class MapError(Layered):
@@ -69,8 +72,9 @@ class MapError(Layered):
     >>> ax = gs.estimate_map_error(Ridge(), plots, land.grid, **study).plot()
     """
 
-    def __init__(self, model: ErrorModel, surface: Surface) -> None:
+    def __init__(self, model: ErrorModel, surface: Surface, *, has_background: bool) -> None:
         super().__init__(surface, surface.layers.keys() & {"expected_error"})
+        self._has_background = has_background
         loss = surface.tallies["loss"]
         self.metric, self.random_cv, self.n_failed = model.metric, model.random_cv, model.n_failed
         self.estimate, self.interval = model.estimate(loss.mean, loss.count)
@@ -98,7 +102,7 @@ class MapError(Layered):
         )
         method = (
             "The map's error was estimated by kriging the target over the map and calibrating the "
-            "expected losses on held-out rows."
+            "expected losses on five random and five kNNDM hold-outs."
         )
         return Account([quality], [method], [f"{note}." for note in error_cautions(self)])
 
@@ -112,9 +116,15 @@ class MapError(Layered):
 def error_cautions(error: MapError) -> list[str]:
     capped = count(error.n_capped, error._surface.noun)
     return [
+        *[_OF_BACKGROUND] * error._has_background,
         *[f"The model failed on {count(error.n_failed, 'hold-out')}"] * (error.n_failed > 0),
-        *[f"The error is capped at {capped}"] * (error.n_capped > 0),
+        *[f"The error is capped at {capped}, where it may be far larger"] * (error.n_capped > 0),
     ]
+
+
+def names_background(fitted: Fitted) -> bool:
+    classes = () if fitted.classes is None else fitted.classes
+    return any(_BACKGROUND.fullmatch(str(name)) for name in classes)
 
 
 def error_layer(model: ErrorModel) -> Layer:
@@ -226,6 +236,5 @@ def estimate_map_error(
             progress=progress,
         )
         compute = partial(_expected_errors, learner, fitted, errors)
-        return MapError(
-            errors, apply(inputs, {"expected_error": error_layer(errors)}, compute, output)
-        )
+        surface = apply(inputs, {"expected_error": error_layer(errors)}, compute, output)
+    return MapError(errors, surface, has_background=names_background(fitted))
