@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist, pdist
 
 import geosample as gs
 from geosample.space.feature_index import FeatureIndex, mean_distance
+from geosample.space.pivots import PivotSearch
 from tests.support import points, scattered
 
 LAYOUTS = {
@@ -69,3 +70,23 @@ def test_rows_with_no_features_are_counted_apart():
     assert any("75% inside" in found.plot().get_title(side) for side in ("left", "center"))
     with pytest.raises(ValueError, match="Every feature is missing"):
         gs.area_of_applicability(data, new[:6], folds, features=features)
+
+
+@pytest.mark.parametrize("n_features", [1, 3, 9])
+@pytest.mark.parametrize("kind", ["correlated", "whole numbers", "two places", "far from zero"])
+def test_many_queries_at_once_equal_brute_force(kind, n_features):
+    rng = np.random.default_rng(n_features)
+    points = rng.normal(size=(11_000, 2)) @ rng.normal(size=(2, n_features))
+    points += rng.normal(0, 0.05, points.shape) + 1e9 * (kind == "far from zero")
+    points = (3 * points).round() if kind == "whole numbers" else points
+    known, asked = points[:1_000], points[1_000:]
+    known = known[np.arange(1_000) % 2] if kind == "two places" else known
+    asked[:50] *= np.geomspace(2, 1e100, 50)[:, None]
+    asked[50:99] = known[:49]
+    assert PivotSearch.suits(known, len(asked))
+    expected = cdist(asked, known).min(axis=1)
+    np.testing.assert_allclose(FeatureIndex(known).distances(asked), expected, rtol=1e-12)
+    found = PivotSearch(known).distances(asked)
+    is_settled = ~np.isnan(found)
+    np.testing.assert_allclose(found[is_settled], expected[is_settled], rtol=1e-12)
+    assert is_settled.mean() > 0.8 or kind == "two places"
