@@ -27,7 +27,7 @@ _AS_OPTIONS: dict[str, Any] = {
     r"with x and y": "with --x and --y",
     r"the decimal option": "--decimal",
     r"as a plain decimal number": "as a plain number, or name words for a gap with --missing",
-    r"ask to overwrite it": "add --overwrite",
+    r"pass overwrite=True": "add --overwrite",
     r"gs\.Rasters\(\.\.\., (names|resample)=[^)]*\)( or a dict of name to file)?": (
         lambda found: flag(found[1])
     ),

@@ -12,6 +12,7 @@ from geosample.cli.reading.inputs import find_column
 from geosample.cli.reading.options import among
 from geosample.cli.sample import Sample
 from geosample.core.arguments import refuse_unused, whole_number
+from geosample.core.columns import is_measurement
 from geosample.core.errors import count, in_prose, labels_of, listing
 from geosample.domain.cells import RasterDomain
 from geosample.domain.coordinates import matching_names
@@ -55,12 +56,14 @@ def add_bands(sample: Sample, rasters: Rasters, arguments: Namespace) -> None:
     if not has_shapes:
         refuse_unused("to points", **{"--shapes": arguments.shapes})
     by_cell = has_shapes and arguments.shapes != "mean"
-    # Names that no band has, and an index of positions, whatever the user's are.
-    plain = Rasters(rasters, names=[f"band {at}" for at in range(len(names))])
+    # An index of positions, and no band named like a column that `extract` adds.
+    plain = Rasters(rasters, names=[f"{n} " if n in ("source", "geometry") else n for n in names])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "NaN was given")
         found = extract(
-            data.geometry.reset_index(drop=True), plain, how="cells" if by_cell else "mean"
+            data.geometry.reset_index(drop=True).rename("geometry"),
+            plain,
+            how="cells" if by_cell else "mean",
         )
     owners = found["source"].to_numpy() if by_cell else np.arange(len(data))
     values = pd.DataFrame(found[plain.names]).set_axis(names, axis=1)
@@ -85,6 +88,10 @@ def add_bands(sample: Sample, rasters: Rasters, arguments: Namespace) -> None:
         which = f" ({'all of ' * bool(by_cell)}{labels_of(lost)})" if len(lost) else ""
         left_out = f"{(~complete).sum():,} of {count(len(rows), 'cell' if by_cell else 'row')}"
         sample.say(f"Left out {left_out}{which}, on nodata or off the rasters in {lacking}")
+        target = pd.Series() if sample.target is None else rows[sample.target]
+        if len(target) and not is_measurement(target) and (gone := {*target} - {*target[complete]}):
+            names_gone = in_prose(sorted(gone, key=str))
+            sample.say(f"That leaves no row of class {names_gone}, so the map lacks it")
     sample.data = pd.concat([rows, values.set_axis(rows.index)], axis=1)[complete]
 
 
@@ -158,3 +165,5 @@ def add_background(sample: Sample, rasters: Rasters, arguments: Namespace) -> No
         f"{count(n, 'random cell')} of background (0). Probabilities rank places by suitability, "
         "and shrink as more background is drawn"
     )
+    if arguments.target is None:
+        print("To map a column of the file instead, name it with --target.")

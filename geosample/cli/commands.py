@@ -1,6 +1,7 @@
 """What each command does."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -14,6 +15,8 @@ from geosample.cli.schemes import choose_scheme
 from geosample.cli.study import LOCATION, Study
 from geosample.core.arguments import fraction, refuse_unused
 from geosample.domain.cells import RasterDomain
+from geosample.folds.folds import Folds, rule_of
+from geosample.folds.forecast_rule import ForecastRule
 from geosample.mapping.plan import APPLICABILITY, INTERVAL, choose_layers
 from geosample.mapping.predict import predict_map
 from geosample.reporting.page import report
@@ -29,7 +32,7 @@ def run_folds(arguments: Namespace) -> None:
         print(folds)
         if picture:
             draw_without_a_display()
-            save_picture(partial(folds.plot, presence=sample.presence), picture)
+            save_picture(_fold_picture(folds, sample), picture)
         outputs.finish(folds, sample.data)
 
 
@@ -45,7 +48,7 @@ def run_evaluate(arguments: Namespace) -> None:
         result, shown = study.score()
         if out:
             draw_without_a_display()
-            save_picture(partial(study.folds.plot, presence=sample.presence), pictures[0])
+            save_picture(_fold_picture(study.folds, sample), pictures[0])
             save_picture(result.plot_scores, pictures[1])
             report([sample, *shown], page)
             outputs.finish(study.folds, sample.data, result)
@@ -86,13 +89,17 @@ def _sample(arguments: Namespace) -> Sample:
     return sample
 
 
+def _fold_picture(folds: Folds, sample: Sample) -> Callable[[], Any]:
+    """A forecast tests the same places again and again, which a map can't show."""
+    is_forecast = isinstance(rule_of(folds), ForecastRule)
+    return folds.plot_time if is_forecast else partial(folds.plot, presence=sample.presence)
+
+
 def _map_options(study: Study, arguments: Namespace) -> dict[str, Any]:
     """The keywords of `predict_map`, checked before anything is fitted."""
     classes = pd.Index(study.observed.unique()).sort_values() if study.classifies else None
     answers: Any = SimpleNamespace(classes=classes, has_probabilities=study.classifies)
-    layers = choose_layers(arguments.layers, answers)
-    if study.has_background and arguments.layers is None:
-        layers.remove("expected_error")  # It would tell how much background was drawn.
+    layers = choose_layers(arguments.layers, answers, has_background=study.has_background)
     options = study.options | {"layers": layers, "random_state": arguments.seed}
     if set(layers).isdisjoint(INTERVAL):
         refuse_unused("without a regression's lower or upper", **{"--level": arguments.level})
@@ -100,6 +107,8 @@ def _map_options(study: Study, arguments: Namespace) -> dict[str, Any]:
         options["level"] = fraction("--level", arguments.level)
     if not set(layers).isdisjoint(APPLICABILITY):
         options["folds"] = study.folds
+    if study.has_background:
+        options["presence"] = study.observed
     return options | {"coordinates": LOCATION if arguments.use_location else None}
 
 

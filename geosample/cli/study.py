@@ -30,7 +30,7 @@ from geosample.schemes.vfold import vfold_cv
 
 LOCATION = ("location x", "location y")
 _BASELINE_FOLDS = 10
-_PRESENCE_METRICS = ["roc_auc", "boyce", "tss"]
+_PRESENCE_METRICS = ["roc_auc", "matched_auc", "boyce", "tss"]
 
 
 class Study:
@@ -97,6 +97,9 @@ class Study:
         arguments, seed, data = self._arguments, self._scheme.seed, self._sample.data
         task = "Classification" if self.classifies else "Regression"
         print(f"{task} of {self._sample.target} by a {arguments.model} model, seed {seed}")
+        is_guessed = self.classifies and not arguments.task and self.observed.dtype.kind in "iuf"
+        if is_guessed and self.observed.nunique() > 2:
+            print("Its numbers are taken as classes. For counts, add --task regression.")
         print(f"Features: {', '.join(self.features)}\n\n{self.folds}\n")
         schemes = {arguments.scheme: self.folds}
         if arguments.scheme != "random":

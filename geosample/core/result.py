@@ -88,6 +88,17 @@ def captioned(lines: list[str], html: str) -> str:
     return f"<div><p>{'<br>'.join([f'<strong>{title}</strong>', *rest])}</p>{html}</div>"
 
 
+def percent(share: float) -> str:
+    """In whole percent, but never none or all for want of digits."""
+    return (
+        "under 1%"
+        if 0 < share < 0.005
+        else "over 99%"
+        if 0.995 <= share < 1 - 1e-9
+        else f"{share:.0%}"
+    )
+
+
 def number(value: float, digits: int) -> str:
     """A score to so many decimals, or fewer where it is large and more where it is tiny."""
     magnitude = math.floor(math.log10(abs(value))) if value else 0

@@ -1,7 +1,9 @@
 """What a cross-validation tells a reviewer."""
 
+import inspect
 import sys
 from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,9 +31,7 @@ def describe_model(learner: Learner) -> str:
         name = f"A model built by the function {getattr(final, '__name__', type(final).__name__)}"
     else:
         shown, library = " ".join(repr(final).split()), type(final).__module__.partition(".")[0]
-        name = (
-            shown if len(shown) <= _LONGEST_REPR and " at 0x" not in shown else type(final).__name__
-        )
+        name = shown if len(shown) <= _LONGEST_REPR and " at 0x" not in shown else _brief(final)
         if library != "sklearn" and (release := getattr(sys.modules[library], "__version__", "")):
             name += f" from {library} {release}"
         name += "" if final is model else ", after a pipeline's preprocessing,"
@@ -40,6 +40,22 @@ def describe_model(learner: Learner) -> str:
     features = f"{count(len(learner.features), 'feature')} ({in_prose(learner.features)})"
     weighted = "" if learner.weights is None else ", with weighted rows"
     return f"{name} predicted {learner.target} from {features}{weighted}"
+
+
+def _brief(model: Any) -> str:
+    """Its name, with the plain settings that differ from the defaults."""
+    signatures = (
+        inspect.signature(vars(kind)["__init__"])
+        for kind in type(model).__mro__[::-1]
+        if inspect.isfunction(vars(kind).get("__init__"))
+    )
+    defaults = {name: p.default for each in signatures for name, p in each.parameters.items()}
+    settings = ", ".join(
+        f"{name}={value!r}"
+        for name, value in model.get_params(deep=False).items()
+        if isinstance(value, str | int | float) and repr(value) != repr(defaults.get(name))
+    )
+    return f"{type(model).__name__}({settings})"
 
 
 def of_runs(runs: Mapping[tuple[Hashable, Hashable], Run]) -> Account:

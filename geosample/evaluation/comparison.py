@@ -214,7 +214,10 @@ class Comparison(Result):
     def _metric(self, metric: str | None) -> tuple[str, str]:
         results = list(self._runs.values())
         shared = [name for name in results[0].metrics if all(name in r.metrics for r in results)]
-        name = next(iter(shared), None) if metric is None else metric
+        drawn = [run.drawn_metric(None) for run in results]
+        # A later one is preferred only where the first would mislead.
+        default = next((n for n in shared[::-1] if n in drawn), next(iter(shared), None))
+        name = default if metric is None else metric
         one_of("metric", name, shared)
         labels = {result.metric_label(str(name)) for result in results}
         bare = results[0].metric_label(str(name), with_threshold=False)

@@ -162,20 +162,33 @@ class _Screen:
         is_unique = len(distinct) >= 0.9 * len(known)
         if _IDENTIFIER.fullmatch(name) and (is_unique or len(distinct) > MAX_CLASS_CODES):
             return True
+        # The cells of a training polygon share its label and its target, as `extract` gives them.
+        is_shape = 1 < len(distinct) <= len(known) / 2 and self._fixes_target(codes, is_known)
+        if is_shape and name == "source":
+            return True
         if len(distinct) < _ENOUGH_ROWS:
             return False
+        is_shape = is_shape and bool((np.diff(codes) >= 0).all())
         if is_text:
-            return len(distinct) > len(known) / 2
+            return is_shape or len(distinct) > len(known) / 2
         steps, gaps = np.diff(_floats(known)), np.diff(np.sort(np.asarray(distinct, dtype=float)))
         # Measurements that crowded so closely would also repeat.
         is_run = (gaps == gaps.min()).mean() >= 0.5
         if is_run and not is_unique:
             restarts = (steps == gaps.min()).mean() > 0.9 and len(distinct) > len(known) / 3
-            return restarts or (
-                len(distinct) > MAX_CLASS_CODES and self._numbers_places(codes, is_known)
+            return (
+                restarts
+                or is_shape
+                or (len(distinct) > MAX_CLASS_CODES and self._numbers_places(codes, is_known))
             )
         is_ordered = (steps >= 0).all() or (steps <= 0).all()
         return is_unique and bool(is_run or (is_ordered and self._is_listed_by_class))
+
+    def _fixes_target(self, codes: Array, rows: Array) -> bool:
+        target = self._target.to_numpy()[rows]
+        member = np.empty(codes.max() + 1, dtype=np.intp)
+        member[codes] = np.arange(len(codes))
+        return bool((target[member][codes] == target).all())
 
     def _numbers_places(self, codes: Array, rows: Array) -> bool:
         """Whether each place has a number of its own, as a station does over its visits."""

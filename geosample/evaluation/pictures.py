@@ -62,7 +62,7 @@ class Pictures(Result):
         Parameters
         ----------
         metric : str, optional
-            By default the first that some fold defines.
+            By default the first that some fold defines, but RMSE for an R² below -1 in any.
         by : distance, "block", column name or values, optional
             As in `scores_by`. Without it, all of a fold's areas show the fold's one score.
         repeat : int
@@ -74,7 +74,7 @@ class Pictures(Result):
         Axes
         """
         run, held = self._run, self._run.held_out
-        name = run.metric_name(metric)
+        name = run.drawn_metric(metric)
         label = run.metric_label(name)
         if by is None and run.rule.timeline is not None and not run.rule.apart:
             # Every fold tests the same ground, so its score goes against time.
@@ -96,7 +96,7 @@ class Pictures(Result):
         if look and run.outcomes.positive is not None:
             present = run.learner.classes[0][rows] == run.outcomes.positive
             look["counts"] = np.array([len(own) for own in members(codes[present], len(areas))])
-            look["counted"] = "presences"
+            look["counted"] = f"rows of class {run.outcomes.pos_label}"
         title += f"\n{self.folds.title}"
         return plotting.maps.score_map(
             self._sites, areas, scores, label=label, title=title, ax=ax, **look
@@ -272,7 +272,7 @@ class Pictures(Result):
         Parameters
         ----------
         metric : str, optional
-            By default the first that some fold defines.
+            By default the first that some fold defines, but RMSE for an R² below -1 in any.
         repeat : int
             The repeat whose folds to show.
         **options
@@ -283,7 +283,7 @@ class Pictures(Result):
         folium.Map
         """
         scores = self._run.scores.iloc[self.folds.in_repeat(repeat)]
-        return plotting.interactive.score_map(scores, self._run.metric_name(metric), options)
+        return plotting.interactive.score_map(scores, self._run.drawn_metric(metric), options)
 
     def _curves(self, curve: Callable[[Outcomes], Any]) -> tuple[list[Any], Any]:
         """One curve per fold, unless folds are too many to tell apart, and the pooled one."""

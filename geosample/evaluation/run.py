@@ -83,6 +83,13 @@ class Run:
         one_of("metric", metric, list(self.metrics))
         return metric
 
+    def drawn_metric(self, metric: str | None) -> str:
+        """As `metric_name`, but not R² by default if a uniform fold's would dwarf the others."""
+        name = self.metric_name(metric)
+        if metric is None and name in self.names_of(["r2"]) and self.fold_scores[name].min() < -1:
+            return next(iter(self.names_of(["rmse", "mae"])), name)
+        return name
+
     def names_of(self, built_in: Iterable[str]) -> list[str]:
         """The names under which some of the built-in metrics were asked for."""
         wanted = [METRICS[name] for name in built_in]

@@ -21,7 +21,7 @@ def check_permission(path: Path) -> None:
 def check_replaceable(path: Path, overwrite: bool) -> None:
     check_permission(path)
     if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists. Choose another name, or ask to overwrite it.")
+        raise FileExistsError(f"{path} exists. Choose another name, or pass overwrite=True.")
 
 
 @contextmanager

@@ -135,7 +135,7 @@ def _explained(error: sqlite3.Error, path: Path) -> OSError:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if code == sqlite3.SQLITE_NOTADB:
         return _NotADatabase(
-            f"{path} exists and is not a GeoPackage. Choose another name, or ask to overwrite it."
+            f"{path} exists and is not a GeoPackage. Choose another name, or pass overwrite=True."
         )
     if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         return TimeoutError(
@@ -156,7 +156,7 @@ def _check_contents(
     if _PREFIX + kind in existing:
         if not overwrite:
             raise FileExistsError(
-                f"{target} holds {kind} already. Choose another name, or ask to overwrite it."
+                f"{target} holds {kind} already. Choose another name, or pass overwrite=True."
             )
         listed = _manifest(pd.read_sql(f"SELECT * FROM main.{_PREFIX}{kind}", db), target, kind)[0]
         # A user may have put a table of their own in the place of one of ours.

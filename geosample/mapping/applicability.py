@@ -14,7 +14,7 @@ from geosample.core.aliases import Columns, FilePath, Progress
 from geosample.core.arrays import Array, subsample
 from geosample.core.columns import column_names
 from geosample.core.parallel import thread_limit
-from geosample.core.result import Account
+from geosample.core.result import Account, percent
 from geosample.diagnostics.variables import MAX_PAIRED_ROWS
 from geosample.domain.base import Chunk, Domain
 from geosample.domain.opening import open_domain
@@ -143,7 +143,7 @@ class Applicability(Layered):
 
     @property
     def title(self) -> str:
-        return f"Area of applicability: {self._surface.tallies['applicable'].mean:.0%} inside"
+        return f"Area of applicability: {percent(self._surface.tallies['applicable'].mean)} inside"
 
     @property
     def notes(self) -> list[str]:
@@ -160,11 +160,13 @@ def applicability_account(inside: Tally, folds: Folds, *, weighted: bool) -> Acc
         f"on {'weighted' if weighted else 'equally weighted'} features, with its threshold from "
         f"{folds_in_prose(folds)}."
     )
-    limit = (
-        f"{1 - inside.mean:.0%} of the map lies outside the area of applicability. Its conditions "
-        "are more unlike the sample than those of the test rows were, outliers aside, so no score "
-        "holds there."
-    )
+    limit = "All of the map lies inside the area of applicability."
+    if inside.low < 1:
+        limit = (
+            f"Of the map, {percent(1 - inside.mean)} lies outside the area of applicability. "
+            "There, conditions are more unlike the sample than those of the test rows were, "
+            "outliers aside, so no score holds."
+        )
     return Account(method=[method], limits=[limit])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from geosample.core.errors import count, in_prose
-from geosample.core.result import Account, number
+from geosample.core.result import Account, number, percent
 from geosample.evaluation.account import describe_model
 from geosample.evaluation.default_features import describe_left_out
 from geosample.evaluation.estimators import final_step
@@ -20,6 +20,8 @@ from geosample.mapping.error.estimate import MapError, error_cautions
 from geosample.mapping.layered import Layered
 from geosample.mapping.mess import mess_account
 from geosample.mapping.surface import Surface, Tally
+
+_MOSTLY_INSIDE = 0.9
 
 
 @dataclass(frozen=True)
@@ -101,11 +103,12 @@ class Map(Layered):
             notes.append(f"{self.error.title}; random folds give {number(self.error.random_cv, 3)}")
             notes += error_cautions(self.error)
         if origin.coverage is not None:
-            notes.append(
-                f"{_percent(origin.level)} intervals hold {origin.coverage:.0%} of held-out values"
-            )
+            held = f"hold {percent(origin.coverage)} of the rows that calibrated them"
+            notes.append(f"{_exactly(origin.level)} intervals {held}")
         if "applicable" in tallies:
-            notes.append(f"{tallies['applicable'].mean:.0%} of the area is like enough to the data")
+            inside = tallies["applicable"].mean
+            notes.append(f"{percent(inside).capitalize()} of the area is like enough to the data")
+            notes += [self._extrapolation] * bool(self.error and inside < _MOSTLY_INSIDE)
         if refused := tallies.get("refused", Tally()).count:
             notes.append(f"No prediction for {count(refused, noun)} of a class that the data lacks")
         return notes + super().notes
@@ -125,6 +128,11 @@ class Map(Layered):
             table.loc[table.index.isin(["lower", "upper"]), "coverage"] = self._origin.coverage
         return table
 
+    @property
+    def _extrapolation(self) -> str:
+        outside = percent(1 - self._surface.tallies["applicable"].mean)
+        return f"On the {outside} of the map that is unlike the data, the error may be far larger"
+
     def _account(self) -> Account:
         origin, tallies = self._origin, self._surface.tallies
         places = count(max(tally.count for tally in tallies.values()), self._surface.noun)
@@ -141,8 +149,13 @@ class Map(Layered):
             method += f" It gives {positive} from the threshold {self.threshold:.3g}{rule}."
         account = Account(method=[method]) + (self.error._account() if self.error else Account())
         if origin.coverage is not None:
-            held = f"held {origin.coverage:.0%} of held-out values"
-            account += Account([f"The {_percent(origin.level)} prediction intervals {held}."])
+            calibrated = (
+                f"The {_exactly(origin.level)} prediction intervals were calibrated on those rows, "
+                f"and held {percent(origin.coverage)} of them."
+            )
+            account += Account(method=[calibrated])
+        if self.error and "applicable" in tallies and tallies["applicable"].mean < _MOSTLY_INSIDE:
+            account += Account([f"{self._extrapolation}."])
         if self.folds is not None:
             weighted = self.weights is not None and self.weights.nunique() > 1
             account += applicability_account(tallies["applicable"], self.folds, weighted=weighted)
@@ -161,13 +174,13 @@ class Map(Layered):
         if layer == "expected_error" and self.error is not None:
             second = self.error.title
         elif layer in ("lower", "upper"):
-            second = f"{layer.capitalize()} end of the {_percent(self._origin.level)} interval"
+            second = f"{layer.capitalize()} end of the {_exactly(self._origin.level)} interval"
         elif layer in ("dissimilarity", "applicable", "density"):
-            second = f"Area of applicability: {tallies['applicable'].mean:.0%} inside"
+            second = f"Area of applicability: {percent(tallies['applicable'].mean)} inside"
         elif layer in ("mess", "limiting"):
-            second = f"MESS: {tallies['novel'].mean:.0%} outside the training range"
+            second = f"MESS: {percent(tallies['novel'].mean)} outside the training range"
         return f"{self.title}\n{second}".strip()
 
 
-def _percent(share: float) -> str:
+def _exactly(share: float) -> str:
     return f"{100 * share:g}%"

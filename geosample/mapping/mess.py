@@ -12,7 +12,7 @@ from geosample.core.aliases import Columns, FilePath, Progress
 from geosample.core.arrays import Array
 from geosample.core.columns import column, column_names, numbers, without_dates
 from geosample.core.errors import refuse_rows
-from geosample.core.result import Account
+from geosample.core.result import Account, percent
 from geosample.domain.base import Chunk
 from geosample.domain.opening import open_domain
 from geosample.domain.rasters import RasterLike
@@ -113,7 +113,7 @@ class Similarity(Layered):
 
     @property
     def title(self) -> str:
-        return f"MESS: {self._surface.tallies['novel'].mean:.0%} outside the training range"
+        return f"MESS: {percent(self._surface.tallies['novel'].mean)} outside the training range"
 
     def _account(self) -> Account:
         return mess_account(self._surface.tallies["novel"])
@@ -123,7 +123,7 @@ def mess_account(novel: Tally) -> Account:
     return Account(
         method=["Extrapolation was mapped by MESS (Elith et al. 2010)."],
         limits=[
-            f"On {novel.mean:.0%} of the map, some feature is outside its range in the sample."
+            f"On {percent(novel.mean)} of the map, some feature is outside its range in the sample."
         ],
     )
 

@@ -25,7 +25,9 @@ MESS = ("mess", "limiting")
 _ON_REQUEST = ("density", *MESS)
 
 
-def choose_layers(named: list[str] | None, example: Predictions) -> list[str]:
+def choose_layers(
+    named: list[str] | None, example: Predictions, *, has_background: bool
+) -> list[str]:
     """The layers asked for, or the default ones for a model that answers as in `example`."""
     offered = [
         "prediction",
@@ -34,7 +36,12 @@ def choose_layers(named: list[str] | None, example: Predictions) -> list[str]:
     offered += [*(INTERVAL if example.classes is None else ()), "expected_error"]
     offered += [*APPLICABILITY, *MESS]
     if named is None:
-        return [name for name in offered if name not in _ON_REQUEST]
+        # With background, the error would mostly tell how much of it was drawn.
+        on_request = (
+            *_ON_REQUEST,
+            *(ERROR if has_background and example.classes is not None else ()),
+        )
+        return [name for name in offered if name not in on_request]
     for name in named or [""]:
         one_of("Each of layers", name, offered)
     return list(dict.fromkeys(named))
@@ -47,6 +54,7 @@ class Plan:
     inputs: ModelInputs
     fitted: Fitted
     wanted: list[str]
+    has_background: bool
     errors: ErrorModel | None = None
     dissimilarity: Dissimilarity | None = None
     envelope: Envelope | None = None
@@ -61,6 +69,9 @@ class Plan:
         for name in _probability_layers(classes):
             label = f"Probability of {name.removeprefix('prob_')}"
             known[name] = Layer(label, look={"limits": (0, 1)})
+        if self.has_background and self.fitted.positive is not None:
+            name = _probability_layers(classes)[self.fitted.positive]
+            known[name] = Layer("Relative suitability", look={"limits": (0, 1)})
         if self.errors:
             known["expected_error"] = error_layer(self.errors)
         for part in filter(None, [self.dissimilarity, self.envelope]):

@@ -16,6 +16,8 @@ from geosample.core.arguments import (
     refuse_unused,
     resolve_seed,
 )
+from geosample.core.columns import flags
+from geosample.core.errors import count, labels_of
 from geosample.core.parallel import thread_limit
 from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
 from geosample.evaluation.early_stopping import Validation
@@ -107,7 +109,8 @@ def predict_map(
         Of the map's error, as in `estimate_map_error`; by default "rmse" or "accuracy".
     presence : column name or values, optional
         Marks the presences among background rows, so that the default folds match theirs alone.
-        With `folds`, give it to their scheme instead.
+        Then, or if `folds` were given it, "expected_error" is no default layer, since it depends
+        on how much background was drawn.
     n_jobs : int, optional
         Fits and tiles to run at once. By default tiles use a thread per core.
 
@@ -137,7 +140,8 @@ def predict_map(
     sites, output = Sites(data), Output(out, overwrite, n_jobs, progress)
     if folds is not None:
         check_same_rows(rule_of(folds).sites, data, "data")
-        refuse_unused("together with folds", presence=presence)
+    if presence is not None:
+        flags(sites.values(presence, "presence"), "presence")
     domain = as_rasters(domain) if is_raster_like(domain) else domain
     options: dict[str, Any] = {
         "target": target,
@@ -156,6 +160,7 @@ def predict_map(
         **options,
     )
     learner.left_out = left_out
+    _refuse_blank_rows(data, [name for name in learner.features if name not in added])
     inputs = ModelInputs(domain, sites, learner, constants, coordinates or ())
     named = None if layers is None else [layers] if isinstance(layers, str) else list(layers)
     output.check(inputs, len(ERROR) + 1 if named is None else len(named))
@@ -165,10 +170,15 @@ def predict_map(
     with thread_limit(n_jobs):
         fitted = learner.fit(np.arange(len(sites)), "the data")
         example = learner.test(fitted, np.arange(1), "the data")
-        wanted = choose_layers(named, example)
+        has_background = (
+            names_background(fitted)
+            or presence is not None
+            or (folds is not None and has_presences(folds))
+        )
+        wanted = choose_layers(named, example, has_background=has_background)
         output.check(inputs, len(wanted))
         plan, known, weights = (
-            Plan(inputs, fitted, wanted),
+            Plan(inputs, fitted, wanted, has_background),
             as_declared(data, learner.features, inputs),
             None,
         )
@@ -197,9 +207,7 @@ def predict_map(
                 known, rule_of(folds), learner.features, weights, learner.weighted_rows
             )
         else:
-            refuse_unused(
-                "without the layer 'applicable' or 'dissimilarity'", folds=folds, presence=presence
-            )
+            refuse_unused("without the layer 'applicable' or 'dissimilarity'", folds=folds)
         if plan.needs(MESS):
             plan.envelope = Envelope(known.take(learner.weighted_rows), learner.features)
         surface = apply(inputs, plan.layers(learner.target), plan.compute, output)
@@ -209,13 +217,18 @@ def predict_map(
     origin = Origin(
         learner, fitted, level, used_seed, coverage, folds, weights, dict(constants or {})
     )
-    has_background = (
-        names_background(fitted)
-        or presence is not None
-        or (folds is not None and has_presences(folds))
-    )
     error = MapError(errors, surface, has_background=has_background) if errors else None
     return Map(surface, origin, error)
+
+
+def _refuse_blank_rows(data: gpd.GeoDataFrame, features: list[Hashable]) -> None:
+    """Boosters would take them, and their distance would widen the area of applicability."""
+    if features and (blank := data[features].isna().to_numpy().all(axis=1)).any():
+        raise ValueError(
+            f"{count(int(blank.sum()), 'row')} of data ({labels_of(data.index[blank])}) lack every "
+            "feature, as rows off the rasters do. Leave them out: "
+            "data.dropna(subset=features, how='all')."
+        )
 
 
 def _feature_weights(

@@ -55,6 +55,13 @@ def land(monkeypatch):
     return plots, truth
 
 
+def test_a_class_that_lies_wholly_on_nodata_is_named(run, land):
+    plots, _ = land
+    kind = np.where(plots["row"] < 4, "marsh", np.where(plots["y"] > plots["y"].median(), "a", "b"))
+    plots[["geometry"]].assign(kind=kind).to_file("plots.gpkg")
+    assert "no row of class marsh" in run(f"{MAP} --target kind --layers prediction")
+
+
 def test_a_map_recovers_the_truth(run, land):
     plots, truth = land
     out = run(f"{MAP} --target Y --categorical SOIL --level 0.8")

@@ -151,3 +151,17 @@ def test_every_real_predictor_is_kept_in_whole_tables_and_small_samples():
         ):
             if rows[target].value_counts().size > 1 and target != "occ":
                 assert set(choose_features(rows, rows[target], ())[1]) <= others
+
+
+@pytest.mark.parametrize("target", ["kind", "height"])
+@pytest.mark.parametrize(
+    ("name", "n_shapes", "as_text"),
+    [("source", 6, False), ("stand", 30, False), ("stand", 30, True)],
+)
+def test_the_polygon_that_a_cell_came_from_is_no_feature(name, n_shapes, as_text, target):
+    shape, rng = np.arange(300) * n_shapes // 300, np.random.default_rng(0)
+    labels = {"kind": (shape * 3 // n_shapes).astype(str), "height": rng.random(n_shapes)[shape]}
+    data = pd.DataFrame({name: shape.astype(str) if as_text else shape, "red": rng.random(300)})
+    data["elevation"] = rng.integers(100, 3_000, n_shapes)[shape]
+    chosen, _ = choose_features(data, pd.Series(labels[target], name=target), design=())
+    assert chosen == ["red", "elevation"]

@@ -74,3 +74,16 @@ def test_the_year_has_an_importance_when_years_are_held_out():
     assert importance.table.loc["year", "importance"] == pytest.approx(2 * data["year"].var(), 0.1)
     again = gs.permutation_importance(result, random_state=importance.seed)
     pd.testing.assert_frame_equal(again.table, importance.table)
+
+
+def test_pictures_pass_over_an_r2_that_a_uniform_fold_has_ruined():
+    data = scattered(60).assign(zone=np.arange(60) % 3)
+    data["y"] = 10 * data["zone"] + data["u"] / 100
+    schemes = {
+        "random": gs.vfold_cv(data, n_splits=3, random_state=0),
+        "zones": gs.Folds.from_labels(data, "zone"),
+    }
+    comparison = gs.compare({"ridge": Ridge()}, data, schemes, target="y", features="u")
+    assert comparison["ridge", "random"].plot().get_title().startswith("R²")
+    assert comparison["ridge", "zones"].plot().get_title().startswith("RMSE")
+    assert comparison.plot().get_ylabel() == "RMSE"

@@ -196,7 +196,7 @@ def test_a_distant_domain_stays_in_range(metric):
     if metric == "rmse":
         error, limit = estimate(domain=far), np.ptp(PLOTS["biomass"])
         assert PLOTS["biomass"].std() < error.estimate < limit
-        assert f"capped at {len(far):,} points" in repr(error)
+        assert f"At {len(far):,} points" in repr(error)
     else:
         error = estimate(GaussianNB(), domain=far, target="forest", metric=metric)
         assert error.interval[1] <= 1

@@ -456,7 +456,7 @@ def test_options_that_would_do_nothing_are_refused():
     study = {"target": "biomass", "features": "slope", "layers": "applicable"}
     with pytest.raises(ValueError, match="level can't apply"):
         gs.predict_map(Ridge(), plots, land.grid, level=0.5, **study)
-    with pytest.raises(ValueError, match="presence can't apply"):
+    with pytest.raises(ValueError, match="presence"):
         gs.predict_map(Ridge(), plots, land.grid, folds=gs.vfold_cv(plots), presence="y", **study)
 
 
@@ -472,4 +472,17 @@ def test_an_error_that_rests_on_background_says_so():
         ({"target": "kind"}, True),
     ]:
         mapped = gs.predict_map(model, plots, land.grid, features="temperature", **options)
+        assert (mapped.error is None) == has_background
+        layers = ["expected_error", "applicable"]
+        mapped = gs.predict_map(
+            model, plots, land.grid, features="temperature", layers=layers, **options
+        )
         assert ("how much background" in repr(mapped)) == has_background
+
+
+def test_plots_off_the_rasters_are_refused_even_if_the_model_would_take_them():
+    plots, land = trending()
+    plots.loc[plots.index[:7], ["slope", "noise"]] = np.nan
+    study = {"target": "y", "features": ["slope", "noise", "year"], "constants": {"year": 2020}}
+    with pytest.raises(ValueError, match=r"7 rows of data .* lack every feature"):
+        gs.predict_map(HistGradientBoostingRegressor(), plots, land.rasters, **study)

@@ -66,7 +66,7 @@ def test_it_leads_with_the_maps_own_figures():
         in lead
     )
     assert lead.index("estimated at") < lead.index("pooled over")
-    assert f"{1 - mapped.summary()['mean']['applicable']:.0%} of the map lies outside" in lead
+    assert f"Of the map, {1 - mapped.summary()['mean']['applicable']:.0%} lies outside" in lead
 
 
 def test_methods_are_read_from_the_results_and_said_once():

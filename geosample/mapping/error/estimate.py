@@ -104,7 +104,11 @@ class MapError(Layered):
             "The map's error was estimated by kriging the target over the map and calibrating the "
             "expected losses on five random and five kNNDM hold-outs."
         )
-        return Account([quality], [method], [f"{note}." for note in error_cautions(self)])
+        limit = (
+            "The map's error can't allow for ground that the sample gives no hint of. If the rows "
+            "miss a kind of place, or were picked as clear examples, it is too hopeful."
+        )
+        return Account([quality, *(f"{note}." for note in error_cautions(self))], [method], [limit])
 
     def summary(self) -> pd.DataFrame:
         """The `estimate`, the `low` and `high` ends of its interval, and `random_cv`."""
@@ -118,7 +122,8 @@ def error_cautions(error: MapError) -> list[str]:
     return [
         *[_OF_BACKGROUND] * error._has_background,
         *[f"The model failed on {count(error.n_failed, 'hold-out')}"] * (error.n_failed > 0),
-        *[f"The error is capped at {capped}, where it may be far larger"] * (error.n_capped > 0),
+        *[f"At {capped}, too far from the data to judge, the error may be far larger"]
+        * (error.n_capped > 0),
     ]
 
 
