@@ -33,6 +33,8 @@ class Result(ABC):
     """Tables and arrays are handed out as copies, so that editing one changes no result."""
 
     _table_options: ClassVar[dict[str, Any]] = {"max_rows": 60}
+    # A report answers from a map first, since that is what its reader will use.
+    _is_map: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -84,6 +86,17 @@ def captioned(lines: list[str], html: str) -> str:
     """HTML under lines of plain text, of which the first is the title."""
     title, *rest = map(escape, lines)
     return f"<div><p>{'<br>'.join([f'<strong>{title}</strong>', *rest])}</p>{html}</div>"
+
+
+def percent(share: float) -> str:
+    """In whole percent, but never none or all for want of digits."""
+    return (
+        "under 1%"
+        if 0 < share < 0.005
+        else "over 99%"
+        if 0.995 <= share < 1 - 1e-9
+        else f"{share:.0%}"
+    )
 
 
 def number(value: float, digits: int) -> str:

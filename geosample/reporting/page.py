@@ -63,15 +63,16 @@ def report(
 
     listed, target = as_results(results), Path(path).expanduser()
     check_page(target, overwrite)
-    account = combined(listed)
+    maps_first = sorted(listed, key=lambda result: not result._is_map)
     templates = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
     page = templates.get_template("page.html").render(
         title=listed[-1].title if title is None else title,
         date=datetime.date.today().isoformat(),
-        account=account,
-        method=paragraph(account),
+        quality=combined(maps_first).quality,
+        limits=combined(maps_first).limits,
+        method=paragraph(combined(listed)),
         sections=[_section(result) for result in listed],
     )
     with replacing(target, overwrite) as draft:
