@@ -165,8 +165,8 @@ class Grid:
         return on_sphere / (1 - eccentricity_squared * here[:, 2] ** 2) ** 2
 
     def __str__(self) -> str:
-        t = self.transform
+        t, unit = self.transform, self.crs.axis_info[0].unit_name
         return (
-            f"{self.shape[0]:,} by {self.shape[1]:,} cells of {np.hypot(t.a, t.d):.6g} from "
-            f"({t.c:.10g}, {t.f:.10g}) in {crs_name(self.crs)}"
+            f"{self.shape[0]:,} by {self.shape[1]:,} cells of {np.hypot(t.a, t.d):.6g} "
+            f"({unit}) from ({t.c:.10g}, {t.f:.10g}) in {crs_name(self.crs)}"
         )

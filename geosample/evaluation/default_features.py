@@ -18,6 +18,7 @@ from geosample.core.columns import (
     without_dates,
 )
 from geosample.core.errors import listing, warn
+from geosample.core.parallel import thread_limit
 from geosample.space.geometry import centroids
 
 _IDENTIFIER = re.compile(
@@ -120,17 +121,25 @@ class _Screen:
         xy = self._xy
         return np.arange(len(self._data)) if xy is None else pd.factorize(xy @ [1, 1j])[0]
 
+    @cached_property
+    def _cubics(self) -> Array:
+        """At the sampled rows. A coordinate in any CRS is next to a cubic in those of any other."""
+        assert self._xy is not None
+        xy = self._xy[self._sample]
+        x, y = ((xy - xy.mean(axis=0)) / (np.ptp(xy, axis=0).max() or 1)).T
+        terms = np.column_stack([x**i * y**j for i in range(4) for j in range(4 - i)])
+        with thread_limit(1):  # Woken threads would spin on, and slow the first fits.
+            return np.linalg.qr(terms)[0]
+
     def _is_coordinate(self, name: str, values: pd.Series) -> bool:
         if _COORDINATE.fullmatch(name) or (name in ("x", "y") and self._names >= {"x", "y"}):
             return True
         found = _floats(values.iloc[self._sample])
         if self._xy is None or len(np.unique(found[np.isfinite(found)])) < 3 * _ENOUGH_ROWS:
             return False
-        xy, found = self._xy[self._sample][np.isfinite(found)], found[np.isfinite(found)]
-        # A coordinate in any CRS is next to a cubic in those of any other.
-        x, y = ((xy - xy.mean(axis=0)) / (np.ptp(xy, axis=0).max() or 1)).T
-        terms = np.column_stack([x**i * y**j for i in range(4) for j in range(4 - i)])
-        surface = terms @ np.linalg.lstsq(terms, found)[0]
+        known = np.isfinite(found)
+        terms, found = self._cubics[known], found[known]
+        surface = terms @ np.linalg.lstsq(terms.T @ terms, terms.T @ found)[0]
         if _MAYBE_COORDINATE.fullmatch(name):
             return _correlation(surface, found) > 0.99
         return _correlation(surface, found) > 0.99999 and _rank_correlation(surface, found) > 0.9999

@@ -41,7 +41,7 @@ class Envelope:
 
     @property
     def layers(self) -> dict[str, Layer]:
-        look = {"limits": (-100, 100), "colours": "RdYlBu"}
+        look = {"limits": (-100, 100), "parted": True}
         return {
             "mess": Layer("Similarity (below 0 is outside the training range)", look=look),
             "limiting": Layer(

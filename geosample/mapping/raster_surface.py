@@ -105,12 +105,13 @@ class RasterSurface(Surface):
 
     @property
     def _tags(self) -> dict[str, dict[str, str]]:
-        """Class names go where `Rasters` finds them again."""
+        """Class names go where `Rasters` finds them again. True and False stay 1 and 0."""
         return {
             name: {"LABEL": layer.label}
             | {
                 f"CLASS_{at}": str(label)
                 for at, label in enumerate(() if layer.classes is None else layer.classes)
+                if not isinstance(label, bool | np.bool_)
             }
             for name, layer in self.layers.items()
         }

@@ -15,7 +15,9 @@ _MAX_CELLS = 20_000_000
 _PROBES = 200
 
 
-def draw_image(ax: Axes, colours: Array, codes: Array, transform: Sequence[float]) -> None:
+def draw_image(
+    ax: Axes, colours: Array, codes: Array, transform: Sequence[float], *, zorder: int = 2
+) -> None:
     """`codes` is 2-D, and -1 where clear. `transform` takes a column and row to x and y."""
     shades = (np.vstack([colours, (1, 1, 1, 0)]) * 255).astype(np.uint8)
     a, b, c, d, e, f = transform[:6]
@@ -27,7 +29,7 @@ def draw_image(ax: Axes, colours: Array, codes: Array, transform: Sequence[float
         transform=Affine2D.from_values(a, d, b, e, c, f) + ax.transData,
         interpolation="antialiased",
         aspect=ax.get_aspect(),
-        zorder=2,
+        zorder=zorder,
     )
     ax.axis(limits)
 

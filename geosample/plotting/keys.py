@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize, to_rgba_array
+from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -20,6 +20,10 @@ Entries: TypeAlias = list[tuple[Artist, str]]
 _SHADES = 256
 _MAX_LEGEND = 20
 _ARROWS = ("neither", "min", "max", "both")
+Colours: TypeAlias = str | Colormap
+_PARTED = LinearSegmentedColormap.from_list(
+    "parted", [(0, "#67000d"), (0.5, "#fb8a6a"), (0.5, "#e3eef9"), (1, "#08306b")]
+)
 
 
 def class_key(
@@ -61,17 +65,19 @@ def value_key(
     spare: Entries,
     *,
     centred: bool = False,
-    colours: str | None = None,
+    colours: Colours | None = None,
+    parted: bool = False,
     limits: tuple[float, float] | None = None,
     ceiling: tuple[float, str] | None = None,
 ) -> tuple[Array, Array]:
     """Some colours, and each value's position among them; -1 for NaN.
 
     The scale is `centred` on zero, spans `limits`, or has a named colour above a `ceiling`.
+    If `parted`, it jumps from red to blue at its middle.
     """
     known = np.isfinite(values)
     shown = values[known] if known.any() else np.zeros(1)
-    colours = colours or ("coolwarm" if centred else "viridis")
+    colours = _PARTED if parted else colours or ("coolwarm" if centred else "viridis")
     if limits := (0, ceiling[0]) if ceiling else limits:
         beyond = int(shown.min() < limits[0]) + 2 * int(shown.max() > limits[1] and not ceiling)
         scale = colour_bar(ax, Normalize(*limits), colours, label, extend=_ARROWS[beyond])
@@ -97,7 +103,7 @@ def tag(ax: Axes, centres: Array, texts: Sequence[str]) -> None:
         tag.set(fontsize="x-small", bbox=plate, in_layout=False)
 
 
-def value_bar(ax: Axes, values: Array, colours: str, label: str) -> ScalarMappable:
+def value_bar(ax: Axes, values: Array, colours: Colours, label: str) -> ScalarMappable:
     """A colour bar that ends in an arrow short of wild values, which would flatten all others."""
     tail = max(0.05, min(1 / len(values), 0.25))
     low, high = np.quantile(values, [tail, 1 - tail], method="nearest")
@@ -111,7 +117,7 @@ def value_bar(ax: Axes, values: Array, colours: str, label: str) -> ScalarMappab
 
 
 def colour_bar(
-    ax: Axes, norm: Normalize, colours: str, label: str, *, whole: bool = False, **options: Any
+    ax: Axes, norm: Normalize, colours: Colours, label: str, *, whole: bool = False, **options: Any
 ) -> ScalarMappable:
     scale = ScalarMappable(norm, colours)
     is_narrow = np.ptp(ax.get_ylim()) > 2 * np.ptp(ax.get_xlim())

@@ -37,5 +37,5 @@ def raster_map(
             keys.class_key(ax, names, label, [], **look),
             np.where(known, values, -1).astype(int),
         )
-    images.draw_image(ax, colours, codes, transform)
+    images.draw_image(ax, colours, codes, transform, zorder=0)  # Under whatever the user adds.
     return ax

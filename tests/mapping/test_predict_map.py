@@ -486,3 +486,13 @@ def test_plots_off_the_rasters_are_refused_even_if_the_model_would_take_them():
     study = {"target": "y", "features": ["slope", "noise", "year"], "constants": {"year": 2020}}
     with pytest.raises(ValueError, match=r"7 rows of data .* lack every feature"):
         gs.predict_map(HistGradientBoostingRegressor(), plots, land.rasters, **study)
+
+
+def test_applicable_reads_back_as_numbers_and_plots_go_over_a_map():
+    plots, land = trending()
+    study = {"target": "biomass", "features": land.features[:2], "layers": "applicable"}
+    mapped = gs.predict_map(Ridge(), plots, land.rasters, out="m.tif", **study)
+    found = gs.extract(land.grid[["geometry"]], "m.tif")["applicable"]
+    assert found.mean() == pytest.approx(np.nanmean(mapped["applicable"]))
+    ax = plots.plot(ax=mapped.plot("applicable"))
+    assert ax.images[0].zorder < ax.collections[-1].zorder

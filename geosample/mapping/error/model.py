@@ -6,6 +6,7 @@ import numpy as np
 
 from geosample.core.arrays import Array, one_hot, subsample
 from geosample.core.errors import listing
+from geosample.core.parallel import thread_limit
 from geosample.domain.base import Chunk, Domain
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
@@ -92,41 +93,43 @@ class ErrorModel:
         holdouts = plan_holdouts(sites, xy, rng)
         done = fit_holdouts(learner, holdouts, n_jobs, progress)
         self.n_failed = len(holdouts) - len(done)
-        kriged = subsample(len(sites), _KRIGED_ROWS, rng)
-        tuning = subsample(len(kriged), _TUNING_ROWS, rng)
-        self._distribution: ClassDistribution | QuantityDistribution
-        self.coverage: float | None = None
-        self._deviations: float | None = None
-        if isinstance(self.loss, ClassLoss):
-            codes, classes, _ = learner.classes
-            process = GaussianProcess.fit(
-                points[kriged], one_hot(codes[kriged], len(classes)), tuning
-            )
-            held = HeldOut(done, process, kriged, points, places, rng)
-            self._distribution = ClassDistribution(self.loss, held)
-        else:
-            assert isinstance(self.loss, QuantityLoss)
-            observed = learner.y.astype(float)
-            anamorphosis = Anamorphosis(observed, _TARGET_LINEARITY)
-            scores = anamorphosis.transform(observed[kriged])[:, None]
-            process = GaussianProcess.fit(points[kriged], scores, tuning)
-            held = HeldOut(done, process, kriged, points, places, rng)
-            self._distribution = QuantityDistribution(self.loss, anamorphosis, observed, held)
-            if level is not None:
-                self._deviations = self._distribution.conformal_deviations(held, level)
-                self.coverage = self._distribution.coverage(held, self._deviations)
+        # NumPy and SciPy each have a pool of threads, and taking turns they slow each other down.
+        with thread_limit(1):
+            kriged = subsample(len(sites), _KRIGED_ROWS, rng)
+            tuning = subsample(len(kriged), _TUNING_ROWS, rng)
+            self._distribution: ClassDistribution | QuantityDistribution
+            self.coverage: float | None = None
+            self._deviations: float | None = None
+            if isinstance(self.loss, ClassLoss):
+                codes, classes, _ = learner.classes
+                process = GaussianProcess.fit(
+                    points[kriged], one_hot(codes[kriged], len(classes)), tuning
+                )
+                held = HeldOut(done, process, kriged, points, places, rng)
+                self._distribution = ClassDistribution(self.loss, held)
+            else:
+                assert isinstance(self.loss, QuantityLoss)
+                observed = learner.y.astype(float)
+                anamorphosis = Anamorphosis(observed, _TARGET_LINEARITY)
+                scores = anamorphosis.transform(observed[kriged])[:, None]
+                process = GaussianProcess.fit(points[kriged], scores, tuning)
+                held = HeldOut(done, process, kriged, points, places, rng)
+                self._distribution = QuantityDistribution(self.loss, anamorphosis, observed, held)
+                if level is not None:
+                    self._deviations = self._distribution.conformal_deviations(held, level)
+                    self.coverage = self._distribution.coverage(held, self._deviations)
 
-        self._measure_sampling(held)
-        few = subsample(len(places), _COVARIANCE_PLACES, rng)
-        self._posterior_variance = self._distribution.posterior_variance(
-            process.posterior(places[few]),
-            predictions[few],
-            process.posterior_covariance(places[few]),
-        )
-        self._process: GaussianProcess | LowRankPosterior = process
-        self._correction = 1.0
-        if len(drawn) > _EXACT_PLACES:
-            self._approximate(process, places, xy, predictions, rng)
+            self._measure_sampling(held)
+            few = subsample(len(places), _COVARIANCE_PLACES, rng)
+            self._posterior_variance = self._distribution.posterior_variance(
+                process.posterior(places[few]),
+                predictions[few],
+                process.posterior_covariance(places[few]),
+            )
+            self._process: GaussianProcess | LowRankPosterior = process
+            self._correction = 1.0
+            if len(drawn) > _EXACT_PLACES:
+                self._approximate(process, places, xy, predictions, rng)
 
     def predict(self, chunk: Chunk, predictions: Predictions) -> PlaceErrors:
         """The errors to expect of the model's `predictions` for a chunk."""
