@@ -74,11 +74,14 @@ def stream_jobs(
     progress: bool | str,
 ) -> Iterator[Answer]:
     """As `run_jobs`, for tiles: on a thread per core unless told otherwise, in bounded memory."""
-    backend, chosen = parallel.get_active_backend(prefer="threads")
+    backend = parallel.get_active_backend(prefer="threads")[0]
+    chosen = parallel.get_active_backend()[1]  # With a preference, joblib says 1 for "not set".
     with ExitStack() as stack:
         if isinstance(backend, parallel.ThreadingBackend):
             n_jobs = min(effective_n_jobs(n_jobs or chosen or thread_count()), len(items))
             stack.enter_context(parallel.parallel_config(backend="threading"))
+            # Threads that each save and restore the warning filters can leave the wrong ones.
+            stack.enter_context(warnings.catch_warnings())
             stack.enter_context(thread_limit(1 if n_jobs > 1 else None))
         pool = job_pool(shared, n_jobs=n_jobs, progress=progress, unit="tile", total=len(items))
         workers = stack.enter_context(pool)

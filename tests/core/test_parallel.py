@@ -1,10 +1,12 @@
+import threading
+
 import joblib
 import pytest
 from scipy.spatial import KDTree
 from threadpoolctl import threadpool_limits
 
 import geosample as gs
-from geosample.core.parallel import thread_limit
+from geosample.core.parallel import stream_jobs, thread_limit
 from tests.support import scattered
 
 
@@ -27,3 +29,14 @@ def test_searches_obey_the_thread_limit(limit, monkeypatch):
     with limit():
         gs.morans_i(scattered(12_000), "u")
     assert set(workers) == {1}
+
+
+def test_tiles_run_side_by_side_unless_told_otherwise(monkeypatch):
+    monkeypatch.setattr("geosample.core.parallel.thread_count", lambda: 2)
+
+    def threads(job, n_jobs):
+        return set(stream_jobs(job, None, range(4), n_jobs=n_jobs, progress=False))
+
+    meeting = threading.Barrier(2)
+    assert len(threads(lambda *_: (meeting.wait(60), threading.get_ident())[1], None)) == 2
+    assert threads(lambda *_: threading.get_ident(), 1) == {threading.get_ident()}
