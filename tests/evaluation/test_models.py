@@ -38,8 +38,10 @@ CLASSIFIERS = {
     "xgboost": XGBClassifier(**FEW),
     "lightgbm": LGBMClassifier(verbose=-1, **FEW),
     "imblearn": BalancedRandomForestClassifier(**FEW),
-    "maxent": MaxentModel(feature_types=["linear"], random_state=0),
 }
+# The elapid that installs beside the oldest scikit-learn takes no seed, so no two fits agree.
+if "random_state" in MaxentModel().get_params():
+    CLASSIFIERS["maxent"] = MaxentModel(feature_types=["linear"], random_state=0)
 
 
 def searched(model):

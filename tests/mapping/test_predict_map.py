@@ -78,7 +78,7 @@ def mapped(model=None, data=None, domain=None, **options):
 
 def on_grid(values, rows=None):
     grid = np.full(SHAPE, np.nan, dtype="float32")
-    grid.flat[(cells() if rows is None else rows).index] = values
+    grid.flat[(cells() if rows is None else rows).index.to_numpy()] = np.asarray(values)
     return grid
 
 
