@@ -172,6 +172,15 @@ def test_an_input_is_never_replaced(run):
     assert "being read" in run(f"{QUICK.replace('stack.tif', 'out')} --overwrite", 1)
 
 
+@pytest.fixture
+def _at_a_terminal():
+    """A shell starts background jobs with Ctrl-C ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("_at_a_terminal")
 @pytest.mark.parametrize("is_rerun", [False, True])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_changes_nothing(run, monkeypatch, number, is_rerun):
