@@ -185,7 +185,7 @@ def predict_map(
         if level != _LEVEL and not plan.needs(INTERVAL):
             refuse_unused("without the layer 'lower' or 'upper'", level=level)
         if plan.needs(ERROR):
-            plan.errors = ErrorModel.fit(
+            plan.errors = ErrorModel(
                 learner,
                 sites,
                 fitted,

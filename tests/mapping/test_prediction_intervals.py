@@ -105,9 +105,12 @@ def test_a_large_domain_gets_nearly_the_exact_values_however_it_is_chunked(model
 
     exact = run()
     monkeypatch.setattr("geosample.mapping.error.model._EXACT_PLACES", len(land.grid) - 1)
-    low_rank, fit = run(), ErrorModel.fit
+    low_rank = run()
     monkeypatch.setattr("geosample.domain.points._ROWS_AT_ONCE", 333)
-    monkeypatch.setattr(ErrorModel, "fit", lambda *a, **k: pickle.loads(pickle.dumps(fit(*a, **k))))
+    monkeypatch.setattr(
+        "geosample.mapping.predict.ErrorModel",
+        lambda *a, **k: pickle.loads(pickle.dumps(ErrorModel(*a, **k))),
+    )
     chunked = run()
     assert low_rank.error.estimate == pytest.approx(exact.error.estimate, rel=1e-3)
     for layer in layers:

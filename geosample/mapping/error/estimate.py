@@ -229,7 +229,7 @@ def estimate_map_error(
     rng = np.random.default_rng(resolve_seed(random_state))
     with thread_limit(n_jobs):
         fitted = learner.fit(np.arange(len(sites)), "the data")
-        errors = ErrorModel.fit(
+        errors = ErrorModel(
             learner,
             sites,
             fitted,

@@ -48,9 +48,8 @@ class ErrorModel:
     prediction interval, if there are intervals.
     """
 
-    @classmethod
-    def fit(
-        cls,
+    def __init__(
+        self,
         learner: Learner,
         sites: Sites,
         fitted: Fitted,
@@ -61,23 +60,9 @@ class ErrorModel:
         rng: np.random.Generator,
         n_jobs: int | None,
         progress: bool | str,
-    ) -> "ErrorModel":
+    ) -> None:
         """`fitted` is the model on all rows. With `level`, a regressor gets intervals."""
         _check_metric(metric, learner.test(fitted, np.arange(1), "the data"))
-        return cls(learner, sites, fitted, domain, metric, level, rng, n_jobs, progress)
-
-    def __init__(
-        self,
-        learner: Learner,
-        sites: Sites,
-        fitted: Fitted,
-        domain: Domain,
-        metric: str,
-        level: float | None,
-        rng: np.random.Generator,
-        n_jobs: int | None,
-        progress: bool | str,
-    ) -> None:
         self.metric, self.loss, self._distance = metric, LOSSES[metric], sites.metric
         # Twice the limit, since a sample leaves out places of a class that the data lacks.
         drawn = domain.sample(2 * _EXACT_PLACES, rng)
