@@ -4,6 +4,7 @@ import pickle
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -20,6 +21,7 @@ from geosample.core.arguments import one_of
 from geosample.core.arrays import batches
 
 Shared = TypeVar("Shared")
+Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _QUIET_SECONDS = 3
@@ -47,6 +49,29 @@ def thread_limit(n_jobs: int | None) -> Iterator[None]:
 def _thread_pools(with_openmp: bool) -> ThreadpoolController:
     """Finding the libraries takes milliseconds, so it is done again only once OpenMP is loaded."""
     return ThreadpoolController()
+
+
+def in_threads(function: Callable[[Item], Answer], items: Sequence[Item]) -> Iterator[Answer]:
+    """Answers in order, with few waiting at a time. For work that leaves the GIL free."""
+    n_threads = min(thread_count(), len(items)) if len(items) > 1 else 1
+    if n_threads == 1:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(n_threads) as pool:
+        for batch in batches(len(items), 16 * n_threads):
+            yield from pool.map(function, items[batch])
+
+
+@contextmanager
+def meanwhile(task: Callable[[], Answer]) -> Iterator[Callable[[], Answer]]:
+    """Run `task` beside the block, if a thread is spare. What is yielded waits for its answer.
+
+    Until the block ends BLAS has one thread, since its pools slow each other down.
+    """
+    is_spare = thread_count() > 1
+    pools = _thread_pools("sklearn" in sys.modules)
+    with pools.limit(limits=1, user_api="blas"), ThreadPoolExecutor(1) as pool:
+        yield pool.submit(task).result if is_spare else task
 
 
 def run_jobs(

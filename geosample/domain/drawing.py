@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from geosample.core.arrays import Array
+from geosample.core.parallel import in_threads
 from geosample.domain.bands import window_shape
 from geosample.domain.grids import Window
-from geosample.domain.reading import in_threads
 
 if TYPE_CHECKING:
     from geosample.domain.cells import RasterDomain

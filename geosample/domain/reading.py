@@ -1,20 +1,15 @@
 """Reading windows and scattered cells so that each block of a file is decompressed once."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from math import lcm
-from typing import TypeVar
 
 import numpy as np
 from pyproj import CRS
 
 from geosample.core.arrays import Array, batches
-from geosample.core.parallel import thread_count
+from geosample.core.parallel import in_threads, thread_count
 from geosample.domain.bands import Band, any_of, by_source
 from geosample.domain.grids import Grid, Window
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 _ALIGNMENT = 256
 _WINDOW_CELLS = 512 * 512
@@ -23,17 +18,6 @@ _MAX_WINDOW_HEIGHT = 1024
 _MANY_FILES = 4
 # GDAL caches the blocks of a file until it is closed.
 _VALUES_PER_OPENING = 2**23
-
-
-def in_threads(function: Callable[[Item], Answer], items: Sequence[Item]) -> Iterator[Answer]:
-    """Answers in order, with few waiting at a time. GDAL decompresses outside the GIL."""
-    n_threads = min(thread_count(), len(items)) if len(items) > 1 else 1
-    if n_threads == 1:
-        yield from map(function, items)
-        return
-    with ThreadPoolExecutor(n_threads) as pool:
-        for batch in batches(len(items), 16 * n_threads):
-            yield from pool.map(function, items[batch])
 
 
 def windows(bands: Sequence[Band]) -> list[Window]:

@@ -1,7 +1,6 @@
 """From a model, plots and a domain to a map."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from copy import copy
 from typing import Any, Literal
 
 import geopandas as gpd
@@ -16,13 +15,14 @@ from geosample.core.arguments import (
     refuse_unused,
     resolve_seed,
 )
+from geosample.core.arrays import Array
 from geosample.core.columns import flags
 from geosample.core.errors import count, labels_of
 from geosample.core.parallel import thread_limit
 from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
 from geosample.evaluation.early_stopping import Validation
 from geosample.evaluation.estimators import kept_features
-from geosample.evaluation.importance.permutation import held_out_importance
+from geosample.evaluation.importance.permutation import HeldOutImportance
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.outcomes import Predictions
 from geosample.evaluation.thresholds import Threshold
@@ -32,6 +32,7 @@ from geosample.folds.folds import Folds, rule_of
 from geosample.mapping.applicability import Dissimilarity
 from geosample.mapping.applying import Output, apply
 from geosample.mapping.error.estimate import MapError, names_background
+from geosample.mapping.error.holdouts import N_FOLDS, Holdouts, matched_folds
 from geosample.mapping.error.losses import LOSSES
 from geosample.mapping.error.model import ErrorModel, check_sites
 from geosample.mapping.inputs import ModelInputs, as_declared
@@ -42,7 +43,7 @@ from geosample.mapping.plan import APPLICABILITY, ERROR, INTERVAL, MESS, Plan, c
 from geosample.schemes.knndm import spatial_knndm_cv
 from geosample.space.sites import Sites
 
-_FOLDS, _LEVEL = 5, 0.9
+_LEVEL = 0.9
 # A feature of no measurable importance still counts a little, so that a new class of it shows.
 _LEAST_WEIGHT = 1e-3
 
@@ -184,30 +185,43 @@ def predict_map(
         )
         if level != _LEVEL and not plan.needs(INTERVAL):
             refuse_unused("without the layer 'lower' or 'upper'", level=level)
+        if not plan.needs(ERROR):
+            refuse_unused("without the layer 'expected_error'", metric=metric)
+        if not plan.needs(APPLICABILITY):
+            refuse_unused("without the layer 'applicable' or 'dissimilarity'", folds=folds)
+        # The default folds are those of the error's hold-outs, so that one fit serves both.
+        shares_fits = (
+            plan.needs(APPLICABILITY) and folds is None and presence is None and sites.all_points
+        )
+        if plan.needs(APPLICABILITY):
+            folds = folds or spatial_knndm_cv(
+                data, inputs, n_splits=N_FOLDS, presence=presence, random_state=seed
+            )
+        importance = _importance(learner, folds, example, seed)
+        measured = {}
         if plan.needs(ERROR):
+            rng = np.random.default_rng(seed)
+            matched = folds if shares_fits else matched_folds(sites, inputs, seed)
+            holdouts = Holdouts(learner, matched, rng, importance if shares_fits else None)
             plan.errors = ErrorModel(
                 learner,
                 sites,
                 fitted,
                 inputs,
+                holdouts,
                 metric=metric or ("rmse" if fitted.classes is None else "accuracy"),
                 level=level if plan.needs(INTERVAL) else None,
-                rng=np.random.default_rng(seed),
+                rng=rng,
                 n_jobs=n_jobs,
                 progress=progress,
             )
-        else:
-            refuse_unused("without the layer 'expected_error'", metric=metric)
-        if plan.needs(APPLICABILITY):
-            folds = folds or spatial_knndm_cv(
-                data, inputs, n_splits=_FOLDS, presence=presence, random_state=seed
-            )
-            weights = _feature_weights(learner, folds, example, seed, output)
+            measured = holdouts.importances
+        if folds is not None:
+            found = importance.mean(measured, n_jobs, progress) if importance else np.ones(1)
+            weights = _as_weights(found, learner.features)
             plan.dissimilarity = Dissimilarity(
                 known, rule_of(folds), learner.features, weights, learner.weighted_rows
             )
-        else:
-            refuse_unused("without the layer 'applicable' or 'dissimilarity'", folds=folds)
         if plan.needs(MESS):
             plan.envelope = Envelope(known.take(learner.weighted_rows), learner.features)
         surface = apply(inputs, plan.layers(learner.target), plan.compute, output)
@@ -231,24 +245,18 @@ def _refuse_blank_rows(data: gpd.GeoDataFrame, features: list[Hashable]) -> None
         )
 
 
-def _feature_weights(
-    learner: Learner, folds: Folds, example: Predictions, seed: int, output: Output
-) -> pd.Series:
-    """Each feature's weight in the dissimilarity."""
-    weights = pd.Series(1.0, pd.Index(learner.features, tupleize_cols=False), name="weight")
-    if len(weights) > 1:
-        metric = (
-            "rmse"
-            if example.classes is None
-            else "brier"
-            if example.has_probabilities
-            else "accuracy"
-        )
-        learner = copy(learner)
-        learner.threshold = None  # It would take five more fits a fold, and change no importance.
-        found = held_out_importance(
-            learner, rule_of(folds), metric, seed, output.n_jobs, output.progress
-        )
-        if found.max() > 0:
-            weights[:] = (found / found.max()).clip(_LEAST_WEIGHT)
-    return weights
+def _importance(
+    learner: Learner, folds: Folds | None, example: Predictions, seed: int
+) -> HeldOutImportance | None:
+    """What weighs the features in the dissimilarity, if there is one and they are several."""
+    if folds is None or len(learner.features) == 1:
+        return None
+    for_classes = "brier" if example.has_probabilities else "accuracy"
+    metric = "rmse" if example.classes is None else for_classes
+    return HeldOutImportance(learner, rule_of(folds), metric, seed)
+
+
+def _as_weights(importances: Array, features: list[Hashable]) -> pd.Series:
+    top = importances.max()
+    weights = (importances / top).clip(_LEAST_WEIGHT) if top > 0 else 1.0
+    return pd.Series(weights, pd.Index(features, tupleize_cols=False), name="weight")

@@ -18,7 +18,9 @@ def scattered(n, seed):
     return points, (signal + 0.3 * rng.normal(size=n))[:, None]
 
 
-def test_the_likelihood_and_its_gradient():
+@pytest.mark.parametrize("strip_rows", [1, 7, 20])
+def test_the_likelihood_and_its_gradient(strip_rows, monkeypatch):
+    monkeypatch.setattr("geosample.mapping.error.kriging.CACHED_PAIRS", 20 * strip_rows)
     (points, targets), logs = scattered(20, 0), np.random.default_rng(1).normal(size=10) / 2
     kernel = Kernel(logs)
     value, gradient = kernel.negative_log_likelihood(points, targets)
@@ -31,10 +33,10 @@ def test_the_likelihood_and_its_gradient():
 
 
 def test_the_posterior_equals_scikit_learns():
-    (points, targets), (new, _) = scattered(40, 0), scattered(9, 1)
+    (points, targets), (new, _) = scattered(150, 0), scattered(9, 1)
     # With every feature at zero, only the mean, the fields and the nugget are left.
     points, new = (Points(0 * rows.features, rows.location) for rows in (points, new))
-    process = GaussianProcess.fit(points, targets, np.arange(40))
+    process = GaussianProcess.fit(points, targets, np.arange(150))
     own = process.kernel
     kernel = kernels.ConstantKernel(1 + own.curved) + kernels.WhiteKernel(own.nugget)
     for sill, reach in zip(own.sills, own.ranges, strict=True):

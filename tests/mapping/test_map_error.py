@@ -220,7 +220,7 @@ def test_a_perfect_classifier_leaves_room_for_rare_mistakes():
 
 
 def test_a_large_sample_is_judged_by_the_model_and_not_by_the_surrogate(monkeypatch):
-    monkeypatch.setattr("geosample.mapping.error.model._KRIGED_ROWS", 100)
+    monkeypatch.setattr("geosample.mapping.error.fitted_process._KRIGED_ROWS", 100)
     grid = gs.datasets.make_landscape(resolution=120, noise=0.02).grid
     grid = grid.join(grid.get_coordinates()).sample(frac=1, random_state=0)
     data, domain, features = grid.iloc[:4000], grid.iloc[4000:], ["x", "y"]

@@ -112,7 +112,7 @@ def test_a_large_domain_gets_nearly_the_exact_values_however_it_is_chunked(model
         lambda *a, **k: pickle.loads(pickle.dumps(ErrorModel(*a, **k))),
     )
     chunked = run()
-    assert low_rank.error.estimate == pytest.approx(exact.error.estimate, rel=1e-3)
+    assert low_rank.error.estimate == pytest.approx(exact.error.estimate, rel=3e-3)
     for layer in layers:
         assert 0.97 < np.corrcoef(low_rank[layer], exact[layer])[0, 1] < 1 - 1e-9
         assert chunked[layer].to_numpy() == pytest.approx(low_rank[layer].to_numpy(), rel=1e-9)

@@ -1,7 +1,8 @@
 """Permutation importance on the held-out rows."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -135,10 +136,11 @@ class _Shuffling:
     seed: int
 
 
-def _falls(plan: _Shuffling, fold: int) -> Array:
+def _falls(plan: _Shuffling, fold: int, fitted: Fitted | None = None) -> Array:
     """How far one fold's score falls, by group. Each call predicts many shuffled copies."""
     learner, metric, (train, test) = plan.learner, plan.metric, plan.rule.split(fold)
-    fitted = learner.fit(train, f"fold {fold}") if plan.models is None else plan.models[fold]
+    if fitted is None:
+        fitted = learner.fit(train, f"fold {fold}") if plan.models is None else plan.models[fold]
     rng, n, own = np.random.default_rng([plan.seed, fold]), len(test), learner.table(test)
     groups = zip(map(own.columns.get_indexer, plan.groups), plan.from_all_rows, strict=True)
     copies: list[Any] = [([], False), *(group for group in groups for _ in range(plan.n_repeats))]
@@ -173,9 +175,9 @@ def _shuffled(source: Any, shuffles: list[tuple[Any, Array]], names: pd.Index) -
     n = len(shuffles[0][1])
     if isinstance(source, np.ndarray):
         values = np.tile(source[:n].T, len(shuffles))
-        for copy, (columns, order) in enumerate(shuffles):
+        for turn, (columns, order) in enumerate(shuffles):
             for at in columns:
-                values[at, copy * n : (copy + 1) * n] = source[order, at]
+                values[at, turn * n : (turn + 1) * n] = source[order, at]
         return pd.DataFrame(values.T, columns=names, copy=False)
     X = source.take(np.tile(np.arange(n), len(shuffles))).reset_index(drop=True)
     for at in {at for columns, _ in shuffles for at in columns}:
@@ -184,35 +186,39 @@ def _shuffled(source: Any, shuffles: list[tuple[Any, Array]], names: pd.Index) -
     return X
 
 
-def held_out_importance(
-    learner: Learner, rule: Rule, metric: str, seed: int, n_jobs: int | None, progress: Progress
-) -> Array:
+class HeldOutImportance:
     """Each feature's mean importance over the folds that the model can be fitted on.
 
     Values come from all rows: within one fold, what varies between regions would not matter.
     """
-    folds = (
-        np.linspace(0, rule.per_repeat - 1, min(rule.per_repeat, _MOST_FOLDS))
-        .round()
-        .astype(int)
-        .tolist()
-    )
-    n_tested = sum(len(rule.held_out(fold)[0]) for fold in folds)
-    groups, n_repeats = (
-        [[name] for name in learner.features],
-        max(5, _LEAST_SHUFFLED_ROWS // n_tested),
-    )
-    plan = _Shuffling(
-        learner, rule, None, METRICS[metric], groups, [True] * len(groups), n_repeats, seed
-    )
-    falls = list(run_jobs(_falls_or_error, plan, folds, n_jobs=n_jobs, progress=progress))
-    if not (found := [fall for fall in falls if not isinstance(fall, FoldError)]):
-        raise FoldError(falls[0])
-    return np.nanmean(found, axis=0) * (1 if metric == "accuracy" else -1)
 
+    def __init__(self, learner: Learner, rule: Rule, metric: str, seed: int) -> None:
+        learner = copy(learner)
+        learner.threshold = None  # It would take five more fits a fold, and change no importance.
+        spread = np.linspace(0, rule.per_repeat - 1, min(rule.per_repeat, _MOST_FOLDS))
+        self._folds = spread.round().astype(int).tolist()
+        n_tested = sum(len(rule.held_out(fold)[0]) for fold in self._folds)
+        n_repeats = max(5, _LEAST_SHUFFLED_ROWS // n_tested)
+        groups = [[name] for name in learner.features]
+        self._plan = _Shuffling(
+            learner, rule, None, METRICS[metric], groups, [True] * len(groups), n_repeats, seed
+        )
+        self._sign = 1 if metric == "accuracy" else -1
 
-def _falls_or_error(plan: _Shuffling, fold: int) -> Array | FoldError:
-    try:
-        return _falls(plan, fold)
-    except FoldError as error:  # As when a fold takes a whole class or category.
-        return error
+    def in_fold(self, fold: int, fitted: Fitted | None = None) -> Array | FoldError:
+        """One fold's importances. Its model is fitted here, unless it is given."""
+        try:
+            return self._sign * _falls(self._plan, fold, fitted and replace(fitted, threshold=None))
+        except FoldError as error:  # As when a fold takes a whole class or category.
+            return error
+
+    def mean(
+        self, known: Mapping[int, Array | FoldError], n_jobs: int | None, progress: Progress
+    ) -> Array:
+        """Over all folds, given the answers of `in_fold` that are `known` already."""
+        others = [fold for fold in self._folds if fold not in known]
+        jobs = run_jobs(HeldOutImportance.in_fold, self, others, n_jobs=n_jobs, progress=progress)
+        answers = [*known.values(), *jobs]
+        if not (found := [answer for answer in answers if not isinstance(answer, FoldError)]):
+            raise FoldError(answers[0])
+        return np.nanmean(found, axis=0)

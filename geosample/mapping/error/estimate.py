@@ -24,6 +24,7 @@ from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import METRICS
 from geosample.evaluation.outcomes import Predictions
 from geosample.mapping.applying import Output, apply
+from geosample.mapping.error.holdouts import Holdouts, matched_folds
 from geosample.mapping.error.losses import LOSSES
 from geosample.mapping.error.model import ErrorModel, check_sites
 from geosample.mapping.inputs import ModelInputs
@@ -226,7 +227,7 @@ def estimate_map_error(
     warn_of_left_out(learner.left_out)
     inputs, output = ModelInputs(domain, sites, learner), Output(out, overwrite, n_jobs, progress)
     output.check(inputs, 1)
-    rng = np.random.default_rng(resolve_seed(random_state))
+    rng = np.random.default_rng(seed := resolve_seed(random_state))
     with thread_limit(n_jobs):
         fitted = learner.fit(np.arange(len(sites)), "the data")
         errors = ErrorModel(
@@ -234,6 +235,7 @@ def estimate_map_error(
             sites,
             fitted,
             inputs,
+            Holdouts(learner, matched_folds(sites, inputs, seed), rng),
             metric=metric,
             level=None,
             rng=rng,

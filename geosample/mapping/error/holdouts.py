@@ -1,6 +1,7 @@
 """The hold-outs on which the process is calibrated, weighted to resemble the domain."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import geopandas as gpd
@@ -9,22 +10,25 @@ import numpy as np
 from geosample.core.arrays import Array, subsample
 from geosample.core.errors import FoldError
 from geosample.core.parallel import run_jobs
+from geosample.domain.base import Domain
+from geosample.evaluation.importance.permutation import HeldOutImportance
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.outcomes import Outcomes
-from geosample.mapping.error.kriging import GaussianProcess, Posterior
+from geosample.folds.folds import Folds, rule_of
+from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.scaling import Points
 from geosample.schemes import clusterers
 from geosample.schemes.knndm import spatial_knndm_cv
 from geosample.space.neighbours import NeighbourIndex
 from geosample.space.sites import Sites
 
-_FOLDS = 5
+N_FOLDS = 5
 _TESTED_ROWS = 10_000
 _DISTANCE_BANDS = 4
 _CLUSTERS = 30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Holdout:
     """One fold of a layout: `labels` has each row's fold, and `test` the held rows to predict."""
 
@@ -38,52 +42,70 @@ class Holdout:
         return self.labels != self.fold
 
 
-def plan_holdouts(sites: Sites, domain_xy: Array, rng: np.random.Generator) -> list[Holdout]:
-    """Random folds, and kNNDM folds where the rows stand at more than one site."""
-    layouts = [(rng.permutation(len(sites)) % _FOLDS).astype(np.int8)]
-    if (n_folds := min(_FOLDS, clusterers.distinct_rows(sites.xy, _FOLDS))) > 1:
-        rows, places = (
-            gpd.GeoDataFrame(geometry=gpd.points_from_xy(*xy.T), crs=sites.crs)
-            for xy in (sites.xy, domain_xy)
-        )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # About folds that the user never sees.
-            folds = spatial_knndm_cv(rows, places, n_splits=n_folds, random_state=rng)
-        layouts.append(np.empty_like(layouts[0]))
-        for fold, (_, test) in enumerate(folds.split()):
-            layouts[1][test] = fold
-    tested = subsample(len(sites), _TESTED_ROWS, rng)
-    return [
-        Holdout(labels, fold, tested[labels[tested] == fold], labels is layouts[0])
-        for labels in layouts
-        for fold in np.unique(labels[tested])
-    ]
+class Holdouts:
+    """Random folds, and kNNDM `folds` where the rows stand at more than one site.
+
+    Given `importance` on those same folds, each of their fits measures it too, into `importances`.
+    """
+
+    def __init__(
+        self,
+        learner: Learner,
+        folds: Folds | None,
+        rng: np.random.Generator,
+        importance: HeldOutImportance | None = None,
+    ) -> None:
+        self._learner, self._importance = learner, importance
+        self.importances: dict[int, Array | FoldError] = {}
+        layouts = [(rng.permutation(len(learner.y)) % N_FOLDS).astype(np.int8)]
+        layouts += [] if folds is None else [rule_of(folds).labels[0]]
+        tested = subsample(len(learner.y), _TESTED_ROWS, rng)
+        self.planned = [
+            Holdout(labels, int(fold), tested[labels[tested] == fold], labels is layouts[0])
+            for labels in layouts
+            for fold in np.unique(labels[tested])
+        ]
+
+    def fit(self, n_jobs: int | None, progress: bool | str) -> list[tuple[Holdout, Outcomes]]:
+        """Each hold-out that the model could predict."""
+        n_planned = len(self.planned)
+        jobs = run_jobs(Holdouts._fit, self, range(n_planned), n_jobs=n_jobs, progress=progress)
+        done, failures = [], []
+        for holdout, (outcomes, importance) in zip(self.planned, list(jobs), strict=True):
+            if isinstance(outcomes, str):
+                failures.append(outcomes)
+            else:
+                done.append((holdout, outcomes))
+            if importance is not None:
+                self.importances[holdout.fold] = importance
+        if len(done) < n_planned / 2 or not any(holdout.is_random for holdout, _ in done):
+            raise FoldError(
+                f"Only {len(done)} of {n_planned} hold-outs could be scored. {failures[0]}"
+            )
+        return done
+
+    def _fit(self, number: int) -> tuple[Outcomes | str, Array | FoldError | None]:
+        learner, holdout = self._learner, self.planned[number]
+        try:
+            fitted = learner.fit(holdout.is_training.nonzero()[0], f"hold-out {number}")
+            outcomes = learner.test(fitted, holdout.test, f"hold-out {number}")
+        except FoldError as error:
+            # A cluster can take a whole class or category with it, and the user can't change these
+            # folds as they could their own.
+            return str(error), None
+        if holdout.is_random or self._importance is None:
+            return outcomes, None
+        return outcomes, self._importance.in_fold(holdout.fold, fitted)
 
 
-def fit_holdouts(
-    learner: Learner, holdouts: list[Holdout], n_jobs: int | None, progress: bool | str
-) -> list[tuple[Holdout, Outcomes]]:
-    """Each hold-out that the model could predict."""
-    shared, items = (learner, holdouts), range(len(holdouts))
-    results = list(run_jobs(_fit, shared, items, n_jobs=n_jobs, progress=progress))
-    done = [(h, r) for h, r in zip(holdouts, results, strict=True) if isinstance(r, Outcomes)]
-    if len(done) < len(holdouts) / 2 or not any(holdout.is_random for holdout, _ in done):
-        raise FoldError(
-            f"Only {len(done)} of {len(holdouts)} hold-outs could be scored. "
-            + next(result for result in results if isinstance(result, str))
-        )
-    return done
-
-
-def _fit(shared: tuple[Learner, list[Holdout]], number: int) -> Outcomes | str:
-    learner, holdout = shared[0], shared[1][number]
-    try:
-        fitted = learner.fit(holdout.is_training.nonzero()[0], f"hold-out {number}")
-        return learner.test(fitted, holdout.test, f"hold-out {number}")
-    except FoldError as error:
-        # A cluster can take a whole class or category with it, and the user can't change these
-        # folds as they could their own.
-        return str(error)
+def matched_folds(sites: Sites, domain: Domain, seed: int) -> Folds | None:
+    """kNNDM folds of the rows' centroids; None if all stand at one site."""
+    if (n_folds := min(N_FOLDS, clusterers.distinct_rows(sites.xy, N_FOLDS))) == 1:
+        return None
+    rows = gpd.GeoSeries.from_xy(*sites.xy.T, crs=sites.crs)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # About folds that the user never sees.
+        return spatial_knndm_cv(rows, domain, n_splits=n_folds, random_state=seed)
 
 
 class HeldOut:
@@ -91,25 +113,19 @@ class HeldOut:
 
     `weights` sum to one, and make the rows' distances to their training rows resemble the
     domain's distances to the data. So a row tested beside its own twin counts for next to nothing.
-    `kriged` are the rows that the process was fitted to.
     """
 
     def __init__(
         self,
         done: list[tuple[Holdout, Outcomes]],
-        process: GaussianProcess,
-        kriged: Array,
+        posteriors: Mapping[Holdout, Posterior],
         points: Points,
         places: Points,
         rng: np.random.Generator,
     ) -> None:
-        data, posteriors, distances = NeighbourIndex(points.location), [], []
-        for holdout, _ in done:
-            is_training, test = holdout.is_training, holdout.test
-            blind = process.condition_on(is_training[kriged].nonzero()[0])
-            posteriors.append(blind.posterior(points[test]))
-            distances.append(data[is_training.nonzero()[0]].nearest(data[test])[0])
-        self.posterior = Posterior.join(posteriors)
+        data = NeighbourIndex(points.location)
+        distances = [data[h.is_training.nonzero()[0]].nearest(data[h.test])[0] for h, _ in done]
+        self.posterior = Posterior.join([posteriors[holdout] for holdout, _ in done])
         self.outcomes = Outcomes.join([outcomes for _, outcomes in done])
         self.is_random = np.concatenate([np.full(len(h.test), h.is_random) for h, _ in done])
         wanted = data.nearest(NeighbourIndex(places.location))[0]

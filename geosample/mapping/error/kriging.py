@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
+from scipy.linalg import cho_solve, lapack
 from scipy.spatial.distance import cdist
 
 from geosample.core.arrays import Array, batches
 from geosample.mapping.error.scaling import Points
 
+CACHED_PAIRS = 25_000
 _PAIRS_AT_ONCE = 500_000
+_BLOCK_ROWS = 64
 # Log-normal priors keep a small sample from settling on an extreme: each one's median, and the
 # standard deviation of its logarithm.
 _PRIORS = {
@@ -56,48 +58,69 @@ class Kernel:
 
     def between(self, a: Points, b: Points) -> Array:
         """Covariances, the nugget aside. The 1 stands for the unknown mean."""
-        linear, curved, _ = self._in_features(a.features, b.features)
-        return sum(self.in_space(cdist(a.location, b.location)), 1 + linear + curved)
+        covariance = np.empty((len(a), len(b)))
+        for rows in batches(len(a), CACHED_PAIRS // len(b)):
+            linear, curved, _ = self._in_features(a.features[rows], b.features)
+            long, short = self.in_space(cdist(a.location[rows], b.location))
+            covariance[rows] = 1 + linear + curved + long + short
+        return covariance
 
     def in_space(self, lags: Array) -> list[Array]:
         """The exponential covariances of the long field and the short one."""
-        # Without a floor, the products of tiny numbers are subnormal, and many times slower.
-        return [
-            sill * np.exp(np.maximum(lags / -reach, -50))
-            for sill, reach in zip(self.sills, self.ranges, strict=True)
-        ]
+        return [_decay(lags, *field) for field in zip(self.sills, self.ranges, strict=True)]
 
     def variance(self, points: Points) -> Array:
         trend = self.linear * (points.features**2).mean(axis=1)
         return 1 + trend + self.curved + self.sills.sum() + self.nugget
 
     def negative_log_likelihood(self, points: Points, targets: Array) -> tuple[float, Array]:
-        """That of a target column on average, and its gradient."""
-        linear, curved, decay = self._in_features(points.features, points.features)
-        lags, n_columns = cdist(points.location, points.location), targets.shape[1]
-        fields = self.in_space(lags)
-        covariance = sum(fields, 1 + linear + curved)
-        covariance[np.diag_indices(len(points))] += self.nugget
-        root = cholesky(covariance, lower=True, check_finite=False)
-        inverse = lapack.dpotri(root, lower=True)[0]
-        inverse = inverse + np.tril(inverse, -1).T
-        weights = inverse @ targets
-        slope = (inverse - weights @ weights.T / n_columns) / 2
-        pull, by_lag, scaled = slope * decay, slope * lags, points.features * self.relevance
-        gradient = [
-            *(np.vdot(slope, part) for part in (linear, curved, *fields)),
-            slope.trace() * self.nugget,
-            *np.array([np.vdot(by_lag, field) for field in fields]) / self.ranges,
-            *6 * ((scaled * (pull @ scaled)).sum(axis=0) - pull.sum(axis=1) @ scaled**2),
-        ]
-        value = np.log(root.diagonal()).sum() + np.vdot(targets, weights) / (2 * n_columns)
-        return float(value), np.array(gradient)
+        """That of a target column on average, and its gradient.
+
+        Every matrix is symmetric, so only strips that cover its lower triangle are worked out.
+        """
+        n_rows, n_columns = targets.shape
+        covariance, strips = np.zeros((n_rows, n_rows)), []
+        for rows in batches(n_rows, CACHED_PAIRS // n_rows):
+            own, earlier = points[rows], points[: rows.stop]
+            linear, curved, decay = self._in_features(own.features, earlier.features)
+            lags = cdist(own.location, earlier.location)
+            parts = [linear, curved, *self.in_space(lags)]
+            covariance[rows, : rows.stop] = sum(parts, 1.0)
+            strips.append((rows, parts, decay, lags))
+        covariance[np.diag_indices(n_rows)] += self.nugget
+        root = np.linalg.cholesky(covariance).T
+        value, weights = np.log(root.diagonal()).sum(), cho_solve((root, False), targets)
+        inverse = lapack.dpotri(root, overwrite_c=True)[0].T
+        gradient, scaled = np.zeros(7 + len(self.relevance)), points.features * self.relevance
+        for rows, parts, decay, lags in strips:
+            # Twice the likelihood's slope, since each entry stands for its mirror image too.
+            outer = weights[rows] @ weights[: rows.stop].T / n_columns
+            slope = inverse[rows, : rows.stop] - outer
+            square = slope[:, rows]
+            square *= np.tri(len(slope)) - np.eye(len(slope)) / 2
+            pull, by_lag = slope * decay, slope * lags
+            a, b = scaled[rows], scaled[: rows.stop]
+            stretch = pull.sum(axis=1) @ a**2 + pull.sum(axis=0) @ b**2
+            gradient += [
+                *(np.vdot(slope, part) for part in parts),
+                square.trace() * self.nugget,
+                *np.array([np.vdot(by_lag, field) for field in parts[2:]]) / self.ranges,
+                *3 * (2 * (a * (pull @ b)).sum(axis=0) - stretch),
+            ]
+        return float(value + np.vdot(targets, weights) / (2 * n_columns)), gradient
 
     def _in_features(self, a: Array, b: Array) -> tuple[Array, Array, Array]:
         """The linear and Matérn 3/2 covariances, and a term that the gradient reuses."""
         distances = cdist(a * (3**0.5 * self.relevance), b * (3**0.5 * self.relevance))
-        decay = self.curved * np.exp(-np.minimum(distances, 50))
+        decay = _decay(distances, self.curved, 1.0)
         return self.linear / a.shape[1] * a @ b.T, (1 + distances) * decay, decay
+
+
+def _decay(lags: Array, sill: float, reach: float) -> Array:
+    exponents = lags * (-1 / float(reach))
+    # Without a floor, the products of tiny numbers are subnormal, and many times slower.
+    np.maximum(exponents, -50, out=exponents)
+    return np.multiply(np.exp(exponents, out=exponents), float(sill), out=exponents)
 
 
 @dataclass(frozen=True)
@@ -162,11 +185,21 @@ class GaussianProcess:
     @cached_property
     def dual_weights(self) -> Array:
         """What a point's covariances with the rows are multiplied by, to give its mean."""
-        return self.scale * cho_solve((self._root, True), self.targets)
+        return self.scale * cho_solve((self._root.T, False), self.targets)
 
     @cached_property
     def _root(self) -> Array:
-        return cholesky(self.covariance, lower=True)
+        return np.linalg.cholesky(self.covariance)
+
+    @cached_property
+    def _inverse_blocks(self) -> list[tuple[slice, Array]]:
+        spans = batches(len(self._root), _BLOCK_ROWS)
+        return [(rows, np.linalg.inv(self._root[rows, rows])) for rows in spans]
 
     def _whiten(self, covariances: Array) -> Array:
-        return solve_triangular(self._root, covariances.T, lower=True, check_finite=False)
+        """Forward substitution by blocks. SciPy's holds the GIL, which would stall the fits."""
+        whitened = covariances.T.copy()
+        for rows, inverse in self._inverse_blocks:
+            known = self._root[rows, : rows.start] @ whitened[: rows.start]
+            whitened[rows] = inverse @ (whitened[rows] - known)
+        return whitened

@@ -7,14 +7,15 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from geosample.core.arrays import Array, batches, subsample
-from geosample.mapping.error.kriging import GaussianProcess, Posterior
+from geosample.mapping.error.kriging import CACHED_PAIRS, GaussianProcess, Posterior
+from geosample.space.products import squares_of
 
 _KNOTS = 256
 _GRID_NODES = 40_000
 _RIDGE = 1e-4
 # Batches that stay in the processor's cache.
-_CELLS_AT_ONCE = 256
-_PAIRS_AT_ONCE = 50_000
+_CELLS_PER_PRODUCT = 512
+_CELLS_AT_ONCE = 16_384
 
 
 class LowRankPosterior:
@@ -37,45 +38,67 @@ class LowRankPosterior:
         locate: Callable[[Array], Array],
         rng: np.random.Generator,
     ) -> None:
-        from scipy.interpolate import RegularGridInterpolator
-
-        axes = _grid_axes(xy)
-        nodes = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
-        fields = _spatial_terms(process, nodes.reshape(-1, 2), locate)
-        self._grid = RegularGridInterpolator(axes, fields.reshape(*nodes.shape[:2], -1))
-        self._corners = nodes[0, 0], nodes[-1, -1]
+        self._axes = _grid_axes(xy)
+        nodes = np.stack(np.meshgrid(*self._axes, indexing="ij"), axis=-1).reshape(-1, 2)
+        fields = _spatial_terms(process, nodes, locate)
         self._relevance = process.kernel.relevance
         knots = features[subsample(len(features), _KNOTS, rng)] * self._relevance
-        self._knots = np.vstack([-2 * knots.T, np.ones(len(knots)), 1 + (knots**2).sum(axis=1)])
+        lifted = [-2 * knots.T, np.ones(len(knots)), 1 + (knots**2).sum(axis=1)]
+        self._knots = np.vstack(lifted).astype(np.float32)
 
-        plain = self._plain_terms(features, xy)
-        terms = np.hstack([plain, self._radial_terms(self._lifted(features))])
+        parts = [np.ones((len(xy), 1)), features, self._interpolated(fields.T, xy).T]
+        terms = np.hstack([*parts, _radial_terms(self._lifted(features)[: len(xy)], self._knots)])
         wanted = np.column_stack([exact.mean, np.log(exact.variance)])
         gram = terms.T @ terms + _RIDGE * np.eye(terms.shape[1])
         weights = np.linalg.solve(gram, terms.T @ wanted)
-        self._plain_weights, self._radial_weights = np.split(weights, [plain.shape[1]])
+        constant, self._slopes, of_fields, radial = np.split(
+            weights, np.cumsum([part.shape[1] for part in parts])
+        )
+        self._grid = np.ascontiguousarray((constant + fields @ of_fields).T)
+        self._radial_weights = np.asfortranarray(radial, np.float32)
         self._missed = float(((terms @ weights - wanted)[:, :-1] ** 2).mean())
         self._log_variance_range = wanted[:, -1].min(), wanted[:, -1].max()
 
     def posterior(self, features: Array, xy: Array) -> Posterior:
-        values = self._plain_terms(features, xy) @ self._plain_weights
-        lifted = self._lifted(features)
-        for rows in batches(len(lifted), _CELLS_AT_ONCE):
-            values[rows] += self._radial_terms(lifted[rows]) @ self._radial_weights
-        variance = np.exp(values[:, -1].clip(*self._log_variance_range))
-        return Posterior(values[:, :-1], variance + self._missed)
+        values = np.empty((len(self._grid), len(xy)))
+        for rows in batches(len(xy), _CELLS_AT_ONCE):
+            own = features[rows]
+            lifted = self._lifted(own).reshape(-1, _CELLS_PER_PRODUCT, len(self._knots))
+            radial = np.vstack(
+                [_radial_terms(cells, self._knots) @ self._radial_weights for cells in lifted]
+            )
+            values[:, rows] = self._interpolated(self._grid, xy[rows])
+            values[:, rows] += (own @ self._slopes + radial[: len(own)]).T
+        variance = np.exp(values[-1].clip(*self._log_variance_range))
+        return Posterior(values[:-1].T, variance + self._missed)
 
-    def _plain_terms(self, features: Array, xy: Array) -> Array:
-        return np.column_stack([np.ones(len(xy)), features, self._grid(xy.clip(*self._corners))])
+    def _interpolated(self, fields: Array, xy: Array) -> Array:
+        """Bilinear, for a row of `fields` over the nodes. SciPy's takes ten times as long."""
+        x, y = (
+            ((values - axis[0]) / (axis[1] - axis[0])).clip(0, len(axis) - 1 - 1e-9)
+            for values, axis in zip(xy.T, self._axes, strict=True)
+        )
+        column, row, n_rows = x.astype(np.intp), y.astype(np.intp), len(self._axes[1])
+        node, x, y = column * n_rows + row, x - column, y - row
+        a, b, c, d = (fields.take(node + step, axis=1) for step in (0, 1, n_rows, n_rows + 1))
+        west, east = a + y * (b - a), c + y * (d - c)
+        return west + x * (east - west)
 
     def _lifted(self, features: Array) -> Array:
-        """Rows whose product with the knots is one plus their squared distance."""
-        scaled = features * self._relevance
-        return np.column_stack([scaled, (scaled**2).sum(axis=1), np.ones(len(scaled))])
+        """Rows whose product with the knots is one plus their squared distance.
 
-    def _radial_terms(self, lifted: Array) -> Array:
-        terms = lifted @ self._knots
-        return np.reciprocal(terms, out=terms)
+        They are padded to whole products, so that a cell is rounded alike wherever it comes.
+        """
+        scaled, n_padding = features * self._relevance, -len(features) % _CELLS_PER_PRODUCT
+        lifted = np.zeros((len(scaled) + n_padding, len(self._knots)), np.float32)
+        lifted[: len(scaled), :-2], lifted[: len(scaled), -2] = scaled, squares_of(scaled)
+        lifted[:, -1] = 1
+        return lifted
+
+
+def _radial_terms(lifted: Array, knots: Array) -> Array:
+    terms = lifted @ knots
+    return np.divide(1, terms, out=terms)
 
 
 def _grid_axes(xy: Array) -> list[Array]:
@@ -94,11 +117,12 @@ def _spatial_terms(process: GaussianProcess, xy: Array, locate: Callable[[Array]
     # The corners of a world map's grid are nowhere on Earth.
     if not (is_real := np.isfinite(locations).all(axis=1)).all():
         locations = locations[is_real][KDTree(xy[is_real]).query(xy)[1]]
-    parts = []
-    for rows in batches(len(xy), _PAIRS_AT_ONCE // len(process.points)):
-        long, short = process.kernel.in_space(cdist(locations[rows], process.points.location))
-        nearest = np.column_stack([long.max(axis=1), short.max(axis=1)]) / process.kernel.sills
+    parts, weights = [], process.dual_weights.astype(np.float32)
+    for rows in batches(len(xy), 2 * CACHED_PAIRS // len(process.points)):
+        lags = cdist(locations[rows], process.points.location).astype(np.float32)
+        long, short = process.kernel.in_space(lags)
+        nearest = np.column_stack(process.kernel.in_space(lags.min(axis=1))) / process.kernel.sills
         density = np.column_stack([long.sum(axis=1), short.sum(axis=1)]) / process.kernel.sills
-        mean = (long + short) @ process.dual_weights
+        mean = (long + short) @ weights
         parts.append(np.hstack([mean, nearest, nearest**4, np.log1p(density)]))
     return np.vstack(parts)

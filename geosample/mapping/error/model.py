@@ -1,20 +1,22 @@
 """A model of the map's errors: kriged expected losses, calibrated on hold-outs."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from geosample.core.arrays import Array, one_hot, subsample
 from geosample.core.errors import listing
-from geosample.core.parallel import thread_limit
+from geosample.core.parallel import meanwhile
 from geosample.domain.base import Chunk, Domain
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import METRICS
 from geosample.evaluation.outcomes import Predictions
 from geosample.mapping.error.classes import ClassDistribution
-from geosample.mapping.error.holdouts import HeldOut, fit_holdouts, plan_holdouts
-from geosample.mapping.error.kriging import GaussianProcess, Posterior
+from geosample.mapping.error.fitted_process import FittedProcess
+from geosample.mapping.error.holdouts import HeldOut, Holdouts
+from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.losses import LOSSES, ClassLoss, QuantityLoss
 from geosample.mapping.error.low_rank import LowRankPosterior
 from geosample.mapping.error.quantities import QuantityDistribution
@@ -22,11 +24,8 @@ from geosample.mapping.error.scaling import Anamorphosis, Points, Scaling
 from geosample.space.sites import Sites
 
 MIN_ROWS = 30
-_KRIGED_ROWS = 2_000
-_TUNING_ROWS = 1_000
 _EXACT_PLACES = 15_000
 _SAMPLED_PLACES = 5_000
-_COVARIANCE_PLACES = 600
 _TARGET_LINEARITY = 0.5
 
 
@@ -54,6 +53,7 @@ class ErrorModel:
         sites: Sites,
         fitted: Fitted,
         domain: Domain,
+        holdouts: Holdouts,
         *,
         metric: str,
         level: float | None,
@@ -62,7 +62,6 @@ class ErrorModel:
         progress: bool | str,
     ) -> None:
         """`fitted` is the model on all rows. With `level`, a regressor gets intervals."""
-        _check_metric(metric, learner.test(fitted, np.arange(1), "the data"))
         self.metric, self.loss, self._distance = metric, LOSSES[metric], sites.metric
         # Twice the limit, since a sample leaves out places of a class that the data lacks.
         drawn = domain.sample(2 * _EXACT_PLACES, rng)
@@ -70,51 +69,48 @@ class ErrorModel:
         table, xy = drawn.table.take(chosen), drawn.xy[chosen]
         with learner.blamed("to predict the domain"):
             predictions = fitted.predict(table.copy())
+        _check_metric(metric, predictions)
         self._limit = self.loss.limit(predictions)
         self._scaling = Scaling(learner.X, sites.neighbours.coords, table)
         points = self._scaling.place(learner.X, sites.neighbours.coords)
         places = Points(self._scaling.features(table), self._locate(xy))
 
-        holdouts = plan_holdouts(sites, xy, rng)
-        done = fit_holdouts(learner, holdouts, n_jobs, progress)
-        self.n_failed = len(holdouts) - len(done)
-        # NumPy and SciPy each have a pool of threads, and taking turns they slow each other down.
-        with thread_limit(1):
-            kriged = subsample(len(sites), _KRIGED_ROWS, rng)
-            tuning = subsample(len(kriged), _TUNING_ROWS, rng)
-            self._distribution: ClassDistribution | QuantityDistribution
-            self.coverage: float | None = None
-            self._deviations: float | None = None
-            if isinstance(self.loss, ClassLoss):
-                codes, classes, _ = learner.classes
-                process = GaussianProcess.fit(
-                    points[kriged], one_hot(codes[kriged], len(classes)), tuning
-                )
-                held = HeldOut(done, process, kriged, points, places, rng)
-                self._distribution = ClassDistribution(self.loss, held)
-            else:
-                assert isinstance(self.loss, QuantityLoss)
-                observed = learner.y.astype(float)
-                anamorphosis = Anamorphosis(observed, _TARGET_LINEARITY)
-                scores = anamorphosis.transform(observed[kriged])[:, None]
-                process = GaussianProcess.fit(points[kriged], scores, tuning)
-                held = HeldOut(done, process, kriged, points, places, rng)
-                self._distribution = QuantityDistribution(self.loss, anamorphosis, observed, held)
-                if level is not None:
-                    self._deviations = self._distribution.conformal_deviations(held, level)
-                    self.coverage = self._distribution.coverage(held, self._deviations)
-
-            self._measure_sampling(held)
-            few = subsample(len(places), _COVARIANCE_PLACES, rng)
-            self._posterior_variance = self._distribution.posterior_variance(
-                process.posterior(places[few]),
-                predictions[few],
-                process.posterior_covariance(places[few]),
+        if isinstance(self.loss, ClassLoss):
+            values = one_hot(learner.classes[0], len(learner.classes[1]))
+        else:
+            observed = learner.y.astype(float)
+            anamorphosis = Anamorphosis(observed, _TARGET_LINEARITY)
+            values = anamorphosis.transform(observed)[:, None]
+        low_rank_xy = xy if len(drawn) > _EXACT_PLACES else None
+        given = points, values, holdouts.planned, places, low_rank_xy, self._locate, rng
+        with meanwhile(partial(FittedProcess, *given)) as answer:
+            done = holdouts.fit(n_jobs, progress)
+            kriging = answer()
+            held = HeldOut(done, kriging.held_out, points, places, rng)
+        self.n_failed = len(holdouts.planned) - len(done)
+        self._process = kriging.low_rank or kriging.process
+        self._distribution: ClassDistribution | QuantityDistribution
+        self.coverage: float | None = None
+        self._deviations: float | None = None
+        if isinstance(self.loss, ClassLoss):
+            self._distribution = ClassDistribution(self.loss, held)
+        else:
+            assert isinstance(self.loss, QuantityLoss)
+            self._distribution = QuantityDistribution(self.loss, anamorphosis, observed, held)
+            if level is not None:
+                self._deviations = self._distribution.conformal_deviations(held, level)
+                self.coverage = self._distribution.coverage(held, self._deviations)
+        self._measure_sampling(held)
+        self._posterior_variance = self._distribution.posterior_variance(
+            kriging.at_few, predictions[kriging.few], kriging.covariance
+        )
+        self._correction = 1.0
+        if kriging.low_rank:  # Scaled to the exact form's mean loss on the sample.
+            wanted, got = (
+                self._distribution.expected_loss(posterior, predictions).mean()
+                for posterior in (kriging.exact, self._posterior(places.features, xy))
             )
-            self._process: GaussianProcess | LowRankPosterior = process
-            self._correction = 1.0
-            if len(drawn) > _EXACT_PLACES:
-                self._approximate(process, places, xy, predictions, rng)
+            self._correction = wanted / got if got else 1.0
 
     def predict(self, chunk: Chunk, predictions: Predictions) -> PlaceErrors:
         """The errors to expect of the model's `predictions` for a chunk."""
@@ -150,23 +146,6 @@ class ErrorModel:
         self._sampling_variance = held.variance_of_mean(actual - expected)
         self._loss_variance = held.mean((actual - held.mean(actual)) ** 2)
         self._n_tested = held.n_rows
-
-    def _approximate(
-        self,
-        process: GaussianProcess,
-        places: Points,
-        xy: Array,
-        predictions: Predictions,
-        rng: np.random.Generator,
-    ) -> None:
-        """Swap the process for its low-rank form, scaled to the same mean loss on the sample."""
-        exact = process.posterior(places)
-        self._process = LowRankPosterior(process, places.features, xy, exact, self._locate, rng)
-        wanted, got = (
-            self._distribution.expected_loss(posterior, predictions).mean()
-            for posterior in (exact, self._posterior(places.features, xy))
-        )
-        self._correction = wanted / got if got else 1.0
 
     def _posterior(self, features: Array, xy: Array) -> Posterior:
         if isinstance(self._process, LowRankPosterior):

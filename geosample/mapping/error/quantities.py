@@ -13,7 +13,8 @@ from geosample.mapping.error.scaling import Anamorphosis
 # Quadrature over a standard normal variable. Even nodes suit an integrand with kinks.
 _NODES = np.linspace(-3.6, 3.6, 21)
 _NODE_WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
-_CELLS_AT_ONCE = 2_000
+_CELLS_AT_ONCE = 1_500
+_TABLE_ENTRIES, _TABLE_MARGIN = 2**17, 30
 _STACKING_PENALTY = 50
 # The prior standard deviation of the log ratio of the real error to the expected error.
 _RATIO_PRIOR = 0.06
@@ -38,6 +39,9 @@ class QuantityDistribution:
     ) -> None:
         self._loss, self._anamorphosis = loss, anamorphosis
         self._bounds, self._observed_range = natural_range(observed), anamorphosis.values[[0, -1]]
+        low, high = anamorphosis.scores[0] - _TABLE_MARGIN, anamorphosis.scores[-1] + _TABLE_MARGIN
+        scores, step = np.linspace(low, high, _TABLE_ENTRIES, retstep=True)
+        self._table, self._table_scores = self._values(scores), (scores[0], step)
         self._stack(held)
         actual = loss.actual(held.outcomes)
         self._worst_error = loss.as_error(actual.max())
@@ -130,10 +134,14 @@ class QuantityDistribution:
     def _projections(self, posterior: Posterior, predictions: Predictions, weights: Array) -> Array:
         """Each row's loss at the quadrature's nodes, summed with `weights`."""
         mean, deviation = self._stacked(posterior, predictions)
+        # A fine table stands in for the transform, which would take five times as long.
+        start, step = self._table_scores
+        centre, spread = (mean - start) / step + 0.5, deviation / step
         parts = []
         for rows in batches(len(mean), _CELLS_AT_ONCE):
-            values = self._values(mean[rows, None] + deviation[rows, None] * _NODES)
-            parts.append(self._loss.of(values - predictions.predicted[rows, None]) @ weights)
+            entries = (_NODES[:, None] * spread[rows] + centre[rows]).astype(np.intp)
+            residuals = self._table.take(entries, mode="clip") - predictions.predicted[rows]
+            parts.append(self._loss.of(residuals).T @ weights)
         return np.concatenate(parts)
 
 
