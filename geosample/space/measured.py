@@ -176,6 +176,10 @@ class MeasuredArray(NDArrayOperatorsMixin, ExtensionArray):
             return self._from_sequence(cells, dtype=self.dtype)
         return pd.Series(cells).array
 
+    def _quantile(self, qs: Any, interpolation: Any) -> Any:
+        # pandas' own builds its answer without the dtype, and so in metres.
+        return self._like(pd.Series(self._values).quantile(qs, interpolation).to_numpy())
+
     def _accumulate(self, name: str, **options: Any) -> Any:
         return self._like(getattr(pd.Series(self._values), name)(**options))
 

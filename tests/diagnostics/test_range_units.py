@@ -73,6 +73,12 @@ def test_the_table_keeps_the_unit(compute):
     assert FEET.parse("size", compute(ranges())) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("compute", ON_THE_TABLE)
+def test_a_table_in_feet_never_turns_to_metres(compute):
+    expected = compute(ranges(IN_FEET).astype({"range": float})) * FOOT
+    assert Unit().parse("size", compute(ranges(IN_FEET))) == pytest.approx(expected)
+
+
 def test_blocks_on_data_in_feet():
     data = reference("survey")
     reach = gs.variogram(data, "patchy").require_range()
