@@ -17,6 +17,7 @@ BLUE, ORANGE, RED = PALETTE[:3]
 GREY, PALE, INK = "#8c8c8c", "#d4d4d4", "#222222"
 _LONGEST_NAME = 32
 _TITLE_WIDTH, _TITLE_LINES = 64, 4
+_WHOLE_PHRASE = 32
 
 
 class Length(Protocol):
@@ -46,12 +47,18 @@ def set_title(ax: Axes, title: str) -> None:
     width = int(np.clip(14 * inches, 24, _TITLE_WIDTH))
     given = title.splitlines()
     most = max(_TITLE_LINES // max(len(given), 1), 2)
-    lines = [
-        part
-        for line in given
-        for part in textwrap.wrap(line, width, max_lines=most, placeholder="…")
-    ]
+    lines = [part for line in given for part in _wrapped(line, width, most)]
     ax.set_title(plain("\n".join(lines)), fontsize="medium")
+
+
+def _wrapped(line: str, width: int, most: int) -> list[str]:
+    """Broken before a closing remark in brackets, or else into lines of like length."""
+    head, bracket, remark = line.rpartition(" (")
+    if len(line) > width and bracket and max(len(head), len(remark)) <= max(width, _WHOLE_PHRASE):
+        return [head, f"({remark}"]
+    lines = textwrap.wrap(line, width, max_lines=most, placeholder="…")
+    narrower = (textwrap.wrap(line, n) for n in range(width * 2 // 3, width))
+    return next((even for even in narrower if len(even) == len(lines)), lines)
 
 
 def finish(ax: Axes, title: str, x: str, y: str, *, grid: Any = "both") -> Axes:

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import geosample as gs
 from geosample import plotting
-from geosample.plotting.style import PALETTE
+from geosample.plotting.style import PALETTE, set_title
 from geosample.space.sites import Sites
 from tests.support import CORNER, lattice, points, reference, scattered, study_area
 
@@ -215,3 +215,11 @@ def test_a_long_title_stays_above_the_picture():
     title = ax.title.get_window_extent()
     assert ax.bbox.y1 <= title.y0 < title.y1 <= ax.figure.bbox.y1
     assert title.height < ax.bbox.height / 3
+
+
+@pytest.mark.parametrize("inches", [2, 3, 4])
+def test_a_title_breaks_before_its_brackets(inches):
+    ax = plt.subplots(figsize=(inches, 3))[1]
+    lines = ["Map of forest", "Map error: Accuracy 0.850", "(90% interval 0.812 to 0.881)"]
+    set_title(ax, "{}\n{} {}".format(*lines))
+    assert ax.get_title().splitlines() == lines
