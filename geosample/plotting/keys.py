@@ -11,7 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FixedFormatter, MaxNLocator
 
 from geosample.core.arrays import Array
 from geosample.plotting import style
@@ -35,16 +35,17 @@ def class_key(
     ordered: bool = False,
     palette: Any = None,
 ) -> Array:
-    """A colour for each class: in a legend for a few, on a colour bar for many `ordered` ones."""
+    """A colour for each class: in a legend, or on a colour bar if many. `ordered` ones sooner."""
     if palette is not None and len(names) > len(style.PALETTE):
         footnote(
             ax, [(Patch(visible=False), f"Colours repeat: each {label.lower()} is named"), *spare]
         )
         return to_rgba_array(palette)
     if len(names) > (len(style.PALETTE) if ordered else _MAX_LEGEND):
-        scale = colour_bar(
-            ax, Normalize(0, len(names) - 1), "viridis", f"{label} number", whole=True
-        )
+        ticks = np.arange(0, len(names), -(-len(names) // _MAX_LEGEND))
+        named = FixedFormatter([style.short(names[at]) for at in ticks])
+        norm = Normalize(0, len(names) - 1)
+        scale = colour_bar(ax, norm, "viridis", label, ticks=ticks, format=named)
         footnote(ax, spare)
         return scale.to_rgba(np.arange(len(names)))
     if palette is None:
@@ -117,14 +118,12 @@ def value_bar(ax: Axes, values: Array, colours: Colours, label: str) -> ScalarMa
 
 
 def colour_bar(
-    ax: Axes, norm: Normalize, colours: Colours, label: str, *, whole: bool = False, **options: Any
+    ax: Axes, norm: Normalize, colours: Colours, label: str, **options: Any
 ) -> ScalarMappable:
     scale = ScalarMappable(norm, colours)
     is_narrow = np.ptp(ax.get_ylim()) > 2 * np.ptp(ax.get_xlim())
-    ticks = MaxNLocator(8, integer=whole, steps=[1, 2, 5, 10])
-    bar = ax.figure.colorbar(
-        scale, ax=ax, fraction=0.2 if is_narrow else 0.05, pad=0.03, ticks=ticks, **options
-    )
+    options.setdefault("ticks", MaxNLocator(8, steps=[1, 2, 5, 10]))
+    bar = ax.figure.colorbar(scale, ax=ax, fraction=0.2 if is_narrow else 0.05, pad=0.03, **options)
     bar.set_label(style.plain(label))
     bar.ax.tick_params(labelsize="small")
     return scale

@@ -223,3 +223,14 @@ def test_a_title_breaks_before_its_brackets(inches):
     lines = ["Map of forest", "Map error: Accuracy 0.850", "(90% interval 0.812 to 0.881)"]
     set_title(ax, "{}\n{} {}".format(*lines))
     assert ax.get_title().splitlines() == lines
+
+
+def test_a_colour_bar_of_classes_carries_their_names():
+    data = scattered()
+    second = gs.vfold_cv(data, n_splits=12, n_repeats=2).plot(repeat=1)
+    years = gs.Folds.from_labels(data, 1990 + np.arange(len(data)) % 30).plot()
+    for ax, first in ((second, 12), (years, 1990)):
+        bar = ax.figure.axes[1]
+        assert [int(text.get_text()) for text in bar.get_yticklabels()] == [
+            first + at for at in bar.get_yticks()
+        ]
