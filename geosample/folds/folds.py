@@ -332,7 +332,8 @@ class Folds(Result):
         Parameters
         ----------
         values : one number per fold, optional
-            For a forecast, or periods alone, they are charted against time instead.
+            A Series or dict may be keyed by the folds' numbers or names. For a forecast, or periods
+            alone, they are charted against time instead.
         presence : column name, mask or False, optional
             The rows to mark. By default, those that the scheme got as `where` or `presence`.
         repeat : int
@@ -347,7 +348,8 @@ class Folds(Result):
         folds, title = self.in_repeat(repeat), self._title_of(repeat)
         if values is not None:
             refuse_unused("with values", presence=presence)
-            return pictures.plot_values(self._rule, self._layout, folds, values, title, ax)
+            scores = pictures.in_fold_order(values, self._provenance)
+            return pictures.plot_values(self._rule, self._layout, folds, scores, title, ax)
         return plotting.maps.fold_map(
             self._rule.sites,
             self._rule.labels[repeat],

@@ -52,16 +52,23 @@ def presences(rule: Rule, provenance: Provenance, presence: Any) -> Array | None
     return None
 
 
+def in_fold_order(values: Any, provenance: Provenance) -> pd.Series:
+    """Values that are keyed by the folds' names or numbers go by those, and others by position."""
+    given, names = pd.Series(values), provenance.names or []
+    keys = pd.Index([str(key) for key in given.index])
+    if given.index.dtype.kind not in "iu" and keys.is_unique and sorted(keys) == sorted(names):
+        return given.iloc[keys.get_indexer(pd.Index(names))]
+    return given.sort_index() if given.index.dtype.kind in "iu" else given
+
+
 def plot_values(
-    rule: Rule, layout: Layout, folds: range, values: Any, title: str, ax: Axes | None
+    rule: Rule, layout: Layout, folds: range, values: pd.Series, title: str, ax: Axes | None
 ) -> Axes:
-    if isinstance(values, pd.Series) and values.index.dtype.kind in "iu":
-        values = values.sort_index()  # Its index is the fold number.
-    scores = pd.Series(values).to_numpy(dtype=float, na_value=np.nan)
+    scores = values.to_numpy(dtype=float, na_value=np.nan)
     if len(scores) not in (len(rule), len(folds)):
         raise ValueError(f"values must be one number per fold, {len(rule)}; got {len(scores)}.")
     scores = scores[folds] if len(scores) == len(rule) else scores
-    label = str(getattr(values, "name", None) or "Value")
+    label = str(values.name or "Value")
     title = f"{label} by fold\n{title}"
     if (line := rule.timeline) is not None and not rule.apart:
         # Such folds test the same places one after another, so their regions would hide each other.

@@ -234,3 +234,14 @@ def test_a_colour_bar_of_classes_carries_their_names():
         assert [int(text.get_text()) for text in bar.get_yticklabels()] == [
             first + at for at in bar.get_yticks()
         ]
+
+
+@pytest.mark.parametrize(
+    "values", [pd.Series({"west": 9, "east": 1}), {"west": 9, "east": 1}, {1: 9, 0: 1}, [1, 9]]
+)
+def test_keyed_values_are_painted_on_their_own_folds(values):
+    data = lattice(6, 100)
+    sides = np.where(data.geometry.x > data.geometry.x.mean(), "east", "west")
+    tags = gs.Folds.from_labels(data, sides).plot(values).texts
+    west_to_east = sorted(tags, key=lambda tag: tag.get_position()[0])
+    assert [float(tag.get_text()) for tag in west_to_east] == [9, 1]
