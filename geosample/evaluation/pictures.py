@@ -57,7 +57,8 @@ class Pictures(Result):
     ) -> Axes:
         """Map a metric by fold or, to see where the model does badly, on a grid or other groups.
 
-        An AUC's colours centre on 0.5, and each is shown with the presences that it rests on.
+        An AUC is red below 0.5, and is shown with the presences that it rests on. Where areas
+        overlap, as folds of repeated visits do, the map shows their mean.
 
         Parameters
         ----------
@@ -92,13 +93,13 @@ class Pictures(Result):
             found, rows = groups.find_groups(run, by), np.unique(held.rows)
             areas, scores = found.areas, groups.scores_by(run, found)[name].to_numpy()
             codes, title = found.codes[rows], f"{label} by {found.name}"
-        look: dict[str, Any] = {"centre": 0.5} if name in run.names_of(AUCS) else {}
+        look: dict[str, Any] = {"is_auc": True} if name in run.names_of(AUCS) else {}
         if look and run.outcomes.positive is not None:
             present = run.learner.classes[0][rows] == run.outcomes.positive
             look["counts"] = np.array([len(own) for own in members(codes[present], len(areas))])
             look["counted"] = f"rows of class {run.outcomes.pos_label}"
         title += f"\n{self.folds.title}"
-        return plotting.maps.score_map(
+        return plotting.scores.score_map(
             self._sites, areas, scores, label=label, title=title, ax=ax, **look
         )
 

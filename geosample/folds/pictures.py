@@ -78,7 +78,7 @@ def plot_values(
             line.times, spans, scores, title=title, x="Time tested", y=label, ax=ax
         )
     regions = layout.regions(folds)
-    return plotting.maps.score_map(rule.sites, regions, scores, label=label, title=title, ax=ax)
+    return plotting.scores.score_map(rule.sites, regions, scores, label=label, title=title, ax=ax)
 
 
 def plot_time(rule: Rule, folds: Sequence[int], time: Any, title: str, ax: Axes | None) -> Axes:

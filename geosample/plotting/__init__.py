@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         panels,
         rasters,
         saving,
+        scores,
         selection,
         time,
     )
@@ -29,6 +30,7 @@ __all__ = [
     "panels",
     "rasters",
     "saving",
+    "scores",
     "selection",
     "time",
 ]

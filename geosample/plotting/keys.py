@@ -8,16 +8,23 @@ from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize, to_rgba_array
+from matplotlib.colors import (
+    Colormap,
+    LinearSegmentedColormap,
+    ListedColormap,
+    Normalize,
+    to_rgba_array,
+)
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import FixedFormatter, MaxNLocator
+from matplotlib.ticker import FixedFormatter, FuncFormatter, MaxNLocator
 
 from geosample.core.arrays import Array
 from geosample.plotting import style
 
 Entries: TypeAlias = list[tuple[Artist, str]]
 _SHADES = 256
+_NO_SKILL = 0.5
 _MAX_LEGEND = 20
 _ARROWS = ("neither", "min", "max", "both")
 Colours: TypeAlias = str | Colormap
@@ -42,7 +49,8 @@ def class_key(
         )
         return to_rgba_array(palette)
     if len(names) > (len(style.PALETTE) if ordered else _MAX_LEGEND):
-        ticks = np.arange(0, len(names), -(-len(names) // _MAX_LEGEND))
+        step = np.diff(MaxNLocator(_MAX_LEGEND, steps=[1, 2, 5]).tick_values(0, len(names) - 1))[0]
+        ticks = np.arange(0, len(names), round(step))
         named = FixedFormatter([style.short(names[at]) for at in ticks])
         norm = Normalize(0, len(names) - 1)
         scale = colour_bar(ax, norm, "viridis", label, ticks=ticks, format=named)
@@ -115,6 +123,22 @@ def value_bar(ax: Axes, values: Array, colours: Colours, label: str) -> ScalarMa
     return colour_bar(
         ax, Normalize(usual.min(), usual.max()), colours, label, extend=_ARROWS[beyond]
     )
+
+
+def auc_bar(ax: Axes, values: Array, label: str) -> ScalarMappable:
+    """Red below 0.5, and from there pale yellow to dark blue at 1.
+
+    Most of the blues are spent above the lowest score, so that good scores differ too.
+    """
+    lowest = float(np.clip(values.min(), 0.65, 0.9))
+    start = min(np.floor(10 * values.min()) / 10, _NO_SKILL)
+    aucs = np.linspace(start, 1, round(500 * (1 - start)), endpoint=False)
+    above = colormaps["YlGnBu"](np.interp(aucs, [_NO_SKILL, lowest, 1], [0.04, 0.27, 1]))
+    below = _PARTED(aucs)
+    colours = ListedColormap(np.where(aucs[:, None] < _NO_SKILL - 1e-9, below, above))
+    named = FuncFormatter(lambda at, _: f"{at:.1f}\nno skill" if at == _NO_SKILL else f"{at:.1f}")
+    ticks = np.arange(round(10 * start), 11) / 10
+    return colour_bar(ax, Normalize(start, 1), colours, label, ticks=ticks, format=named)
 
 
 def colour_bar(

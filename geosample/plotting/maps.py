@@ -1,4 +1,4 @@
-"""Maps of folds, roles, scores and values."""
+"""Maps of folds, roles and values."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,11 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 from scipy.spatial.distance import cdist
 
 from geosample.core.arrays import Array, members, subsample
-from geosample.core.result import number
 from geosample.plotting import canvas, keys, marks, style
 from geosample.plotting.canvas import Rows
 
@@ -25,7 +23,6 @@ _MAX_OUTLINES = 3_000
 _MAX_TAGS = 130
 _MAX_NAMED = 60
 _MAX_LINKS = 5_000
-_MAX_DOTS = 12_000
 
 
 def fold_map(
@@ -176,69 +173,6 @@ def role_panels(rows: Rows, panels: Sequence[Callable[..., Axes]], *, title: str
     handles = [keys.dot(colour) for colour in ROLES.values()]
     figure.legend(handles[::-1], [*ROLES][::-1], loc="outside lower center", ncols=3, frameon=False)
     return grid
-
-
-def score_map(
-    rows: Rows,
-    areas: Array,
-    values: Array,
-    *,
-    label: str,
-    title: str,
-    centre: float | None = None,
-    counts: Array | None = None,
-    counted: str = "rows",
-    ax: Axes | None,
-) -> Axes:
-    """Areas coloured by a score, and hatched where it is undefined.
-
-    Colours diverge from `centre`, the score of no skill. `counts` says what each score rests on.
-    """
-    ax = canvas.map_axes(rows, areas, title, ax)
-    # Folds that test one place in different periods share a region: show their mean.
-    same = pd.Series(np.where(np.isfinite(values), values, np.nan)).groupby(
-        pd.factorize(shapely.to_wkb(areas))[0]
-    )
-    if counts is not None:
-        counts = np.bincount(same.ngroup(), counts).astype(int)
-    areas, values = areas[same.head(1).index], same.mean().to_numpy()
-    known = np.isfinite(values)
-    edge = 0.6 if shapely.get_num_geometries(areas).sum() < 500 else 0.0
-    if known.any():
-        if centre is None:
-            scale = keys.value_bar(ax, values[known], "viridis", label)
-        else:
-            scale = keys.colour_bar(ax, Normalize(0, 2 * centre), "RdBu", label)
-        fills = scale.to_rgba(values[known])
-        marks.draw_areas(ax, areas[known], facecolors=fills, edgecolors="white", linewidths=edge)
-    notes: keys.Entries = []
-    if not known.all():
-        hatched: dict[str, Any] = {"facecolor": "white", "edgecolor": style.GREY, "hatch": "////"}
-        marks.draw_areas(ax, areas[~known], **hatched, linewidths=edge)
-        notes.append((Patch(**hatched), f"Undefined ({(~known).sum():,})"))
-    if len(rows.xy) <= _MAX_DOTS:
-        # The rows show how much stands behind each score.
-        size = np.clip(2_000 / len(rows.xy), 0.5, 5)
-        ax.scatter(rows.xy[:, 0], rows.xy[:, 1], size, color="black", alpha=0.3, linewidths=0)
-    parts, owner = shapely.get_parts(areas[known], return_index=True)
-    roomy = shapely.area(parts) > np.prod(rows.bounds[2:] - rows.bounds[:2]) / 180
-    # A score that stood on each of a fold's blocks would read as that block's own.
-    roomy &= (
-        pd.Series(shapely.area(parts))
-        .groupby(owner)
-        .rank("first", ascending=False)
-        .eq(1)
-        .to_numpy()
-    )
-    texts = [number(value, 2) for value in values[known][owner[roomy]]]
-    if counts is not None and texts:
-        texts = [
-            f"{text}\n({n:,})" for text, n in zip(texts, counts[known][owner[roomy]], strict=True)
-        ]
-        notes.append((Patch(visible=False), f"In brackets: the {counted} behind a score"))
-    keys.tag(ax, shapely.get_coordinates(shapely.point_on_surface(parts[roomy])), texts)
-    keys.footnote(ax, notes)
-    return ax
 
 
 def value_map(

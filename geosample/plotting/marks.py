@@ -50,7 +50,7 @@ def draw_rows(
         return
     size = _mark_size(ax, len(xy), 7)
     if not rows.all_points:
-        parts, owner = _parts(rows.shapes[chosen])
+        parts, owner = single_parts(rows.shapes[chosen])
         dimensions, shades = shapely.get_dimensions(parts), colours[codes[owner]]
         edge = 0.2 if len(parts) < 3_000 else 0
         areas, lines, points = dimensions == 2, dimensions == 1, dimensions == 0
@@ -90,7 +90,7 @@ def _draw_pies(ax: Axes, rows: Rows, place: Array, slices: pd.Series, colours: A
 
 def draw_areas(ax: Axes, areas: Array, **look: Any) -> PathCollection:
     """One path per area, holes included."""
-    parts, owner = _parts(areas)
+    parts, owner = single_parts(areas)
     rings, part = shapely.get_rings(shapely.orient_polygons(parts), return_index=True)
     vertices, ring = shapely.get_coordinates(rings, return_index=True)
     steps = np.full(len(ring), Path.LINETO)
@@ -102,7 +102,7 @@ def draw_areas(ax: Axes, areas: Array, **look: Any) -> PathCollection:
     return collection
 
 
-def _parts(shapes: Array) -> tuple[Array, Array]:
+def single_parts(shapes: Array) -> tuple[Array, Array]:
     """Single points, lines and polygons, also from inside collections, and the row of each."""
     outer, row = shapely.get_parts(shapes, return_index=True)
     inner, part = shapely.get_parts(outer, return_index=True)

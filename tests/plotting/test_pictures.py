@@ -245,3 +245,37 @@ def test_keyed_values_are_painted_on_their_own_folds(values):
     tags = gs.Folds.from_labels(data, sides).plot(values).texts
     west_to_east = sorted(tags, key=lambda tag: tag.get_position()[0])
     assert [float(tag.get_text()) for tag in west_to_east] == [9, 1]
+
+
+def test_overlapping_folds_show_their_mean():
+    visits = points([(0, 0), (900, 0), (900, 0), (1800, 0), (0, 900), (900, 900), (1800, 900)])
+    ax = gs.Folds.from_labels(visits, [0, 0, 1, 1, 0, 0, 1]).plot([2, 8])
+    (fills,) = (c for c in ax.collections if len(c.get_paths()) > 1)
+    painted = [
+        [at for at, path in enumerate(fills.get_paths()) if path.contains_point(xy)]
+        for xy in visits.get_coordinates().to_numpy()[[0, 1, 3]]
+    ]
+    assert fills.get_facecolors()[np.ravel(painted)] == pytest.approx(
+        plt.colormaps["viridis"]([0, 0.5, 1.0])
+    )
+    assert "mean" in ax.figure.axes[1].get_ylabel()
+
+
+def auc_map(aucs):
+    data = lattice(6, 100)
+    regions = gs.vfold_cv(data, n_splits=len(aucs)).regions.geometry.to_numpy()
+    look = {"label": "AUC", "title": "t", "is_auc": True, "ax": None}
+    ax = plotting.scores.score_map(Sites(data), regions, np.array(aucs), **look)
+    return ax.collections[0].get_facecolors()[:, :3], ax.figure.axes[1]
+
+
+def test_good_aucs_differ_on_a_bar_that_reaches_down_to_no_skill():
+    colours, bar = auc_map([0.85, 0.89, 0.93, 0.97])
+    assert (np.diff(colours @ [0.3, 0.6, 0.1]) < -0.1).all()
+    assert bar.get_ylim() == (0.5, 1)
+    assert "no skill" in bar.get_yticklabels()[0].get_text()
+
+
+def test_only_aucs_below_no_skill_are_red():
+    red, green, _ = auc_map([0.1, 0.495, 0.5, 0.505, 1])[0].T
+    assert (red > green + 0.2).tolist() == [True, True, False, False, False]

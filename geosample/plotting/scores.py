@@ -1,0 +1,99 @@
+"""Maps of areas by their score."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from geosample.core.arrays import Array, subsample
+from geosample.core.result import number
+from geosample.plotting import canvas, keys, marks, style
+from geosample.plotting.canvas import Rows
+
+_MAX_DOTS = 12_000
+_PROBES = 2_000
+_FEW_SHARED = 0.01
+
+
+def score_map(
+    rows: Rows,
+    areas: Array,
+    values: Array,
+    *,
+    label: str,
+    title: str,
+    is_auc: bool = False,
+    counts: Array | None = None,
+    counted: str = "rows",
+    ax: Axes | None,
+) -> Axes:
+    """Areas coloured by a score, and hatched where it is undefined.
+
+    `counts` says what each score rests on.
+    """
+    ax = canvas.map_axes(rows, areas, title, ax)
+    pieces, piece, area = _without_overlaps(areas, rows.xy)
+    if len(piece) > len(pieces):
+        label += ", mean where areas overlap"
+    scores = pd.Series(np.where(np.isfinite(values), values, np.nan)[area]).groupby(piece).mean()
+    known = scores.notna().to_numpy()
+    shown = scores.to_numpy()[known]
+    edge = 0.6 if shapely.get_num_geometries(pieces).sum() < 500 else 0.0
+    notes: keys.Entries = []
+    if not known.all():
+        hatched: dict[str, Any] = {"facecolor": "white", "edgecolor": style.GREY, "hatch": "////"}
+        marks.draw_areas(ax, pieces[~known], **hatched, linewidths=edge)
+        notes.append((Patch(**hatched), f"Undefined ({(~known).sum():,})"))
+    if known.any():
+        if is_auc:
+            scale = keys.auc_bar(ax, shown, label)
+        else:
+            scale = keys.value_bar(ax, shown, "viridis", label)
+        fills = scale.to_rgba(shown)
+        marks.draw_areas(ax, pieces[known], facecolors=fills, edgecolors="white", linewidths=edge)
+        centres, tagged = _tag_places(pieces[known], rows)
+        texts = [number(score, 3 if 0 < np.ptp(shown) < 0.1 else 2) for score in shown[tagged]]
+        if counts is not None and texts:
+            behind = np.bincount(piece, counts[area]).astype(int)[known][tagged]
+            texts = [f"{text}\n({n:,})" for text, n in zip(texts, behind, strict=True)]
+            notes.append((Patch(visible=False), f"In brackets: the {counted} behind a score"))
+        keys.tag(ax, centres, texts)
+    if len(rows.xy) <= _MAX_DOTS:
+        # The rows show how much stands behind each score.
+        size = np.clip(2_000 / len(rows.xy), 0.5, 5)
+        ax.scatter(rows.xy[:, 0], rows.xy[:, 1], size, color="black", alpha=0.3, linewidths=0)
+    keys.footnote(ax, notes)
+    return ax
+
+
+def _without_overlaps(areas: Array, xy: Array) -> tuple[Array, Array, Array]:
+    """Pieces that hide no others, and the positions of each piece and an area that covers it.
+
+    Areas overlap where folds test one place at different visits.
+    """
+    copy_of = pd.factorize(shapely.to_wkb(areas))[0]
+    distinct = areas[np.unique(copy_of, return_index=True)[1]]
+    probes = shapely.points(xy[subsample(len(xy), _PROBES, np.random.default_rng(0))])
+    depths = np.bincount(shapely.STRtree(probes).query(distinct, "contains")[1])
+    if (depths > 1).sum() <= _FEW_SHARED * len(probes):
+        return distinct, copy_of, np.arange(len(areas))
+    borders = shapely.union_all(shapely.get_rings(marks.single_parts(distinct)[0]))
+    faces = shapely.get_parts(shapely.polygonize([borders]))
+    area, face = shapely.STRtree(shapely.point_on_surface(faces)).query(areas, "contains")
+    covered, piece = np.unique(face, return_inverse=True)
+    return faces[covered], piece, area
+
+
+def _tag_places(areas: Array, rows: Rows) -> tuple[Array, Array]:
+    """A point in the largest part of each area that has room for a tag, and those areas' positions.
+
+    A score that stood on each of a fold's blocks would read as that block's own.
+    """
+    parts, owner = shapely.get_parts(areas, return_index=True)
+    sizes = pd.Series(shapely.area(parts))
+    largest = sizes.groupby(owner).idxmax().to_numpy(dtype=int)
+    roomy = largest[sizes.to_numpy()[largest] > np.prod(rows.bounds[2:] - rows.bounds[:2]) / 180]
+    return shapely.get_coordinates(shapely.point_on_surface(parts[roomy])), owner[roomy]
