@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -96,7 +96,7 @@ class Layered(Result):
             layer, ax = None, layer  # Axes may come first, as in the plots that have no layers.
         layer = self._layers[0] if layer is None else layer
         one_of("layer", layer, self._layers)
-        return self._surface.plot(layer, self._title_of(layer), ax)
+        return self._surface.plot(layer, self._title_of(layer), ax, **self._look_of(layer))
 
     def to_file(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write a GeoTIFF with a band per layer or, for points, a GeoPackage's layer `map`.
@@ -127,3 +127,6 @@ class Layered(Result):
 
     def _title_of(self, layer: str) -> str:
         return self.title
+
+    def _look_of(self, layer: str) -> dict[str, Any]:
+        return self._surface.layers[layer].look

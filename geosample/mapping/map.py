@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from geosample.core.errors import count, in_prose
@@ -22,6 +23,7 @@ from geosample.mapping.mess import mess_account
 from geosample.mapping.surface import Surface, Tally
 
 _MOSTLY_INSIDE = 0.9
+_ON_ONE_SCALE = ("lower", "prediction", "upper")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Map(Layered):
 
     ``mapped[layer]`` is a 2-D float32 array with NaN for nodata, in which a class is its position
     in `classes`. On a domain of points it is a Series on their index, with classes by name.
+    `plot` draws "prediction", "lower" and "upper" on one colour scale.
 
     Attributes
     ----------
@@ -168,6 +171,12 @@ class Map(Layered):
             hidden |= {f"prob_{name}" for at, name in enumerate(self.classes) if at != shown}
         names = [name for name in self._layers if name not in hidden] or self._layers
         return [partial(self.plot, name) for name in names]
+
+    def _look_of(self, layer: str) -> dict[str, Any]:
+        alike = [name for name in self._layers if name in _ON_ONE_SCALE]
+        if layer not in alike or len(alike) == 1:
+            return super()._look_of(layer)
+        return {"scale_of": np.concatenate([self._surface.drawn(name) for name in alike])}
 
     def _title_of(self, layer: str) -> str:
         tallies, second = self._surface.tallies, ""

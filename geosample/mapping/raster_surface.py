@@ -62,9 +62,11 @@ class RasterSurface(Surface):
     def __getitem__(self, name: str) -> Array:
         return self._read(name)
 
-    def plot(self, name: str, title: str, ax: Axes | None) -> Axes:
-        layer, step = self.layers[name], -(-max(self.grid.shape) // _DRAWN_CELLS)
-        values, (height, width) = self._read(name, step), self.grid.shape
+    def drawn(self, name: str) -> Array:
+        return self._read(name, -(-max(self.grid.shape) // _DRAWN_CELLS))
+
+    def plot(self, name: str, title: str, ax: Axes | None, **look: Any) -> Axes:
+        layer, values, (height, width) = self.layers[name], self.drawn(name), self.grid.shape
         cell = [width / values.shape[1], height / len(values), 1]
         scaled = np.multiply(self.grid.transform[:6], cell * 2)
         names = None if layer.classes is None else list(map(str, layer.classes))
@@ -76,7 +78,7 @@ class RasterSurface(Surface):
             title=title,
             names=names,
             ax=ax,
-            **layer.look,
+            **look,
         )
 
     def to_file(self, path: Path, overwrite: bool) -> None:
@@ -126,7 +128,8 @@ class RasterSurface(Surface):
     def _read(self, name: str, step: int = 1) -> Array:
         band = list(self.layers).index(name)
         if self._out is None:
-            return self._values[band, step // 2 :: step, step // 2 :: step].copy()
+            rows, columns = (slice(min(step, n) // 2, None, step) for n in self.grid.shape)
+            return self._values[band, rows, columns].copy()
         import rasterio
 
         with rasterio.open(self._file) as file:

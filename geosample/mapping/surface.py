@@ -85,7 +85,11 @@ class Surface(ABC):
     def __getitem__(self, name: str) -> Any: ...
 
     @abstractmethod
-    def plot(self, name: str, title: str, ax: Axes | None) -> Axes: ...
+    def drawn(self, name: str) -> Array:
+        """The values that a picture of a layer shows."""
+
+    @abstractmethod
+    def plot(self, name: str, title: str, ax: Axes | None, **look: Any) -> Axes: ...
 
     @abstractmethod
     def to_file(self, path: Path, overwrite: bool) -> None: ...
@@ -146,13 +150,16 @@ class PointSurface(Surface):
             )
         return pd.Series(values, self._domain.index.copy(), name=name)
 
-    def plot(self, name: str, title: str, ax: Axes | None) -> Axes:
-        rows, values, layer = self._domain.own_sites, self._values[name], self.layers[name]
+    def drawn(self, name: str) -> Array:
+        return self._values[name]
+
+    def plot(self, name: str, title: str, ax: Axes | None, **look: Any) -> Axes:
+        rows, values, layer = self._domain.own_sites, self.drawn(name), self.layers[name]
         if layer.classes is None:
             return plotting.maps.value_map(
-                rows, values, label=layer.label, title=title, ax=ax, **layer.look
+                rows, values, label=layer.label, title=title, ax=ax, **look
             )
         codes, names = np.nan_to_num(values, nan=-1).astype(int), list(map(str, layer.classes))
         return plotting.maps.class_map(
-            rows, codes, names, layer.label, title=title, spare="No value", ax=ax, **layer.look
+            rows, codes, names, layer.label, title=title, spare="No value", ax=ax, **look
         )

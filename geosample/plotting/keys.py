@@ -78,14 +78,16 @@ def value_key(
     parted: bool = False,
     limits: tuple[float, float] | None = None,
     ceiling: tuple[float, str] | None = None,
+    scale_of: Array | None = None,
 ) -> tuple[Array, Array]:
     """Some colours, and each value's position among them; -1 for NaN.
 
     The scale is `centred` on zero, spans `limits`, or has a named colour above a `ceiling`.
-    If `parted`, it jumps from red to blue at its middle.
+    If `parted`, it jumps from red to blue at its middle. Maps share it by giving all their values
+    as `scale_of`.
     """
-    known = np.isfinite(values)
-    shown = values[known] if known.any() else np.zeros(1)
+    known, shown = np.isfinite(values), values if scale_of is None else scale_of
+    shown = shown[np.isfinite(shown)] if known.any() else np.zeros(1)
     colours = _PARTED if parted else colours or ("coolwarm" if centred else "viridis")
     if limits := (0, ceiling[0]) if ceiling else limits:
         beyond = int(shown.min() < limits[0]) + 2 * int(shown.max() > limits[1] and not ceiling)
