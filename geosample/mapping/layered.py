@@ -94,6 +94,7 @@ class Layered(Result):
         """
         if not isinstance(layer, str | None):
             layer, ax = None, layer  # Axes may come first, as in the plots that have no layers.
+        self._check_layers()
         layer = self._layers[0] if layer is None else layer
         one_of("layer", layer, self._layers)
         return self._surface.plot(layer, self._title_of(layer), ax, **self._look_of(layer))
@@ -107,7 +108,8 @@ class Layered(Result):
         overwrite : bool
             Replace the GeoTIFF, or the GeoPackage's earlier map.
         """
-        self._surface.to_file(Path(path).expanduser(), overwrite)
+        self._check_layers()
+        self._surface.to_file(Path(path).expanduser(), self._layers, overwrite)
 
     def to_xarray(self) -> xarray.Dataset:
         """The layers in memory, with their coordinates and CRS as rioxarray reads them.
@@ -124,6 +126,10 @@ class Layered(Result):
         for name in self._layers:
             dataset[name].attrs["grid_mapping"] = "spatial_ref"
         return dataset
+
+    def _check_layers(self) -> None:
+        if not self._layers:
+            raise ValueError("This has no layers. Add 'expected_error' to predict_map's layers.")
 
     def _title_of(self, layer: str) -> str:
         return self.title

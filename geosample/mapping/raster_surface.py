@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -81,12 +81,13 @@ class RasterSurface(Surface):
             **look,
         )
 
-    def to_file(self, path: Path, overwrite: bool) -> None:
-        geotiff.check_path(path, self._inputs, overwrite)
-        if self._out is None:
-            rows = batches(self.grid.shape[0], geotiff.TILE)
-            windows = (((row, self.grid.whole[1]), self._values[:, row]) for row in rows)
-            geotiff.write(path, self.grid, self._tags, windows, overwrite)
+    def to_file(self, path: Path, names: list[str], overwrite: bool) -> None:
+        is_copy = self._out is not None and names == list(self.layers)
+        own = [] if is_copy or self._out is None else [self._file]
+        geotiff.check_path(path, [*self._inputs, *own], overwrite)
+        if not is_copy:
+            tags = {name: self._tags[name] for name in names}
+            geotiff.write(path, self.grid, tags, self._strips(names), overwrite)
         elif path.resolve() != self._file:
             with geotiff.replacing_raster(path, overwrite) as draft:
                 for ending in ("", ".aux.xml"):
@@ -125,14 +126,28 @@ class RasterSurface(Surface):
             raise OSError(f"{self._out} holds this map's layers, but has been removed or replaced.")
         return self._out
 
+    def _strips(self, names: list[str]) -> Iterator[tuple[Window, Array]]:
+        bands = [list(self.layers).index(name) for name in names]
+        for rows in batches(self.grid.shape[0], geotiff.TILE):
+            window = rows, self.grid.whole[1]
+            if self._out is None:
+                yield window, self._values[bands, rows]
+            else:
+                with self._opened() as file:
+                    span = (rows.start, rows.stop), (0, file.width)
+                    yield window, file.read([band + 1 for band in bands], window=span)
+
+    def _opened(self) -> Any:
+        import rasterio
+
+        return rasterio.open(self._file)
+
     def _read(self, name: str, step: int = 1) -> Array:
         band = list(self.layers).index(name)
         if self._out is None:
             rows, columns = (slice(min(step, n) // 2, None, step) for n in self.grid.shape)
             return self._values[band, rows, columns].copy()
-        import rasterio
-
-        with rasterio.open(self._file) as file:
+        with self._opened() as file:
             return file.read(band + 1, out_shape=tuple(-(-n // step) for n in self.grid.shape))
 
 

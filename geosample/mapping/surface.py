@@ -92,7 +92,7 @@ class Surface(ABC):
     def plot(self, name: str, title: str, ax: Axes | None, **look: Any) -> Axes: ...
 
     @abstractmethod
-    def to_file(self, path: Path, overwrite: bool) -> None: ...
+    def to_file(self, path: Path, names: list[str], overwrite: bool) -> None: ...
 
     @abstractmethod
     def xarray_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -118,16 +118,14 @@ class PointSurface(Surface):
             for name, column in values.items():
                 self._values[name][part][positions] = column
         if self._out is not None:
-            self.to_file(self._out, self._overwrite)
+            self.to_file(self._out, list(self.layers), self._overwrite)
 
-    def to_file(self, path: Path, overwrite: bool) -> None:
+    def to_file(self, path: Path, names: list[str], overwrite: bool) -> None:
         rows = self._domain.own_sites
-        fields = {"position": np.arange(len(rows))} | {
-            name: self[name].array for name in self.layers
-        }
+        fields = {"position": np.arange(len(rows))} | {name: self[name].array for name in names}
         table = pd.DataFrame(fields | index_fields.to_fields(rows.index, list(fields))[0])
         layers = {"map": as_layer(table, rows.shapes, rows.crs)}
-        geopackage.write(path, "map", layers, {"layers": list(self.layers)}, overwrite)
+        geopackage.write(path, "map", layers, {"layers": names}, overwrite)
 
     def xarray_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
         rows = self._domain.own_sites
