@@ -24,8 +24,50 @@ _SOURCES = {
 }
 
 
-def describe_model(learner: Learner) -> str:
-    """The start of a sentence: which model learned what from which features."""
+class ModelSentence(str):
+    """Which model learned what. `key` is equal for sentences that differ in feature order alone."""
+
+    key: str
+
+
+class UseSentence(str):
+    """What was done with a model. `unnamed` will do in a paragraph that has no other model."""
+
+    unnamed: str
+
+
+def describe_model(learner: Learner) -> ModelSentence:
+    categorical = set(categorical_features(learner))
+
+    def sentence(features: list[Hashable]) -> str:
+        classes = [name for name in features if name in categorical]
+        listed = in_prose(features) + (f"; {are_categorical(classes)}" if classes else "")
+        weighted = "" if learner.weights is None else ", with weighted rows"
+        inputs = f"{count(len(features), 'feature')} ({listed}){weighted}"
+        return f"{_model_name(learner)} predicted {learner.target} from {inputs}."
+
+    described = ModelSentence(sentence(learner.features))
+    described.key = sentence(sorted(learner.features, key=str))
+    return described
+
+
+def describe_use(learner: Learner, before: str, after: str) -> UseSentence:
+    """The words around a model's name."""
+    name = _model_name(learner).replace("A model built", "the model built")
+    described = UseSentence(f"{before} {name} {after}")
+    described.unnamed = f"{before} the model {after}"
+    return described
+
+
+def categorical_features(learner: Learner) -> list[Hashable]:
+    return [name for name, kind in learner.X.dtypes.items() if kind.kind not in "biufmM"]
+
+
+def are_categorical(names: list[Hashable]) -> str:
+    return f"{in_prose(names)} {'was' if len(names) == 1 else 'were'} categorical"
+
+
+def _model_name(learner: Learner) -> str:
     model, final = learner.model, final_step(learner.model)
     if not hasattr(final, "fit"):
         name = f"A model built by the function {getattr(final, '__name__', type(final).__name__)}"
@@ -37,9 +79,7 @@ def describe_model(learner: Learner) -> str:
         name += "" if final is model else ", after a pipeline's preprocessing,"
     if learner.validation is not None:
         name = f"{name.removesuffix(',')}, stopped early on a spatial part of its training rows,"
-    features = f"{count(len(learner.features), 'feature')} ({in_prose(learner.features)})"
-    weighted = "" if learner.weights is None else ", with weighted rows"
-    return f"{name} predicted {learner.target} from {features}{weighted}"
+    return name
 
 
 def _brief(model: Any) -> str:
@@ -84,7 +124,7 @@ def _method(run: Run) -> list[str]:
     labels = [run.metric_label(n) + (f" ({cited[n]})" if n in cited else "") for n in run.metrics]
     positive = run.outcomes.pos_label
     method = [
-        f"{describe_model(run.learner)}.",
+        describe_model(run.learner),
         f"Held-out predictions were scored by {in_prose(labels)}"
         + ("." if positive is None else f", with {positive} as the positive class."),
     ]

@@ -10,7 +10,12 @@ import pandas as pd
 
 from geosample.core.errors import count, in_prose
 from geosample.core.result import Account, number, percent
-from geosample.evaluation.account import describe_model
+from geosample.evaluation.account import (
+    are_categorical,
+    categorical_features,
+    describe_model,
+    describe_use,
+)
 from geosample.evaluation.default_features import describe_left_out
 from geosample.evaluation.estimators import final_step
 from geosample.evaluation.fitted import Fitted
@@ -136,21 +141,30 @@ class Map(Layered):
         outside = percent(1 - self._surface.tallies["applicable"].mean)
         return f"On the {outside} of the map that is unlike the data, the error may be far larger"
 
-    def _account(self) -> Account:
-        origin, tallies = self._origin, self._surface.tallies
+    def _method(self) -> list[str]:
+        origin, learner, tallies = self._origin, self._origin.learner, self._surface.tallies
         places = count(max(tally.count for tally in tallies.values()), self._surface.noun)
         seed = "" if self.seed is None else f" (seed {self.seed})"
-        learner, rows = origin.learner, count(len(origin.learner.y), "row")
+        given = f"all {count(len(learner.y), 'row')} and {count(len(learner.features), 'feature')}"
         fixed = [f"{name} set to {value}" for name, value in origin.constants.items()]
-        method = (
-            f"{describe_model(learner)} for the map: it was given all {rows} and applied to "
-            f"{places}{f', with {in_prose(fixed)}' if fixed else ''}{seed}."
-        )
+        use = f"was given {given}, and applied to {places}"
+        use += f"{f', with {in_prose(fixed)}' if fixed else ''}{seed}."
         if self.threshold is not None and self.classes is not None:
             rule = f", chosen by {learner.threshold}" if isinstance(learner.threshold, str) else ""
             positive = self.classes[origin.fitted.positive or 0]
-            method += f" It gives {positive} from the threshold {self.threshold:.3g}{rule}."
-        account = Account(method=[method]) + (self.error._account() if self.error else Account())
+            use += f" It gives {positive} from the threshold {self.threshold:.3g}{rule}."
+        as_numbers = set(self._surface.categorical) - set(categorical_features(learner))
+        if coded := [name for name in learner.features if name in as_numbers]:
+            use += f" Of the bands, {are_categorical(coded)}, but reached the model as numbers."
+        return [
+            describe_model(learner),
+            describe_use(learner, f"For the map of {learner.target},", use),
+        ]
+
+    def _account(self) -> Account:
+        origin, tallies = self._origin, self._surface.tallies
+        account = Account(method=self._method())
+        account += self.error._account() if self.error else Account()
         if origin.coverage is not None:
             calibrated = (
                 f"The {_exactly(origin.level)} prediction intervals were calibrated on those rows, "

@@ -34,6 +34,7 @@ class RasterSurface(Surface):
     ) -> None:
         super().__init__(layers, out, overwrite)
         self.grid, self._inputs = domain.grid, domain.paths
+        self.categorical = domain.rasters.categorical
 
     @staticmethod
     def check(domain: RasterDomain, n_layers: int, out: Path | None, overwrite: bool) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -71,6 +71,7 @@ class Surface(ABC):
     """Named layers with their tallies. Values that are no layer are only tallied."""
 
     noun: str
+    categorical: Collection[str] = ()  # The bands that the domain declares so.
 
     def __init__(self, layers: dict[str, Layer], out: Path | None, overwrite: bool) -> None:
         self.layers, self._out, self._overwrite = layers, out, overwrite

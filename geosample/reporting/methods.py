@@ -7,6 +7,7 @@ from typing import Any
 
 from geosample.core.errors import listing
 from geosample.core.result import Account, Result
+from geosample.evaluation.account import ModelSentence, UseSentence
 
 _LIBRARIES = {"geopandas": "GeoPandas", "scikit-learn": "scikit-learn"}
 
@@ -34,7 +35,16 @@ def paragraph(account: Account) -> str:
         f"The analysis used geosample {version('geosample-cv')}, with {libraries} and Python "
         f"{platform.python_version()}."
     )
-    return " ".join([*account.method, software])
+    return " ".join([*_with_each_model_once(account.method), software])
+
+
+def _with_each_model_once(sentences: Sequence[str]) -> list[str]:
+    firsts = {s.key: s for s in reversed(sentences) if isinstance(s, ModelSentence)}
+    return [
+        s.unnamed if isinstance(s, UseSentence) and len(firsts) == 1 else s
+        for s in sentences
+        if not isinstance(s, ModelSentence) or s is firsts[s.key]
+    ]
 
 
 def methods(results: Result | Sequence[Result]) -> str:

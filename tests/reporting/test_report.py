@@ -9,7 +9,11 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBClassifier
 
 import geosample as gs
@@ -98,7 +102,30 @@ def test_each_sentence_names_its_own_model_and_folds():
     ]
     text = gs.methods(results)
     assert "on 4 block folds and kept" in text
-    assert re.search(r"Ridge\(\) predicted [^.]* for the map", text)
+    assert text.count("Ridge() predicted") == 1
+    assert "For the map of biomass, Ridge() was given" in text
+
+
+def test_a_model_that_is_scored_and_mapped_is_described_once():
+    plots, features = landscape().sample(60), ["slope", "soil"]
+    model = make_pipeline(make_column_transformer((OneHotEncoder(), ["soil"])), Ridge())
+    result = gs.evaluate(model, plots, gs.vfold_cv(plots), target="biomass", features=features)
+    mapped = gs.predict_map(
+        model, plots, plots, target="biomass", features=features[::-1], layers="prediction"
+    )
+    for text in (gs.methods([result, mapped]), gs.methods([mapped, result]), gs.methods(mapped)):
+        assert text.count("Ridge") == text.count("; soil was categorical)") == 1
+        assert "the model was given all 60 rows" in text
+
+
+def test_a_categorical_band_that_the_data_holds_as_numbers_is_named():
+    plots, study = landscape().sample(60), {"features": "elevation", "layers": "prediction"}
+    is_high = (plots["elevation"] > plots["elevation"].median()).rename("high")
+    gs.predict_map(GaussianNB(), plots, landscape().rasters, target=is_high, out="z.tif", **study)
+    zones = gs.Rasters({"zone": "z.tif"}, categorical="zone")
+    plots = gs.extract(plots, zones).astype({"zone": int})
+    mapped = gs.predict_map(Ridge(), plots, zones, target="biomass", layers="prediction")
+    assert "zone was categorical, but reached the model as numbers" in gs.methods(mapped)
 
 
 @pytest.mark.parametrize(
