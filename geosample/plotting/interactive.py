@@ -50,7 +50,7 @@ def fold_map(
 def score_map(scores: gpd.GeoDataFrame, metric: str, options: dict[str, Any]) -> Any:
     if len(scores) > MAX_FEATURES:
         raise ValueError(f"{len(scores):,} folds are past the {MAX_FEATURES:,} a browser can show.")
-    table = scores.round(4).rename(columns=as_text)
+    table = scores.rename(columns=as_text)
     if "name" in table:
         table["name"] = table["name"].map(as_text)
     look: dict[str, Any] = {"color": style.PALE}
@@ -72,6 +72,12 @@ def as_text(value: Any) -> str:
     return re.sub(r"[`${}\\]", lambda found: f"&#{ord(found[0])};", escape(str(value)))
 
 
+def _in_tooltip(value: Any) -> str:
+    if pd.isna(value):
+        return "undefined"
+    return f"{value:.5g}" if isinstance(value, float) else str(value)
+
+
 def _explore(frame: gpd.GeoDataFrame, options: dict[str, Any]) -> Any:
     with needs_extra("explore", "explore"):
         import folium
@@ -90,9 +96,7 @@ def _explore(frame: gpd.GeoDataFrame, options: dict[str, Any]) -> Any:
         # Our own, since only some versions of folium escape theirs, and text is escaped already.
         fields = frame.drop(columns="geometry").to_dict("records")
         about = [
-            "<br>".join(
-                f"<b>{name}</b> {'undefined' if pd.isna(v) else v}" for name, v in row.items()
-            )
+            "<br>".join(f"<b>{name}</b> {_in_tooltip(value)}" for name, value in row.items())
             for row in fields
         ]
         bind = folium.JsCode("(f, layer) => layer.bindTooltip(f.properties.about, {sticky: true})")

@@ -1,3 +1,4 @@
+import re
 from functools import cache
 from itertools import pairwise
 
@@ -279,3 +280,11 @@ def test_good_aucs_differ_on_a_bar_that_reaches_down_to_no_skill():
 def test_only_aucs_below_no_skill_are_red():
     red, green, _ = auc_map([0.1, 0.495, 0.5, 0.505, 1])[0].T
     assert (red > green + 0.2).tolist() == [True, True, False, False, False]
+
+
+def test_a_web_map_tells_tiny_scores_apart():
+    data, folds, _, _ = study()
+    result = regression(data.assign(**{ODD: data[ODD] * 1e-7}), folds)
+    page = result.explore("rmse").get_root().render()
+    assert all(f"{score:.5g}" in page for score in result.scores["rmse"])
+    assert len(set(re.findall(r'"fillColor": "(#\w+)"', page))) == len(folds)
