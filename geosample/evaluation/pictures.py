@@ -106,6 +106,8 @@ class Pictures(Result):
     def plot_predictions(self, ax: Axes | None = None) -> Axes:
         """Map the out-of-fold quantity, probability of the positive class, or class.
 
+        A row that was tested more than once shows its mean, or its most frequent class.
+
         Parameters
         ----------
         ax : Axes, optional
@@ -122,8 +124,9 @@ class Pictures(Result):
             _, values, positive = outcomes.against_rest(None, probabilities=True)
             label = f"Probability of {positive}"
         else:
-            codes = np.full(n_rows, -1)
-            codes[self._run.held_out.rows] = outcomes.predicted
+            votes = np.zeros((n_rows, len(outcomes.classes)), dtype=np.int32)
+            np.add.at(votes, (self._run.held_out.rows, outcomes.predicted), 1)
+            codes = np.where(votes.any(axis=1), votes.argmax(axis=1), -1)
             names = [str(name) for name in outcomes.classes]
             return plotting.maps.class_map(
                 self._sites, codes, names, "Predicted", title=title, ax=ax
@@ -143,15 +146,18 @@ class Pictures(Result):
         Axes
         """
         outcomes, label = self._run.outcomes, "Observed minus predicted"
-        if outcomes.classes is not None and outcomes.positive is not None:
-            label += f" probability of {outcomes.classes[outcomes.positive]}"
+        look: dict[str, Any] = {"centred": True}
+        if outcomes.positive is not None:
+            label += f" probability of {outcomes.pos_label}"
+        elif outcomes.classes is not None:  # These have no sign.
+            label, look = "Probability given to wrong classes", {"limits": (0, 1)}
         return plotting.maps.value_map(
             self._sites,
             self._run.held_out.row_means(outcomes.residuals, len(self._sites)),
             label=label,
             title=f"Out-of-fold residuals of {self._run.learner.target}\n{self.folds.title}",
-            centred=True,
             ax=ax,
+            **look,
         )
 
     def plot_roc(self, label: Hashable = None, *, ax: Axes | None = None) -> Axes:

@@ -8,10 +8,12 @@ from matplotlib.collections import QuadMesh
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neighbors import KNeighborsClassifier
 
 import geosample as gs
 from geosample.evaluation.evaluation import run_of
 from geosample.evaluation.scales import scores_by_distance, scores_by_scale
+from geosample.plotting.style import PALETTE
 from tests.support import distance_table, reference, scattered
 
 
@@ -180,3 +182,20 @@ def test_profiles_draw_the_chosen_metric_against_kilometres():
         np.testing.assert_allclose(drawn(ax, "Score"), [profile[along] / 1000, profile["mae"]])
         assert (ax.get_xlabel()[-4:], ax.get_ylabel()) == ("(km)", "MAE")
         assert [int(text.get_text()) for text in ax.texts] == profile["n"].tolist()
+
+
+def test_many_classes_are_mapped_by_their_most_frequent_prediction_and_unsigned_residuals():
+    data = study()[0].assign(third=lambda d: np.digitize(d["y"], [-1, 2]))
+    folds = gs.vfold_cv(data, n_splits=2, n_repeats=5, random_state=0)
+    model = KNeighborsClassifier(1)
+    result = gs.evaluate(model, data, folds, target="third", features="u")
+    votes = np.zeros((len(data), 3))
+    for train, test in folds.split():
+        model.fit(data[["u"]].iloc[train], data["third"].iloc[train])
+        votes[test] += model.predict_proba(data[["u"]].iloc[test])
+    colours = result.plot_predictions().collections[0].get_facecolors()[:, :3]
+    np.testing.assert_allclose(colours, np.array(PALETTE)[votes.argmax(axis=1)])
+    wrong = 1 - votes[np.arange(len(data)), data["third"]] / 5
+    ax = result.plot_residuals()
+    assert ax.figure.axes[1].get_ylim() == (0, 1)
+    np.testing.assert_allclose(painted(ax), wrong, atol=0.01)
