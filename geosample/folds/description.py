@@ -34,6 +34,11 @@ class Provenance:
             for name, value in self.settings.items()
         )
 
+    @property
+    def details_and_seed(self) -> str:
+        seed = "" if self.seed is None else f"seed {self.seed}"
+        return ", ".join(filter(None, [self.details, seed]))
+
 
 def design_setting(name: str, values: pd.Series, table: pd.DataFrame | None) -> dict[str, str]:
     """The column behind the values of an option, also if they were given without their name."""
@@ -105,17 +110,13 @@ def in_sentence(rule: Rule, provenance: Provenance) -> str:
 
 
 def account(rule: Rule, provenance: Provenance) -> Account:
-    seed = "" if provenance.seed is None else f"seed {provenance.seed}"
-    settings = ", ".join(filter(None, [provenance.details, seed]))
     source = _SOURCES.get(provenance.settings.get("places", provenance.scheme).split()[0])
-    details = "; ".join(filter(None, [settings, source]))
+    details = "; ".join(filter(None, [provenance.details_and_seed, source]))
     rows = f"{count(len(rule.sites), 'row')}, in {crs_name(rule.sites.crs)}"
     method = f"The {rows}, were split into {in_sentence(rule, provenance)}"
     method += f" ({details})" if details else ""
-    if rule.radius is None and (tested := int((rule.labels.max(axis=0) >= 0).sum())) < len(
-        rule.sites
-    ):
-        method += f", with {tested:,} of them tested"
+    if rule.radius is None and (spare := _n_in_no_fold(rule)):
+        method += f", with {len(rule.sites) - spare:,} of them tested"
     return Account(method=[f"{method}."], limits=provenance.cautions)
 
 
@@ -129,6 +130,10 @@ def as_html(rule: Rule, provenance: Provenance) -> str:
     return captioned(lines, table.to_html(index=False, border=0) + "".join(rest))
 
 
+def _n_in_no_fold(rule: Rule) -> int:
+    return int((rule.labels.max(axis=0) < 0).sum())
+
+
 def _size_table(rule: Rule, provenance: Provenance, sizes: Any) -> pd.DataFrame:
     n_test, n_excluded = np.transpose(sizes)
     return fold_table(rule, provenance, len(sizes)).assign(
@@ -138,12 +143,11 @@ def _size_table(rule: Rule, provenance: Provenance, sizes: Any) -> pd.DataFrame:
 
 def notes(rule: Rule, provenance: Provenance) -> list[str]:
     rows = f"{count(len(rule.sites), 'row')} in {crs_name(rule.sites.crs)}"
-    if spare := int((rule.labels.max(axis=0) < 0).sum()):
+    if spare := _n_in_no_fold(rule):
         rows += f", {spare:,} of them in no fold"
         rows += "" if rule.radius is None else " unless within the radius"
-    seed = "" if provenance.seed is None else f"seed {provenance.seed}"
-    settings = ", ".join(filter(None, [provenance.details, seed]))
-    return [*filter(None, [rows, settings]), *(f"Caution: {text}" for text in provenance.cautions)]
+    cautions = (f"Caution: {text}" for text in provenance.cautions)
+    return [*filter(None, [rows, provenance.details_and_seed]), *cautions]
 
 
 def _overview(rule: Rule, provenance: Provenance) -> tuple[list[str], pd.DataFrame, list[str]]:

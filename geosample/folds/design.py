@@ -10,7 +10,9 @@ from geosample.folds.folds import Folds, rule_of
 def design_columns(*schemes: Folds) -> set[str]:
     """The columns that decide which rows are held out."""
     options = ("group", "time", "where", "presence", "labels")
-    return {f.settings[key] for f in schemes if rule_of(f) for key in options if key in f.settings}
+    for folds in schemes:
+        rule_of(folds)  # Refuses whatever is no Folds.
+    return {f.settings[key] for f in schemes for key in options if key in f.settings}
 
 
 def groups_of(data: pd.DataFrame, *schemes: Folds) -> Array | None:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from geosample.core.arrays import Array, subsample
@@ -121,7 +120,7 @@ def lag_chart(
     points = ax.scatter(
         table["distance"] * factor, table[column], sizes, color=style.BLUE, zorder=3
     )
-    entries: list[tuple[Artist, str]] = [(points, "Bins, sized\nby pairs")]
+    entries: style.Entries = [(points, "Bins, sized\nby pairs")]
     if fit is not None:
         (curve,) = ax.plot(fit[0] * factor, fit[1], color=style.RED)
         reach = ax.axvline(fit[2] * factor, color=style.GREY, linestyle="--")
@@ -140,7 +139,7 @@ def distance_curves(
     """The cumulative distribution of each sample of distances."""
     ax = style.axes(ax, (7.4, 4.2))
     factor, name = style.readable(unit, max(sample.max() for sample in samples.values()))
-    entries: list[tuple[Artist, str]] = []
+    entries: style.Entries = []
     for colour, (label, sample) in zip(style.PALETTE, samples.items(), strict=False):
         ranks = np.unique(np.linspace(0, len(sample) - 1, _CURVE_STEPS).round().astype(int))
         x, y = (
@@ -162,7 +161,7 @@ def resample_histogram(
     is_flat = np.allclose(known, estimate, rtol=1e-12, atol=0)
     span = (estimate - 0.5, estimate + 0.5) if is_flat else None
     ax.hist(known, 31, range=span, color=style.BLUE)
-    entries: list[tuple[Artist, str]] = [(ax.axvline(estimate, color=style.INK), "Estimate")]
+    entries: style.Entries = [(ax.axvline(estimate, color=style.INK), "Estimate")]
     if np.isfinite(interval).all():
         entries.append(
             (ax.axvspan(*interval, color=style.ORANGE, alpha=0.25, zorder=0.9), "Interval")

@@ -63,6 +63,8 @@ def _grouped(scores: Scores, draw: Callable[..., None], ax: Axes | None) -> Axes
             )
     ax.set_xticks(range(len(models)), [style.short(model) for model in models])
     ax.set_xlim(-0.55, len(models) - 0.45)
-    entries: Any = [(Patch(color=c), style.short(s)) for c, s in zip(colours, schemes, strict=True)]
+    entries: style.Entries = [
+        (Patch(color=c), style.short(s)) for c, s in zip(colours, schemes, strict=True)
+    ]
     style.legend(ax, entries, "Scheme")
     return ax

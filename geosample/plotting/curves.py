@@ -49,7 +49,7 @@ def thresholds(
     pooled: pd.DataFrame, by_fold: list[pd.DataFrame], *, title: str, ax: Axes | None
 ) -> Axes:
     ax = style.axes(ax, (7.6, 4.4))
-    entries: list[tuple[Artist, str]] = []
+    entries: style.Entries = []
     for colour, (rate, name) in zip(style.PALETTE, _RATES.items(), strict=False):
         _faint(ax, [(table["threshold"], table[rate]) for table in by_fold], colour)
         (line,) = ax.plot(pooled["threshold"], pooled[rate], color=colour, linewidth=2.2, zorder=3)
@@ -65,7 +65,7 @@ def thresholds(
     return style.finish(ax, title, "Threshold on the predicted probability", "Rate")
 
 
-def _faint(ax: Axes, curves: list[Curve], colour: Any) -> list[tuple[Artist, str]]:
+def _faint(ax: Axes, curves: list[Curve], colour: Any) -> style.Entries:
     lines = [ax.plot(x, y, color=colour, alpha=0.4, linewidth=0.8)[0] for x, y in curves if len(x)]
     return [(line, "Each fold") for line in lines[:1]]
 

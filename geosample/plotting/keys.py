@@ -21,8 +21,8 @@ from matplotlib.ticker import FixedFormatter, FuncFormatter, MaxNLocator
 
 from geosample.core.arrays import Array
 from geosample.plotting import style
+from geosample.plotting.style import Entries
 
-Entries: TypeAlias = list[tuple[Artist, str]]
 _SHADES = 256
 _NO_SKILL = 0.5
 _MAX_LEGEND = 20
@@ -110,8 +110,8 @@ def dot(colour: Any) -> Artist:
 def tag(ax: Axes, centres: Array, texts: Sequence[str]) -> None:
     plate = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.92, "linewidth": 0}
     for (x, y), text in zip(centres, texts, strict=True):
-        tag = ax.text(x, y, style.short(text), ha="center", va="center", color=style.INK, zorder=5)
-        tag.set(fontsize="x-small", bbox=plate, in_layout=False)
+        mark = ax.text(x, y, style.short(text), ha="center", va="center", color=style.INK, zorder=5)
+        mark.set(fontsize="x-small", bbox=plate, in_layout=False)
 
 
 def value_bar(ax: Axes, values: Array, colours: Colours, label: str) -> ScalarMappable:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
@@ -58,7 +57,7 @@ def response(
 ) -> Axes:
     """A curve per column of `table` or, for a feature without `deciles`, a dot per category."""
     ax = style.axes(ax, (7.4, 4.4))
-    entries: list[tuple[Artist, str]]
+    entries: style.Entries
     if deciles is None:
         x = np.arange(len(table))
         folds = ax.plot(x, table.to_numpy(), "o", color=style.BLUE, alpha=0.5, markersize=4)

@@ -42,7 +42,7 @@ def score_map(
     known = scores.notna().to_numpy()
     shown = scores.to_numpy()[known]
     edge = 0.6 if shapely.get_num_geometries(pieces).sum() < 500 else 0.0
-    notes: keys.Entries = []
+    notes: style.Entries = []
     if not known.all():
         hatched: dict[str, Any] = {"facecolor": "white", "edgecolor": style.GREY, "hatch": "////"}
         marks.draw_areas(ax, pieces[~known], **hatched, linewidths=edge)

@@ -1,7 +1,7 @@
 """What all pictures share: colours, text, legends and readable distances."""
 
 import textwrap
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -15,6 +15,7 @@ PALETTE = [plt.color_sequences["petroff10"][n] for n in (0, 1, 2, 4, 9, 5, 7, 6)
 PALETTE += [to_rgb("#991166"), to_rgb("#17481c")]
 BLUE, ORANGE, RED = PALETTE[:3]
 GREY, PALE, INK = "#8c8c8c", "#d4d4d4", "#222222"
+Entries: TypeAlias = list[tuple[Artist, str]]
 _LONGEST_NAME = 32
 _TITLE_WIDTH, _TITLE_LINES = 64, 4
 _WHOLE_PHRASE = 32
@@ -70,7 +71,7 @@ def finish(ax: Axes, title: str, x: str, y: str, *, grid: Any = "both") -> Axes:
     return ax
 
 
-def legend(ax: Axes, entries: list[tuple[Artist, str]], title: str | None = None) -> None:
+def legend(ax: Axes, entries: Entries, title: str | None = None) -> None:
     """A legend beside the Axes, where it covers no data."""
     handles, labels = zip(*entries, strict=True)
     box = ax.legend(
