@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,7 @@ def categorical_features(learner: Learner) -> list[Hashable]:
     return [name for name, kind in learner.X.dtypes.items() if kind.kind not in "biufmM"]
 
 
-def are_categorical(names: list[Hashable]) -> str:
+def are_categorical(names: Sequence[Hashable]) -> str:
     return f"{in_prose(names)} {'was' if len(names) == 1 else 'were'} categorical"
 
 

@@ -54,6 +54,8 @@ def score_map(
             scale = keys.value_bar(ax, shown, "viridis", label)
         fills = scale.to_rgba(shown)
         marks.draw_areas(ax, pieces[known], facecolors=fills, edgecolors="white", linewidths=edge)
+    # Tags on many small overlaps would read as local scores.
+    if known.any() and len(pieces) <= len(areas):
         centres, tagged = _tag_places(pieces[known], rows)
         texts = [number(score, 3 if 0 < np.ptp(shown) < 0.1 else 2) for score in shown[tagged]]
         if counts is not None and texts:
