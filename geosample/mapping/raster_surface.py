@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +34,7 @@ class RasterSurface(Surface):
     ) -> None:
         super().__init__(layers, out, overwrite)
         self.grid, self._inputs = domain.grid, domain.paths
+        self.categorical = domain.rasters.categorical
 
     @staticmethod
     def check(domain: RasterDomain, n_layers: int, out: Path | None, overwrite: bool) -> None:
@@ -62,9 +63,11 @@ class RasterSurface(Surface):
     def __getitem__(self, name: str) -> Array:
         return self._read(name)
 
-    def plot(self, name: str, title: str, ax: Axes | None) -> Axes:
-        layer, step = self.layers[name], -(-max(self.grid.shape) // _DRAWN_CELLS)
-        values, (height, width) = self._read(name, step), self.grid.shape
+    def drawn(self, name: str) -> Array:
+        return self._read(name, -(-max(self.grid.shape) // _DRAWN_CELLS))
+
+    def plot(self, name: str, title: str, ax: Axes | None, **look: Any) -> Axes:
+        layer, values, (height, width) = self.layers[name], self.drawn(name), self.grid.shape
         cell = [width / values.shape[1], height / len(values), 1]
         scaled = np.multiply(self.grid.transform[:6], cell * 2)
         names = None if layer.classes is None else list(map(str, layer.classes))
@@ -76,15 +79,16 @@ class RasterSurface(Surface):
             title=title,
             names=names,
             ax=ax,
-            **layer.look,
+            **look,
         )
 
-    def to_file(self, path: Path, overwrite: bool) -> None:
-        geotiff.check_path(path, self._inputs, overwrite)
-        if self._out is None:
-            rows = batches(self.grid.shape[0], geotiff.TILE)
-            windows = (((row, self.grid.whole[1]), self._values[:, row]) for row in rows)
-            geotiff.write(path, self.grid, self._tags, windows, overwrite)
+    def to_file(self, path: Path, names: list[str], overwrite: bool) -> None:
+        is_copy = self._out is not None and names == list(self.layers)
+        own = [] if is_copy or self._out is None else [self._file]
+        geotiff.check_path(path, [*self._inputs, *own], overwrite)
+        if not is_copy:
+            tags = {name: self._tags[name] for name in names}
+            geotiff.write(path, self.grid, tags, self._strips(names), overwrite)
         elif path.resolve() != self._file:
             with geotiff.replacing_raster(path, overwrite) as draft:
                 for ending in ("", ".aux.xml"):
@@ -123,13 +127,28 @@ class RasterSurface(Surface):
             raise OSError(f"{self._out} holds this map's layers, but has been removed or replaced.")
         return self._out
 
+    def _strips(self, names: list[str]) -> Iterator[tuple[Window, Array]]:
+        bands = [list(self.layers).index(name) for name in names]
+        for rows in batches(self.grid.shape[0], geotiff.TILE):
+            window = rows, self.grid.whole[1]
+            if self._out is None:
+                yield window, self._values[bands, rows]
+            else:
+                with self._opened() as file:
+                    span = (rows.start, rows.stop), (0, file.width)
+                    yield window, file.read([band + 1 for band in bands], window=span)
+
+    def _opened(self) -> Any:
+        import rasterio
+
+        return rasterio.open(self._file)
+
     def _read(self, name: str, step: int = 1) -> Array:
         band = list(self.layers).index(name)
         if self._out is None:
-            return self._values[band, step // 2 :: step, step // 2 :: step].copy()
-        import rasterio
-
-        with rasterio.open(self._file) as file:
+            rows, columns = (slice(min(step, n) // 2, None, step) for n in self.grid.shape)
+            return self._values[band, rows, columns].copy()
+        with self._opened() as file:
             return file.read(band + 1, out_shape=tuple(-(-n // step) for n in self.grid.shape))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -71,6 +71,7 @@ class Surface(ABC):
     """Named layers with their tallies. Values that are no layer are only tallied."""
 
     noun: str
+    categorical: Collection[str] = ()  # The bands that the domain declares so.
 
     def __init__(self, layers: dict[str, Layer], out: Path | None, overwrite: bool) -> None:
         self.layers, self._out, self._overwrite = layers, out, overwrite
@@ -85,10 +86,14 @@ class Surface(ABC):
     def __getitem__(self, name: str) -> Any: ...
 
     @abstractmethod
-    def plot(self, name: str, title: str, ax: Axes | None) -> Axes: ...
+    def drawn(self, name: str) -> Array:
+        """The values that a picture of a layer shows."""
 
     @abstractmethod
-    def to_file(self, path: Path, overwrite: bool) -> None: ...
+    def plot(self, name: str, title: str, ax: Axes | None, **look: Any) -> Axes: ...
+
+    @abstractmethod
+    def to_file(self, path: Path, names: list[str], overwrite: bool) -> None: ...
 
     @abstractmethod
     def xarray_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -114,16 +119,14 @@ class PointSurface(Surface):
             for name, column in values.items():
                 self._values[name][part][positions] = column
         if self._out is not None:
-            self.to_file(self._out, self._overwrite)
+            self.to_file(self._out, list(self.layers), self._overwrite)
 
-    def to_file(self, path: Path, overwrite: bool) -> None:
+    def to_file(self, path: Path, names: list[str], overwrite: bool) -> None:
         rows = self._domain.own_sites
-        fields = {"position": np.arange(len(rows))} | {
-            name: self[name].array for name in self.layers
-        }
+        fields = {"position": np.arange(len(rows))} | {name: self[name].array for name in names}
         table = pd.DataFrame(fields | index_fields.to_fields(rows.index, list(fields))[0])
         layers = {"map": as_layer(table, rows.shapes, rows.crs)}
-        geopackage.write(path, "map", layers, {"layers": list(self.layers)}, overwrite)
+        geopackage.write(path, "map", layers, {"layers": names}, overwrite)
 
     def xarray_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
         rows = self._domain.own_sites
@@ -146,13 +149,16 @@ class PointSurface(Surface):
             )
         return pd.Series(values, self._domain.index.copy(), name=name)
 
-    def plot(self, name: str, title: str, ax: Axes | None) -> Axes:
-        rows, values, layer = self._domain.own_sites, self._values[name], self.layers[name]
+    def drawn(self, name: str) -> Array:
+        return self._values[name]
+
+    def plot(self, name: str, title: str, ax: Axes | None, **look: Any) -> Axes:
+        rows, values, layer = self._domain.own_sites, self.drawn(name), self.layers[name]
         if layer.classes is None:
             return plotting.maps.value_map(
-                rows, values, label=layer.label, title=title, ax=ax, **layer.look
+                rows, values, label=layer.label, title=title, ax=ax, **look
             )
         codes, names = np.nan_to_num(values, nan=-1).astype(int), list(map(str, layer.classes))
         return plotting.maps.class_map(
-            rows, codes, names, layer.label, title=title, spare="No value", ax=ax, **layer.look
+            rows, codes, names, layer.label, title=title, spare="No value", ax=ax, **look
         )

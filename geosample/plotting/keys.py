@@ -8,16 +8,23 @@ from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize, to_rgba_array
+from matplotlib.colors import (
+    Colormap,
+    LinearSegmentedColormap,
+    ListedColormap,
+    Normalize,
+    to_rgba_array,
+)
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FixedFormatter, FuncFormatter, MaxNLocator
 
 from geosample.core.arrays import Array
 from geosample.plotting import style
+from geosample.plotting.style import Entries
 
-Entries: TypeAlias = list[tuple[Artist, str]]
 _SHADES = 256
+_NO_SKILL = 0.5
 _MAX_LEGEND = 20
 _ARROWS = ("neither", "min", "max", "both")
 Colours: TypeAlias = str | Colormap
@@ -35,16 +42,18 @@ def class_key(
     ordered: bool = False,
     palette: Any = None,
 ) -> Array:
-    """A colour for each class: in a legend for a few, on a colour bar for many `ordered` ones."""
+    """A colour for each class: in a legend, or on a colour bar if many. `ordered` ones sooner."""
     if palette is not None and len(names) > len(style.PALETTE):
         footnote(
             ax, [(Patch(visible=False), f"Colours repeat: each {label.lower()} is named"), *spare]
         )
         return to_rgba_array(palette)
     if len(names) > (len(style.PALETTE) if ordered else _MAX_LEGEND):
-        scale = colour_bar(
-            ax, Normalize(0, len(names) - 1), "viridis", f"{label} number", whole=True
-        )
+        step = np.diff(MaxNLocator(_MAX_LEGEND, steps=[1, 2, 5]).tick_values(0, len(names) - 1))[0]
+        ticks = np.arange(0, len(names), round(step))
+        named = FixedFormatter([style.short(names[at]) for at in ticks])
+        norm = Normalize(0, len(names) - 1)
+        scale = colour_bar(ax, norm, "viridis", label, ticks=ticks, format=named)
         footnote(ax, spare)
         return scale.to_rgba(np.arange(len(names)))
     if palette is None:
@@ -69,14 +78,16 @@ def value_key(
     parted: bool = False,
     limits: tuple[float, float] | None = None,
     ceiling: tuple[float, str] | None = None,
+    scale_of: Array | None = None,
 ) -> tuple[Array, Array]:
     """Some colours, and each value's position among them; -1 for NaN.
 
     The scale is `centred` on zero, spans `limits`, or has a named colour above a `ceiling`.
-    If `parted`, it jumps from red to blue at its middle.
+    If `parted`, it jumps from red to blue at its middle. Maps share it by giving all their values
+    as `scale_of`.
     """
-    known = np.isfinite(values)
-    shown = values[known] if known.any() else np.zeros(1)
+    known, shown = np.isfinite(values), values if scale_of is None else scale_of
+    shown = shown[np.isfinite(shown)] if known.any() else np.zeros(1)
     colours = _PARTED if parted else colours or ("coolwarm" if centred else "viridis")
     if limits := (0, ceiling[0]) if ceiling else limits:
         beyond = int(shown.min() < limits[0]) + 2 * int(shown.max() > limits[1] and not ceiling)
@@ -99,8 +110,8 @@ def dot(colour: Any) -> Artist:
 def tag(ax: Axes, centres: Array, texts: Sequence[str]) -> None:
     plate = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.92, "linewidth": 0}
     for (x, y), text in zip(centres, texts, strict=True):
-        tag = ax.text(x, y, style.short(text), ha="center", va="center", color=style.INK, zorder=5)
-        tag.set(fontsize="x-small", bbox=plate, in_layout=False)
+        mark = ax.text(x, y, style.short(text), ha="center", va="center", color=style.INK, zorder=5)
+        mark.set(fontsize="x-small", bbox=plate, in_layout=False)
 
 
 def value_bar(ax: Axes, values: Array, colours: Colours, label: str) -> ScalarMappable:
@@ -116,15 +127,29 @@ def value_bar(ax: Axes, values: Array, colours: Colours, label: str) -> ScalarMa
     )
 
 
+def auc_bar(ax: Axes, values: Array, label: str) -> ScalarMappable:
+    """Red below 0.5, and from there pale yellow to dark blue at 1.
+
+    Most of the blues are spent above the lowest score, so that good scores differ too.
+    """
+    lowest = float(np.clip(values.min(), 0.65, 0.9))
+    start = min(np.floor(10 * values.min()) / 10, _NO_SKILL)
+    aucs = np.linspace(start, 1, round(500 * (1 - start)), endpoint=False)
+    above = colormaps["YlGnBu"](np.interp(aucs, [_NO_SKILL, lowest, 1], [0.04, 0.27, 1]))
+    below = _PARTED(aucs)
+    colours = ListedColormap(np.where(aucs[:, None] < _NO_SKILL - 1e-9, below, above))
+    named = FuncFormatter(lambda at, _: f"{at:.1f}\nno skill" if at == _NO_SKILL else f"{at:.1f}")
+    ticks = np.arange(round(10 * start), 11) / 10
+    return colour_bar(ax, Normalize(start, 1), colours, label, ticks=ticks, format=named)
+
+
 def colour_bar(
-    ax: Axes, norm: Normalize, colours: Colours, label: str, *, whole: bool = False, **options: Any
+    ax: Axes, norm: Normalize, colours: Colours, label: str, **options: Any
 ) -> ScalarMappable:
     scale = ScalarMappable(norm, colours)
     is_narrow = np.ptp(ax.get_ylim()) > 2 * np.ptp(ax.get_xlim())
-    ticks = MaxNLocator(8, integer=whole, steps=[1, 2, 5, 10])
-    bar = ax.figure.colorbar(
-        scale, ax=ax, fraction=0.2 if is_narrow else 0.05, pad=0.03, ticks=ticks, **options
-    )
+    options.setdefault("ticks", MaxNLocator(8, steps=[1, 2, 5, 10]))
+    bar = ax.figure.colorbar(scale, ax=ax, fraction=0.2 if is_narrow else 0.05, pad=0.03, **options)
     bar.set_label(style.plain(label))
     bar.ax.tick_params(labelsize="small")
     return scale

@@ -1,7 +1,7 @@
 """What all pictures share: colours, text, legends and readable distances."""
 
 import textwrap
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -15,8 +15,10 @@ PALETTE = [plt.color_sequences["petroff10"][n] for n in (0, 1, 2, 4, 9, 5, 7, 6)
 PALETTE += [to_rgb("#991166"), to_rgb("#17481c")]
 BLUE, ORANGE, RED = PALETTE[:3]
 GREY, PALE, INK = "#8c8c8c", "#d4d4d4", "#222222"
+Entries: TypeAlias = list[tuple[Artist, str]]
 _LONGEST_NAME = 32
 _TITLE_WIDTH, _TITLE_LINES = 64, 4
+_WHOLE_PHRASE = 32
 
 
 class Length(Protocol):
@@ -46,12 +48,18 @@ def set_title(ax: Axes, title: str) -> None:
     width = int(np.clip(14 * inches, 24, _TITLE_WIDTH))
     given = title.splitlines()
     most = max(_TITLE_LINES // max(len(given), 1), 2)
-    lines = [
-        part
-        for line in given
-        for part in textwrap.wrap(line, width, max_lines=most, placeholder="…")
-    ]
+    lines = [part for line in given for part in _wrapped(line, width, most)]
     ax.set_title(plain("\n".join(lines)), fontsize="medium")
+
+
+def _wrapped(line: str, width: int, most: int) -> list[str]:
+    """Broken before a closing remark in brackets, or else into lines of like length."""
+    head, bracket, remark = line.rpartition(" (")
+    if len(line) > width and bracket and max(len(head), len(remark)) <= max(width, _WHOLE_PHRASE):
+        return [head, f"({remark}"]
+    lines = textwrap.wrap(line, width, max_lines=most, placeholder="…")
+    narrower = (textwrap.wrap(line, n) for n in range(width * 2 // 3, width))
+    return next((even for even in narrower if len(even) == len(lines)), lines)
 
 
 def finish(ax: Axes, title: str, x: str, y: str, *, grid: Any = "both") -> Axes:
@@ -63,7 +71,7 @@ def finish(ax: Axes, title: str, x: str, y: str, *, grid: Any = "both") -> Axes:
     return ax
 
 
-def legend(ax: Axes, entries: list[tuple[Artist, str]], title: str | None = None) -> None:
+def legend(ax: Axes, entries: Entries, title: str | None = None) -> None:
     """A legend beside the Axes, where it covers no data."""
     handles, labels = zip(*entries, strict=True)
     box = ax.legend(

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import geosample as gs
 from geosample import plotting
-from geosample.plotting.style import PALETTE
+from geosample.plotting.style import PALETTE, set_title
 from geosample.space.sites import Sites
 from tests.support import CORNER, lattice, points, reference, scattered, study_area
 
@@ -215,3 +215,75 @@ def test_a_long_title_stays_above_the_picture():
     title = ax.title.get_window_extent()
     assert ax.bbox.y1 <= title.y0 < title.y1 <= ax.figure.bbox.y1
     assert title.height < ax.bbox.height / 3
+
+
+@pytest.mark.parametrize("inches", [2, 3, 4])
+def test_a_title_breaks_before_its_brackets(inches):
+    ax = plt.subplots(figsize=(inches, 3))[1]
+    lines = ["Map of forest", "Map error: Accuracy 0.850", "(90% interval 0.812 to 0.881)"]
+    set_title(ax, "{}\n{} {}".format(*lines))
+    assert ax.get_title().splitlines() == lines
+
+
+def test_a_colour_bar_of_classes_carries_their_names():
+    data = scattered()
+    second = gs.vfold_cv(data, n_splits=12, n_repeats=2).plot(repeat=1)
+    years = gs.Folds.from_labels(data, 1990 + np.arange(len(data)) % 30).plot()
+    for ax, first in ((second, 12), (years, 1990)):
+        bar = ax.figure.axes[1]
+        assert [int(text.get_text()) for text in bar.get_yticklabels()] == [
+            first + at for at in bar.get_yticks()
+        ]
+
+
+@pytest.mark.parametrize(
+    "values", [pd.Series({"west": 9, "east": 1}), {"west": 9, "east": 1}, {1: 9, 0: 1}, [1, 9]]
+)
+def test_keyed_values_are_painted_on_their_own_folds(values):
+    data = lattice(6, 100)
+    sides = np.where(data.geometry.x > data.geometry.x.mean(), "east", "west")
+    tags = gs.Folds.from_labels(data, sides).plot(values).texts
+    west_to_east = sorted(tags, key=lambda tag: tag.get_position()[0])
+    assert [float(tag.get_text()) for tag in west_to_east] == [9, 1]
+
+
+def test_overlapping_folds_show_their_mean():
+    visits = points([(0, 0), (900, 0), (900, 0), (1800, 0), (0, 900), (900, 900), (1800, 900)])
+    ax = gs.Folds.from_labels(visits, [0, 0, 1, 1, 0, 0, 1]).plot([2, 8])
+    (fills,) = (c for c in ax.collections if len(c.get_paths()) > 1)
+    painted = [
+        [at for at, path in enumerate(fills.get_paths()) if path.contains_point(xy)]
+        for xy in visits.get_coordinates().to_numpy()[[0, 1, 3]]
+    ]
+    assert fills.get_facecolors()[np.ravel(painted)] == pytest.approx(
+        plt.colormaps["viridis"]([0, 0.5, 1.0])
+    )
+    assert "mean" in ax.figure.axes[1].get_ylabel()
+
+
+def auc_map(aucs):
+    data = lattice(6, 100)
+    regions = gs.vfold_cv(data, n_splits=len(aucs)).regions.geometry.to_numpy()
+    look = {"label": "AUC", "title": "t", "is_auc": True, "ax": None}
+    ax = plotting.scores.score_map(Sites(data), regions, np.array(aucs), **look)
+    return ax.collections[0].get_facecolors()[:, :3], ax.figure.axes[1]
+
+
+def test_good_aucs_differ_on_a_bar_that_reaches_down_to_no_skill():
+    colours, bar = auc_map([0.85, 0.89, 0.93, 0.97])
+    assert (np.diff(colours @ [0.3, 0.6, 0.1]) < -0.1).all()
+    assert bar.get_ylim() == (0.5, 1)
+    assert "no skill" in bar.get_yticklabels()[0].get_text()
+
+
+def test_only_aucs_below_no_skill_are_red():
+    red, green, _ = auc_map([0.1, 0.495, 0.5, 0.505, 1])[0].T
+    assert (red > green + 0.2).tolist() == [True, True, False, False, False]
+
+
+def test_a_web_map_tells_tiny_scores_apart():
+    data, folds, _, _ = study()
+    result = regression(data.assign(**{ODD: data[ODD] * 1e-7}), folds)
+    page = result.explore("rmse").get_root().render()
+    assert all(f"{score:.5g}" in page for score in result.scores["rmse"])
+    assert all(end in page for end in ('"fillColor": "#440154"', '"fillColor": "#fde725"'))
