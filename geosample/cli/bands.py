@@ -20,6 +20,7 @@ from geosample.domain.extraction import extract
 from geosample.domain.rasters import Rasters, bands_of
 from geosample.domain.sampling import sample_domain
 from geosample.files.layers import field_names
+from geosample.mapping.map_features import refuse_maps
 
 _BACKGROUND = 10_000
 # A column stands for its band if they differ by this share of its spread, or of its classes.
@@ -45,6 +46,8 @@ def open_rasters(arguments: Namespace) -> tuple[Rasters, Rasters]:
     if not used:
         raise ValueError(f"No band is left to predict from, of {listing(given.names, 30)}.")
     rasters = Rasters(bands_of(given, used), resample=arguments.resample)  # type: ignore[arg-type]
+    if not named:
+        refuse_maps(rasters, "--features")
     RasterDomain(rasters, rasters.crs, name="--rasters")  # Refuses layers on different grids.
     return given, rasters
 

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from difflib import get_close_matches
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
@@ -17,6 +18,15 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self._negative_number_matcher = re.compile(r"-\.?\d")  # -3.4e38 is a value, not an option.
+
+    def parse_known_args(self, *given: Any, **options: Any) -> Any:
+        """A command refuses what it doesn't know itself, so that the error points to its help."""
+        arguments, unknown = super().parse_known_args(*given, **options)
+        if unknown:
+            near = get_close_matches(unknown[0].partition("=")[0], self._option_string_actions, 1)
+            hint = f" (did you mean {near[0]}?)" if near and unknown[0].startswith("-") else ""
+            self.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+        return arguments, unknown
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"geosample: error: {message}. See '{self.prog} --help'.\n")

@@ -110,6 +110,7 @@ def _read(arguments: Namespace, bands: Sequence[str]) -> gpd.GeoDataFrame:
         layer=arguments.layer,
         missing=arguments.missing,
         categorical=[name for _, name in named("categorical")],
+        bands=bands,
         drop_incomplete=arguments.drop_incomplete,
         labels=[name for _, name in named("group", "time")],
         quantities=[name for _, name in named(*numeric)],

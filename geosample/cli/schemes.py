@@ -51,7 +51,8 @@ def _option(metavar: Any, text: str, **more: Any) -> dict[str, Any]:
 SCHEME_OPTIONS = {
     "n_splits": _option(
         "N",
-        "number of folds (10; 5 for a map or forecast), or 'each' for one per block, group or row",
+        "number of folds (10; 5 for a forecast or a map's knndm), or 'each' for one per block, "
+        "group or row",
         type=number_or_each,
     ),
     "n_repeats": _option("N", "draw the folds this many times", type=int),
@@ -142,11 +143,10 @@ def choose_scheme(
 ) -> Scheme:
     """The scheme as typed. A map's `rasters` are its domain, and its polygons a `group`."""
     scheme, accepted = arguments.scheme, _keywords(arguments.scheme)
-    takes_group = "group" in accepted or scheme == "forecast"
     implied = {"presence": presence, "domain": rasters}
     options = {k: value for k, value in implied.items() if k in accepted and value is not None}
     if group is not None:
-        if not takes_group:
+        if not _takes(scheme, "group"):
             raise ValueError(f"--scheme {scheme} can't keep polygons whole. Use --scheme knndm.")
         options["group"] = group
     if rasters is not None and scheme == "knndm" and "test_size" not in arguments:
@@ -154,14 +154,20 @@ def choose_scheme(
     if scheme == "location" and "time" in arguments:
         options.setdefault("group", None)
     for name in filter(vars(arguments).__contains__, SCHEME_OPTIONS):
-        keyword = "features" if _FEATURES.get(name) == scheme else name
-        if not (takes_group if name == "group" else keyword in accepted):
-            raise ValueError(f"{flag(name)} can't apply to --scheme {scheme}.")
-        options[keyword] = _value(data, arguments, name)
+        if not _takes(scheme, name):
+            fitting = ", ".join(other for other in SCHEMES if _takes(other, name))
+            raise ValueError(f"{flag(name)} can't apply to --scheme {scheme}, only to {fitting}.")
+        options["features" if name in _FEATURES else name] = _value(data, arguments, name)
     for name, parameter in list(accepted.items())[1:]:
         if parameter.default is parameter.empty and name not in options:
             raise ValueError(f"--scheme {scheme} needs {flag(name)}.")
     return Scheme(scheme, options, arguments.seed)
+
+
+def _takes(scheme: str, option: str) -> bool:
+    if option in _FEATURES:
+        return _FEATURES[option] == scheme
+    return option in _keywords(scheme) or (option, scheme) == ("group", "forecast")
 
 
 def _keywords(scheme: str) -> dict[str, inspect.Parameter]:

@@ -100,8 +100,8 @@ def percent(share: float) -> str:
 
 
 def number(value: float, digits: int) -> str:
-    """A score to so many decimals, or fewer where it is large and more where it is tiny."""
-    magnitude = math.floor(math.log10(abs(value))) if value else 0
+    """A score to so many decimals: fewer where it is large, and never under two digits."""
+    magnitude = math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
     if magnitude < -digits:
         return f"{value:.2g}"
-    return f"{value:,.{max(digits - max(magnitude, 0), 0)}f}"
+    return f"{value:,.{max(digits - max(magnitude, 0), min(digits, 1) - magnitude, 0)}f}"

@@ -23,6 +23,7 @@ class Source:
     grid: Grid
     label: str
     block: tuple[int, int] = (256, 256)
+    is_map = False  # Whether geosample wrote it.
 
     def paths(self) -> list[Path]:
         return []

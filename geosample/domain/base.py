@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -16,18 +16,31 @@ _DEFAULT_POINTS = 1_000
 MAX_POINTS = 1_000_000
 
 
+@dataclass(frozen=True)
+class Holes:
+    """How many places lack some `bands`, but not all."""
+
+    count: int = 0
+    bands: frozenset[str] = frozenset()
+
+    def __add__(self, other: "Holes") -> "Holes":
+        return Holes(self.count + other.count, self.bands | other.bands)
+
+
 @dataclass
 class Chunk:
     """Some places of a domain that have data.
 
     `positions` places them within the part they were read from. `areas` is the ground that each
-    stands for, or None if that is the same all over the domain.
+    stands for, or None if that is the same all over the domain. `holes` are the places left out
+    though they have some features.
     """
 
     table: pd.DataFrame
     positions: Array
     locate: Callable[[], Array]
     areas: Array | None = None
+    holes: Holes = field(default_factory=Holes)
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -1,7 +1,7 @@
 """A domain of raster cells."""
 
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +9,8 @@ from pyproj import CRS
 
 from geosample.core.arrays import Array
 from geosample.core.errors import CRSError
-from geosample.domain.bands import any_of, by_source, table_of, window_shape
-from geosample.domain.base import Chunk, Domain
+from geosample.domain.bands import Band, any_of, by_source, table_of, window_shape
+from geosample.domain.base import Chunk, Domain, Holes
 from geosample.domain.drawing import draw_cells
 from geosample.domain.grids import Window
 from geosample.domain.rasters import Rasters, bands_of, may_resample
@@ -67,13 +67,14 @@ class RasterDomain(Domain):
         return parts
 
     def read(self, part: Window) -> Chunk:
-        positions, numbers = self.numbers_in(part)
+        positions, numbers, holes = self.numbers_in(part)
         areas = self.grid.areas(*self.cells(part, positions)) if self.grid.is_uneven else None
         return Chunk(
             table_of(self.bands, numbers),
             positions,
             lambda: self.grid.centres(*self.cells(part, positions), self.crs),
             areas,
+            holes,
         )
 
     def sample(self, n: int, rng: np.random.Generator) -> Chunk:
@@ -94,23 +95,26 @@ class RasterDomain(Domain):
         rows, columns = np.divmod(positions, window_shape(window)[1])
         return rows + window[0].start, columns + window[1].start
 
-    def numbers_in(self, window: Window) -> tuple[Array, Array]:
+    def numbers_in(self, window: Window) -> tuple[Array, Array, Holes]:
         """The flat positions of a window's cells that have data, and a row of numbers per band."""
         layers = read_window(self._aligned, window)
         if layers is None:
-            return np.empty(0, dtype=np.intp), np.empty((len(self.bands), 0))
-        gaps = any_of([gaps for _, gaps in layers])
-        has_data = None if gaps is None else ~gaps
+            return np.empty(0, dtype=np.intp), np.empty((len(self.bands), 0)), Holes()
+        masks = [gaps for _, gaps in layers]
+        has_data = None if (gaps := any_of(masks)) is None else ~gaps
+        holes = _holes(self._aligned, masks, gaps)
         positions = np.arange(len(layers[0][0])) if has_data is None else has_data.nonzero()[0]
         numbers = np.empty((len(self.bands), len(positions)))
         for band, (stored, _) in zip(self._aligned, layers, strict=True):
             kept = stored if has_data is None else stored.take(positions)
             band.numbers(kept, out=numbers[self.bands.index(band)])
         if not self._resampled:
-            return positions, numbers
+            return positions, numbers, holes
         self._resample(numbers, *self.cells(window, positions))
-        kept = np.flatnonzero(~np.isnan(numbers).any(axis=0))
-        return positions[kept], numbers.take(kept, axis=1)
+        missing = list(np.isnan(numbers))
+        kept = np.flatnonzero(~(in_any := reduce(np.logical_or, missing)))
+        holes += _holes(self.bands, missing, in_any)
+        return positions[kept], numbers.take(kept, axis=1), holes
 
     def numbers_at(self, rows: Array, columns: Array) -> Array:
         """A row of numbers per band, with NaN for gaps."""
@@ -126,3 +130,13 @@ class RasterDomain(Domain):
         centres = self.grid.centres(rows, columns, self.grid.crs)
         found = values_at(self._resampled, centres, self.grid.crs)[0]
         numbers[list(map(self.bands.index, self._resampled))] = found
+
+
+def _holes(bands: Sequence[Band], masks: Sequence[Array | None], union: Array | None) -> Holes:
+    """From each band's gaps, and the `union` of them."""
+    if union is None:
+        return Holes()
+    known = {band.name: mask for band, mask in zip(bands, masks, strict=True) if mask is not None}
+    in_all = np.count_nonzero(reduce(np.logical_and, known.values())) * (len(known) == len(bands))
+    lacking = (name for name, mask in known.items() if np.count_nonzero(mask) > in_all)
+    return Holes(int(np.count_nonzero(union) - in_all), frozenset(lacking))

@@ -83,7 +83,7 @@ def _by_scan(
         return keys[kept], cells[kept], numbers[:, kept]
 
     def candidates(window: Window) -> tuple[Array, Array, Array]:
-        positions, numbers = domain.numbers_in(window)
+        positions, numbers, _ = domain.numbers_in(window)
         rows, columns = domain.cells(window, positions)
         cells = rows.astype(np.int64) * grid.shape[1] + columns
         keys = _exponentials(cells, seed)

@@ -14,7 +14,7 @@ from geosample.core.arrays import Array, complement
 from geosample.core.errors import CRSError, count, labels_of, listing, warn
 from geosample.domain.bands import Band
 from geosample.domain.rasters import RasterLike, as_rasters, bands_of
-from geosample.domain.reading import values_at
+from geosample.domain.reading import user_column, values_at
 from geosample.domain.zonal import cells_under, values_under
 from geosample.space.crs import check_degrees, crs_name
 from geosample.space.sites import Sites
@@ -80,7 +80,7 @@ def extract(
     if not overlaps.all():
         _refuse_apart(sites, bands[overlaps.argmin()])
     _warn_of_gaps(np.isnan(numbers), bands, owners, sites.index, how)
-    columns = {band.name: band.column(row) for band, row in zip(bands, numbers, strict=True)}
+    columns = {band.name: user_column(band, row) for band, row in zip(bands, numbers, strict=True)}
     # One join, since pandas warns of a frame that grows by hundreds of single columns.
     joined = pd.concat([frame, pd.DataFrame(columns, index=frame.index)], axis=1)
     joined.attrs = frame.attrs

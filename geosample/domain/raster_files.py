@@ -14,9 +14,10 @@ import numpy as np
 from pyproj import CRS
 
 from geosample.core.aliases import FilePath
-from geosample.core.errors import CRSError, needs_extra
+from geosample.core.errors import CRSError, listing, needs_extra, warn
 from geosample.domain.bands import Band, Reader, Source
 from geosample.domain.grids import Grid, Window
+from geosample.files.geotiff import SIGNATURE
 from geosample.space.crs import defined_crs
 
 SUFFIXES = {
@@ -62,6 +63,7 @@ class FileSource(Source):
         # GDAL fills the blocks that a sparse file leaves out with its nodata value.
         self._may_be_sparse = dataset.driver == "GTiff" and dataset.nodata is not None
         self._is_masked = has_mask_band(dataset)
+        self.is_map = SIGNATURE.items() <= dataset.tags().items()
 
     def paths(self) -> list[Path]:
         found: dict[Path, None] = {}
@@ -161,9 +163,22 @@ def path_bands(given: FilePath) -> list[Band]:
         files = [f for f in path.iterdir() if f.suffix.lower() in SUFFIXES and f.name[0] != "."]
         if not files:
             raise ValueError(f"The folder {given} holds no raster files, such as .tif.")
-        return [band for file in sorted(files, key=_natural_order) for band in path_bands(file)]
+        bands = [band for file in sorted(files, key=_natural_order) for band in path_bands(file)]
+        if maps := maps_among(bands):
+            warn(
+                f"Left out {listing(maps)} of the folder {given}: a map that geosample made of the "
+                "same rows would leak their target. To use it, list it beside the folder."
+            )
+        return [band for band in bands if band.source.label not in maps]
     # An absolute path still holds in a worker, or after a change of folder.
     return _address_bands(str(path.absolute() if path.exists() else given), path.name, path.stem)
+
+
+def maps_among(bands: Sequence[Band]) -> list[str]:
+    """The files that geosample wrote, if they lie among others."""
+    if all(band.source.is_map for band in bands):
+        return []
+    return list(dict.fromkeys(band.source.label for band in bands if band.source.is_map))
 
 
 def _natural_order(file: Path) -> list[Any]:

@@ -1,9 +1,12 @@
 """Reading windows and scattered cells so that each block of a file is decompressed once."""
 
 from collections.abc import Sequence
-from math import lcm
+from functools import partial
+from math import lcm, prod
+from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 from pyproj import CRS
 
 from geosample.core.arrays import Array, batches
@@ -18,6 +21,8 @@ _MAX_WINDOW_HEIGHT = 1024
 _MANY_FILES = 4
 # GDAL caches the blocks of a file until it is closed.
 _VALUES_PER_OPENING = 2**23
+MAX_SCANNED_CELLS = 10**9
+_CODES: WeakKeyDictionary[Band, Array] = WeakKeyDictionary()
 
 
 def windows(bands: Sequence[Band]) -> list[Window]:
@@ -73,6 +78,26 @@ def values_at(bands: Sequence[Band], xy: Array, crs: CRS) -> tuple[Array, Array]
         for at, values in zip(positions, found, strict=True):
             numbers[at, inside] = values
     return numbers, overlaps
+
+
+def user_column(band: Band, numbers: Array) -> Array | pd.Categorical:
+    """As `Band.column`, but a band of bare codes gets all those in its raster as categories.
+
+    pandas would join two columns whose categories differ as plain numbers.
+    """
+    if band.classes != {} or prod(band.source.grid.shape) > MAX_SCANNED_CELLS:
+        return band.column(numbers)
+    if band not in _CODES:
+        found = list(in_threads(partial(_codes_in, band), windows([band])))
+        _CODES[band] = np.unique(np.concatenate(found))
+    return band.column(np.append(numbers, _CODES[band]))[: len(numbers)]
+
+
+def _codes_in(band: Band, window: Window) -> Array:
+    if (layers := read_window([band], window)) is None:
+        return np.empty(0)
+    stored, gaps = layers[0]
+    return band.numbers(pd.unique(stored if gaps is None else stored[~gaps]))
 
 
 def by_grid(bands: Sequence[Band]) -> dict[Grid, list[int]]:

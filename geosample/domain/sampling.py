@@ -23,7 +23,7 @@ from geosample.domain.grids import Grid
 from geosample.domain.opening import DomainLike
 from geosample.domain.polygons import random_points
 from geosample.domain.rasters import RasterLike, Rasters, as_rasters, bands_of, is_raster_like
-from geosample.domain.reading import values_at
+from geosample.domain.reading import user_column, values_at
 from geosample.space.sites import Sites
 
 
@@ -111,9 +111,11 @@ def _of_cells(
         return _effort_at(band, grid.centres(rows, columns, grid.crs), grid.crs)
 
     preference = Preference(window, allows, None if band is None else weighs)
-    chunk = domain.chunk_at(*draw_cells(domain, n, rng, preference))
+    cells, values = draw_cells(domain, n, rng, preference)
+    chunk = domain.chunk_at(cells, values)
     _refuse_too_few(n, len(chunk), "cell", within, weights, " with data in every band")
-    return gpd.GeoDataFrame(chunk.table, geometry=shapely.points(chunk.xy), crs=grid.crs)
+    table = {b.name: user_column(b, row) for b, row in zip(domain.bands, values, strict=True)}
+    return gpd.GeoDataFrame(table, geometry=shapely.points(chunk.xy), crs=grid.crs)
 
 
 def _inside(within: Any, grid: Grid) -> tuple[Any, Callable[[Array, Array], Array]]:

@@ -19,6 +19,7 @@ from geosample.core.columns import (
 )
 from geosample.core.errors import listing, warn
 from geosample.core.parallel import thread_limit
+from geosample.schemes.groups import is_parted
 from geosample.space.geometry import centroids
 
 _IDENTIFIER = re.compile(
@@ -194,10 +195,7 @@ class _Screen:
         return is_unique and bool(is_run or (is_ordered and self._is_listed_by_class))
 
     def _fixes_target(self, codes: Array, rows: Array) -> bool:
-        target = self._target.to_numpy()[rows]
-        member = np.empty(codes.max() + 1, dtype=np.intp)
-        member[codes] = np.arange(len(codes))
-        return bool((target[member][codes] == target).all())
+        return not is_parted(self._target.to_numpy()[rows][None], codes)
 
     def _numbers_places(self, codes: Array, rows: Array) -> bool:
         """Whether each place has a number of its own, as a station does over its visits."""

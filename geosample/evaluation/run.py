@@ -14,9 +14,11 @@ from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import AT_A_THRESHOLD, METRICS, RATES_OF_A_CLASS, Metric
 from geosample.evaluation.outcomes import HeldOut, Outcomes
+from geosample.evaluation.training_shapes import shape_caution
 from geosample.folds.cautions import class_caution
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.rule import Rule
+from geosample.schemes.vfold import RANDOM
 
 _OWN = "the model's own"
 
@@ -44,7 +46,9 @@ class Run:
         classes, lacking = self.outcomes.classes, None
         if classes is not None:
             lacking = class_caution(self.rule, self.learner.classes[0], classes)
-        return list(dict.fromkeys(filter(None, [*self.folds.cautions, lacking])))
+        is_baseline = self.folds.scheme == RANDOM  # Its leak is what it is there to show.
+        parted = None if is_baseline else shape_caution(self.rule, self.data, self.learner.y)
+        return list(dict.fromkeys(filter(None, [*self.folds.cautions, lacking, parted])))
 
     def score(self, outcomes: Outcomes | None) -> list[float]:
         return [np.nan if outcomes is None else m.score(outcomes) for m in self.metrics.values()]

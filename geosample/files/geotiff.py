@@ -13,6 +13,7 @@ from geosample.core.errors import needs_extra
 from geosample.files.atomic import check_replaceable, replacing
 
 TILE = 256
+SIGNATURE = {"TIFFTAG_SOFTWARE": "geosample"}
 _CACHE_BYTES = 64 * 2**20
 # GDAL would read these beside a new file, though they describe the one that it replaced.
 _SIDECARS = (".aux.xml", ".ovr", ".msk")
@@ -66,6 +67,7 @@ def write(
     with replacing_raster(path, overwrite) as draft, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
         try:
             with rasterio.open(draft, "w", **profile) as file:
+                file.update_tags(**SIGNATURE)
                 for number, (name, tags) in enumerate(bands.items(), 1):
                     file.set_band_description(number, name)
                     file.update_tags(number, **tags)

@@ -48,7 +48,8 @@ def _encode(level: pd.Index) -> tuple[Array, dict[str, Any]]:
         if dtype.kind in "bif" or (dtype.kind == "u" and level.max() < 2**63):
             plain = {"b": bool, "f": float}.get(dtype.kind, np.int64)
             return level.to_numpy(dtype=plain), {"dtype": str(dtype), "as": "value"}
-        if level.inferred_type == "string":
+        # GDAL cuts text short at a NUL.
+        if level.inferred_type == "string" and not level.str.contains("\0", regex=False).any():
             return level.to_numpy(dtype=object), {"dtype": str(dtype), "as": "value"}
     if dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype):
         # A GeoPackage's own timestamps stop at milliseconds.

@@ -25,8 +25,13 @@ def field_names(wanted: list[Any], taken: list[str]) -> list[str]:
 def layer(columns: pd.DataFrame, geometry: Any, crs: Any) -> gpd.GeoDataFrame:
     table = columns.reset_index(drop=True).set_axis(field_names(list(columns), []), axis=1)
     for name, kind in table.dtypes.items():
-        if kind.kind in "mc" or isinstance(kind, pd.PeriodDtype | pd.IntervalDtype):
+        is_huge = kind.kind == "u" and (table[name] >= 2**63).any()
+        if is_huge or kind.kind in "mc" or isinstance(kind, pd.PeriodDtype | pd.IntervalDtype):
             table[name] = table[name].astype("string")  # A GeoPackage has no such types.
+        elif kind == np.float16:
+            table[name] = table[name].astype(np.float32)
+        elif isinstance(kind, pd.DatetimeTZDtype):
+            table[name] = table[name].dt.tz_convert("UTC")  # Its times are in UTC.
     shapes = np.array(geometry, dtype=object)
     # Nor has it bare rings, on which GDAL crashes. WKB stores them as lines.
     rings = shapely.get_type_id(shapes) == shapely.GeometryType.LINEARRING

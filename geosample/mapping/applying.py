@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from geosample.core.aliases import FilePath, Progress
 from geosample.core.arrays import Array
 from geosample.core.parallel import stream_jobs
-from geosample.domain.base import Chunk, Domain
+from geosample.domain.base import Chunk, Domain, Holes
 from geosample.domain.cells import RasterDomain
 from geosample.domain.points import PointDomain
 from geosample.mapping.raster_surface import RasterSurface
@@ -59,9 +59,10 @@ def apply(domain: Domain, layers: dict[str, Layer], compute: Compute, output: Ou
             n_jobs=output.n_jobs,
             progress=output.progress,
         )
-        for key, (positions, values, tallies) in zip(keys, tiles, strict=True):
+        for key, (positions, values, tallies, holes) in zip(keys, tiles, strict=True):
             for name, tally in tallies.items():
                 surface.tallies[name] = surface.tallies.get(name, Tally()) + tally
+            surface.holes += holes
             yield key, positions, values
         if not surface.tallies:
             raise ValueError("The domain is empty: no cell has data in every band that is used.")
@@ -72,7 +73,7 @@ def apply(domain: Domain, layers: dict[str, Layer], compute: Compute, output: Ou
 
 def _compute(
     shared: tuple[Domain, Compute, dict[str, Layer]], part: Any
-) -> tuple[Array, dict[str, Array], dict[str, Tally]]:
+) -> tuple[Array, dict[str, Array], dict[str, Tally], Holes]:
     domain, compute, layers = shared
     chunk = domain.read(part)
     values = compute(chunk) if len(chunk) else {}
@@ -80,4 +81,4 @@ def _compute(
         name: Tally.of(column, chunk.areas, layers[name].classes if name in layers else None)
         for name, column in values.items()
     }
-    return chunk.positions, {name: values[name] for name in layers if values}, tallies
+    return chunk.positions, {name: values[name] for name in layers if values}, tallies, chunk.holes

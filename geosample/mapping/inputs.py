@@ -1,6 +1,7 @@
 """A domain's tables in the very form that the model was trained on."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from geosample.domain.polygons import PolygonDomain
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.outcomes import Predictions
+from geosample.folds.cautions import announce
+from geosample.mapping.band_units import unit_caution
 from geosample.space.features import has_unseen_level
 from geosample.space.sites import Sites
 
@@ -57,6 +60,9 @@ class ModelInputs(Domain):
         }
         if self.levels and isinstance(self._places, RasterDomain):
             self._check_levels(self._places.sample(_CHECKED_PLACES, np.random.default_rng(0)).table)
+        self.cautions: list[str] = []
+        if isinstance(self._places, RasterDomain):
+            self.cautions = announce(unit_caution(learner.X, sites, self._places.bands))
 
     @property
     def places(self) -> Domain:
@@ -109,7 +115,7 @@ class ModelInputs(Domain):
             added = pd.DataFrame({**self._constants, **places}, table.index)
             table = pd.concat([table.drop(columns=added.columns, errors="ignore"), added], axis=1)
             table = table[self._learner.features].copy()
-        return Chunk(self._conformed(table), chunk.positions, lambda: chunk.xy, chunk.areas)
+        return replace(chunk, table=self._conformed(table), locate=lambda: chunk.xy)
 
     def _axes(self, chunk: Chunk) -> tuple[Array, Array]:
         x, y = chunk.xy.T

@@ -13,13 +13,15 @@ import pandas as pd
 from geosample.core.aliases import FilePath
 from geosample.core.arguments import one_of
 from geosample.core.arrays import Array
-from geosample.core.errors import count, listing, needs_extra
-from geosample.core.result import Result, number
+from geosample.core.errors import count, in_prose, listing, needs_extra
+from geosample.core.result import Result, number, percent
 from geosample.mapping.surface import Surface
 
 if TYPE_CHECKING:
     import xarray
     from matplotlib.axes import Axes
+
+_NOTED_HOLES = 0.005
 
 
 class Layered(Result):
@@ -49,7 +51,18 @@ class Layered(Result):
     @property
     def notes(self) -> list[str]:
         empty = f"{count(self.n_empty, self._surface.noun)} with no features left out"
-        return [empty] if self.n_empty else []
+        return [empty] * bool(self.n_empty) + self._holes
+
+    @property
+    def _holes(self) -> list[str]:
+        holes = self._surface.holes
+        mapped = max(tally.count for tally in self._surface.tallies.values())
+        if (share := holes.count / (holes.count + mapped)) < _NOTED_HOLES:
+            return []
+        bands = in_prose(sorted(holes.bands), 8)
+        return [
+            f"About {percent(share)} of the cells that have data are blank, for gaps in {bands}"
+        ]
 
     def __getitem__(self, layer: str) -> pd.Series | Array:
         if layer not in self._layers:

@@ -43,6 +43,7 @@ class Origin:
     folds: Folds | None
     weights: pd.Series | None
     constants: dict[Hashable, object]
+    cautions: list[str]
 
 
 class Map(Layered):
@@ -119,7 +120,7 @@ class Map(Layered):
             notes += [self._extrapolation] * bool(self.error and inside < _MOSTLY_INSIDE)
         if refused := tallies.get("refused", Tally()).count:
             notes.append(f"No prediction for {count(refused, noun)} of a class that the data lacks")
-        return notes + super().notes
+        return notes + super().notes + [f"Caution: {caution}" for caution in origin.cautions]
 
     def summary(self) -> pd.DataFrame:
         """Each layer's statistics, with means and shares by ground area.
@@ -163,7 +164,8 @@ class Map(Layered):
 
     def _account(self) -> Account:
         origin, tallies = self._origin, self._surface.tallies
-        account = Account(method=self._method())
+        holes = [f"{note}." for note in self._holes]
+        account = Account(origin.cautions, self._method(), holes)
         account += self.error._account() if self.error else Account()
         if origin.coverage is not None:
             calibrated = (

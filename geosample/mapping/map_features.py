@@ -10,7 +10,8 @@ from pandas.api.types import is_list_like, is_numeric_dtype
 
 from geosample.core.columns import column, numbers, per_row
 from geosample.core.errors import listing
-from geosample.domain.rasters import Rasters
+from geosample.domain.raster_files import maps_among
+from geosample.domain.rasters import Rasters, bands_of
 from geosample.evaluation.default_features import choose_features, warn_of_left_out
 from geosample.folds.design import design_columns
 from geosample.folds.folds import Folds
@@ -69,6 +70,7 @@ def map_features(
     target = per_row(options["target"], "target", data, data.index)
     left_out: dict[Hashable, str] = {}
     if named is None and is_raster:
+        refuse_maps(domain, "features=")
         named = [*(name for name in domain.names if name != target.name), *added]
     elif named is None:
         weight = getattr(options["sample_weight"], "name", options["sample_weight"])
@@ -94,3 +96,12 @@ def map_features(
     if unused := [name for name in added if name not in listed]:
         raise ValueError(f"constants and coordinates name {listing(unused)}, but features doesn't.")
     return listed, left_out
+
+
+def refuse_maps(rasters: Rasters, option: str) -> None:
+    """An earlier map is no default feature. `option` is how the user names features."""
+    if maps := maps_among(bands_of(rasters)):
+        raise ValueError(
+            f"The rasters include {listing(maps)}, a map that geosample made. If it came from "
+            f"these rows, it leaks their target. Leave it out, or name the bands with {option}."
+        )

@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 
 from geosample.core.aliases import ColumnOrValues, Columns, FilePath, Model, Progress
 from geosample.core.arguments import (
@@ -15,16 +14,13 @@ from geosample.core.arguments import (
     refuse_unused,
     resolve_seed,
 )
-from geosample.core.arrays import Array
 from geosample.core.columns import flags
 from geosample.core.errors import count, labels_of
 from geosample.core.parallel import thread_limit
 from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
 from geosample.evaluation.early_stopping import Validation
 from geosample.evaluation.estimators import kept_features
-from geosample.evaluation.importance.permutation import HeldOutImportance
 from geosample.evaluation.learner import Learner
-from geosample.evaluation.outcomes import Predictions
 from geosample.evaluation.thresholds import Threshold
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.design import has_presences
@@ -32,20 +28,17 @@ from geosample.folds.folds import Folds, rule_of
 from geosample.mapping.applicability import Dissimilarity
 from geosample.mapping.applying import Output, apply
 from geosample.mapping.error.estimate import MapError, names_background
-from geosample.mapping.error.holdouts import N_FOLDS, Holdouts, matched_folds
 from geosample.mapping.error.losses import LOSSES
-from geosample.mapping.error.model import ErrorModel, check_sites
+from geosample.mapping.error.model import check_sites
+from geosample.mapping.held_out_fits import HeldOutFits
 from geosample.mapping.inputs import ModelInputs, as_declared
 from geosample.mapping.map import Map, Origin
 from geosample.mapping.map_features import map_features, with_added_features
 from geosample.mapping.mess import Envelope
 from geosample.mapping.plan import APPLICABILITY, ERROR, INTERVAL, MESS, Plan, choose_layers
-from geosample.schemes.knndm import spatial_knndm_cv
 from geosample.space.sites import Sites
 
 _LEVEL = 0.9
-# A feature of no measurable importance still counts a little, so that a new class of it shows.
-_LEAST_WEIGHT = 1e-3
 
 
 def predict_map(
@@ -87,7 +80,7 @@ def predict_map(
         `evaluate`'s default features that the domain has.
     folds : Folds, optional
         The folds of `data` that set how dissimilar an applicable place may be. By default five
-        kNNDM folds against the domain.
+        kNNDM folds against the domain, which keep the cells of a training polygon together.
     level : float
         The probability that the true value lies between `lower` and `upper`.
     layers : list of str, optional
@@ -151,22 +144,15 @@ def predict_map(
     }
     features = kept_features(model) if features is None else features
     features, left_out = map_features(data, domain, features, added, folds, options)
-    learner = Learner(
-        model,
-        data,
-        features=features,
-        threshold=threshold,
-        validation=validation,
-        schemes=[] if folds is None else [folds],
-        **options,
-    )
+    options |= {"features": features, "threshold": threshold, "validation": validation}
+    learner = Learner(model, data, schemes=[] if folds is None else [folds], **options)
     learner.left_out = left_out
     _refuse_blank_rows(data, [name for name in learner.features if name not in added])
     inputs = ModelInputs(domain, sites, learner, constants, coordinates or ())
     named = None if layers is None else [layers] if isinstance(layers, str) else list(layers)
     output.check(inputs, len(ERROR) + 1 if named is None else len(named))
     if named is None or set(named) & set(ERROR):
-        check_sites(sites)
+        check_sites(sites, len(learner.weighted_rows))
     seed = resolve_seed(random_state)
     with thread_limit(n_jobs):
         fitted = learner.fit(np.arange(len(sites)), "the data")
@@ -178,47 +164,22 @@ def predict_map(
         )
         wanted = choose_layers(named, example, has_background=has_background)
         output.check(inputs, len(wanted))
-        plan, known, weights = (
-            Plan(inputs, fitted, wanted, has_background),
-            as_declared(data, learner.features, inputs),
-            None,
-        )
+        plan = Plan(inputs, fitted, wanted, has_background)
         if level != _LEVEL and not plan.needs(INTERVAL):
             refuse_unused("without the layer 'lower' or 'upper'", level=level)
         if not plan.needs(ERROR):
             refuse_unused("without the layer 'expected_error'", metric=metric)
         if not plan.needs(APPLICABILITY):
             refuse_unused("without the layer 'applicable' or 'dissimilarity'", folds=folds)
-        # The default folds are those of the error's hold-outs, so that one fit serves both.
-        shares_fits = (
-            plan.needs(APPLICABILITY) and folds is None and presence is None and sites.all_points
-        )
+        held_out = HeldOutFits(learner, data, sites, example, seed, output)
+        known, weights = as_declared(data, learner.features, inputs), None
         if plan.needs(APPLICABILITY):
-            folds = folds or spatial_knndm_cv(
-                data, inputs, n_splits=N_FOLDS, presence=presence, random_state=seed
-            )
-        importance = _importance(learner, folds, example, seed)
-        measured = {}
+            folds = held_out.choose_folds(inputs, folds, presence)
         if plan.needs(ERROR):
-            rng = np.random.default_rng(seed)
-            matched = folds if shares_fits else matched_folds(sites, inputs, seed)
-            holdouts = Holdouts(learner, matched, rng, importance if shares_fits else None)
-            plan.errors = ErrorModel(
-                learner,
-                sites,
-                fitted,
-                inputs,
-                holdouts,
-                metric=metric or ("rmse" if fitted.classes is None else "accuracy"),
-                level=level if plan.needs(INTERVAL) else None,
-                rng=rng,
-                n_jobs=n_jobs,
-                progress=progress,
-            )
-            measured = holdouts.importances
+            wanted_level = level if plan.needs(INTERVAL) else None
+            plan.errors = held_out.error_model(fitted, inputs, metric, wanted_level)
         if folds is not None:
-            found = importance.mean(measured, n_jobs, progress) if importance else np.ones(1)
-            weights = _as_weights(found, learner.features)
+            weights = held_out.feature_weights()
             plan.dissimilarity = Dissimilarity(
                 known, rule_of(folds), learner.features, weights, learner.weighted_rows
             )
@@ -228,8 +189,9 @@ def predict_map(
     errors = plan.errors
     used_seed = seed if errors or plan.dissimilarity else None
     coverage = errors.coverage if errors else None
+    fixed = dict(constants or {})
     origin = Origin(
-        learner, fitted, level, used_seed, coverage, folds, weights, dict(constants or {})
+        learner, fitted, level, used_seed, coverage, folds, weights, fixed, inputs.cautions
     )
     error = MapError(errors, surface, has_background=has_background) if errors else None
     return Map(surface, origin, error)
@@ -243,20 +205,3 @@ def _refuse_blank_rows(data: gpd.GeoDataFrame, features: list[Hashable]) -> None
             "feature, as rows off the rasters do. Leave them out: "
             "data.dropna(subset=features, how='all')."
         )
-
-
-def _importance(
-    learner: Learner, folds: Folds | None, example: Predictions, seed: int
-) -> HeldOutImportance | None:
-    """What weighs the features in the dissimilarity, if there is one and they are several."""
-    if folds is None or len(learner.features) == 1:
-        return None
-    for_classes = "brier" if example.has_probabilities else "accuracy"
-    metric = "rmse" if example.classes is None else for_classes
-    return HeldOutImportance(learner, rule_of(folds), metric, seed)
-
-
-def _as_weights(importances: Array, features: list[Hashable]) -> pd.Series:
-    top = importances.max()
-    weights = (importances / top).clip(_LEAST_WEIGHT) if top > 0 else 1.0
-    return pd.Series(weights, pd.Index(features, tupleize_cols=False), name="weight")

@@ -13,6 +13,7 @@ import pandas as pd
 
 from geosample import plotting
 from geosample.core.arrays import Array
+from geosample.domain.base import Holes
 from geosample.domain.points import PointDomain
 from geosample.files import geopackage, index_fields
 from geosample.files.layers import layer as as_layer
@@ -76,7 +77,7 @@ class Surface(ABC):
     def __init__(self, layers: dict[str, Layer], out: Path | None, overwrite: bool) -> None:
         self.layers, self._out, self._overwrite = layers, out, overwrite
         self.tallies: dict[str, Tally] = {}
-        self.n_empty = 0
+        self.n_empty, self.holes = 0, Holes()
 
     @abstractmethod
     def fill(self, parts: Iterable[tuple[Any, Array, dict[str, Array]]]) -> None:

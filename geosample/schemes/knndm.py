@@ -53,7 +53,8 @@ def spatial_knndm_cv(
     Clusters of many sizes are merged into folds, and the merges searched, for the least
     Wasserstein distance between test-to-train and domain-to-data nearest distances. Random folds
     are a candidate, and win on an even sample. No fold holds less than 0.4 of an even share of the
-    rows, unless uneven groups force it.
+    rows, unless uneven groups force it. Rows at one place, such as repeated visits, share a fold,
+    unless most of the domain lies at the data's own places.
 
     Parameters
     ----------
@@ -74,6 +75,7 @@ def spatial_knndm_cv(
         presence. Without this, even background swamps the presences and the folds come out random.
     group : column name or values, optional
         Rows with the same value, such as a polygon's pixels or a station's visits, share a fold.
+        It takes the place of the rule for rows at one place.
     features : list of column names, optional
         Measure all distances between these features instead of on the ground: numbers
         standardised, and a 0/1 axis for each level of a category. The domain is then rasters, or
@@ -134,16 +136,20 @@ def spatial_knndm_cv(
         groups = pd.factorize(recipe.design_values(group, "group"))[0]
         matched_groups = dense_codes(groups[presences.rows])[1]
         recipe.count_folds(n_folds, int(matched_groups.max()) + 1, "groups" + which)
+    elif (groups := _revisited(everyone, wanted)) is not None:
+        matched_groups = dense_codes(groups[presences.rows])[1]
     if test_size is None:
         search = fold_search(matched, wanted, matched_groups, recipe.rng, n_folds, max_fold)
     else:
         search = split_search(matched, wanted, matched_groups, recipe.rng, test_size)
     draw = partial(search.best_labels, in_features=features is not None)
     labels = recipe.repeat(draw if test_size is None else lambda: draw() - 1)
-    if test_size is None:
+    if test_size is not None:
+        recipe.cautions.append(_split_caution(labels, search, test_size))
+    elif group is not None:
         _check_largest(labels, search.bounds[1])
     else:
-        recipe.cautions.append(_split_caution(labels, search, test_size))
+        recipe.cautions.append(_crowding_caution(labels, search.bounds[1]))
     if presences.has_background:
         labels = labels[:, presences.leaders(*nearest(matched, everyone), groups)]
     return recipe.folds(labels)
@@ -190,6 +196,26 @@ def _in_feature_space(
             "leave out the features that it lacks."
         )
     return NeighbourIndex(space.place(table)), places[is_complete]
+
+
+def _revisited(rows: NeighbourIndex, wanted: Array) -> Array | None:
+    """Each row's place, if rows share places and the domain lies mostly at others.
+
+    Beside its twin a row is at distance 0. That costs the match little, and flatters any model.
+    """
+    if np.median(wanted) == 0 or len(pd.unique(rows.coords[:, 0])) == len(rows):
+        return None
+    places = pd.DataFrame(rows.coords).groupby(list(range(rows.coords.shape[1])), sort=False)
+    return places.ngroup().to_numpy() if places.ngroups < len(rows) else None
+
+
+def _crowding_caution(labels: Array, allowed: float | Array) -> str | None:
+    if (largest := max(np.bincount(repeat).max() for repeat in labels)) <= allowed:
+        return None
+    return (
+        f"A fold holds {largest / labels.shape[1]:.0%} of the rows, more than max_fold, since rows "
+        "at one place stay together."
+    )
 
 
 def _check_largest(labels: Array, allowed: float | Array) -> None:

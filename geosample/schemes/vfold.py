@@ -12,6 +12,8 @@ from geosample.folds.rule import NEVER_TESTED
 from geosample.schemes.recipe import Recipe
 from geosample.space.units import Distance
 
+RANDOM = "Random folds"
+
 
 def vfold_cv(
     data: gpd.GeoDataFrame,
@@ -51,7 +53,7 @@ def vfold_cv(
     [25, 25, 25, 25]
     """
     recipe = Recipe(
-        "Random folds",
+        RANDOM,
         data,
         group=group,
         stratify=stratify,

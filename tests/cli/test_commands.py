@@ -84,7 +84,7 @@ def test_results_are_replaced_only_when_asked(run):
         ("folds nowhere.gpkg", "no file nowhere.gpkg"),
         ("folds in.gpkg --crs 5070", "says it is in EPSG:4326"),
         ("folds in.gpkg --layer roads", "has the layers 'in'"),
-        ("folds in.gpkg --scheme cluster --cellsize 5km", "--cellsize can't apply"),
+        ("folds in.gpkg --scheme cluster --cellsize 5km", "cluster, only to block, holdout"),
         ("folds in.gpkg --scheme location", "needs --group"),
         ("folds in.gpkg --scheme forecast", "needs --time"),
         ("folds in.gpkg --time-buffer 2", "--time-buffer can't apply"),
@@ -106,6 +106,7 @@ def test_errors_are_one_line(run, command, message):
 
 def test_usage_errors_and_help(run):
     assert "--target" in run("evaluate in.gpkg", 2)
+    assert "mean --buffer?). See 'geosample folds --help'" in run("folds in.gpkg --bufer 1", 2)
     assert "--cellsize DISTANCE" in run("folds --help")
 
 

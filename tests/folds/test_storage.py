@@ -43,6 +43,7 @@ def test_every_scheme_loads_back(scheme):
     [
         pd.Index([5, 5, 2, -1], name="fold"),
         pd.Index(["007", "", "é", "NA"], name="FID"),
+        pd.Index(["a\0b", "a", "c", "d"]),
         pd.Index(["a", None, "b", "a"]),
         pd.Index([1, "1", 2.5, ("a", 1)], name=3),
         pd.Index([0.1, np.nan, 2.0, 1e300]),
@@ -75,6 +76,15 @@ def test_any_crs_loads_back(crs):
     data = scattered().to_crs(crs) if crs else scattered().set_crs(None, allow_override=True)
     gs.vfold_cv(data).to_file("f.gpkg")
     assert gs.read_folds("f.gpkg")[0].assessment.crs == data.crs
+
+
+def test_attributes_of_types_that_a_geopackage_lacks():
+    times = pd.date_range("2020-03-28", periods=4, tz="Europe/Oslo")
+    data = scattered(4).assign(half=np.float16(0.5), huge=np.uint64(2**64 - 1), time=times)
+    gs.vfold_cv(data, n_splits=2).to_file("f.gpkg", data=data)
+    rows = gpd.read_file("f.gpkg", layer="rows")
+    assert rows[["half", "huge"]].iloc[0].tolist() == [0.5, str(2**64 - 1)]
+    assert rows["time"].tolist() == times.tolist()
 
 
 def test_attributes_are_stored_clear_of_our_fields():

@@ -128,9 +128,10 @@ def test_it_fits_eleven_models():
     assert sizes.count(len(PLOTS)) == 1
 
 
-def test_polygons_and_a_domain_in_another_crs(plain):
-    error = estimate(TREE, PLOTS.set_geometry(PLOTS.buffer(100)), GRID.to_crs(4326))
-    assert error.estimate == pytest.approx(plain.estimate, rel=0.05)
+def test_polygons_and_a_domain_in_another_crs():
+    model, plots = LinearRegression(), LAND.sample(300)
+    error = estimate(model, plots.set_geometry(plots.buffer(100)), GRID.to_crs(4326))
+    assert error.estimate == pytest.approx(estimate(model, plots).estimate, rel=0.03)
 
 
 def test_a_constant_feature_changes_nothing():
@@ -265,3 +266,46 @@ def test_sea_cells_are_left_out_and_counted_apart(plain):
     assert (error.estimate, *error.interval) == pytest.approx((plain.estimate, *plain.interval))
     assert error.n_empty == error.expected_error.isna().sum() == 500
     assert "500 points with no features left out" in repr(error)
+
+
+@pytest.mark.parametrize(
+    ("model", "target", "junk"),
+    [(LinearRegression(), "biomass", 1e4), (RidgeClassifier(), "forest", PLOTS["forest"].iloc[0])],
+)
+def test_rows_of_no_weight_leave_the_error_and_intervals_alone(model, target, junk):
+    flagged = GRID.sample(15, random_state=0).assign(**{target: junk})
+    flagged = flagged.astype({target: PLOTS[target].dtype})
+    data = pd.concat([flagged.assign(w=0.0), PLOTS.assign(w=1.0)], ignore_index=True)
+    study = {"target": target, "features": FEATURES, "random_state": 0}
+    clean = gs.predict_map(model, PLOTS, GRID, **study)
+    weighted = gs.predict_map(model, data, GRID, sample_weight="w", **study)
+    pd.testing.assert_frame_equal(weighted.error.summary(), clean.error.summary(), rtol=1e-5)
+    for layer in {"upper", "expected_error"} & set(clean.layers):
+        pd.testing.assert_series_equal(weighted[layer], clean[layer], rtol=1e-4)
+
+
+def test_too_few_rows_of_any_weight():
+    data = PLOTS.assign(w=np.arange(len(PLOTS)) < 20)
+    with pytest.raises(ValueError, match="at least 30 rows of data; got 20"):
+        gs.predict_map(TREE, data, GRID, target="biomass", features=FEATURES, sample_weight="w")
+
+
+@pytest.mark.parametrize("n_jobs", [None, 1, 2])
+def test_shared_fits_give_what_separate_ones_do(n_jobs):
+    study = {"target": "biomass", "features": FEATURES, "random_state": 3}
+    shared = gs.predict_map(TREE, PLOTS, GRID, n_jobs=n_jobs, **study)
+    folds = gs.spatial_knndm_cv(PLOTS, GRID, n_splits=5, random_state=3)
+    separate = gs.predict_map(TREE, PLOTS, GRID, folds=folds, **study)
+    assert shared.folds.labels().equals(folds.labels())
+    pd.testing.assert_series_equal(shared.weights, separate.weights)
+    assert shared.error.estimate == pytest.approx(separate.error.estimate, rel=1e-9)
+    assert shared.error.estimate == pytest.approx(estimate(random_state=3).estimate, rel=1e-9)
+
+
+def test_all_layers_take_eleven_fits(monkeypatch):
+    sizes, fit = [], LinearRegression.fit
+    monkeypatch.setattr(
+        LinearRegression, "fit", lambda m, X, y: sizes.append(len(y)) or fit(m, X, y)
+    )
+    gs.predict_map(LinearRegression(), PLOTS, GRID, target="biomass", features=FEATURES)
+    assert len(sizes) == 11

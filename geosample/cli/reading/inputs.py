@@ -119,6 +119,12 @@ def _with_crs(data: gpd.GeoDataFrame, path: Path, options: ReadOptions) -> gpd.G
 
 def _complete(table: pd.DataFrame, options: ReadOptions, *coordinates: Hashable) -> pd.DataFrame:
     """The table with its gaps marked and its classes declared, and no row that can't be used."""
+    for name in options.categorical if options.bands else ():
+        if not matching_names(table.columns, name):
+            raise ValueError(
+                f"--categorical: {name!r} is no band or column. The bands are "
+                f"{listing(options.bands, 30)}."
+            )
     classes = [find_column(table, name, "--categorical") for name in options.categorical]
     labels = among(table, options.labels).union(classes)
     gaps.mask_missing(table, options.missing, labels=labels, coordinates=coordinates)

@@ -28,7 +28,10 @@ def read_layer(path: Path, layer: str | None) -> pd.DataFrame:
     if is_kml and names and (layer is None or layer in names):
         return _placemarks(address, names, layer)
     if layer not in names and (layer is not None or len(names) != 1):
-        raise ValueError(f"{path} has the layers {listing(names, 20)}. Choose one with --layer.")
+        lacking = "" if layer is None else f", but none named {layer!r}"
+        raise ValueError(
+            f"{path} has the layers {listing(names, 20)}{lacking}. Choose one with --layer."
+        )
     return gpd.read_file(address, layer=layer or names[0])
 
 

@@ -24,9 +24,9 @@ from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import METRICS
 from geosample.evaluation.outcomes import Predictions
 from geosample.mapping.applying import Output, apply
-from geosample.mapping.error.holdouts import Holdouts, matched_folds
 from geosample.mapping.error.losses import LOSSES
 from geosample.mapping.error.model import ErrorModel, check_sites
+from geosample.mapping.held_out_fits import HeldOutFits
 from geosample.mapping.inputs import ModelInputs
 from geosample.mapping.layered import Layered
 from geosample.mapping.map_features import map_features
@@ -219,7 +219,7 @@ def estimate_map_error(
     """
     one_of("metric", metric, LOSSES)
     sites = Sites(data)
-    check_sites(sites)
+    check_sites(sites, len(sites))
     domain = as_rasters(domain) if is_raster_like(domain) else domain
     if features is None and isinstance(domain, Rasters):
         features = map_features(data, domain, None, [], None, {"target": target})[0]
@@ -227,21 +227,12 @@ def estimate_map_error(
     warn_of_left_out(learner.left_out)
     inputs, output = ModelInputs(domain, sites, learner), Output(out, overwrite, n_jobs, progress)
     output.check(inputs, 1)
-    rng = np.random.default_rng(seed := resolve_seed(random_state))
+    seed = resolve_seed(random_state)
     with thread_limit(n_jobs):
         fitted = learner.fit(np.arange(len(sites)), "the data")
-        errors = ErrorModel(
-            learner,
-            sites,
-            fitted,
-            inputs,
-            Holdouts(learner, matched_folds(sites, inputs, seed), rng),
-            metric=metric,
-            level=None,
-            rng=rng,
-            n_jobs=n_jobs,
-            progress=progress,
-        )
+        example = learner.test(fitted, np.arange(1), "the data")
+        held_out = HeldOutFits(learner, data, sites, example, seed, output)
+        errors = held_out.error_model(fitted, inputs, metric, None)
         compute = partial(_expected_errors, learner, fitted, errors)
         surface = apply(inputs, {"expected_error": error_layer(errors)}, compute, output)
     return MapError(errors, surface, has_background=names_background(fitted))

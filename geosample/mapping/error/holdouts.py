@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -45,6 +46,7 @@ class Holdout:
 class Holdouts:
     """Random folds, and kNNDM `folds` where the rows stand at more than one site.
 
+    Both are of the learner's rows that have weight, and positions count those alone.
     Given `importance` on those same folds, each of their fits measures it too, into `importances`.
     """
 
@@ -57,9 +59,10 @@ class Holdouts:
     ) -> None:
         self._learner, self._importance = learner, importance
         self.importances: dict[int, Array | FoldError] = {}
-        layouts = [(rng.permutation(len(learner.y)) % N_FOLDS).astype(np.int8)]
+        rows = learner.weighted_rows
+        layouts = [(rng.permutation(len(rows)) % N_FOLDS).astype(np.int8)]
         layouts += [] if folds is None else [rule_of(folds).labels[0]]
-        tested = subsample(len(learner.y), _TESTED_ROWS, rng)
+        tested = subsample(len(rows), _TESTED_ROWS, rng)
         self.planned = [
             Holdout(labels, int(fold), tested[labels[tested] == fold], labels is layouts[0])
             for labels in layouts
@@ -85,10 +88,10 @@ class Holdouts:
         return done
 
     def _fit(self, number: int) -> tuple[Outcomes | str, Array | FoldError | None]:
-        learner, holdout = self._learner, self.planned[number]
+        learner, holdout, rows = self._learner, self.planned[number], self._learner.weighted_rows
         try:
-            fitted = learner.fit(holdout.is_training.nonzero()[0], f"hold-out {number}")
-            outcomes = learner.test(fitted, holdout.test, f"hold-out {number}")
+            fitted = learner.fit(rows[holdout.is_training], f"hold-out {number}")
+            outcomes = learner.test(fitted, rows[holdout.test], f"hold-out {number}")
         except FoldError as error:
             # A cluster can take a whole class or category with it, and the user can't change these
             # folds as they could their own.
@@ -98,14 +101,29 @@ class Holdouts:
         return outcomes, self._importance.in_fold(holdout.fold, fitted)
 
 
-def matched_folds(sites: Sites, domain: Domain, seed: int) -> Folds | None:
-    """kNNDM folds of the rows' centroids; None if all stand at one site."""
-    if (n_folds := min(N_FOLDS, clusterers.distinct_rows(sites.xy, N_FOLDS))) == 1:
+def matched_folds(
+    learner: Learner, sites: Sites, domain: Domain, groups: Array | None, seed: int
+) -> Folds | None:
+    """kNNDM folds of the centroids of the rows that have weight; None if all share one site."""
+    rows = learner.weighted_rows
+    n_folds, groups = N_FOLDS, None if groups is None else groups[rows]
+    for units in [sites.xy[rows], *([] if groups is None else [groups[:, None]])]:
+        n_folds = min(n_folds, clusterers.distinct_rows(units, N_FOLDS))
+    if n_folds == 1:
         return None
-    rows = gpd.GeoSeries.from_xy(*sites.xy.T, crs=sites.crs)
+    centres = gpd.GeoSeries.from_xy(*sites.xy[rows].T, crs=sites.crs)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # About folds that the user never sees.
-        return spatial_knndm_cv(rows, domain, n_splits=n_folds, random_state=seed)
+        options = keeping_whole(groups) | {"n_splits": n_folds, "random_state": seed}
+        return spatial_knndm_cv(centres, domain, **options)
+
+
+def keeping_whole(groups: Array | None) -> dict[str, Any]:
+    """kNNDM's options for any groups, with room in a fold for the largest."""
+    if groups is None:
+        return {}
+    room = np.bincount(groups).max() / len(groups) + 0.25
+    return {"group": groups, "max_fold": float(np.clip(room, 0.5, 1).round(2))}
 
 
 class HeldOut:

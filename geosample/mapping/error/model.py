@@ -71,14 +71,16 @@ class ErrorModel:
             predictions = fitted.predict(table.copy())
         _check_metric(metric, predictions)
         self._limit = self.loss.limit(predictions)
-        self._scaling = Scaling(learner.X, sites.neighbours.coords, table)
-        points = self._scaling.place(learner.X, sites.neighbours.coords)
+        rows = learner.weighted_rows
+        known, coords = learner.X.take(rows), sites.neighbours.coords[rows]
+        self._scaling = Scaling(known, coords, table)
+        points = self._scaling.place(known, coords)
         places = Points(self._scaling.features(table), self._locate(xy))
 
         if isinstance(self.loss, ClassLoss):
-            values = one_hot(learner.classes[0], len(learner.classes[1]))
+            values = one_hot(learner.classes[0][rows], len(learner.classes[1]))
         else:
-            observed = learner.y.astype(float)
+            observed = learner.y[rows].astype(float)
             anamorphosis = Anamorphosis(observed, _TARGET_LINEARITY)
             values = anamorphosis.transform(observed)[:, None]
         low_rank_xy = xy if len(drawn) > _EXACT_PLACES else None
@@ -141,7 +143,8 @@ class ErrorModel:
         """The relative variances of one row's loss, and of the mean of its unexpected part."""
         actual = self.loss.actual(held.outcomes)
         expected = self._distribution.expected_loss(held.posterior, held.outcomes)
-        self.random_cv = float(self.loss.as_metric(actual[held.is_random].mean()))
+        at_random = np.average(actual, weights=held.outcomes.row_weights * held.is_random)
+        self.random_cv = float(self.loss.as_metric(at_random))
         actual, expected = (losses / (held.mean(losses) or 1.0) for losses in (actual, expected))
         self._sampling_variance = held.variance_of_mean(actual - expected)
         self._loss_variance = held.mean((actual - held.mean(actual)) ** 2)
@@ -156,11 +159,12 @@ class ErrorModel:
         return self._scaling.location(self._distance.place(xy))
 
 
-def check_sites(sites: Sites) -> None:
+def check_sites(sites: Sites, n_rows: int) -> None:
+    """`n_rows` of the sites have weight."""
     sites.check_crs()
-    if len(sites) < MIN_ROWS:
+    if n_rows < MIN_ROWS:
         raise ValueError(
-            f"A map error needs at least {MIN_ROWS} rows of data; got {len(sites)}. For fewer, "
+            f"A map error needs at least {MIN_ROWS} rows of data; got {n_rows}. For fewer, "
             "use gs.evaluate with gs.spatial_nndm_cv."
         )
 

@@ -1,0 +1,98 @@
+"""The held-out fits behind a map's error and its features' weights, shared where they can be."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from geosample.core.aliases import ColumnOrValues
+from geosample.core.arrays import Array
+from geosample.core.errors import FoldError
+from geosample.domain.base import Domain
+from geosample.evaluation.fitted import Fitted
+from geosample.evaluation.importance.permutation import HeldOutImportance
+from geosample.evaluation.learner import Learner
+from geosample.evaluation.outcomes import Predictions
+from geosample.evaluation.training_shapes import training_shapes
+from geosample.folds.folds import Folds, rule_of
+from geosample.mapping.applying import Output
+from geosample.mapping.error.holdouts import N_FOLDS, Holdouts, keeping_whole, matched_folds
+from geosample.mapping.error.model import ErrorModel
+from geosample.schemes.knndm import spatial_knndm_cv
+from geosample.space.sites import Sites
+
+# A feature of no measurable importance still counts a little, so that a new class of it shows.
+_LEAST_WEIGHT = 1e-3
+
+
+@dataclass
+class HeldOutFits:
+    """`example` shows what kind of answer the model gives. Choose any folds before the rest."""
+
+    learner: Learner
+    data: gpd.GeoDataFrame
+    sites: Sites
+    example: Predictions
+    seed: int
+    output: Output
+
+    def __post_init__(self) -> None:
+        self._importance: HeldOutImportance | None = None
+        self._shared: Folds | None = None
+        self._measured: dict[int, Array | FoldError] = {}
+
+    def choose_folds(
+        self, domain: Domain, folds: Folds | None, presence: ColumnOrValues | None
+    ) -> Folds:
+        """The folds that the features are weighed on: those given, or else kNNDM's."""
+        if folds is None:
+            options = keeping_whole(self._shapes)
+            options |= {"presence": presence, "n_splits": N_FOLDS}
+            options |= {} if self._shapes is None else {"group": "source"}  # Named in the repr.
+            folds = spatial_knndm_cv(self.data, domain, random_state=self.seed, **options)
+            all_count = len(self.learner.weighted_rows) == len(self.sites)
+            if presence is None and self.sites.all_points and all_count:
+                self._shared = folds  # They are just what `matched_folds` would give.
+        if len(self.learner.features) > 1:
+            for_classes = "brier" if self.example.has_probabilities else "accuracy"
+            metric = "rmse" if self.example.classes is None else for_classes
+            self._importance = HeldOutImportance(self.learner, rule_of(folds), metric, self.seed)
+        return folds
+
+    def error_model(
+        self, fitted: Fitted, domain: Domain, metric: str | None, level: float | None
+    ) -> ErrorModel:
+        """`fitted` is the model on all rows. With `level`, a regressor gets intervals."""
+        learner, rng = self.learner, np.random.default_rng(self.seed)
+        folds = self._shared or matched_folds(learner, self.sites, domain, self._shapes, self.seed)
+        holdouts = Holdouts(learner, folds, rng, self._importance if self._shared else None)
+        self._measured = holdouts.importances
+        return ErrorModel(
+            learner,
+            self.sites,
+            fitted,
+            domain,
+            holdouts,
+            metric=metric or ("rmse" if fitted.classes is None else "accuracy"),
+            level=level,
+            rng=rng,
+            n_jobs=self.output.n_jobs,
+            progress=self.output.progress,
+        )
+
+    def feature_weights(self) -> pd.Series:
+        """Each feature's weight in the dissimilarity."""
+        weights = pd.Series(
+            1.0, pd.Index(self.learner.features, tupleize_cols=False), name="weight"
+        )
+        if self._importance is not None:
+            found = self._importance.mean(self._measured, self.output.n_jobs, self.output.progress)
+            if found.max() > 0:
+                weights[:] = (found / found.max()).clip(_LEAST_WEIGHT)
+        return weights
+
+    @cached_property
+    def _shapes(self) -> Array | None:
+        return training_shapes(self.data, self.learner.y)
