@@ -78,6 +78,7 @@ def test_any_crs_loads_back(crs):
     assert gs.read_folds("f.gpkg")[0].assessment.crs == data.crs
 
 
+@pytest.mark.filterwarnings("ignore:Series.values returning")  # In pyogrio, from pandas 3.1.
 def test_attributes_of_types_that_a_geopackage_lacks():
     times = pd.date_range("2020-03-28", periods=4, tz="Europe/Oslo")
     data = scattered(4).assign(half=np.float16(0.5), huge=np.uint64(2**64 - 1), time=times)
