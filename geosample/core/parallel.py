@@ -1,10 +1,11 @@
 """Running one function over many folds or tiles, through joblib; and how many threads to use."""
 
+import os
 import pickle
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -53,13 +54,25 @@ def _thread_pools(with_openmp: bool) -> ThreadpoolController:
 
 def in_threads(function: Callable[[Item], Answer], items: Sequence[Item]) -> Iterator[Answer]:
     """Answers in order, with few waiting at a time. For work that leaves the GIL free."""
-    n_threads = min(thread_count(), len(items)) if len(items) > 1 else 1
+    n_threads = thread_count() if len(items) > 1 else 1
     if n_threads == 1:
         yield from map(function, items)
         return
-    with ThreadPoolExecutor(n_threads) as pool:
-        for batch in batches(len(items), 16 * n_threads):
-            yield from pool.map(function, items[batch])
+    pool = _spare_threads(n_threads - 1, os.getpid())
+    for batch in batches(len(items), 16 * n_threads):
+        jobs = {pool.submit(function, item): item for item in items[batch]}
+        try:
+            # This thread takes what no other has begun, so a call within a call can't get stuck.
+            own = {job: function(jobs[job]) for job in reversed(jobs) if job.cancel()}
+        finally:
+            wait([job for job in jobs if not job.cancel()])
+        yield from (own[job] if job in own else job.result() for job in jobs)
+
+
+@cache
+def _spare_threads(n_threads: int, process: int) -> ThreadPoolExecutor:
+    """Kept, since a new thread takes milliseconds to start PROJ. A forked process needs its own."""
+    return ThreadPoolExecutor(n_threads, "geosample")
 
 
 @contextmanager

@@ -119,8 +119,8 @@ def read_cells(bands: Sequence[Band], rows: Array, columns: Array) -> Array:
         if source.block not in plans:
             plans[source.block] = _BlockOrder(source.block, rows, columns)
         plan = plans[source.block]
-        per_thread = -(-len(plan.windows) * len(sources) // thread_count())
-        size = min(_VALUES_PER_OPENING // (plan.cells_per_read * len(positions)), per_thread)
+        share = -(-len(plan.windows) * len(sources) // thread_count())
+        size = min(_VALUES_PER_OPENING // (plan.cells_per_read * len(positions)), share)
         jobs += [(positions, plan, run) for run in batches(len(plan.windows), max(size, 4))]
 
     def fill(job: tuple[list[int], _BlockOrder, slice]) -> None:

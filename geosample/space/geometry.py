@@ -17,6 +17,7 @@ from geosample.core.result import Result
 _BATCH = 4_000
 # As plain numbers: NumPy compares with an enum's members slowly.
 _POLYGON, _MULTIPOLYGON, _COLLECTION = 3, 6, 7
+_FEW_VERTICES = 100
 _LONG_EDGE_DEGREES = 5
 _QUARTER_EQUATOR_METRES = 1e7
 
@@ -48,7 +49,7 @@ def centroids(
     uncertain = np.zeros(len(shapes), dtype=bool)
     widest = _widest_whole_shape(crs)
     broken, corners = np.zeros(len(shapes), dtype=bool), []
-    with np.errstate(invalid="ignore"):
+    with np.errstate(all="ignore"):
         for rows in batches(len(shapes), _BATCH):
             batch = shapes[rows]
             boxes = np.asfortranarray(shapely.bounds(batch))
@@ -56,7 +57,7 @@ def centroids(
             if all_points:
                 xy[rows] = boxes[:, :2]
             else:
-                xy[rows], area = _plain_centroids(batch), shapely.area(batch)
+                xy[rows], area = _centroids_and_areas(batch, kinds[rows])
                 uncertain[rows] = _may_mislead(boxes, xy[rows], area, widest)
                 broken[rows] = _has_non_finite_vertex(batch, kinds[rows], area)
     broken |= ~(np.isfinite(xy[:, 0]) & np.isfinite(xy[:, 1]))
@@ -76,6 +77,37 @@ def _has_non_finite_vertex(shapes: Array, kinds: Array, area: Array) -> Array:
         vertices, owner = shapely.get_coordinates(shapes[mixed], return_index=True)
         broken[mixed[owner[~np.isfinite(vertices).all(axis=1)]]] = True
     return broken
+
+
+def _centroids_and_areas(shapes: Array, kinds: Array) -> tuple[Array, Array]:
+    """GEOS's values. It builds a point for each, so for simple rings its formula is run here."""
+    sizes = shapely.get_num_coordinates(shapes)
+    is_ring = (kinds == _POLYGON) & (sizes > 0) & (sizes <= _FEW_VERTICES)
+    is_ring &= shapely.get_num_interior_rings(shapes) == 0
+    xy, area = np.empty((len(shapes), 2), order="F"), np.zeros(len(shapes))
+    if is_ring.any():
+        rings = slice(None) if is_ring.all() else is_ring
+        *centre, area[rings] = _triangle_fans(shapes[rings], sizes[rings])
+        xy[rings, 0], xy[rings, 1] = centre
+    if len(others := np.flatnonzero(~(area > 0))):
+        xy[others], area[others] = _plain_centroids(shapes[others]), shapely.area(shapes[others])
+    return xy, area
+
+
+def _triangle_fans(rings: Array, sizes: Array) -> tuple[Array, Array, Array]:
+    """The x, y and area of each ring, from the triangles between its first vertex and its edges."""
+    x, y = np.ascontiguousarray(shapely.get_coordinates(rings).T)
+    starts, ring = sizes.cumsum() - sizes, np.arange(len(rings)).repeat(sizes)
+    x0, y0 = x[starts].take(ring), y[starts].take(ring)
+    dx, dy = x - x0, y - y0
+    doubled = dx[:-1] * dy[1:] - dx[1:] * dy[:-1]  # Zero from one ring to the next.
+    total = np.bincount(ring[:-1], doubled)
+    moments = (
+        np.bincount(ring[:-1], doubled * (first[:-1] + axis[:-1] + axis[1:]))
+        for first, axis in ((x0, x), (y0, y))
+    )
+    east, north = (moment / 3 / total for moment in moments)
+    return east, north, np.abs(total) / 2
 
 
 def _plain_centroids(shapes: Array) -> Array:

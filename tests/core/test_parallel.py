@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from threadpoolctl import threadpool_limits
 
 import geosample as gs
-from geosample.core.parallel import stream_jobs, thread_limit
+from geosample.core.parallel import in_threads, stream_jobs, thread_limit
 from tests.support import scattered
 
 
@@ -40,3 +40,25 @@ def test_tiles_run_side_by_side_unless_told_otherwise(monkeypatch):
     meeting = threading.Barrier(2)
     assert len(threads(lambda *_: (meeting.wait(60), threading.get_ident())[1], None)) == 2
     assert threads(lambda *_: threading.get_ident(), 1) == {threading.get_ident()}
+
+
+def test_threads_answer_in_order_also_when_nested():
+    def row(n):
+        return list(in_threads(lambda m: n * m, range(40)))
+
+    assert list(in_threads(row, range(70))) == [[n * m for m in range(40)] for n in range(70)]
+
+
+@pytest.mark.parametrize("bad", [0, 9])
+def test_no_thread_works_on_after_an_error(bad):
+    running = set()
+
+    def work(item):
+        running.add(item)
+        threading.Event().wait(0.002)
+        running.remove(item)
+        return 1 / (item - bad)
+
+    with pytest.raises(ZeroDivisionError):
+        list(in_threads(work, range(10)))
+    assert not running
