@@ -10,6 +10,7 @@ import numpy as np
 
 from geosample.core.arrays import Array
 from geosample.core.errors import needs_extra
+from geosample.core.parallel import thread_count
 from geosample.files.atomic import check_replaceable, replacing
 
 TILE = 256
@@ -59,10 +60,13 @@ def write(
         "interleave": "band",
         "compress": "deflate",
         "zlevel": 1,
+        "num_threads": thread_count(),
         "sparse_ok": True,
         "bigtiff": "if_safer",
     }
     n_levels = max(math.ceil(math.log2(max(grid.shape) / TILE)), 1)
+    factors = [2**level for level in range(1, n_levels + 1)]
+    nearest = rasterio.enums.Resampling.nearest  # Only this keeps classes whole, in any band.
     filled: list[tuple[int, int, int]] = []
     with replacing_raster(path, overwrite) as draft, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
         try:
@@ -74,10 +78,13 @@ def write(
                 for window, values in windows:
                     file.write(values, window=Window.from_slices(*window))
                     filled += _filled_tiles(window, values)
-                # One method serves all bands, and only this one keeps classes whole.
-                factors = [2**level for level in range(1, n_levels + 1)]
-                file.build_overviews(factors, rasterio.enums.Resampling.nearest)
-            _check_whole(draft, filled)
+                file.build_overviews(factors, nearest)
+            if _count_absent_overviews(draft, filled):
+                # Either they passed between a few values, or a thread failed to write them. Without
+                # threads, GDAL says so.
+                with rasterio.open(draft, "r+", num_threads=1) as file:
+                    file.build_overviews(factors, nearest)
+                _count_absent_overviews(draft, filled)
         except (RasterioError, CPLE_BaseError) as error:
             raise OSError(
                 f"Could not write {path}, so nothing was changed: {error.__cause__ or error}. Is "
@@ -105,8 +112,11 @@ def _filled_tiles(window: tuple[slice, slice], values: Array) -> Iterator[tuple[
             yield int(band) + 1, window[0].start // TILE + row, window[1].start // TILE + column
 
 
-def _check_whole(path: Path, filled: list[tuple[int, int, int]]) -> None:
-    """GDAL writes what it has cached as it closes a file, and keeps quiet if that fails."""
+def _count_absent_overviews(path: Path, filled: list[tuple[int, int, int]]) -> int:
+    """Of the tiles above the `filled` ones. Raises if one of those is lost, or any is cut short.
+
+    GDAL writes what it has cached as it closes a file, and keeps quiet if that fails.
+    """
     import rasterio
     from rasterio.errors import RasterioIOError
 
@@ -119,6 +129,11 @@ def _check_whole(path: Path, filled: list[tuple[int, int, int]]) -> None:
 
         levels = list(enumerate(file.overviews(1)))
         reduced = {(b, r // f, c // f, level) for b, r, c in filled for level, f in levels}
-        is_whole = all(0 < end(*tile) <= size for tile in filled)
-        if not (levels and is_whole and all(end(*tile) <= size for tile in reduced)):
+        ends = [end(*tile) for tile in reduced]
+        if not (
+            levels
+            and max(ends, default=0) <= size
+            and all(0 < end(*tile) <= size for tile in filled)
+        ):
             raise RasterioIOError("some tiles did not reach the disk")
+    return ends.count(0)

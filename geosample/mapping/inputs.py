@@ -84,15 +84,17 @@ class ModelInputs(Domain):
         return self._places.matching_points(n_points)
 
     def predict(
-        self, fitted: Fitted, chunk: Chunk
+        self, fitted: Fitted, chunk: Chunk, *, is_last_use: bool = False
     ) -> tuple[Chunk, Array | None, Predictions | None]:
         """The places that the model answers for, a mask of them if they are not all, its answers.
 
         It need not answer where a class is one that the data lacks.
         """
+        # A model may overwrite its input, which does no harm to cells that were read for it alone.
+        is_spare = is_last_use and not self.levels and isinstance(self._places, RasterDomain)
         try:
             with self._learner.blamed("to predict the domain"):
-                return chunk, None, fitted.predict(chunk.table.copy())
+                return chunk, None, fitted.predict(chunk.table if is_spare else chunk.table.copy())
         except FoldError:
             if not (unseen := has_unseen_level(chunk.table, self.levels)).any():
                 raise

@@ -86,7 +86,9 @@ class Plan:
             values |= self.envelope.predict(chunk)
         if set(self.wanted) <= set(values):
             return values
-        answered, rows, predictions = self.inputs.predict(self.fitted, chunk)
+        answered, rows, predictions = self.inputs.predict(
+            self.fitted, chunk, is_last_use=self.errors is None
+        )
         own = {} if predictions is None else self._from_model(answered, predictions)
         if rows is None:
             return values | own

@@ -323,7 +323,7 @@ from tests.mapping.test_predict_map import *
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 mapped(out="old.tif", **ONLY)
 before = Path("old.tif").read_bytes()
-for limit in [*range(500, len(before), 30_000), len(before) - 300]:
+for limit in [*range(500, len(before), 20_000), len(before) - 300]:
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
     with pytest.raises(OSError):
         mapped(domain="in.tif", out="old.tif", overwrite=True, **ONLY)
