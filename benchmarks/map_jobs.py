@@ -6,6 +6,7 @@ from functools import partial
 import elapid
 import numpy as np
 import rasterio
+import shapely
 from jobs import OURS
 from quantile_forest import RandomForestQuantileRegressor
 from raster_jobs import LAYOUTS, NAMES, scattered_points, write_rasters
@@ -16,9 +17,12 @@ from sklearn.linear_model import LinearRegression
 import geosample as gs
 
 
-def study(layout, side):
-    paths = write_rasters(layout, side)
-    plots = gs.extract(scattered_points(2_000, side), paths)
+def study(layout, side, clustered=False):
+    paths, points = write_rasters(layout, side), scattered_points(2_000, side)
+    if clustered:  # Each is drawn nine tenths of the way to one of the first 40.
+        xy = points.get_coordinates().to_numpy()
+        points = points.set_geometry(shapely.points(0.1 * xy + 0.9 * np.tile(xy[:40], (50, 1))))
+    plots = gs.extract(points, paths)
     noise = np.random.default_rng(0).normal(0, 0.5, len(plots))
     plots["y"] = plots[NAMES[0]] * plots[NAMES[1]] + np.sin(2 * plots[NAMES[2]]) + noise
     return paths, plots
@@ -65,15 +69,15 @@ def applicability():
     }
 
 
-def all_layers():
-    paths, plots = study("tiled", 2_000)
+def all_layers(clustered=False):
+    paths, plots = study("tiled", 2_000, clustered)
     X, y = plots[NAMES].to_numpy(), plots["y"]
 
     def by_hand():
         cells = all_cells(paths)
         forest = RandomForestRegressor(n_jobs=-1, random_state=0).fit(X, y)
         quantiles = RandomForestQuantileRegressor(n_jobs=-1, random_state=0).fit(X, y)
-        for part in np.array_split(cells, 16):
+        for part in np.array_split(cells, 64):  # The fastest of 16, 64 and 200 parts.
             forest.predict(part)
             quantiles.predict(part, quantiles=[0.05, 0.95])
         nearest(plots, cells)
@@ -89,5 +93,6 @@ _PREPARE = {
     "map: linear model, 100M cells": partial(linear_map, "tiled", 10_000),
     "map: applicability, 16M cells": applicability,
     "map: all layers, forest, 4M cells": all_layers,
+    "map: all layers, forest, 4M cells, clustered plots": partial(all_layers, clustered=True),
 }
 JOBS = {name: (prepare, {}) for name, prepare in _PREPARE.items()}

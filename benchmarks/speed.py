@@ -20,7 +20,7 @@ import jobs
 import matplotlib
 
 _MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
-_ENOUGH_SECONDS = 1.0
+_ENOUGH_SECONDS, _SECONDS_FOR_THREE_RUNS = 1.0, 8.0
 
 
 def in_child(function, patience=None):
@@ -47,7 +47,9 @@ def measure(run):
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _MEGABYTE
 
     before, times, memory = peak(), [], None
-    while len(times) < 7 and sum(times) < _ENOUGH_SECONDS:
+    while len(times) < 7 and sum(times) < (
+        _SECONDS_FOR_THREE_RUNS if len(times) < 3 else _ENOUGH_SECONDS
+    ):
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)

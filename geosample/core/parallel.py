@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -52,9 +52,11 @@ def _thread_pools(with_openmp: bool) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def in_threads(function: Callable[[Item], Answer], items: Sequence[Item]) -> Iterator[Answer]:
+def in_threads(
+    function: Callable[[Item], Answer], items: Sequence[Item], n_threads: int | None = None
+) -> Iterator[Answer]:
     """Answers in order, with few waiting at a time. For work that leaves the GIL free."""
-    n_threads = thread_count() if len(items) > 1 else 1
+    n_threads = (n_threads or thread_count()) if len(items) > 1 else 1
     if n_threads == 1:
         yield from map(function, items)
         return
@@ -120,12 +122,24 @@ def stream_jobs(
             stack.enter_context(parallel.parallel_config(backend="threading"))
             # Threads that each save and restore the warning filters can leave the wrong ones.
             stack.enter_context(warnings.catch_warnings())
+            if n_jobs > 1 and n_jobs >= thread_count():
+                function = partial(_on_one_thread, function)
             stack.enter_context(thread_limit(1 if n_jobs > 1 else None))
         pool = job_pool(shared, n_jobs=n_jobs, progress=progress, unit="tile", total=len(items))
         workers = stack.enter_context(pool)
         # joblib runs ahead of whoever reads its answers, so it is given a round at a time.
         for rows in batches(len(items), _TILES_PER_WORKER * workers.n_workers):
             yield from workers.run(function, items[rows])
+
+
+def _on_one_thread(function: Callable[[Shared, Any], Answer], shared: Shared, item: Any) -> Answer:
+    """Every core has a tile, so a model's own threads would only be in the way.
+
+    The settings of joblib and OpenMP hold for one thread each.
+    """
+    openmp = _thread_pools(True).select(user_api="openmp")
+    with parallel.parallel_config(backend="sequential"), openmp.limit(limits=1):
+        return function(shared, item)
 
 
 @dataclass

@@ -19,6 +19,7 @@ _WINDOW_CELLS = 512 * 512
 _MAX_WINDOW_CELLS = 5 * _WINDOW_CELLS
 _MAX_WINDOW_HEIGHT = 1024
 _MANY_FILES = 4
+_FEWEST_WINDOWS = 16  # To share a small raster among the cores.
 # GDAL caches the blocks of a file until it is closed.
 _VALUES_PER_OPENING = 2**23
 MAX_SCANNED_CELLS = 10**9
@@ -34,7 +35,8 @@ def windows(bands: Sequence[Band]) -> list[Window]:
     if height * width > _MAX_WINDOW_CELLS:
         width = _rounded_up(-(-width // -(-height * width // _MAX_WINDOW_CELLS)))
     # Each window opens every file, which for a single band costs a quarter as much as reading it.
-    cells = _WINDOW_CELLS * (2 if len(by_source(bands)) >= _MANY_FILES else 1)
+    cells = _WINDOW_CELLS * (4 if len(by_source(bands)) >= _MANY_FILES else 1)
+    cells = min(cells, _VALUES_PER_OPENING // len(bands), prod(grid.shape) // _FEWEST_WINDOWS)
     width = min(width * max(1, cells // (height * width)), _rounded_up(grid.shape[1]))
     height *= max(1, cells // (height * width))
     return [(r, c) for r in batches(grid.shape[0], height) for c in batches(grid.shape[1], width)]

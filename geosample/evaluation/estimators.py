@@ -4,10 +4,14 @@ import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from geosample.core.arrays import Array
 
 # These read their target as 0, 1, 2... whatever it holds; elapid takes 1 for the presences.
 _CODES_ONLY = ("xgboost", "elapid")
+_MANY_ROWS, _ORDERING_TREES = 10_000, 4
 
 
 def parts(model: Any) -> Iterator[Any]:
@@ -40,6 +44,21 @@ def scores_pairs(model: Any) -> bool:
     return not type(model).__module__.endswith("sklearn.multiclass") and any(
         getattr(part, "decision_function_shape", None) == "ovo" for part in parts(model)
     )
+
+
+def leaf_order(model: Any, X: Any) -> Array | None:
+    """For a forest and many rows, an order in which each row takes much the same path as the last.
+
+    The processor then foresees the trees' branches, which on real rasters halves their time.
+    """
+    is_forest = type(model).__module__ == "sklearn.ensemble._forest"
+    if not is_forest or not isinstance(X, np.ndarray | pd.DataFrame) or len(X) < _MANY_ROWS:
+        return None
+    if not (trees := model.estimators_[: min(len(model.estimators_) // 10, _ORDERING_TREES)]):
+        return None
+    values = np.ascontiguousarray(X, dtype=np.float32)
+    leaves = [tree.apply(values, check_input=False) for tree in trees]
+    return np.lexsort([leaf.astype(np.min_scalar_type(leaf.max())) for leaf in leaves])
 
 
 def refuse_frozen(model: Any) -> None:

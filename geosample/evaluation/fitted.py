@@ -9,7 +9,7 @@ import pandas as pd
 
 from geosample.core.arrays import Array
 from geosample.core.errors import listing
-from geosample.evaluation.estimators import scores_pairs
+from geosample.evaluation.estimators import leaf_order, scores_pairs
 from geosample.evaluation.outcomes import Predictions
 
 
@@ -29,11 +29,17 @@ class Fitted:
 
     def predict(self, X: Any, *, decision: bool = False) -> Predictions:
         """With `decision`, decision values too beside any probabilities. `X` may be overwritten."""
+        n_rows, (model, X) = len(X), _last_step(self.estimator, X)
+        if (order := leaf_order(model, X)) is None:
+            return self._answers(model, X, n_rows, decision)
+        back = np.empty_like(order)
+        back[order] = np.arange(n_rows)
+        return self._answers(model, X.take(order, axis=0), n_rows, decision)[back]
+
+    def _answers(self, model: Any, X: Any, n_rows: int, decision: bool) -> Predictions:
         if self.classes is None:
-            predicted = np.asarray(self.estimator.predict(X), dtype=float).reshape(len(X))
+            predicted = np.asarray(model.predict(X), dtype=float).reshape(n_rows)
             return Predictions(predicted=_finite(predicted, "predict"))
-        n_rows = len(X)
-        model, X = _last_step(self.estimator, X)
         has_probabilities = hasattr(model, "predict_proba")
         probabilities = self._probabilities(model, X) if has_probabilities else None
         values = self._decision_values(model, X) if decision or not has_probabilities else None

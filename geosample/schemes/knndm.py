@@ -23,6 +23,7 @@ from geosample.space.feature_index import FeatureIndex
 from geosample.space.features import FeatureSpace
 from geosample.space.neighbours import NeighbourIndex
 
+AT_RANDOM = "at random"
 MAX_SPLITS = 100
 MAX_REPEATS = 100
 _MAX_FOLD = 0.5
@@ -52,7 +53,8 @@ def spatial_knndm_cv(
 
     Clusters of many sizes are merged into folds, and the merges searched, for the least
     Wasserstein distance between test-to-train and domain-to-data nearest distances. Random folds
-    are a candidate, and win on an even sample. No fold holds less than 0.4 of an even share of the
+    are a candidate, and win on an even sample; past 1,000 rows they then end the search, and the
+    repr says "dealt at random". No fold holds less than 0.4 of an even share of the
     rows, unless uneven groups force it. Rows at one place, such as repeated visits, share a fold,
     unless most of the domain lies at the data's own places.
 
@@ -144,6 +146,8 @@ def spatial_knndm_cv(
         search = split_search(matched, wanted, matched_groups, recipe.rng, test_size)
     draw = partial(search.best_labels, in_features=features is not None)
     labels = recipe.repeat(draw if test_size is None else lambda: draw() - 1)
+    if all(search.dealt_at_random) and groups is None and not presences.has_background:
+        recipe.settings["dealt"] = AT_RANDOM
     if test_size is not None:
         recipe.cautions.append(_split_caution(labels, search, test_size))
     elif group is not None:

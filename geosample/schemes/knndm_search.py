@@ -18,6 +18,7 @@ _FINAL_TRIALS = 1_500
 _FINALISTS = 3
 _K_MEANS_STARTS = 3
 _REDEALS = 5
+_ONE_SIDED = 0.8
 # Past this many dimensions, matrix products beat a KD-tree, and each hub costs a pass.
 _TREE_DIMENSIONS = 3
 _MOST_HUBS = 4_000
@@ -47,6 +48,7 @@ class FoldSearch:
         self.neighbours, self.groups, self.rng = neighbours, groups, rng
         self.wanted, self.shares, self.bounds = np.sort(wanted), shares, bounds
         self.n_folds = len(shares)
+        self.dealt_at_random: list[bool] = []  # For each search so far, whether none was needed.
         self.probes = subsample(len(neighbours), n_probes, rng)
         self.final_probes = subsample(len(neighbours), 5 * n_probes, rng)
         self.units = neighbours.centres
@@ -60,6 +62,9 @@ class FoldSearch:
 
     def best_labels(self, *, in_features: bool = False) -> Array:
         random = self._random()
+        self.dealt_at_random.append(len(random) > _PROBES and self._is_far_enough(random))
+        if self.dealt_at_random[-1]:
+            return random
         # Uneven groups may leave no way to keep within the bounds.
         unavoidable = self.size_excess(np.bincount(random))
         finalists = [*self._merged_clusters(unavoidable), *self._small_cells(unavoidable)]
@@ -72,6 +77,12 @@ class FoldSearch:
             (f for f in [random, *finalists] if self.size_excess(np.bincount(f)) <= unavoidable),
             key=lambda labels: self._measure(labels, self.final_probes),
         )
+
+    def _is_far_enough(self, labels: Array) -> bool:
+        """Whether the test rows lie too far off already, which any clustering would make worse."""
+        distances = np.sort(_to_clusters(self.neighbours, labels, self.final_probes).min(axis=0))
+        excess = distances - self._quantiles[len(distances)]
+        return bool(excess.sum() >= _ONE_SIDED * np.abs(excess).sum())
 
     def mismatch(self, to_fold: Array) -> float:
         """The Wasserstein distance to the domain's distances, given the probes' to each fold."""
@@ -151,6 +162,9 @@ class FoldSearch:
 
 class SplitSearch(FoldSearch):
     """One split: fold 0 is trained on, and only fold 1 is tested."""
+
+    def _is_far_enough(self, labels: Array) -> bool:
+        return False  # A few test rows can be chosen to lie nearer than random ones.
 
     def mismatch(self, to_fold: Array) -> float:
         distances = np.sort(to_fold[0][np.isfinite(to_fold[0])])

@@ -309,3 +309,17 @@ def test_all_layers_take_eleven_fits(monkeypatch):
     )
     gs.predict_map(LinearRegression(), PLOTS, GRID, target="biomass", features=FEATURES)
     assert len(sizes) == 11
+
+
+def test_on_an_even_sample_the_matched_folds_are_the_random_ones_too(monkeypatch):
+    sizes, fit = [], LinearRegression.fit
+    monkeypatch.setattr(
+        LinearRegression, "fit", lambda m, X, y: sizes.append(len(y)) or fit(m, X, y)
+    )
+    data, domain = line(1_200, 0), line(3_000, 1)
+    mapped = gs.predict_map(LinearRegression(), data, domain, target="y", random_state=0)
+    assert sizes == [1_200, *[960] * 5]
+    assert "5 random hold-outs" in gs.methods(mapped)
+    scores = gs.evaluate(LinearRegression(), data, mapped.folds, target="y").summary()
+    assert mapped.error.random_cv == pytest.approx(scores.loc["rmse", "pooled"])
+    assert mapped.error.estimate == pytest.approx(1, rel=0.06)

@@ -79,6 +79,7 @@ class MapError(Layered):
         loss = surface.tallies["loss"]
         self.metric, self.random_cv, self.n_failed = model.metric, model.random_cv, model.n_failed
         self.estimate, self.interval = model.estimate(loss.mean, loss.count)
+        self._holdouts = model.holdouts
         self.n_capped = surface.tallies["capped"].count
 
     @property
@@ -103,7 +104,7 @@ class MapError(Layered):
         )
         method = (
             "The map's error was estimated by kriging the target over the map and calibrating the "
-            "expected losses on five random and five kNNDM hold-outs."
+            f"expected losses on {self._holdouts}."
         )
         limit = (
             "The map's error can't allow for ground that the sample gives no hint of. If the rows "
@@ -175,8 +176,8 @@ def estimate_map_error(
     A Gaussian process on the features and location predicts the truth at each domain point, with a
     variance that grows away from the data. That gives the loss to expect from the model's
     prediction there. Random and kNNDM hold-outs then show how far such expectations miss the real
-    losses, and correct them. It takes eleven fits. The process sees a seeded sample of at most
-    2,000 rows, and the hold-outs are scored on at most 10,000.
+    losses, and correct them. It takes eleven fits, or six if kNNDM deals at random. The process
+    sees a seeded sample of at most 2,000 rows, and the hold-outs are scored on at most 10,000.
 
     Parameters
     ----------

@@ -4,15 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from geosample.core.arrays import Array, subsample
+from geosample.core.arrays import Array, batches, subsample
+from geosample.core.parallel import in_threads
 from geosample.mapping.error.holdouts import Holdout
-from geosample.mapping.error.kriging import GaussianProcess
+from geosample.mapping.error.kriging import GaussianProcess, Posterior
 from geosample.mapping.error.low_rank import LowRankPosterior
 from geosample.mapping.error.scaling import Points
 
 _KRIGED_ROWS = 2_000
 _TUNING_ROWS = 1_000
 _COVARIANCE_PLACES = 600
+_PLACES_PER_JOB = 500
 
 
 class FittedProcess:
@@ -32,18 +34,22 @@ class FittedProcess:
         xy: Array | None,
         locate: Callable[[Array], Array],
         rng: np.random.Generator,
+        n_threads: int,
     ) -> None:
         kriged = subsample(len(points), _KRIGED_ROWS, rng)
         tuning = subsample(len(kriged), _TUNING_ROWS, rng)
         self.process = process = GaussianProcess.fit(points[kriged], values[kriged], tuning)
-        self.held_out = {
-            h: process.condition_on(h.is_training[kriged].nonzero()[0]).posterior(points[h.test])
-            for h in holdouts
-        }
         self.few = subsample(len(places), _COVARIANCE_PLACES, rng)
         self.at_few = process.posterior(places[self.few])
         self.covariance = process.posterior_covariance(places[self.few])
+
+        def blind(holdout: Holdout) -> Posterior:
+            known = holdout.is_training[kriged].nonzero()[0]
+            return process.condition_on(known).posterior(points[holdout.test])
+
+        self.held_out = dict(zip(holdouts, in_threads(blind, holdouts, n_threads), strict=True))
         self.low_rank = None
         if xy is not None:
-            self.exact = process.posterior(places)
+            parts = [places[rows] for rows in batches(len(places), _PLACES_PER_JOB)]
+            self.exact = Posterior.join(list(in_threads(process.posterior, parts, n_threads)))
             self.low_rank = LowRankPosterior(process, places.features, xy, self.exact, locate, rng)

@@ -19,7 +19,7 @@ from geosample.folds.folds import Folds, rule_of
 from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.scaling import Points
 from geosample.schemes import clusterers
-from geosample.schemes.knndm import spatial_knndm_cv
+from geosample.schemes.knndm import AT_RANDOM, spatial_knndm_cv
 from geosample.space.neighbours import NeighbourIndex
 from geosample.space.sites import Sites
 
@@ -60,14 +60,22 @@ class Holdouts:
         self._learner, self._importance = learner, importance
         self.importances: dict[int, Array | FoldError] = {}
         rows = learner.weighted_rows
-        layouts = [(rng.permutation(len(rows)) % N_FOLDS).astype(np.int8)]
-        layouts += [] if folds is None else [rule_of(folds).labels[0]]
+        self._matched = None if folds is None else rule_of(folds).labels[0]
+        layouts = [] if self._matched is None else [self._matched]
+        if folds is None or folds.settings.get("dealt") != AT_RANDOM:  # Else they serve as both.
+            layouts.insert(0, (rng.permutation(len(rows)) % N_FOLDS).astype(np.int8))
         tested = subsample(len(rows), _TESTED_ROWS, rng)
         self.planned = [
             Holdout(labels, int(fold), tested[labels[tested] == fold], labels is layouts[0])
             for labels in layouts
             for fold in np.unique(labels[tested])
         ]
+
+    @property
+    def description(self) -> str:
+        n_random = sum(holdout.is_random for holdout in self.planned)
+        n_matched = len(self.planned) - n_random
+        return f"{n_random} random{f' and {n_matched} kNNDM' * bool(n_matched)} hold-outs"
 
     def fit(self, n_jobs: int | None, progress: bool | str) -> list[tuple[Holdout, Outcomes]]:
         """Each hold-out that the model could predict."""
@@ -96,7 +104,7 @@ class Holdouts:
             # A cluster can take a whole class or category with it, and the user can't change these
             # folds as they could their own.
             return str(error), None
-        if holdout.is_random or self._importance is None:
+        if holdout.labels is not self._matched or self._importance is None:
             return outcomes, None
         return outcomes, self._importance.in_fold(holdout.fold, fitted)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from geosample.core.arrays import Array, one_hot, subsample
 from geosample.core.errors import listing
-from geosample.core.parallel import meanwhile
+from geosample.core.parallel import meanwhile, thread_count
 from geosample.domain.base import Chunk, Domain
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
@@ -43,7 +43,7 @@ class ErrorModel:
     """Fitted once, and then asked about any chunk of the domain.
 
     `loss` is the metric's `Loss`, `random_cv` the metric under random folds, and `n_failed` the
-    hold-outs that the model failed on. `coverage` is the share of held-out rows inside their
+    `holdouts` that the model failed on. `coverage` is the share of held-out rows inside their
     prediction interval, if there are intervals.
     """
 
@@ -85,11 +85,12 @@ class ErrorModel:
             values = anamorphosis.transform(observed)[:, None]
         low_rank_xy = xy if len(drawn) > _EXACT_PLACES else None
         given = points, values, holdouts.planned, places, low_rank_xy, self._locate, rng
-        with meanwhile(partial(FittedProcess, *given)) as answer:
+        with meanwhile(partial(FittedProcess, *given, thread_count())) as answer:
             done = holdouts.fit(n_jobs, progress)
             kriging = answer()
             held = HeldOut(done, kriging.held_out, points, places, rng)
         self.n_failed = len(holdouts.planned) - len(done)
+        self.holdouts = holdouts.description
         self._process = kriging.low_rank or kriging.process
         self._distribution: ClassDistribution | QuantityDistribution
         self.coverage: float | None = None

@@ -45,3 +45,18 @@ def test_a_plot_that_holds_most_rows_draws_a_caution():
     with pytest.warns(UserWarning, match="rows at one place stay together"):
         folds = gs.spatial_knndm_cv(data, LAND.area, n_splits=5, random_state=0)
     assert parted(data, folds) == 0
+
+
+@pytest.mark.parametrize("design", ["random", "clustered"])
+def test_the_search_is_skipped_only_where_it_would_gain_nothing(design, monkeypatch):
+    land = gs.datasets.make_landscape(resolution=300)
+    data = land.sample(1_500, design=design)
+
+    def mismatch():
+        folds = gs.spatial_knndm_cv(data, land.area, n_splits=5, random_state=0)
+        return gs.fold_distances(folds, land.area).wasserstein, "dealt at random" in repr(folds)
+
+    quick, is_skipped = mismatch()
+    monkeypatch.setattr("geosample.schemes.knndm_search._ONE_SIDED", 2)
+    assert is_skipped == (design == "random")
+    assert quick <= 1.1 * mismatch()[0]
