@@ -247,11 +247,15 @@ def from_table(data):
 def command_line(data):
     folder = tempfile.TemporaryDirectory()
     lon_lat_table(data).to_csv(f"{folder.name}/in.csv", index=False)
-    command = "-m geosample folds in.csv --crs 4326 -o folds.gpkg --map folds.png --overwrite"
-    options = {"check": True, "capture_output": True}
-    return {
-        OURS: lambda: subprocess.run([sys.executable, *command.split()], cwd=folder.name, **options)
-    }
+    command = "-m geosample folds ../in.csv --crs 4326 -o folds.gpkg --map folds.png"
+
+    def run():
+        with tempfile.TemporaryDirectory(dir=folder.name) as out:
+            subprocess.run(
+                [sys.executable, *command.split()], cwd=out, check=True, capture_output=True
+            )
+
+    return {OURS: run}
 
 
 def alone(action):

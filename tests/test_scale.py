@@ -48,8 +48,7 @@ def test_too_many_links_are_refused():
             gs.morans_i(many_rows(), "u", **options)
 
 
-def test_import_loads_neither_matplotlib_nor_scikit_learn():
-    code = (
-        "import sys, geosample; print([m for m in ('matplotlib', 'sklearn') if m in sys.modules])"
-    )
+def test_import_loads_none_of_the_slow_libraries():
+    slow = {"matplotlib", "sklearn", "scipy.linalg", "scipy.sparse", "scipy.special"}
+    code = f"import sys, geosample.cli; print(sorted({slow} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -18,7 +18,6 @@ from geosample.cli.parser import build_parser
 from geosample.cli.schemes import SCHEME_OPTIONS, flag
 from geosample.core.arguments import resolve_seed
 
-_OBJECTS_PER_COLLECTION = 200_000
 _KEYWORDS = "|".join(name for name in [*SCHEME_OPTIONS, "pos_label"] if "_" in name)
 # The library's messages name its keywords; here the same things are options.
 _AS_OPTIONS: dict[str, Any] = {
@@ -40,13 +39,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Neither a place name nor a reader that leaves early, as head does, may stop a run.
         sys.stdout.reconfigure(errors="backslashreplace", write_through=False)
-    # Each row's geometry is an object, and at its usual pace the collector visits them many times.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
         return _run(build_parser().parse_args(argv))
     finally:
-        gc.set_threshold(*thresholds)
+        if argv is not None:  # Else the process is about to end, and sooner with the rows frozen.
+            gc.unfreeze()
         try:
             sys.stdout.flush()
         except BrokenPipeError:

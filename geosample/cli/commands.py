@@ -1,7 +1,9 @@
 """What each command does."""
 
+import gc
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -31,8 +33,7 @@ def run_folds(arguments: Namespace) -> None:
         folds = choose_scheme(sample.data, arguments, sample.presence)(sample.data)
         print(folds)
         if picture:
-            draw_without_a_display()
-            save_picture(_fold_picture(folds, sample), picture)
+            outputs.draw_meanwhile(_fold_picture(folds, sample), picture, len(sample.data))
         outputs.finish(folds, sample.data)
 
 
@@ -62,7 +63,8 @@ def run_map(arguments: Namespace) -> None:
         raster = outputs.raster(out / "map.tif", inputs)
         outputs.database(out / "results.gpkg", "folds", "evaluation")
         page = outputs.file(out / "report.html")
-        sample = Sample(arguments, given.names)
+        with _never_collected():
+            sample = Sample(arguments, given.names)
         is_alone = bands.is_presences_alone(sample, arguments)
         bands.add_bands(sample, rasters, arguments)
         sample.thin(rasters)
@@ -83,10 +85,22 @@ def run_map(arguments: Namespace) -> None:
 
 
 def _sample(arguments: Namespace) -> Sample:
-    sample = Sample(arguments)
-    sample.project()
+    with _never_collected():
+        sample = Sample(arguments)
+        sample.project()
     sample.thin()
     return sample
+
+
+@contextmanager
+def _never_collected() -> Iterator[None]:
+    """Each row's geometry is an object, which the garbage collector would visit again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _fold_picture(folds: Folds, sample: Sample) -> Callable[[], Any]:

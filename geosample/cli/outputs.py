@@ -11,9 +11,11 @@ from typing import Any
 import geopandas as gpd
 
 from geosample import plotting
+from geosample.cli.forking import in_a_fork
 from geosample.evaluation.evaluation import Evaluation
 from geosample.files import geopackage, geotiff
 from geosample.files.atomic import replacing
+from geosample.files.draft import MANY_ROWS
 from geosample.folds.folds import Folds
 
 _PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".tif", ".tiff")
@@ -28,6 +30,7 @@ class Outputs(ExitStack):
         self._overwrite = overwrite
         self._paths: list[Path] = []
         self._database: Path | None = None
+        self._await_picture: Callable[[], None] = lambda: None
 
     def folder(self, path: Path) -> None:
         if path.exists() and not path.is_dir():
@@ -52,12 +55,23 @@ class Outputs(ExitStack):
     def database(self, path: Path, *kinds: str) -> None:
         for kind in kinds:
             geopackage.check_writable(path, kind, _LAYERS[kind], self._overwrite)
-        # One that exists may hold the user's layers, and one set alone is one transaction.
-        if path.exists() or len(kinds) == 1:
+        if not geopackage.is_new(path):  # It may hold the user's layers.
             self._paths.append(path)
             self._database = path
         else:
             self._database = self._draft(path, replacing(path, False))
+
+    def draw_meanwhile(self, draw: Callable[[], Any], draft: Path, n_rows: int) -> None:
+        """Save a picture while the GeoPackage is being written, if that is worth a process."""
+
+        def save() -> None:
+            draw_without_a_display()
+            save_picture(draw, draft)
+
+        if self._database and n_rows >= MANY_ROWS:
+            self._await_picture = self.enter_context(in_a_fork(save))
+        else:
+            save()
 
     def finish(
         self, folds: Folds, data: gpd.GeoDataFrame, result: Evaluation | None = None
@@ -67,6 +81,7 @@ class Outputs(ExitStack):
             # Once one of the user's files has changed, stopping would mix old and new results.
             held = handling([signal.SIGINT, signal.SIGTERM], lambda *_: None)
             if is_in_place := self._database in self._paths:
+                self._await_picture()
                 uninterrupted.enter_context(held)
             if self._database:
                 with warnings.catch_warnings():
@@ -76,6 +91,7 @@ class Outputs(ExitStack):
                 if result is not None:
                     result.to_file(self._database, overwrite=self._overwrite)
             if not is_in_place:
+                self._await_picture()
                 uninterrupted.enter_context(held)
             self.close()
         for path in self._paths:

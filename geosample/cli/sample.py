@@ -12,7 +12,7 @@ from geosample.cli.reading import inputs
 from geosample.cli.schemes import flag
 from geosample.core.columns import flags, is_measurement
 from geosample.core.result import Account, Result
-from geosample.domain.coordinates import matching_names
+from geosample.domain.coordinates import known_crs, matching_names
 from geosample.domain.rasters import Rasters
 from geosample.schemes.thinning import thin
 from geosample.space.crs import crs_name
@@ -26,6 +26,9 @@ class Sample(Result):
         self._arguments, self._name = arguments, arguments.input.name
         self._steps: list[str] = []
         self._data = data = _read(arguments, bands)
+        # A table's points may be projected as they are read.
+        is_moved = arguments.crs and not data.crs.equals(arguments.crs, ignore_axis_order=True)
+        self._read_from = known_crs(arguments.crs) if is_moved else None
         target, presence = getattr(arguments, "target", None), arguments.presence
         if presence is True and target is None and not bands:
             raise ValueError("--presence needs the name of a column.")
@@ -50,7 +53,8 @@ class Sample(Result):
         self._steps.append(step)
 
     def project(self) -> None:
-        before, self.data = self.data.crs, project(self.data)
+        before = self._read_from or self.data.crs
+        self.data = self.data if self._read_from else project(self.data)
         if self.data.crs != before:
             print(f"Projected from {crs_name(before)} to {crs_name(self.data.crs)}")
 
@@ -111,6 +115,7 @@ def _read(arguments: Namespace, bands: Sequence[str]) -> gpd.GeoDataFrame:
         missing=arguments.missing,
         categorical=[name for _, name in named("categorical")],
         bands=bands,
+        projected=not bands,
         drop_incomplete=arguments.drop_incomplete,
         labels=[name for _, name in named("group", "time")],
         quantities=[name for _, name in named(*numeric)],

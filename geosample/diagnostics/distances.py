@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from geosample import plotting
 from geosample.core.aliases import ColumnOrValues
@@ -75,9 +76,7 @@ class FoldDistances(Result):
             {"fold": fold, "distance": distances, "nearest": nearest}, self._rows
         )
         if self.domain is not None:
-            from scipy.stats import wasserstein_distance
-
-            self.wasserstein = float(wasserstein_distance(distances, self.domain))
+            self.wasserstein = float(scipy.stats.wasserstein_distance(distances, self.domain))
 
     @property
     def title(self) -> str:

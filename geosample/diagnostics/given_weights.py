@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
 
 from geosample.core.arrays import Array, subsample
 from geosample.core.columns import is_default_index
@@ -53,14 +53,14 @@ def between_places(weights: Any, variables: Variables, index: pd.Index) -> Any:
 
 def _checked(weights: Any) -> tuple[Any, pd.Index | None]:
     matrix = getattr(weights, "sparse", weights)
-    if not sparse.issparse(matrix):
+    if not scipy.sparse.issparse(matrix):
         raise TypeError(
             "weights must be 'knn', 'inverse_distance', a distance, a SciPy sparse matrix or a "
             f"libpysal Graph or W; got {type(weights).__name__}."
         )
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"weights must be square; got {matrix.shape}.")
-    matrix = sparse.csr_array(matrix, dtype=float)
+    matrix = scipy.sparse.csr_array(matrix, dtype=float)
     if not (np.isfinite(matrix.data) & (matrix.data >= 0)).all():
         raise ValueError("weights must be finite and not negative.")
     ids = getattr(weights, "unique_ids", getattr(weights, "id_order", None))
@@ -90,9 +90,9 @@ def _nodes(
 
 def _merged(matrix: Any, variables: Variables, nodes: Array) -> Any:
     places = variables.place_of
-    shares = sparse.csr_array((1 / np.bincount(places)[places], (places, nodes)))
+    shares = scipy.sparse.csr_array((1 / np.bincount(places)[places], (places, nodes)))
     merged = shares @ matrix @ shares.T
-    merged = sparse.csr_array(merged - sparse.diags_array(merged.diagonal()))
+    merged = scipy.sparse.csr_array(merged - scipy.sparse.diags_array(merged.diagonal()))
     merged.eliminate_zeros()
     return merged
 

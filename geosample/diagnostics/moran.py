@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-from scipy.sparse import sparray, spmatrix
-from scipy.special import ndtr
+import scipy
 
 from geosample import plotting
 from geosample.core.aliases import Columns
@@ -137,7 +136,11 @@ def morans_i(
     data: gpd.GeoDataFrame,
     columns: Columns | None = None,
     *,
-    weights: Literal["knn", "inverse_distance"] | Distance | sparray | spmatrix | Graph = "knn",
+    weights: Literal["knn", "inverse_distance"]
+    | Distance
+    | scipy.sparse.sparray
+    | scipy.sparse.spmatrix
+    | Graph = "knn",
     k: int = DEFAULT_K,
     permutations: int = 0,
     random_state: Seed = 0,
@@ -240,7 +243,7 @@ def statistics(score: Array, lag: Array, weights: Weights) -> dict[str, float]:
     # Where every row neighbours every other, no shuffle changes I.
     varies = second_moment > expected**2 * (1 + 1e-9)
     sd = float(np.sqrt(second_moment - expected**2)) if varies else 0.0
-    p_value = float(2 * ndtr(-abs(observed - expected) / sd)) if varies else 1.0
+    p_value = float(2 * scipy.special.ndtr(-abs(observed - expected) / sd)) if varies else 1.0
     return {"I": observed, "expected": expected, "sd": sd, "p_value": p_value}
 
 

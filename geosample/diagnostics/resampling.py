@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.special import ndtr, ndtri, stdtrit
+import scipy
 
 from geosample.core.arguments import inner_fraction, whole_number
 from geosample.core.arrays import Array, batches, dense_codes, subsample
@@ -57,10 +56,16 @@ class Resamples:
             known = self.values[np.isfinite(self.values[:, column]), column]
             # Resampling k blocks understates their variance by (k - 1) / k.
             inflation = np.sqrt((1 + 1 / freedom) * (1 + self.edge_share[column]))
-            reach = -inflation * stdtrit(freedom, tail)
+            reach = -inflation * scipy.special.stdtrit(freedom, tail)
             # Percentiles keep skew and the natural range, but few blocks give too short a tail.
-            within = min(reach, _MAX_REACH if n_blocks >= _ENOUGH_FOR_PERCENTILES else -ndtri(tail))
-            ends, middle = np.quantile(known, ndtr([-within, within])), np.median(known)
+            within = min(
+                reach,
+                _MAX_REACH if n_blocks >= _ENOUGH_FOR_PERCENTILES else -scipy.special.ndtri(tail),
+            )
+            ends, middle = (
+                np.quantile(known, scipy.special.ndtr([-within, within])),
+                np.median(known),
+            )
             table[column] = inflation * known.std(), *(middle + (ends - middle) * reach / within)
         return table
 
@@ -181,7 +186,7 @@ def _influence(blocks: Blocks, statistic: Statistic) -> Array:
 
 def _touching(blocks: Blocks) -> Array:
     cells = np.column_stack([blocks.grid_column, blocks.grid_row])
-    return KDTree(cells).query_pairs(1.5, output_type="ndarray")
+    return scipy.spatial.KDTree(cells).query_pairs(1.5, output_type="ndarray")
 
 
 def _products(influence: Array, pairs: Array) -> Array:

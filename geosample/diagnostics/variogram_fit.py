@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from geosample.core.arrays import Array
 from geosample.diagnostics.lags import Lags
@@ -75,13 +76,11 @@ def _fit(
     distances: Array, semivariance: Array, weights: Array, model: Callable[[Array], Array]
 ) -> tuple[float, float, float]:
     """Weighted least squares. For each range it is linear in the nugget and the partial sill."""
-    from scipy.optimize import nnls
-
     root, scale = np.sqrt(weights / weights.max()), semivariance.max() or 1.0
 
     def solve(reach: float) -> tuple[Array, float]:
         design = np.column_stack([root, root * model(distances / reach)])
-        return nnls(design, root * semivariance / scale)
+        return scipy.optimize.nnls(design, root * semivariance / scale)
 
     low, high = distances[0] / 2, distances[-1] * 10
     for _ in range(4):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from geosample.core.arrays import Array, subsample
 from geosample.space.neighbours import NeighbourIndex
@@ -40,7 +40,7 @@ def nearest_neighbours(neighbours: NeighbourIndex, k: int) -> Weights:
     _check_links(n * k, f"k={k:,}")
     nearest = np.sort(neighbours.k_nearest(k), axis=1).ravel()
     starts = np.arange(0, n * k + 1, k)
-    return from_matrix(sparse.csr_array((np.ones(n * k), nearest, starts), shape=(n, n)))
+    return from_matrix(scipy.sparse.csr_array((np.ones(n * k), nearest, starts), shape=(n, n)))
 
 
 def distance_band(neighbours: NeighbourIndex, band: float, unit: Unit) -> Weights:
@@ -49,7 +49,7 @@ def distance_band(neighbours: NeighbourIndex, band: float, unit: Unit) -> Weight
     near = np.mean([(neighbours.distances(np.array([row])) <= band).sum() for row in probes])
     _check_links(n * near, f"A band of {unit.show(band)}")
     left, right, _ = neighbours.pairs(np.arange(n), band + neighbours.rounding)
-    return from_matrix(sparse.csr_array((np.ones(len(left)), (left, right)), shape=(n, n)))
+    return from_matrix(scipy.sparse.csr_array((np.ones(len(left)), (left, right)), shape=(n, n)))
 
 
 def inverse_distance(neighbours: NeighbourIndex) -> Weights:

@@ -15,6 +15,7 @@ from pyproj.exceptions import CRSError as UnknownCRS
 
 from geosample.core import numerals
 from geosample.core.arguments import one_of
+from geosample.core.arrays import Array
 from geosample.core.columns import column, is_geometry
 from geosample.core.errors import CRSError, labels_of, listing, refuse_rows
 from geosample.space.crs import check_degrees, could_be_degrees
@@ -68,9 +69,18 @@ def from_xy(
         raise TypeError("table must be a table, not a path. Read it first, as with pd.read_csv.")
     table, crs = pd.DataFrame(table), known_crs(crs)
     coordinates = read_coordinates(table, x, y, crs, decimal)
+    names, xy = list(coordinates), checked_xy(table, coordinates, crs)
+    attributes = table.copy() if keep else table.drop(columns=names)
+    if keep:
+        attributes[names] = xy
+    return gpd.GeoDataFrame(attributes, geometry=gpd.points_from_xy(*xy.T, crs=crs))
+
+
+def checked_xy(table: pd.DataFrame, coordinates: pd.DataFrame, crs: CRS) -> Array:
+    """The coordinates of a table, if they can become its points."""
     if "geometry" in table and not is_geometry(table["geometry"]):
         raise ValueError("The table has a column named 'geometry' already. Rename or drop it.")
-    names, xy = list(coordinates), coordinates.to_numpy()
+    xy = coordinates.to_numpy()
     refuse_rows(
         ~np.isfinite(xy[:, 0] + xy[:, 1]), table.index, "A coordinate is missing or infinite"
     )
@@ -84,10 +94,7 @@ def from_xy(
                 error=CRSError,
             )
         check_degrees(xy)
-    attributes = table.copy() if keep else table.drop(columns=names)
-    if keep:
-        attributes[names] = xy
-    return gpd.GeoDataFrame(attributes, geometry=gpd.points_from_xy(*xy.T, crs=crs))
+    return xy
 
 
 def matching_names(names: Iterable[Hashable], wanted: Hashable) -> list[Hashable]:

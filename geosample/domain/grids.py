@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+import scipy
 from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
@@ -128,10 +129,8 @@ class Grid:
             return None
         if nodes.ndim == 1:
             return nodes[rows]
-        from scipy.ndimage import map_coordinates
-
         steps = (_AREA_NODES - 1) / np.maximum(np.array(self.shape) - 1, 1)
-        return map_coordinates(
+        return scipy.ndimage.map_coordinates(
             nodes, [rows * steps[0], columns * steps[1]], order=1, mode="nearest"
         )
 

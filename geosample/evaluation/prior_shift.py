@@ -8,7 +8,7 @@ fold, and that much is taken out.
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+import scipy
 
 from geosample.core.arrays import Array
 from geosample.evaluation.outcomes import Predictions
@@ -34,7 +34,7 @@ def probe_rows(X: pd.DataFrame) -> pd.DataFrame:
 def log_odds(predictions: Predictions) -> Array:
     assert predictions.scores is not None
     if predictions.has_probabilities:
-        return logit(predictions.scores.clip(_TINY, 1 - _TINY))
+        return scipy.special.logit(predictions.scores.clip(_TINY, 1 - _TINY))
     return predictions.scores
 
 
@@ -45,9 +45,11 @@ def comparable_scores(predictions: Predictions, fold: Array, levels: Array, shar
         usable = (share > 0) & (share < 1)
         if not usable.any() or np.ptp(share[usable]) < _TINY:
             continue
-        prior = logit(np.where(usable, share, share[usable].mean()))
+        prior = scipy.special.logit(np.where(usable, share, share[usable].mean()))
         prior -= prior.mean()
         shifts = np.polyfit(prior[usable], level[usable], 1)[0] * prior[fold]
         # Equal scores, as from a tree, move together: parting them by class would be a leak.
         scores[:, position] -= pd.Series(shifts).groupby(scores[:, position]).transform("mean")
-    return expit(scores.round(9)) if predictions.has_probabilities else scores.round(9)
+    return (
+        scipy.special.expit(scores.round(9)) if predictions.has_probabilities else scores.round(9)
+    )

@@ -1,4 +1,4 @@
-"""Whole files that appear complete or not at all. Never for a database, which has its own locks."""
+"""Whole files that appear complete or not at all. A database in use has its own locks."""
 
 import os
 import shutil
@@ -32,9 +32,23 @@ def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".geosample-") as folder:
         draft = Path(folder) / path.name
         yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
+        _flush(draft)
         check_replaceable(path, overwrite)  # It may have appeared meanwhile.
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+
+
+def create_from(draft: Path, path: Path) -> bool:
+    """Make a draft appear as `path`. False if that exists, or the file system has no links."""
+    try:
+        _flush(draft)
+        os.link(draft, path.resolve())  # Unlike a rename, it never replaces a newcomer.
+    except OSError:
+        return False
+    return True
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())

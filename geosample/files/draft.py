@@ -16,7 +16,7 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from geosample.core.errors import CRSError, listing
-from geosample.files import rtree
+from geosample.files import bulk, rtree
 from geosample.files.transplant import names_in, quoted
 
 MANY_ROWS = 50_000
@@ -40,7 +40,7 @@ def write_draft(draft: Path, layers: dict[str, pd.DataFrame]) -> None:
     except (DataSourceError, DataLayerError, sqlite3.Error, OSError) as error:
         raise OSError(
             f"Could not prepare the layers in {draft.parent.parent}, so nothing was written: "
-            f"{error}. Is that disk full? The variable TMPDIR names another folder."
+            f"{error}. Is that disk full?"
         ) from error
 
 
@@ -48,19 +48,27 @@ def _write_layer(draft: Path, name: str, layer: pd.DataFrame) -> None:
     is_large = len(layer) >= MANY_ROWS and isinstance(layer, gpd.GeoDataFrame)
     bounds = shapely.bounds(np.asarray(layer.geometry.array)) if is_large else None
     # Empty shapes have no entry in the index, and GDAL knows how to leave them out.
-    if bounds is None or not (np.abs(bounds) < _LARGEST_COORDINATE).all():
+    if bounds is None or not max(bounds.max(), -bounds.min()) < _LARGEST_COORDINATE:
         _through_gdal(draft, name, layer)
         return
-    # Arrow hands over whole columns. It stores other types than these in ways of its own.
+    # The quick ways would store other types than these in ways of their own.
     is_plain = all(kind in _PLAIN_TYPES for kind in layer.dtypes.astype(str))
-    use_arrow = is_plain and find_spec("pyarrow") is not None
-    _through_gdal(draft, name, layer, use_arrow=use_arrow, layer_options={"SPATIAL_INDEX": "NO"})
+    is_appended = is_plain and bulk.are_plain_points(layer)
+    _through_gdal(
+        draft,
+        name,
+        layer.iloc[:1] if is_appended else layer,
+        use_arrow=is_plain and not is_appended and find_spec("pyarrow") is not None,
+        layer_options={"SPATIAL_INDEX": "NO"},
+    )
     # An empty twin shows how this GDAL declares an index and its triggers.
     twin, tree = draft.with_name(f"{name}.twin.gpkg"), f"rtree_{name}_geom"
     _through_gdal(twin, name, layer.iloc[:0])
     with closing(sqlite3.connect(draft)) as db, db:
         db.execute("PRAGMA synchronous = OFF")  # A draft need not outlast a crash.
         db.execute("ATTACH ? AS twin", (str(twin),))
+        if is_appended:
+            bulk.append_points(db, name, layer, bounds[:, :2])
         register = "" if "gpkg_extensions" in names_in(db) else "gpkg_extensions"
         declared = db.execute(
             "SELECT sql FROM twin.sqlite_master "

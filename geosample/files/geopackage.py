@@ -20,7 +20,7 @@ import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from geosample.core.errors import listing
-from geosample.files.atomic import check_permission, replacing
+from geosample.files.atomic import check_permission, create_from, replacing
 from geosample.files.draft import write_draft
 from geosample.files.transplant import fields_of, names_in, quoted, transplant
 
@@ -49,12 +49,16 @@ def write(
     is_database = check_writable(target, kind, list(layers), overwrite)
     record = [FORMAT_VERSION, json.dumps(list(layers)), json.dumps(contents)]
     manifest = pd.DataFrame([record], columns=["format_version", "layers", "contents"])
-    with tempfile.TemporaryDirectory(prefix="geosample-") as folder:
+    # A new file is drafted in its own folder, from where it need not be copied.
+    beside = target.resolve().parent if is_new(target) else None
+    with tempfile.TemporaryDirectory(prefix=".geosample-", dir=beside) as folder:
         draft = Path(folder) / "draft.gpkg"
         write_draft(draft, {**layers, table: manifest})
         if not is_database:
             with replacing(target, overwrite) as replacement:
                 shutil.copyfile(draft, replacement)
+            return {}
+        if is_new(target) and create_from(draft, target):
             return {}
         with _connection(target) as db:
             db.execute("ATTACH ? AS draft", (f"{draft.resolve().as_uri()}?mode=ro",))
@@ -67,6 +71,11 @@ def write(
             others = _other_contents(db, table)
             db.execute("COMMIT")
     return others
+
+
+def is_new(target: Path) -> bool:
+    """Whether a whole file can be put here. SQLite would play a stray journal into it."""
+    return not any(Path(f"{target.resolve()}{end}").exists() for end in ("", "-journal", "-wal"))
 
 
 def check_writable(target: Path, kind: str, names: Collection[str], overwrite: bool) -> bool:
@@ -107,24 +116,24 @@ def read_contents(path: Path, kind: str) -> dict[str, Any] | None:
 @contextmanager
 def _connection(path: Path) -> Iterator[sqlite3.Connection]:
     """An open file, in which whatever is not committed is undone."""
-    is_new, uri = not path.exists(), path.resolve().as_uri()
+    was_absent, uri = not path.exists(), path.resolve().as_uri()
     try:
         with closing(sqlite3.connect(uri, LOCK_SECONDS, isolation_level=None, uri=True)) as db:
             try:
                 yield db
             except BaseException:
                 with suppress(sqlite3.Error, OSError):
-                    _undo(db, path, is_new)
+                    _undo(db, path, was_absent)
                 raise
     except sqlite3.Error as error:
         raise _explained(error, path) from error
 
 
-def _undo(db: sqlite3.Connection, path: Path, is_new: bool) -> None:
+def _undo(db: sqlite3.Connection, path: Path, was_absent: bool) -> None:
     db.rollback()
     db.execute("PRAGMA busy_timeout = 0")
     # After a failed write SQLite plays its journal back only on the next read.
-    if not names_in(db) and is_new:
+    if not names_in(db) and was_absent:
         db.execute("PRAGMA main.journal_mode = MEMORY")
         db.execute("BEGIN EXCLUSIVE")  # Nobody else has started on it, then.
         if not path.stat().st_size:

@@ -32,11 +32,14 @@ def layer(columns: pd.DataFrame, geometry: Any, crs: Any) -> gpd.GeoDataFrame:
             table[name] = table[name].astype(np.float32)
         elif isinstance(kind, pd.DatetimeTZDtype):
             table[name] = table[name].dt.tz_convert("UTC")  # Its times are in UTC.
-    shapes = np.array(geometry, dtype=object)
+    shapes = np.asarray(geometry, dtype=object)
     # Nor has it bare rings, on which GDAL crashes. WKB stores them as lines.
     rings = shapely.get_type_id(shapes) == shapely.GeometryType.LINEARRING
-    shapes[rings] = shapely.from_wkb(shapely.to_wkb(shapes[rings]))
-    return gpd.GeoDataFrame(table, geometry=gpd.array.from_shapely(shapes, crs=crs))
+    if rings.any():
+        shapes = shapes.copy()
+        shapes[rings] = shapely.from_wkb(shapely.to_wkb(shapes[rings]))
+    column = pd.DataFrame({"geometry": gpd.array.GeometryArray(shapes, crs)}, copy=False)
+    return gpd.GeoDataFrame(pd.concat([table, column], axis=1), copy=False)
 
 
 def as_multi(areas: gpd.GeoDataFrame) -> gpd.GeoDataFrame:

@@ -3,13 +3,13 @@
 The pages are those of SQLite's R*Tree module, filled by sort-tile-recursive packing.
 """
 
-import json
 import math
 import sqlite3
 
 import numpy as np
 
 from geosample.core.arrays import Array
+from geosample.files.bulk import insert
 
 _CELL = np.dtype([("id", ">i8"), ("box", ">f4", 4)])  # A box is min x, max x, min y, max y.
 _HEADER_BYTES = 4
@@ -19,6 +19,9 @@ def pack(db: sqlite3.Connection, tree: str, bounds: Array) -> None:
     """Fill an empty tree from shapely's `bounds`, of features numbered from 1."""
     (page_bytes,) = db.execute(f'SELECT length(data) FROM main."{tree}_node"').fetchone()
     capacity = (page_bytes - _HEADER_BYTES) // _CELL.itemsize
+    fields = {"names": ["depth", "size", "cells"], "formats": [">u2", ">u2", (_CELL, capacity)]}
+    page = np.dtype({**fields, "itemsize": page_bytes})  # type: ignore[call-overload]
+    db.execute(f'DELETE FROM main."{tree}_node"')
     ids, boxes, depth, first = np.arange(1, len(bounds) + 1), _widened(bounds), 0, 2
     while True:
         n_nodes = math.ceil(len(ids) / capacity)
@@ -28,21 +31,17 @@ def pack(db: sqlite3.Connection, tree: str, bounds: Array) -> None:
         boxes, starts = boxes.take(order, axis=0), np.arange(0, len(ids), capacity)
         cells = np.zeros(n_nodes * capacity, _CELL)
         cells["id"][: len(ids)], cells["box"][: len(ids)] = ids[order], boxes
-        headers = np.zeros((n_nodes, 2), ">u2")
-        headers[:, 0], headers[:, 1] = depth * is_root, np.diff(starts, append=len(ids))
-        pages = np.zeros((n_nodes, page_bytes), np.uint8)
-        filled = np.hstack([headers.view(np.uint8), cells.view(np.uint8).reshape(n_nodes, -1)])
-        pages[:, : filled.shape[1]] = filled
-        rows = zip(nodes.tolist(), map(bytes, pages), strict=True)
-        db.executemany(f'INSERT OR REPLACE INTO main."{tree}_node" VALUES (?, ?)', rows)
+        pages = np.zeros(n_nodes, page)
+        pages["depth"], pages["size"] = depth * is_root, np.diff(starts, append=len(ids))
+        pages["cells"] = cells.reshape(n_nodes, capacity)
+        insert(db, f"{tree}_node", {"nodeno": nodes, "data": pages.view(f"V{page_bytes}")})
         owners = np.empty_like(ids)
         owners[order] = nodes.repeat(capacity)[: len(ids)]
-        # One statement over an array is several times as fast as a statement for each row.
-        db.execute(
-            f'INSERT INTO main."{tree}_{"parent" if depth else "rowid"}" '
-            "SELECT key + ?, value FROM json_each(?)",
-            (int(ids[0]), json.dumps(owners.tolist())),
-        )
+        # Left to itself, SQLite numbers the rows from 1, as the features are.
+        if depth:
+            insert(db, f"{tree}_parent", {"nodeno": ids, "parentnode": owners})
+        else:
+            insert(db, f"{tree}_rowid", {"nodeno": owners})
         if is_root:
             return
         lows, highs = (extreme.reduceat(boxes, starts) for extreme in (np.minimum, np.maximum))
@@ -52,8 +51,8 @@ def pack(db: sqlite3.Connection, tree: str, bounds: Array) -> None:
 
 def _widened(bounds: Array) -> Array:
     """In single precision, rounded outwards."""
-    boxes = bounds[:, [0, 2, 1, 3]].astype(np.float32)
-    return np.nextafter(boxes, np.array([-np.inf, np.inf] * 2, np.float32))
+    boxes = bounds.astype(np.float32).take([0, 2, 1, 3], axis=1)
+    return np.nextafter(boxes, np.array([-np.inf, np.inf] * 2, np.float32), out=boxes)
 
 
 def _tiled(boxes: Array, n_nodes: int, capacity: int) -> Array:

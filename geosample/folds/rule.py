@@ -5,7 +5,6 @@ from hashlib import sha256
 from typing import Any
 
 import numpy as np
-import shapely
 
 from geosample.core.arrays import Array, compact, complement
 from geosample.core.errors import FoldError, count
@@ -123,7 +122,7 @@ class Rule:
     def fingerprint(self) -> str:
         """Equal for rules that split the same rows alike: `label_digest`, then one of the rest."""
         buffers = np.full(len(self), np.nan if self.buffer is None else self.buffer)
-        parts = [shapely.get_coordinates(self.sites.shapes), np.nan_to_num(buffers, nan=-1)]
+        parts = [self.sites.vertices(), np.nan_to_num(buffers, nan=-1)]
         parts += [] if self.centres is None else [self.centres]
         rest = sha256()
         for part in (*parts, *self.apart, [self.background_only], *self._parts()):

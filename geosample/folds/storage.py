@@ -43,7 +43,7 @@ def write(
     if layout.blocks is not None:
         own["block"] = layout.blocks.of_row
     index, index_notes = index_fields.to_fields(sites.index, list(own))
-    rows = pd.DataFrame(own | index)
+    rows = pd.DataFrame(own | index, copy=False)
     if data is not None:
         check_same_rows(sites, data, "data")
         attributes = [values for _, values in data.items() if not is_geometry(values)]

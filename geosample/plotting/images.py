@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from matplotlib.axes import Axes
 from matplotlib.transforms import Affine2D
-from scipy.spatial import KDTree
 
 from geosample.core.arrays import Array, subsample
 
@@ -56,7 +56,7 @@ def draw_lattice(ax: Axes, xy: Array, colours: Array, codes: Array) -> bool:
     low, spans = xy.min(axis=0) - reach, np.ptp(xy, axis=0) + 2 * reach
     pixel = spans.max() / (1.5 * _PIXELS)
     centres = np.meshgrid(*(np.arange(pixel / 2, span, pixel) for span in spans))
-    nearest = KDTree(xy, balanced_tree=False).query(
+    nearest = scipy.spatial.KDTree(xy, balanced_tree=False).query(
         np.dstack(centres) + low, distance_upper_bound=reach
     )[1]
     draw_image(ax, colours, np.append(codes, -1)[nearest], (pixel, 0, low[0], 0, pixel, low[1]))
@@ -80,7 +80,7 @@ def _lattice_steps(xy: Array) -> Array | None:
         probes = xy[subsample(len(xy), _PROBES, np.random.default_rng(0))]
     if len(xy) < 25:
         return None
-    tree = KDTree(xy)
+    tree = scipy.spatial.KDTree(xy)
     steps = xy[tree.query(probes, range(2, 22))[1]] - probes[:, None]
     lengths, first = np.linalg.norm(steps, axis=2), steps[:, :1]
     is_across = np.abs((steps * first).sum(axis=2)) < 0.6 * lengths * lengths[:, :1]

@@ -6,12 +6,12 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import scipy
 import shapely
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.lines import Line2D
-from scipy.spatial.distance import cdist
 
 from geosample.core.arrays import Array, members, subsample
 from geosample.plotting import canvas, keys, marks, style
@@ -72,7 +72,12 @@ def _apart_colours(xy: Array, labels: Array, n_folds: int) -> Array:
     groups = [xy[at[subsample(len(at), 60, rng)]] for at in members(labels, n_folds)]
     starts = np.cumsum([0, *map(len, groups[:-1])])
     gaps = np.array(
-        [np.minimum.reduceat(cdist(own, np.vstack(groups)).min(axis=0), starts) for own in groups]
+        [
+            np.minimum.reduceat(
+                scipy.spatial.distance.cdist(own, np.vstack(groups)).min(axis=0), starts
+            )
+            for own in groups
+        ]
     )
     to_colour = np.full((n_folds, len(style.PALETTE)), np.inf)
     chosen = np.empty(n_folds, dtype=int)

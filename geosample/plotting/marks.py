@@ -42,7 +42,8 @@ def draw_rows(
         # A row at random stands for each place, so that colours keep their shares over the map.
         shuffled = np.random.default_rng(0).permutation(len(place))
         chosen = chosen[np.isin(chosen, shuffled[np.unique(place[shuffled], return_index=True)[1]])]
-    xy, codes = rows.xy[chosen], codes[chosen]
+    # Axis by axis: reducing a million rows of two is many times slower in the other order.
+    xy, codes = rows.xy.T.take(chosen, axis=1).T, codes[chosen]
     if rows.all_points and images.draw_lattice(ax, xy, colours, codes):
         return
     if len(xy) > MAX_MARKS:

@@ -1,6 +1,7 @@
 """Assigning whole units to folds so that rows and classes come out even."""
 
 import numpy as np
+import scipy
 
 from geosample.core.arrays import Array, subsample
 
@@ -161,9 +162,6 @@ def _cover(present: Array, fold_of: Array, n_folds: int) -> Array:
 
     Units that hold the same classes are alike here, which keeps the programme small.
     """
-    from scipy.optimize import Bounds, LinearConstraint, milp
-    from scipy.sparse import block_array, eye_array, kron
-
     kinds, kind_of, supply = np.unique(present, axis=0, return_inverse=True, return_counts=True)
     n_placed, n_covered = len(kinds) * n_folds, present.shape[1] * n_folds
     if (
@@ -172,21 +170,24 @@ def _cover(present: Array, fold_of: Array, n_folds: int) -> Array:
         or n_placed * n_covered > _MAX_PROGRAMME
     ):
         return _fill_gaps(present, fold_of, n_folds)
-    each_fold = eye_array(n_folds)
+    each_fold = scipy.sparse.eye_array(n_folds)
     # Variables: whether a fold gets a unit of each kind, then whether it holds each class.
-    matrix = block_array(
+    matrix = scipy.sparse.block_array(
         [
-            [kron(eye_array(len(kinds)), np.ones((1, n_folds))), None],
-            [-kron(kinds.T.astype(float), each_fold), eye_array(n_covered)],
-            [-kron(np.ones((1, len(kinds))), each_fold), None],
+            [scipy.sparse.kron(scipy.sparse.eye_array(len(kinds)), np.ones((1, n_folds))), None],
+            [
+                -scipy.sparse.kron(kinds.T.astype(float), each_fold),
+                scipy.sparse.eye_array(n_covered),
+            ],
+            [-scipy.sparse.kron(np.ones((1, len(kinds))), each_fold), None],
         ]
     )
     limits = np.concatenate([supply, np.zeros(n_covered), -np.ones(n_folds)])
-    solution = milp(
+    solution = scipy.optimize.milp(
         np.append(np.zeros(n_placed), -np.ones(n_covered)),
-        constraints=LinearConstraint(matrix, ub=limits),
+        constraints=scipy.optimize.LinearConstraint(matrix, ub=limits),
         integrality=np.ones(n_placed + n_covered),
-        bounds=Bounds(0, 1),
+        bounds=scipy.optimize.Bounds(0, 1),
         options={"node_limit": 200},
     )
     fold_of = fold_of.copy()

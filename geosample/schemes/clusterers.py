@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy
 
 from geosample.core.arrays import Array, dense_codes, subsample
 from geosample.core.errors import FoldError
@@ -23,7 +24,6 @@ def distinct_rows(coords: Array, enough: int) -> int:
 
 def kmeans(coords: Array, k: int, rng: np.random.Generator, *, n_starts: int) -> Array:
     """The best of several starts on a small sample, refined on a larger one."""
-    from scipy.cluster.vq import vq
     from sklearn.cluster import KMeans
 
     middle = coords[0]  # Large offsets would swamp the distances in rounding.
@@ -33,15 +33,15 @@ def kmeans(coords: Array, k: int, rng: np.random.Generator, *, n_starts: int) ->
     with thread_limit(1):
         start = KMeans(k, n_init=n_starts, tol=3e-3, random_state=int(rng.integers(2**31)))
         model = KMeans(k, init=start.fit(seeding).cluster_centers_, tol=1e-3, random_state=0)
-        return vq(coords - middle, model.fit(fitting).cluster_centers_, check_finite=False)[0]
+        return scipy.cluster.vq.vq(
+            coords - middle, model.fit(fitting).cluster_centers_, check_finite=False
+        )[0]
 
 
 def ward(coords: Array, k: int) -> Array:
     """Ward's clusters. Past `MAX_WARD_ROWS`, rows join the nearest row of a fixed sample."""
-    from scipy.cluster.hierarchy import linkage
-
     sample = _sample(coords, max(MAX_WARD_ROWS, k), k, np.random.default_rng(0))
-    labels = cut(linkage(sample, "ward"), k)
+    labels = cut(scipy.cluster.hierarchy.linkage(sample, "ward"), k)
     return (
         labels
         if sample is coords

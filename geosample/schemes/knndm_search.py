@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import scipy
 
 from geosample.core.arrays import Array, dense_codes, members, subsample
 from geosample.schemes import clusterers
@@ -111,13 +112,11 @@ class FoldSearch:
 
     def _merged_clusters(self, unavoidable: float) -> list[Array]:
         """The best merges of Ward clusters, at the most promising of many levels."""
-        from scipy.cluster.hierarchy import linkage
-
         sample = self.units.coords[subsample(len(self.units), 2 * _PROBES, self.rng)]
         finest = min(max(_FINEST, 4 * self.n_folds), len(np.unique(sample, axis=0)))
         if finest < self.n_folds:
             return []
-        merges = linkage(sample, "ward")
+        merges = scipy.cluster.hierarchy.linkage(sample, "ward")
         fine_of_sample = clusterers.cut(merges, finest)
         in_sample = nearest(NeighbourIndex(sample), NeighbourIndex(self.units.coords))[1]
         fine = self._of_rows(fine_of_sample[in_sample])

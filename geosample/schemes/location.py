@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import scipy
 
 from geosample.core.aliases import ColumnOrValues
 from geosample.core.arguments import Seed, refuse_unused
@@ -185,14 +186,12 @@ def _paired(
     recipe: Recipe, locations: Array, periods: Array, runs: Array | None, n_folds: int
 ) -> Array:
     """Sets of locations matched to sets of periods so that the most rows are tested."""
-    from scipy.optimize import linear_sum_assignment
-
     by_place = recipe.assign(locations, np.ones(n_folds))
     by_time = recipe.assign(periods, np.ones(n_folds)) if runs is None else runs
     rows = np.zeros((n_folds, n_folds))
     np.add.at(rows, (by_place, by_time), 1)
     worth = np.where(rows > 0, rows + recipe.rng.random(rows.shape) / n_folds, -len(locations))
-    folds, partner = linear_sum_assignment(worth, maximize=True)
+    folds, partner = scipy.optimize.linear_sum_assignment(worth, maximize=True)
     if not rows[folds, partner].all():
         raise FoldError(
             f"Some of the {n_folds} folds have no rows in both their locations and their periods. "

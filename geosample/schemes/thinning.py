@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+import scipy
 
 from geosample.core.aliases import ColumnOrValues
 from geosample.core.arguments import Seed, resolve_seed
@@ -193,7 +193,7 @@ def _least_crowded(left: Array, right: Array, ranks: Array) -> Array:
         left, right = left[remains], right[remains]
     # Along a track in order of date, a round settles one row. Take the rest in turn.
     ends = np.append(left, right), np.append(right, left)
-    graph = csr_array((np.ones(2 * len(left), dtype=bool), ends), shape=(n, n))
+    graph = scipy.sparse.csr_array((np.ones(2 * len(left), dtype=bool), ends), shape=(n, n))
     is_kept |= is_open & (crowding == 0)
     rest = (is_open & (crowding > 0)).nonzero()[0]
     for row in rest[np.argsort(turn[rest], kind="stable")].tolist():

@@ -1,9 +1,11 @@
 """Nearest shapes from their bounding boxes, so that few pairs need measuring."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from geosample.core.arrays import Array, batches
 from geosample.core.parallel import thread_count
@@ -41,11 +43,13 @@ class BoxSearch:
         self.unsettled = np.zeros(len(asked), dtype=bool)
         centres, radii = _circles(boxes)
         for rows in _size_classes(radii):
-            tree = KDTree(centres.take(rows, axis=0), leafsize=32, balanced_tree=False)
+            tree = scipy.spatial.KDTree(
+                centres.take(rows, axis=0), leafsize=32, balanced_tree=False
+            )
             self._search(tree, rows, radii[rows].max())
         self.distances[self.rows < 0] = np.inf
 
-    def _search(self, tree: KDTree, rows: Array, radius: float) -> None:
+    def _search(self, tree: scipy.spatial.KDTree, rows: Array, radius: float) -> None:
         pending = (~self.unsettled & (self.distances > 0)).nonzero()[0]
         budget = _CANDIDATES_PER_QUERY * len(self._asked) + len(self._boxes)
         k = _FIRST_CANDIDATES

@@ -3,8 +3,8 @@
 from functools import cached_property
 
 import numpy as np
+import scipy
 import shapely
-from scipy.ndimage import distance_transform_edt
 
 from geosample.core.arrays import Array, complement
 from geosample.space.neighbours import NeighbourIndex
@@ -73,7 +73,7 @@ class Buffers:
         cell_of, shape, size = self._grid
         empty = np.ones(shape, dtype=bool)
         empty.ravel()[cell_of[seeds]] = False
-        between_centres = size * distance_transform_edt(empty).ravel()
+        between_centres = size * scipy.ndimage.distance_transform_edt(empty).ravel()
         # Two rows are at most half a diagonal each from their cells' centres.
         slack = size * np.sqrt(len(shape)) * (1 + 1e-6) + 2 * self._neighbours.reach
         states = (between_centres <= chord + slack).astype(np.int8)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from pyproj import CRS
 from pyproj.exceptions import ProjError
-from scipy.spatial.distance import pdist
 
 from geosample.core.arrays import Array
 from geosample.core.errors import CRSError
@@ -123,7 +122,12 @@ def _check_projection(crs: CRS, probes: Array) -> CRSCheck:
 def _check_seam(crs: CRS, probes: Array, error: float) -> CRSCheck:
     """A map can be true at every row, yet put neighbours at its opposite edges."""
     sphere = DistanceMetric.great_circle(crs, unit_of(crs))
-    on_map, on_ground = pdist(probes), sphere.distance(pdist(sphere.place(probes)))
+    pairs = np.triu_indices(len(probes), 1)
+    on_map, chords = (
+        np.linalg.norm(places[pairs[0]] - places[pairs[1]], axis=1)
+        for places in (probes, sphere.place(probes))
+    )
+    on_ground = sphere.distance(chords)
     torn = (on_map > _MAX_DETOUR * on_ground + sphere.radius / 1_000).nonzero()[0]
     if not len(torn):
         return CRSCheck(DistanceMetric(sphere.unit), None, error)

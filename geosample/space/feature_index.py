@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from geosample.core.arrays import Array, batches
 from geosample.core.parallel import thread_count
@@ -72,7 +72,9 @@ class FeatureIndex:
             )
         counts = np.empty(len(queries), dtype=np.intp)
         for rows in batches(len(queries), CACHED_SCORES // len(points)):
-            counts[rows] = (cdist(queries[rows], points.coords) <= radius).sum(axis=1)
+            counts[rows] = (
+                scipy.spatial.distance.cdist(queries[rows], points.coords) <= radius
+            ).sum(axis=1)
         return counts
 
     def distances_outside(self, groups: Iterable[tuple[Array, Array]]) -> Array:

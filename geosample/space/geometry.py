@@ -61,10 +61,14 @@ def centroids(
                 uncertain[rows] = _may_mislead(boxes, xy[rows], area, widest)
                 broken[rows] = _has_non_finite_vertex(batch, kinds[rows], area)
     broken |= ~(np.isfinite(xy[:, 0]) & np.isfinite(xy[:, 1]))
-    refuse_rows(broken, index, f"{name} has missing, empty or non-finite geometry")
+    refuse_non_finite(broken, index, name)
     if uncertain.any():
         xy[uncertain] = _mended_centroids(shapes[uncertain], crs)
     return xy, all_points, np.append(np.min(corners, axis=0), np.max(corners, axis=0))
+
+
+def refuse_non_finite(broken: Array, index: pd.Index, name: str = "data") -> None:
+    refuse_rows(broken, index, f"{name} has missing, empty or non-finite geometry")
 
 
 def _has_non_finite_vertex(shapes: Array, kinds: Array, area: Array) -> Array:
@@ -191,9 +195,8 @@ def outermost(xy: Array) -> Array:
     return np.array([end for v in (x, y, x + y, x - y) for end in (v.argmin(), v.argmax())])
 
 
-def probe_points(shapes: Array, xy: Array) -> Array:
-    """A few hundred coordinates at most that span the data, out to its edges."""
-    vertices = shapely.get_coordinates(shapes[outermost(xy)])
+def probe_points(xy: Array, vertices: Array) -> Array:
+    """A few hundred coordinates that span the data, out to the `vertices` of its outermost rows."""
     return np.concatenate([vertices[outermost(vertices)], xy[:: max(1, len(xy) // 64)]])
 
 

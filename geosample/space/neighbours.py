@@ -1,12 +1,13 @@
 """Nearest neighbours and near pairs, for points and shapes, in the plane and on the sphere."""
 
+from __future__ import annotations
+
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import scipy
 import shapely
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
 from geosample.core.arrays import Array, batches, subsample
 from geosample.core.parallel import thread_count
@@ -35,7 +36,7 @@ class NeighbourIndex:
     def __len__(self) -> int:
         return len(self.xy)
 
-    def __getitem__(self, rows: Array) -> "NeighbourIndex":
+    def __getitem__(self, rows: Array) -> NeighbourIndex:
         coords = self.coords.take(rows, axis=0)
         xy = coords if self.metric.sphere is None else self.xy[rows]
         part = NeighbourIndex(xy, self.metric, None if self.shapes is None else self.shapes[rows])
@@ -50,17 +51,19 @@ class NeighbourIndex:
         return np.ascontiguousarray(self.metric.place(self.xy))
 
     @cached_property
-    def centres(self) -> "NeighbourIndex":
+    def centres(self) -> NeighbourIndex:
         return self if self.shapes is None else NeighbourIndex(self.xy, self.metric)
 
     @cached_property
-    def tree(self) -> KDTree:
-        return KDTree(self.coords, leafsize=16, balanced_tree=False)
+    def tree(self) -> scipy.spatial.KDTree:
+        return scipy.spatial.KDTree(self.coords, leafsize=16, balanced_tree=False)
 
     @cached_property
     def local_order(self) -> Array:
         """Positions in an order that keeps near rows together."""
-        return KDTree(self.coords, leafsize=64, balanced_tree=False, compact_nodes=False).indices
+        return scipy.spatial.KDTree(
+            self.coords, leafsize=64, balanced_tree=False, compact_nodes=False
+        ).indices
 
     @cached_property
     def shape_index(self) -> ShapeIndex:
@@ -79,7 +82,7 @@ class NeighbourIndex:
         """Distances this close together differ only by the rounding of the coordinates."""
         return float(16 * np.spacing(max(self.coords.max(), -self.coords.min(), 1e-9)))
 
-    def nearest(self, queries: "NeighbourIndex", limit: float = np.inf) -> tuple[Array, Array]:
+    def nearest(self, queries: NeighbourIndex, limit: float = np.inf) -> tuple[Array, Array]:
         """Each query's distance to its nearest row here, and that row's position.
 
         Rows beyond `limit` may go unfound, leaving an infinite distance.
@@ -97,7 +100,7 @@ class NeighbourIndex:
         distances[order], rows[order] = others.nearest(self.shape_index[order], limit)
         return distances, rows
 
-    def _nearest_on_sphere(self, queries: "NeighbourIndex") -> tuple[Array, Array]:
+    def _nearest_on_sphere(self, queries: NeighbourIndex) -> tuple[Array, Array]:
         """Of the nearest shape on the map and those with the nearest centroids, the nearest."""
         on_map = self.shape_index.nearest(queries.shape_index)[1]
         by_centroid = self._query(queries, min(_SHAPE_CANDIDATES, len(self)))[1]
@@ -109,7 +112,7 @@ class NeighbourIndex:
         best = np.arange(len(queries)), chords.argmin(axis=1)
         return self.metric.distance(chords[best]), candidates[best]
 
-    def nearest_outside(self, queries: "NeighbourIndex", held: Array) -> tuple[Array, Array]:
+    def nearest_outside(self, queries: NeighbourIndex, held: Array) -> tuple[Array, Array]:
         """Each query's distance to the nearest row that is not in `held`, and its position."""
         is_small = len(queries) * len(held) <= max(len(self) // 4, _SMALL_SEARCH)
         if not len(held):
@@ -143,7 +146,7 @@ class NeighbourIndex:
         is_self[~is_self.any(axis=1), -1] = True  # Crowded out by coincident rows.
         return found[~is_self].reshape(-1, k)
 
-    def around(self, queries: "NeighbourIndex", limit: float) -> Array:
+    def around(self, queries: NeighbourIndex, limit: float) -> Array:
         """Sorted positions within `limit` of any of a few `queries`."""
         if self.shapes is not None:
             return self.shape_index.around(queries.shape_index, limit)
@@ -178,15 +181,15 @@ class NeighbourIndex:
 
     def distances(self, rows: Array | slice, others: Array | slice = slice(None)) -> Array:
         """The table of centroid distances from a few `rows` to `others`."""
-        return self.metric.distance(cdist(self.coords[rows], self.coords[others]))
+        return self.metric.distance(
+            scipy.spatial.distance.cdist(self.coords[rows], self.coords[others])
+        )
 
     def diagonal(self) -> float:
         """The length of the diagonal of the centroids' bounding box."""
         return float(self.metric.distance(np.sqrt(np.square(np.ptp(self.coords, axis=0)).sum())))
 
-    def _query(
-        self, queries: "NeighbourIndex", k: int, limit: float = np.inf
-    ) -> tuple[Array, Array]:
+    def _query(self, queries: NeighbourIndex, k: int, limit: float = np.inf) -> tuple[Array, Array]:
         thinned = self._thinned if k <= _CROWD else None
         tree = self.tree if thinned is None else thinned[0]
         if len(queries) < _MANY_QUERIES:
@@ -201,7 +204,7 @@ class NeighbourIndex:
         return chords, found if thinned is None else thinned[1][found]
 
     @cached_property
-    def _thinned(self) -> tuple[KDTree, Array] | None:
+    def _thinned(self) -> tuple[scipy.spatial.KDTree, Array] | None:
         """A tree with few rows per place, and their positions, where many rows share places.
 
         A KD-tree can't split coincident rows, so searching a crowd of them takes quadratic time.
@@ -213,4 +216,4 @@ class NeighbourIndex:
             return None
         visit = pd.DataFrame(self.coords).groupby(list(range(sample.shape[1]))).cumcount()
         kept = (visit.to_numpy() < _CROWD).nonzero()[0]
-        return KDTree(self.coords[kept]), np.append(kept, len(self))
+        return scipy.spatial.KDTree(self.coords[kept]), np.append(kept, len(self))

@@ -1,7 +1,7 @@
 """A short cut to the nearest neighbour, for features as correlated as those of real rasters."""
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from geosample.core.arrays import Array, batches, members
 from geosample.space.products import CACHED_SCORES, ProductSearch, squares_of
@@ -21,7 +21,7 @@ class PivotSearch:
 
     def __init__(self, points: Array) -> None:
         n_pivots, points = _count_pivots(len(points)), np.unique(points, axis=0)
-        tree = KDTree(points)
+        tree = scipy.spatial.KDTree(points)
         parts = np.array_split(tree.indices, min(n_pivots, len(points)))
         self._pivots = np.array([points[part].mean(axis=0) for part in parts])
         n_around = min(max(_OVERLAP * len(points) // len(parts), 2), len(points))

@@ -4,7 +4,9 @@ from typing import Any, TypeVar
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import shapely
+from geopandas.array import GeometryArray
 from pyproj import CRS, Transformer
 from pyproj.crs import ProjectedCRS
 from pyproj.crs.coordinate_operation import LambertAzimuthalEqualAreaConversion
@@ -14,7 +16,7 @@ from geosample.core.arrays import Array
 from geosample.core.errors import CRSError
 from geosample.space.crs import check_crs
 from geosample.space.distance import unit_vectors
-from geosample.space.geometry import geometry_of, outermost, transformed
+from geosample.space.geometry import geometry_of, outermost, refuse_non_finite, transformed
 from geosample.space.sites import Sites
 
 Frame = TypeVar("Frame", gpd.GeoDataFrame, gpd.GeoSeries)
@@ -61,9 +63,31 @@ def project(data: Frame, crs: CRS | str | int | None = None) -> Frame:
     if source is not None and source.is_geocentric:
         data = transformed(data, 4979)
     sites = Sites(data)
-    sites.check_strays()
-    if sites.crs_check.problem is None and crs is None:
+    if (target := _target_crs(sites, crs)) is None:
         return data.copy()
+    if not sites.all_points or shapely.has_z(sites.shapes).any():
+        projected = transformed(data, target)
+        _check_projected(Sites(projected), crs)
+        return projected
+    points = _moved_points(sites, target, crs)
+    if isinstance(data, gpd.GeoSeries):
+        return gpd.GeoSeries(points, data.index, name=data.name).__finalize__(data)
+    return data.set_geometry(points)
+
+
+def projected_points(xy: Array, index: pd.Index, crs: CRS) -> GeometryArray:
+    """The points that `project` would give, without making them in `crs` first."""
+    sites = Sites.of_points(xy, index, crs)
+    if crs.is_geocentric or (target := _target_crs(sites, None)) is None:
+        return gpd.points_from_xy(*xy.T, crs=crs)
+    return _moved_points(sites, target, None)
+
+
+def _target_crs(sites: Sites, asked: Any) -> Any:
+    """None if the data may stay as it is."""
+    sites.check_strays()
+    if sites.crs_check.problem is None and asked is None:
+        return None
     if not (sites.crs.is_projected or sites.crs.is_geographic):
         raise CRSError("The data is in a local CRS with no place on the Earth. Leave crs out.")
     if sites.crs.is_geographic and any(axis.direction == "west" for axis in sites.crs.axis_info):
@@ -71,26 +95,25 @@ def project(data: Frame, crs: CRS | str | int | None = None) -> Frame:
             f"{sites.crs.name} counts longitude westward, and programs differ on which axis comes "
             "first in it. Fix: give the data as east longitude and latitude, in a CRS that says so."
         )
-    projected = _moved(data, sites, _suitable_crs(sites) if crs is None else crs)
-    if problem := Sites(projected).crs_check.problem:
-        raise CRSError(f"crs={crs!r} can't serve. Once in it: {problem}")
-    return projected
+    return _suitable_crs(sites) if asked is None else asked
 
 
-def _moved(data: Frame, sites: Sites, crs: Any) -> Frame:
-    """As `to_crs`. Points are made anew from their coordinates, which is twice as fast."""
-    if not sites.all_points or shapely.has_z(sites.shapes).any():
-        return transformed(data, crs)
-    target = transformed(geometry_of(data).iloc[:1], crs).crs
-    xy = Transformer.from_crs(data.crs, target, always_xy=True).transform(*sites.xy.T)
-    points = gpd.points_from_xy(*xy, crs=target)
-    if isinstance(data, gpd.GeoSeries):
-        return gpd.GeoSeries(points, data.index, name=data.name).__finalize__(data)
-    return data.set_geometry(points)
+def _moved_points(sites: Sites, crs: Any, asked: Any) -> GeometryArray:
+    """As `to_crs`, but made anew from the coordinates, which is twice as fast."""
+    target = transformed(gpd.GeoSeries.from_xy(*sites.xy[:1].T, crs=sites.crs), crs).crs
+    xy = np.array(Transformer.from_crs(sites.crs, target, always_xy=True).transform(*sites.xy.T)).T
+    refuse_non_finite(~np.isfinite(xy).all(axis=1), sites.index)
+    _check_projected(Sites.of_points(xy, sites.index, target), asked)
+    return gpd.points_from_xy(*xy.T, crs=target)
+
+
+def _check_projected(sites: Sites, asked: Any) -> None:
+    if problem := sites.crs_check.problem:
+        raise CRSError(f"crs={asked!r} can't serve. Once in it: {problem}")
 
 
 def _suitable_crs(sites: Sites) -> CRS:
-    vertices = shapely.get_coordinates(sites.shapes)
+    vertices = sites.vertices()
     # The extremes and a sample say as much about the extent as a million vertices do.
     sample = np.concatenate(
         [vertices[outermost(vertices)], vertices[:: max(1, len(vertices) // 20_000)]]

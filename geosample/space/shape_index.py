@@ -5,8 +5,8 @@ from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
+import scipy
 import shapely
-from scipy.spatial import KDTree
 
 from geosample.core.arrays import Array, batches
 from geosample.space.boxes import BoxSearch, box_gaps
@@ -83,7 +83,7 @@ class ShapeIndex:
         return shapely.get_coordinates(self.shapes)[kept]
 
     def _upper_bounds(self, queries: "ShapeIndex", limit: float) -> Array:
-        tree = KDTree(self._landmarks.reshape(-1, 2), balanced_tree=False)
+        tree = scipy.spatial.KDTree(self._landmarks.reshape(-1, 2), balanced_tree=False)
         return tree.query(queries._landmarks, distance_upper_bound=limit)[0].min(axis=1)
 
     def _candidates(self, queries: "ShapeIndex", limits: Array | float) -> Array:

@@ -16,6 +16,7 @@ from geosample.space.distance import DistanceMetric
 from geosample.space.geometry import (
     centroids,
     geometry_of,
+    outermost,
     probe_points,
     transformed,
     with_curved_edges,
@@ -39,6 +40,20 @@ class Sites:
         self.unnamed_plane = geometry.crs if is_stored and geometry.crs.is_engineering else None
         self.xy, self.all_points, self.bounds = centroids(self.shapes, self.index, name, self.crs)
 
+    @classmethod
+    def of_points(cls, xy: Array, index: pd.Index, crs: Any) -> "Sites":
+        """From finite coordinates. Shapes, which are slow to make, wait until they are needed."""
+        sites = cls.__new__(cls)
+        sites.index, sites.crs, sites.table, sites.unnamed_plane = (
+            index,
+            defined_crs(crs),
+            None,
+            None,
+        )
+        sites.xy, sites.all_points = np.asfortranarray(xy), True
+        sites.bounds = np.append(sites.xy.min(axis=0), sites.xy.max(axis=0))
+        return sites
+
     def __len__(self) -> int:
         return len(self.xy)
 
@@ -57,7 +72,10 @@ class Sites:
 
     @cached_property
     def crs_check(self) -> CRSCheck:
-        return check_crs(self.crs, probe_points(self.shapes, self.xy))
+        return check_crs(self.crs, probe_points(self.xy, self.vertices(outermost(self.xy))))
+
+    def vertices(self, rows: Array | slice = slice(None)) -> Array:
+        return self.xy[rows] if self.all_points else shapely.get_coordinates(self.shapes[rows])
 
     @property
     def unit(self) -> Unit:

@@ -56,3 +56,33 @@ def test_a_packed_index_follows_edits(monkeypatch, tmp_path):
         assert db.execute("SELECT rtreecheck('rtree_rows_geom')").fetchone() == ("ok",)
         indexed = db.execute("SELECT id FROM rtree_rows_geom ORDER BY id").fetchall()
         assert indexed == db.execute("SELECT fid FROM rows").fetchall()
+
+
+def stored(path):
+    queries = [
+        "SELECT * FROM rows",
+        "SELECT table_name, round(min_x, 5), round(min_y, 5), round(max_x, 5), round(max_y, 5) "
+        "FROM gpkg_contents",
+        "SELECT * FROM gpkg_ogr_contents",
+        "SELECT * FROM gpkg_geometry_columns",
+        "SELECT * FROM sqlite_sequence",
+    ]
+    with closing(sqlite3.connect(path)) as db:
+        return [db.execute(query).fetchall() for query in queries]
+
+
+@pytest.mark.parametrize("height", [None, 7.5])
+@pytest.mark.parametrize("crs", [32633, None, "+proj=laea +lat_0=45 +lon_0=15"])
+def test_points_added_in_bulk_are_stored_as_gdal_stores_them(monkeypatch, tmp_path, height, crs):
+    data = rows(2_500).set_crs(crs, allow_override=True).drop(columns="name")
+    data = data.set_geometry(data.force_3d(height)) if height else data
+    data['a "b"; ?1'] = np.resize([np.nan, np.inf, -0.0, 1e-310, 3.0], len(data))
+    data["whole"] = np.resize([-(2**63), 2**63 - 1, 0], len(data))
+    data["text"] = pd.Series(np.resize([None, "", "007", "'); --é"], len(data)))
+    if data["text"].dtype == object:  # Before pandas 3, text is no plain type.
+        del data["text"]
+    draft.write_draft(tmp_path / "gdal.gpkg", {"rows": data})
+    monkeypatch.setattr(draft, "MANY_ROWS", 1)
+    draft.write_draft(tmp_path / "bulk.gpkg", {"rows": data})
+    assert stored("bulk.gpkg") == stored("gdal.gpkg")
+    assert declared("bulk.gpkg") == declared("gdal.gpkg")

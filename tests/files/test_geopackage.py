@@ -173,7 +173,31 @@ print(limit > len(before))
     assert_sound()
 
 
+def without_links(monkeypatch):
+    def refuse(*_):
+        raise PermissionError("As on a memory stick.")
+
+    monkeypatch.setattr("os.link", refuse)
+
+
+def test_a_new_file_on_a_file_system_without_links(monkeypatch):
+    without_links(monkeypatch)
+    folds = gs.vfold_cv(scattered())
+    folds.to_file("new.gpkg")
+    assert gs.read_folds("new.gpkg").labels().equals(folds.labels())
+    assert list(Path().iterdir()) == [Path("new.gpkg")]
+
+
+def test_the_log_of_a_deleted_file_is_not_played_into_a_new_one(folds):
+    with closing(sqlite3.connect("f.gpkg")) as db:
+        db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE late AS SELECT 1")
+        Path("new.gpkg-wal").write_bytes(Path("f.gpkg-wal").read_bytes())
+    folds.to_file("new.gpkg")
+    assert gs.read_folds("new.gpkg").labels().equals(folds.labels())
+
+
 def test_a_failed_first_write_leaves_no_file(monkeypatch):
+    without_links(monkeypatch)
     monkeypatch.setattr(geopackage, "_other_contents", lambda db, _: db.execute("nonsense"))
     with pytest.raises(OSError, match="left as it was"):
         gs.vfold_cv(scattered()).to_file("new.gpkg")

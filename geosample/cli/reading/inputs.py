@@ -20,14 +20,15 @@ from geosample.core.arguments import refuse_unused
 from geosample.core.columns import column
 from geosample.core.errors import CRSError, listing
 from geosample.domain.coordinates import (
+    checked_xy,
     coordinate_columns,
-    from_xy,
     known_crs,
     matching_names,
     read_coordinates,
 )
 from geosample.domain.raster_files import SUFFIXES
 from geosample.space.crs import crs_name, defined_crs
+from geosample.space.projection import projected_points
 
 TABLE_OPTIONS = ("crs", "x", "y", "decimal", "encoding")
 
@@ -54,7 +55,13 @@ def read_input(path: Path, **given: Any) -> gpd.GeoDataFrame:
         return _complete(gpd.GeoDataFrame(table, geometry=geometry), options)
     coordinates = read_coordinates(table, x, y, crs, options.decimal)
     table[list(coordinates)] = coordinates
-    return from_xy(_complete(table, options, *coordinates), *coordinates, crs=crs, keep=True)
+    table = _complete(table, options, *coordinates)
+    xy = checked_xy(table, table[list(coordinates)], crs)
+    if options.projected:
+        points = projected_points(xy, table.index, crs)
+    else:
+        points = gpd.points_from_xy(*xy.T, crs=crs)
+    return gpd.GeoDataFrame(table, geometry=points)
 
 
 def read_areas(path: Path, options: dict[str, Any]) -> gpd.GeoDataFrame:

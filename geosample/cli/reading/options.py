@@ -17,6 +17,7 @@ class ReadOptions:
     missing: Collection[str] | None = None
     categorical: Collection[str] = ()
     bands: Collection[str] = ()  # What else a name among `categorical` may have meant.
+    projected: bool = False  # A table's points may come projected, which saves making them twice.
     drop_incomplete: bool = False
     labels: Collection[str] = ()  # Columns of groups, in which 1.1 and 1.10 are two.
     quantities: Collection[str] = ()  # Columns that are numbers even in quotes.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
 
 from geosample.core.aliases import Progress
 from geosample.core.arrays import Array, subsample
@@ -77,7 +77,7 @@ def _read_fold(
         own = np.asarray(model.feature_importances_)
         return {name: own[at].sum() for name, at in columns.items()}, "The model's own importance"
     coefficients = np.atleast_2d(
-        coefficients.toarray() if sparse.issparse(coefficients) else coefficients
+        coefficients.toarray() if scipy.sparse.issparse(coefficients) else coefficients
     )
     if getattr(model, "booster", None) == "gblinear":
         # XGBoost stores them feature by feature, but shapes them as if class by class.
@@ -108,8 +108,8 @@ def _unwrap(model: Any) -> tuple[list[Any], Any]:
 def _transform(steps: list[Any], X: Any) -> Any:
     for step in steps:
         X = step.transform(X)
-    if sparse.issparse(X):
-        return sparse.csc_array(X)
+    if scipy.sparse.issparse(X):
+        return scipy.sparse.csc_array(X)
     table = pd.DataFrame(X, copy=False)
     for name in table.select_dtypes("category"):  # Boosters take these as they are.
         table[name] = table[name].cat.codes
@@ -135,7 +135,7 @@ def _columns_by_source(
         for at in chosen.nonzero()[0]:
             X.isetitem(at, moved.iloc[:, at].set_axis(X.index))
         after = _transform(steps, X)
-        if sparse.issparse(after):
+        if scipy.sparse.issparse(after):
             return np.ravel((after != before).sum(axis=0)) > 0
         return ~np.isclose(after, before, rtol=1e-9, atol=0, equal_nan=True).all(axis=0)
 

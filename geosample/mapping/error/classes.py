@@ -1,7 +1,7 @@
 """The predictive distribution of a class: its probabilities and its expected loss."""
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+import scipy
 
 from geosample.core.arrays import Array, one_hot
 from geosample.evaluation.outcomes import Predictions
@@ -23,8 +23,6 @@ class ClassDistribution:
     interval_ends = (-1.645, 1.645)
 
     def __init__(self, loss: ClassLoss, held: HeldOut) -> None:
-        from scipy.optimize import minimize
-
         self._loss, n_classes = loss, held.posterior.mean.shape[1]
         prior, precision = np.repeat([_PRIOR_MEANS, _PRIOR_PRECISIONS], [1, 1, n_classes], axis=1)
         # If some hold-out gave no probabilities, the weight is learned for labels and used on them.
@@ -34,17 +32,24 @@ class ClassDistribution:
         counts = held.n_rows * held.weights[:, None]
 
         def negative_log_posterior(weights: Array) -> tuple[float, Array]:
-            logs, shift = log_softmax(_logits(predictors, weights), axis=1), weights - prior
+            logs, shift = (
+                scipy.special.log_softmax(_logits(predictors, weights), axis=1),
+                weights - prior,
+            )
             excess = counts * (np.exp(logs) - truth)
             gradient = np.r_[[np.vdot(excess, part) for part in predictors], excess.sum(axis=0)]
             value = precision @ shift**2 / 2 - np.vdot(counts * truth, logs)
             return value, precision * shift + gradient
 
-        self._weights = minimize(negative_log_posterior, prior, jac=True, method="L-BFGS-B").x
+        self._weights = scipy.optimize.minimize(
+            negative_log_posterior, prior, jac=True, method="L-BFGS-B"
+        ).x
 
     def expected_loss(self, posterior: Posterior, predictions: Predictions) -> Array:
         logits = _logits(self._predictors(posterior, predictions), self._weights)
-        return np.einsum("rc,rc->r", softmax(logits, axis=1), self._loss.costs(predictions))
+        return np.einsum(
+            "rc,rc->r", scipy.special.softmax(logits, axis=1), self._loss.costs(predictions)
+        )
 
     def bounded(self, loss: Array, predictions: Predictions) -> tuple[Array, Array]:
         return loss.clip(max=self._loss.limit(predictions)), np.zeros(len(loss), dtype=bool)

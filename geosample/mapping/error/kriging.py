@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
-from scipy.spatial.distance import cdist
+import scipy
 
 from geosample.core.arrays import Array, batches
 from geosample.mapping.error.scaling import Points
@@ -41,8 +40,6 @@ class Kernel:
     @classmethod
     def fit(cls, points: Points, targets: Array) -> "Kernel":
         """The most probable kernel, given the targets and the priors."""
-        from scipy.optimize import minimize
-
         width = points.features.shape[1]
         medians, spread = np.array([*_PRIORS.values(), *[(0.5 / width**0.5, 1.0)] * width]).T
         prior = np.log(medians)
@@ -54,14 +51,16 @@ class Kernel:
 
         bounds = np.column_stack([prior - 7, prior + 5])
         options = {"ftol": 2e-4, "maxiter": 25}
-        return cls(minimize(objective, prior, jac=True, bounds=bounds, options=options).x)
+        return cls(
+            scipy.optimize.minimize(objective, prior, jac=True, bounds=bounds, options=options).x
+        )
 
     def between(self, a: Points, b: Points) -> Array:
         """Covariances, the nugget aside. The 1 stands for the unknown mean."""
         covariance = np.empty((len(a), len(b)))
         for rows in batches(len(a), CACHED_PAIRS // len(b)):
             linear, curved, _ = self._in_features(a.features[rows], b.features)
-            long, short = self.in_space(cdist(a.location[rows], b.location))
+            long, short = self.in_space(scipy.spatial.distance.cdist(a.location[rows], b.location))
             covariance[rows] = 1 + linear + curved + long + short
         return covariance
 
@@ -83,14 +82,17 @@ class Kernel:
         for rows in batches(n_rows, CACHED_PAIRS // n_rows):
             own, earlier = points[rows], points[: rows.stop]
             linear, curved, decay = self._in_features(own.features, earlier.features)
-            lags = cdist(own.location, earlier.location)
+            lags = scipy.spatial.distance.cdist(own.location, earlier.location)
             parts = [linear, curved, *self.in_space(lags)]
             covariance[rows, : rows.stop] = sum(parts, 1.0)
             strips.append((rows, parts, decay, lags))
         covariance[np.diag_indices(n_rows)] += self.nugget
         root = np.linalg.cholesky(covariance).T
-        value, weights = np.log(root.diagonal()).sum(), cho_solve((root, False), targets)
-        inverse = lapack.dpotri(root, overwrite_c=True)[0].T
+        value, weights = (
+            np.log(root.diagonal()).sum(),
+            scipy.linalg.cho_solve((root, False), targets),
+        )
+        inverse = scipy.linalg.lapack.dpotri(root, overwrite_c=True)[0].T
         gradient, scaled = np.zeros(7 + len(self.relevance)), points.features * self.relevance
         for rows, parts, decay, lags in strips:
             # Twice the likelihood's slope, since each entry stands for its mirror image too.
@@ -111,7 +113,9 @@ class Kernel:
 
     def _in_features(self, a: Array, b: Array) -> tuple[Array, Array, Array]:
         """The linear and Matérn 3/2 covariances, and a term that the gradient reuses."""
-        distances = cdist(a * (3**0.5 * self.relevance), b * (3**0.5 * self.relevance))
+        distances = scipy.spatial.distance.cdist(
+            a * (3**0.5 * self.relevance), b * (3**0.5 * self.relevance)
+        )
         decay = _decay(distances, self.curved, 1.0)
         return self.linear / a.shape[1] * a @ b.T, (1 + distances) * decay, decay
 
@@ -185,7 +189,7 @@ class GaussianProcess:
     @cached_property
     def dual_weights(self) -> Array:
         """What a point's covariances with the rows are multiplied by, to give its mean."""
-        return self.scale * cho_solve((self._root.T, False), self.targets)
+        return self.scale * scipy.linalg.cho_solve((self._root.T, False), self.targets)
 
     @cached_property
     def _root(self) -> Array:

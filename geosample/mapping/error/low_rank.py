@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
+import scipy
 
 from geosample.core.arrays import Array, batches, subsample
 from geosample.mapping.error.kriging import CACHED_PAIRS, GaussianProcess, Posterior
@@ -116,10 +115,12 @@ def _spatial_terms(process: GaussianProcess, xy: Array, locate: Callable[[Array]
     locations = locate(xy)
     # The corners of a world map's grid are nowhere on Earth.
     if not (is_real := np.isfinite(locations).all(axis=1)).all():
-        locations = locations[is_real][KDTree(xy[is_real]).query(xy)[1]]
+        locations = locations[is_real][scipy.spatial.KDTree(xy[is_real]).query(xy)[1]]
     parts, weights = [], process.dual_weights.astype(np.float32)
     for rows in batches(len(xy), 2 * CACHED_PAIRS // len(process.points)):
-        lags = cdist(locations[rows], process.points.location).astype(np.float32)
+        lags = scipy.spatial.distance.cdist(locations[rows], process.points.location).astype(
+            np.float32
+        )
         long, short = process.kernel.in_space(lags)
         nearest = np.column_stack(process.kernel.in_space(lags.min(axis=1))) / process.kernel.sills
         density = np.column_stack([long.sum(axis=1), short.sum(axis=1)]) / process.kernel.sills

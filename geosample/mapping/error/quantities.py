@@ -1,7 +1,7 @@
 """The predictive distribution of a quantity: its expected loss and its prediction interval."""
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+import scipy
 
 from geosample.core.arrays import Array, batches
 from geosample.evaluation.outcomes import Predictions
@@ -85,7 +85,7 @@ class QuantityDistribution:
 
     def conformal_deviations(self, held: HeldOut, level: float) -> float:
         """The width that covers `level` of the held-out rows, shrunk towards the nominal one."""
-        nominal = ndtri(0.5 + level / 2)
+        nominal = scipy.special.ndtri(0.5 + level / 2)
         low, high = np.log([0.1, 10])
         for _ in range(14):
             middle = (low + high) / 2
@@ -94,7 +94,7 @@ class QuantityDistribution:
         trust = held.n_rows / (held.n_rows + _CONFORMAL_PRIOR_ROWS)
         # Both widths err for want of rows, so the allowance for that fades as rows are added.
         freedom = _DEGREES_OF_FREEDOM * max(1, held.n_rows / 1_000)
-        return float(np.exp(trust * high) * stdtrit(freedom, 0.5 + level / 2))
+        return float(np.exp(trust * high) * scipy.special.stdtrit(freedom, 0.5 + level / 2))
 
     def _stack(self, held: HeldOut) -> None:
         """How far to move the mean towards the model, which may know what the process does not."""

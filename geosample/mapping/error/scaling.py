@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import scipy
 from pandas.api.types import is_numeric_dtype
-from scipy.special import ndtri
 
 from geosample.core.arrays import Array, one_hot
 from geosample.core.columns import numbers, without_dates
@@ -25,7 +25,7 @@ class Anamorphosis:
 
     def __init__(self, values: Array, linear: float) -> None:
         distinct, counts = np.unique(values, return_counts=True)
-        scores = ndtri((counts.cumsum() - counts / 2) / len(values))
+        scores = scipy.special.ndtri((counts.cumsum() - counts / 2) / len(values))
         scores += linear * (distinct - values.mean()) / (values.std() or 1.0)
         scores -= np.average(scores, weights=counts)
         scores /= np.sqrt(np.average(scores**2, weights=counts)) or 1.0
