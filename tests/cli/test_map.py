@@ -62,6 +62,10 @@ def test_a_class_that_lies_wholly_on_nodata_is_named(run, land):
     assert "no row of class marsh" in run(f"{MAP} --target kind --layers prediction")
 
 
+def test_a_mistyped_band_is_shown_the_bands(run, land):
+    assert "'soyl' is no band or column. The bands are" in run(f"{QUICK} --categorical soyl", 1)
+
+
 def test_a_map_recovers_the_truth(run, land):
     plots, truth = land
     out = run(f"{MAP} --target Y --categorical SOIL --level 0.8")
