@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from geosample.cli.commands import COMMANDS
-from geosample.cli.outputs import handling
+from geosample.cli.outputs import fatal_signals, handling
 from geosample.cli.parser import build_parser
 from geosample.cli.schemes import SCHEME_OPTIONS, flag
 from geosample.core.arguments import resolve_seed
@@ -57,8 +57,7 @@ def _run(arguments: Namespace) -> int:
         warnings.showwarning = lambda message, *_, **__: _report("warning", str(message), paths)
         try:
             arguments.seed = resolve_seed(arguments.seed)
-            # Left to itself, SIGTERM would end the process with its drafts on the disk.
-            with handling([signal.SIGTERM], lambda number, _: sys.exit(128 + number)):
+            with handling(fatal_signals(), lambda number, _: sys.exit(128 + number)):
                 COMMANDS[arguments.command](arguments)
         except KeyboardInterrupt:
             return 130

@@ -79,7 +79,7 @@ class Outputs(ExitStack):
         """Write the GeoPackage, and put the drafts in place."""
         with ExitStack() as uninterrupted:
             # Once one of the user's files has changed, stopping would mix old and new results.
-            held = handling([signal.SIGINT, signal.SIGTERM], lambda *_: None)
+            held = handling([signal.SIGINT, *fatal_signals()], lambda *_: None)
             if is_in_place := self._database in self._paths:
                 self._await_picture()
                 uninterrupted.enter_context(held)
@@ -110,6 +110,12 @@ def draw_without_a_display() -> None:
     import matplotlib
 
     matplotlib.use("agg")
+
+
+def fatal_signals() -> list[int]:
+    """Those that would end the process with its drafts on the disk. Under nohup, SIGHUP won't."""
+    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    return [number for number in known if signal.getsignal(number) != signal.SIG_IGN]
 
 
 @contextmanager

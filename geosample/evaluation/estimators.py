@@ -56,7 +56,10 @@ def leaf_order(model: Any, X: Any) -> Array | None:
         return None
     if not (trees := model.estimators_[: min(len(model.estimators_) // 10, _ORDERING_TREES)]):
         return None
-    values = np.ascontiguousarray(X, dtype=np.float32)
+    try:
+        values = np.ascontiguousarray(X, dtype=np.float32)
+    except (TypeError, ValueError):  # As for pd.NA. The forest may know what to do with it.
+        return None
     leaves = [tree.apply(values, check_input=False) for tree in trees]
     return np.lexsort([leaf.astype(np.min_scalar_type(leaf.max())) for leaf in leaves])
 

@@ -25,7 +25,7 @@ def unit_caution(table: pd.DataFrame, sites: Sites, bands: Sequence[Band]) -> st
     for band, values in zip(bands, at_rows, strict=True):
         own = table[band.name].iloc[rows].to_numpy(dtype=float, na_value=np.nan)
         if factor := _factor(own, values):
-            if not 1 / _LEAST_FACTOR < abs(factor) < _LEAST_FACTOR:
+            if not 1 / _LEAST_FACTOR < factor < _LEAST_FACTOR:
                 found.append(f"{band.name!r} is {factor:,.5g} times its band")
             continue
         twins = (b.name for b, other in zip(bands, at_rows, strict=True) if _is_same(own, other))

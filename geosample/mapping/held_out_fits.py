@@ -95,4 +95,4 @@ class HeldOutFits:
 
     @cached_property
     def _shapes(self) -> Array | None:
-        return training_shapes(self.data, self.learner.y)
+        return training_shapes(self.data, self.learner.y, self.sites.xy)

@@ -27,6 +27,7 @@ AT_RANDOM = "at random"
 MAX_SPLITS = 100
 MAX_REPEATS = 100
 _MAX_FOLD = 0.5
+_SAME_PLACE = 1e-3  # Of the spacing of evenly spread rows.
 _SAMPLED_CELLS = 1_000
 _MOST_GIVEN_POINTS = 20_000
 _FAR_FEATURES = (
@@ -53,10 +54,10 @@ def spatial_knndm_cv(
 
     Clusters of many sizes are merged into folds, and the merges searched, for the least
     Wasserstein distance between test-to-train and domain-to-data nearest distances. Random folds
-    are a candidate, and win on an even sample; past 1,000 rows they then end the search, and the
-    repr says "dealt at random". No fold holds less than 0.4 of an even share of the
-    rows, unless uneven groups force it. Rows at one place, such as repeated visits, share a fold,
-    unless most of the domain lies at the data's own places.
+    are a candidate, and win on an even sample; past 1,000 rows no search is then made. No fold
+    holds less than 0.4 of an even share of the rows, unless uneven groups force it. Rows at one
+    place, such as repeated visits, share a fold, unless most of the domain lies at the data's own
+    places.
 
     Parameters
     ----------
@@ -207,7 +208,9 @@ def _revisited(rows: NeighbourIndex, wanted: Array) -> Array | None:
 
     Beside its twin a row is at distance 0. That costs the match little, and flatters any model.
     """
-    if np.median(wanted) == 0 or len(pd.unique(rows.coords[:, 0])) == len(rows):
+    # A domain that came in another CRS misses the rows' places by a hair.
+    is_at_rows = np.median(wanted) <= _SAME_PLACE * rows.diagonal() / len(rows) ** 0.5
+    if is_at_rows or len(pd.unique(rows.coords[:, 0])) == len(rows):
         return None
     places = pd.DataFrame(rows.coords).groupby(list(range(rows.coords.shape[1])), sort=False)
     return places.ngroup().to_numpy() if places.ngroups < len(rows) else None

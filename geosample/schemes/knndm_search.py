@@ -19,7 +19,7 @@ _FINAL_TRIALS = 1_500
 _FINALISTS = 3
 _K_MEANS_STARTS = 3
 _REDEALS = 5
-_ONE_SIDED = 0.8
+_ONE_SIDED, _NEARLY = 0.8, 0.9
 # Past this many dimensions, matrix products beat a KD-tree, and each hub costs a pass.
 _TREE_DIMENSIONS = 3
 _MOST_HUBS = 4_000
@@ -82,8 +82,11 @@ class FoldSearch:
     def _is_far_enough(self, labels: Array) -> bool:
         """Whether the test rows lie too far off already, which any clustering would make worse."""
         distances = np.sort(_to_clusters(self.neighbours, labels, self.final_probes).min(axis=0))
-        excess = distances - self._quantiles[len(distances)]
-        return bool(excess.sum() >= _ONE_SIDED * np.abs(excess).sum())
+        wanted = self._quantiles[len(distances)]
+        excess = distances - wanted
+        # By rank as well as in sum, which a few remote rows would decide.
+        is_seldom_short = (distances >= _NEARLY * wanted).mean() >= _NEARLY
+        return bool(is_seldom_short and excess.sum() >= _ONE_SIDED * np.abs(excess).sum())
 
     def mismatch(self, to_fold: Array) -> float:
         """The Wasserstein distance to the domain's distances, given the probes' to each fold."""

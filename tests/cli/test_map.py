@@ -8,6 +8,7 @@ import shapely
 
 import geosample as gs
 from geosample.cli import commands, main
+from geosample.cli.outputs import fatal_signals
 from tests.support import real_data, splits
 
 rasterio = pytest.importorskip("rasterio")
@@ -186,7 +187,7 @@ def _at_a_terminal():
 
 @pytest.mark.usefixtures("_at_a_terminal")
 @pytest.mark.parametrize("is_rerun", [False, True])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, *fatal_signals()])
 def test_an_interrupted_run_changes_nothing(run, monkeypatch, number, is_rerun):
     if is_rerun:
         run(f"{QUICK} --features rain")

@@ -27,3 +27,9 @@ def test_so_does_a_forest_of_classes():
     found = Fitted(model, pd.Index([0, 1]), 1, {0: 0, 1: 1}).predict(X)
     assert (found.predicted == model.predict(X)).all()
     assert (found.scores == model.predict_proba(X)).all()
+
+
+def test_nullable_columns_with_gaps():
+    table = GAPPED.assign(c=GAPPED["c"].round().astype("Int64"))
+    model = RandomForestRegressor(20, random_state=0).fit(table[:200], X["a"][:200])
+    assert (Fitted(model).predict(table).predicted == model.predict(table)).all()

@@ -81,6 +81,7 @@ def test_records_and_background_join_as_classes(folder):
     [
         (lambda d: d.assign(height=d["height"] / 0.3048), r"'height' is 3\.2808 times its band"),
         (lambda d: d.assign(rain=(d["rain"] / 10).round()), r"'rain' is 0\.(1|099)\d* times"),
+        (lambda d: d.assign(height=-d["height"]), "'height' is -1 times its band"),
         (lambda d: d.assign(rain=d["height"], height=d["rain"]), "'rain' holds the band 'height'"),
     ],
 )
@@ -127,3 +128,12 @@ def test_scores_say_when_folds_cut_through_training_polygons(cells):
         assert "Cells of one polygon" in repr(scored(gs.spatial_block_cv(cells, random_state=0)))
     for folds in (gs.spatial_block_cv(cells, group="source", random_state=0), gs.vfold_cv(cells)):
         assert "Cells of one polygon" not in repr(scored(folds))
+
+
+def test_the_museums_that_records_came_from_are_no_polygons(folder):
+    rows = gs.sample_domain(folder, 400, random_state=0).assign(occ=np.arange(400) % 3 == 0)
+    rows["source"] = np.where(rows["occ"], (np.arange(400) // 3 % 12).astype(str), "background")
+    study = {"target": "occ", "features": ["height", "rain"]}
+    mapped = gs.predict_map(DecisionTreeClassifier(), rows, folder, **study)
+    assert "group" not in mapped.folds.settings
+    assert "polygon" not in repr(gs.evaluate(DecisionTreeClassifier(), rows, mapped.folds, **study))

@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 
 import geosample as gs
 
@@ -35,9 +37,12 @@ def test_a_presence_and_background_at_one_place_share_a_fold():
     assert parted(data, gs.spatial_knndm_cv(data, LAND.area, presence="occ", random_state=0)) == 0
 
 
-def test_visits_are_parted_when_the_same_plots_are_what_is_predicted():
+@pytest.mark.parametrize("crs", [PLOTS.crs, 4326])
+def test_visits_are_parted_when_the_same_plots_are_what_is_predicted(crs):
     data = revisited(0)
-    assert parted(data, gs.spatial_knndm_cv(data, PLOTS, n_splits=5, random_state=0)) > 60
+    assert (
+        parted(data, gs.spatial_knndm_cv(data, PLOTS.to_crs(crs), n_splits=5, random_state=0)) > 60
+    )
 
 
 def test_a_plot_that_holds_most_rows_draws_a_caution():
@@ -60,3 +65,14 @@ def test_the_search_is_skipped_only_where_it_would_gain_nothing(design, monkeypa
     monkeypatch.setattr("geosample.schemes.knndm_search._ONE_SIDED", 2)
     assert is_skipped == (design == "random")
     assert quick <= 1.1 * mismatch()[0]
+
+
+def test_remote_rows_do_not_pass_a_clustered_sample_off_as_even():
+    rng, corner = np.random.default_rng(0), np.array([500_000, 5_000_000])
+    clustered = rng.uniform(0, 5_000, (60, 2)).repeat(20, axis=0) + rng.normal(0, 15, (1_200, 2))
+    xy = np.vstack([clustered, rng.uniform(-2e5, 2e5, (80, 2))]) + corner
+    data = gs.from_xy(pd.DataFrame(xy, columns=["x", "y"]), crs=32633)
+    area = shapely.box(*corner, *(corner + 5_000))
+    labels = gs.spatial_knndm_cv(data, area, n_splits=5, random_state=0).labels().to_numpy()
+    gaps = [cdist(xy[labels == k], xy[labels != k]).min(axis=1) for k in range(5)]
+    assert np.median(np.concatenate(gaps)) > 150
