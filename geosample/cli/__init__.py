@@ -4,7 +4,6 @@ import gc
 import io
 import os
 import re
-import signal
 import sys
 import warnings
 from argparse import Namespace

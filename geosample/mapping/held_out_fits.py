@@ -1,7 +1,7 @@
 """The held-out fits behind a map's error and its features' weights, shared where they can be."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -18,7 +18,7 @@ from geosample.evaluation.outcomes import Predictions
 from geosample.evaluation.training_shapes import training_shapes
 from geosample.folds.folds import Folds, rule_of
 from geosample.mapping.applying import Output
-from geosample.mapping.error.holdouts import N_FOLDS, Holdouts, keeping_whole, matched_folds
+from geosample.mapping.error.holdouts import N_FOLDS, Holdouts, matched_folds
 from geosample.mapping.error.model import ErrorModel
 from geosample.schemes.knndm import spatial_knndm_cv
 from geosample.space.sites import Sites
@@ -48,12 +48,13 @@ class HeldOutFits:
     ) -> Folds:
         """The folds that the features are weighed on: those given, or else kNNDM's."""
         if folds is None:
-            options = keeping_whole(self._shapes)
-            options |= {"presence": presence, "n_splits": N_FOLDS}
-            options |= {} if self._shapes is None else {"group": "source"}  # Named in the repr.
-            folds = spatial_knndm_cv(self.data, domain, random_state=self.seed, **options)
+            options = self._whole_shapes()
+            options |= {} if presence is None else {"presence": presence}
+            folds = spatial_knndm_cv(
+                self.data, domain, n_splits=N_FOLDS, random_state=self.seed, **options
+            )
             all_count = len(self.learner.weighted_rows) == len(self.sites)
-            if presence is None and self.sites.all_points and all_count:
+            if not options and self.sites.all_points and all_count:
                 self._shared = folds  # They are just what `matched_folds` would give.
         if len(self.learner.features) > 1:
             for_classes = "brier" if self.example.has_probabilities else "accuracy"
@@ -66,7 +67,7 @@ class HeldOutFits:
     ) -> ErrorModel:
         """`fitted` is the model on all rows. With `level`, a regressor gets intervals."""
         learner, rng = self.learner, np.random.default_rng(self.seed)
-        folds = self._shared or matched_folds(learner, self.sites, domain, self._shapes, self.seed)
+        folds = self._shared or matched_folds(learner, self.sites, domain, self.seed)
         holdouts = Holdouts(learner, folds, rng, self._importance if self._shared else None)
         self._measured = holdouts.importances
         return ErrorModel(
@@ -93,6 +94,9 @@ class HeldOutFits:
                 weights[:] = (found / found.max()).clip(_LEAST_WEIGHT)
         return weights
 
-    @cached_property
-    def _shapes(self) -> Array | None:
-        return training_shapes(self.data, self.learner.y, self.sites.xy)
+    def _whole_shapes(self) -> dict[str, Any]:
+        """kNNDM's options for any training polygons, with room in a fold for the largest."""
+        if (shapes := training_shapes(self.data, self.learner.y, self.sites.xy)) is None:
+            return {}
+        room = np.bincount(shapes).max() / len(shapes) + 0.25
+        return {"group": "source", "max_fold": float(np.clip(room, 0.5, 1).round(2))}

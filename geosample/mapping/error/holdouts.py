@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -109,29 +108,15 @@ class Holdouts:
         return outcomes, self._importance.in_fold(holdout.fold, fitted)
 
 
-def matched_folds(
-    learner: Learner, sites: Sites, domain: Domain, groups: Array | None, seed: int
-) -> Folds | None:
+def matched_folds(learner: Learner, sites: Sites, domain: Domain, seed: int) -> Folds | None:
     """kNNDM folds of the centroids of the rows that have weight; None if all share one site."""
-    rows = learner.weighted_rows
-    n_folds, groups = N_FOLDS, None if groups is None else groups[rows]
-    for units in [sites.xy[rows], *([] if groups is None else [groups[:, None]])]:
-        n_folds = min(n_folds, clusterers.distinct_rows(units, N_FOLDS))
-    if n_folds == 1:
+    xy = sites.xy[learner.weighted_rows]
+    if (n_folds := min(N_FOLDS, clusterers.distinct_rows(xy, N_FOLDS))) == 1:
         return None
-    centres = gpd.GeoSeries.from_xy(*sites.xy[rows].T, crs=sites.crs)
+    centres = gpd.GeoSeries.from_xy(*xy.T, crs=sites.crs)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # About folds that the user never sees.
-        options = keeping_whole(groups) | {"n_splits": n_folds, "random_state": seed}
-        return spatial_knndm_cv(centres, domain, **options)
-
-
-def keeping_whole(groups: Array | None) -> dict[str, Any]:
-    """kNNDM's options for any groups, with room in a fold for the largest."""
-    if groups is None:
-        return {}
-    room = np.bincount(groups).max() / len(groups) + 0.25
-    return {"group": groups, "max_fold": float(np.clip(room, 0.5, 1).round(2))}
+        return spatial_knndm_cv(centres, domain, n_splits=n_folds, random_state=seed)
 
 
 class HeldOut:
