@@ -26,7 +26,7 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _QUIET_SECONDS = 3
-_TILES_PER_WORKER = 8
+_TILES_PER_WORKER = 16
 
 
 def thread_count() -> int:

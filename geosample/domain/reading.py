@@ -19,7 +19,7 @@ _WINDOW_CELLS = 512 * 512
 _MAX_WINDOW_CELLS = 5 * _WINDOW_CELLS
 _MAX_WINDOW_HEIGHT = 1024
 _MANY_FILES = 4
-_FEWEST_WINDOWS = 16  # To share a small raster among the cores.
+_FEWEST_WINDOWS = 12  # To share a small raster among the cores.
 # GDAL caches the blocks of a file until it is closed.
 _VALUES_PER_OPENING = 2**23
 MAX_SCANNED_CELLS = 10**9

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from geosample.core.aliases import FilePath, Progress
 from geosample.core.arrays import Array
 from geosample.core.parallel import stream_jobs
@@ -81,4 +83,7 @@ def _compute(
         name: Tally.of(column, chunk.areas, layers[name].classes if name in layers else None)
         for name, column in values.items()
     }
-    return chunk.positions, {name: values[name] for name in layers if values}, tallies, chunk.holes
+    kept = {name: values[name] for name in layers if values}
+    if isinstance(domain.places, RasterDomain):  # As stored, and half the size while it waits.
+        kept = {name: column.astype(np.float32) for name, column in kept.items()}
+    return chunk.positions, kept, tallies, chunk.holes
