@@ -85,19 +85,25 @@ def run_map(arguments: Namespace) -> None:
 
 
 def _sample(arguments: Namespace) -> Sample:
-    with _never_collected():
+    with _never_collected() as kept:
         sample = Sample(arguments)
         sample.project()
+        kept.append(sample.data)
     sample.thin()
     return sample
 
 
 @contextmanager
-def _never_collected() -> Iterator[None]:
-    """Each row's geometry is an object, which the garbage collector would visit again and again."""
+def _never_collected() -> Iterator[list[Any]]:
+    """Each row's geometry is an object, which the garbage collector would visit again and again.
+
+    What is put in the list is not even freed on the way out: the list holds itself, and is frozen.
+    """
     gc.disable()
+    kept: list[Any] = []
+    kept.append(kept)
     try:
-        yield
+        yield kept
     finally:
         gc.freeze()
         gc.enable()

@@ -66,6 +66,8 @@ def _write_layer(draft: Path, name: str, layer: pd.DataFrame) -> None:
     _through_gdal(twin, name, layer.iloc[:0])
     with closing(sqlite3.connect(draft)) as db, db:
         db.execute("PRAGMA synchronous = OFF")  # A draft need not outlast a crash.
+        if is_appended:  # The file is still small, and larger pages take fewer writes.
+            db.executescript("PRAGMA page_size = 16384; VACUUM")
         db.execute("ATTACH ? AS twin", (str(twin),))
         if is_appended:
             bulk.append_points(db, name, layer, bounds[:, :2])

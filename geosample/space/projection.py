@@ -12,8 +12,9 @@ from pyproj.crs import ProjectedCRS
 from pyproj.crs.coordinate_operation import LambertAzimuthalEqualAreaConversion
 from pyproj.exceptions import ProjError
 
-from geosample.core.arrays import Array
+from geosample.core.arrays import Array, batches
 from geosample.core.errors import CRSError
+from geosample.core.parallel import in_threads
 from geosample.space.crs import check_crs
 from geosample.space.distance import unit_vectors
 from geosample.space.geometry import geometry_of, outermost, refuse_non_finite, transformed
@@ -22,6 +23,7 @@ from geosample.space.sites import Sites
 Frame = TypeVar("Frame", gpd.GeoDataFrame, gpd.GeoSeries)
 
 _WGS84 = CRS.from_epsg(4326)
+_POINTS_PER_JOB = 100_000
 _EARTH_RADIUS = 6_371_000
 _MAX_UTM_ERROR = 0.005
 _HEMISPHERE = np.cos(np.radians(75))
@@ -101,8 +103,13 @@ def _target_crs(sites: Sites, asked: Any) -> Any:
 def _moved_points(sites: Sites, crs: Any, asked: Any) -> GeometryArray:
     """As `to_crs`, but made anew from the coordinates, which is twice as fast."""
     target = transformed(gpd.GeoSeries.from_xy(*sites.xy[:1].T, crs=sites.crs), crs).crs
-    xy = np.array(Transformer.from_crs(sites.crs, target, always_xy=True).transform(*sites.xy.T)).T
-    refuse_non_finite(~np.isfinite(xy).all(axis=1), sites.index)
+    transformer, xy = Transformer.from_crs(sites.crs, target, always_xy=True), sites.xy.copy("F")
+
+    def move(rows: slice) -> None:
+        xy[rows, 0], xy[rows, 1] = transformer.transform(*xy[rows].T)
+
+    list(in_threads(move, list(batches(len(xy), _POINTS_PER_JOB))))
+    refuse_non_finite(~np.isfinite(xy[:, 0] + xy[:, 1]), sites.index)
     _check_projected(Sites.of_points(xy, sites.index, target), asked)
     return gpd.points_from_xy(*xy.T, crs=target)
 

@@ -129,3 +129,10 @@ def test_project_checks_a_chosen_crs_and_takes_geocentric_data():
         == gs.project(washington()).crs
         == 32610
     )
+
+
+def test_many_points_are_projected_as_geopandas_does(monkeypatch):
+    monkeypatch.setattr("geosample.space.projection._POINTS_PER_JOB", 7)
+    lon, lat = np.random.default_rng(0).uniform(14, 16, (2, 100))
+    data = gs.from_xy({"lon": lon, "lat": lat}, crs=4326)
+    assert gs.project(data).geom_equals_exact(data.to_crs(32633), 1e-6).all()
