@@ -49,8 +49,10 @@ def write(
     is_database = check_writable(target, kind, list(layers), overwrite)
     record = [FORMAT_VERSION, json.dumps(list(layers)), json.dumps(contents)]
     manifest = pd.DataFrame([record], columns=["format_version", "layers", "contents"])
-    # A new file is drafted in its own folder, from where it need not be copied.
-    beside = target.resolve().parent if is_new(target) else None
+    # A new file is drafted in its own folder, from where it need not be copied; but pyogrio takes
+    # a "!" in a path for the end of an archive's name.
+    home = target.resolve().parent
+    beside = home if is_new(target) and "!" not in str(home) else None
     with tempfile.TemporaryDirectory(prefix=".geosample-", dir=beside) as folder:
         draft = Path(folder) / "draft.gpkg"
         write_draft(draft, {**layers, table: manifest})

@@ -188,6 +188,14 @@ def test_a_new_file_on_a_file_system_without_links(monkeypatch):
     assert list(Path().iterdir()) == [Path("new.gpkg")]
 
 
+@pytest.mark.parametrize("name", ["wow!", "a#b", "it's 100%"])
+def test_a_new_file_in_an_oddly_named_folder(name):
+    Path(name).mkdir()
+    folds = gs.vfold_cv(scattered())
+    folds.to_file(f"{name}/new.gpkg")
+    assert gs.read_folds(Path(name, "new.gpkg").rename("new.gpkg")).labels().equals(folds.labels())
+
+
 def test_the_log_of_a_deleted_file_is_not_played_into_a_new_one(folds):
     with closing(sqlite3.connect("f.gpkg")) as db:
         db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE late AS SELECT 1")
