@@ -112,10 +112,10 @@ def _of_cells(
 
     preference = Preference(window, allows, None if band is None else weighs)
     cells, values = draw_cells(domain, n, rng, preference)
-    chunk = domain.chunk_at(cells, values)
-    _refuse_too_few(n, len(chunk), "cell", within, weights, " with data in every band")
+    _refuse_too_few(n, len(cells), "cell", within, weights, " with data in every band")
     table = {b.name: user_column(b, row) for b, row in zip(domain.bands, values, strict=True)}
-    return gpd.GeoDataFrame(table, geometry=shapely.points(chunk.xy), crs=grid.crs)
+    xy = grid.centres(*domain.cells(grid.whole, cells), grid.crs)
+    return gpd.GeoDataFrame(table, geometry=shapely.points(xy), crs=grid.crs)
 
 
 def _inside(within: Any, grid: Grid) -> tuple[Any, Callable[[Array, Array], Array]]:

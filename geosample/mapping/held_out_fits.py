@@ -29,12 +29,11 @@ _LEAST_WEIGHT = 1e-3
 
 @dataclass
 class HeldOutFits:
-    """`example` shows what kind of answer the model gives. Choose any folds before the rest."""
+    """Choose any folds before the rest."""
 
     learner: Learner
     data: gpd.GeoDataFrame
     sites: Sites
-    example: Predictions
     seed: int
     output: Output
 
@@ -44,9 +43,16 @@ class HeldOutFits:
         self._measured: dict[int, Array | FoldError] = {}
 
     def choose_folds(
-        self, domain: Domain, folds: Folds | None, presence: ColumnOrValues | None
+        self,
+        domain: Domain,
+        folds: Folds | None,
+        presence: ColumnOrValues | None,
+        example: Predictions,
     ) -> Folds:
-        """The folds that the features are weighed on: those given, or else kNNDM's."""
+        """The folds that the features are weighed on: those given, or else kNNDM's.
+
+        `example` shows what kind of answer the model gives.
+        """
         if folds is None:
             options = self._whole_shapes()
             options |= {} if presence is None else {"presence": presence}
@@ -57,8 +63,8 @@ class HeldOutFits:
             if not options and self.sites.all_points and all_count:
                 self._shared = folds  # They are just what `matched_folds` would give.
         if len(self.learner.features) > 1:
-            for_classes = "brier" if self.example.has_probabilities else "accuracy"
-            metric = "rmse" if self.example.classes is None else for_classes
+            for_classes = "brier" if example.has_probabilities else "accuracy"
+            metric = "rmse" if example.classes is None else for_classes
             self._importance = HeldOutImportance(self.learner, rule_of(folds), metric, self.seed)
         return folds
 

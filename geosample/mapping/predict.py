@@ -171,10 +171,10 @@ def predict_map(
             refuse_unused("without the layer 'expected_error'", metric=metric)
         if not plan.needs(APPLICABILITY):
             refuse_unused("without the layer 'applicable' or 'dissimilarity'", folds=folds)
-        held_out = HeldOutFits(learner, data, sites, example, seed, output)
+        held_out = HeldOutFits(learner, data, sites, seed, output)
         known, weights = as_declared(data, learner.features, inputs), None
         if plan.needs(APPLICABILITY):
-            folds = held_out.choose_folds(inputs, folds, presence)
+            folds = held_out.choose_folds(inputs, folds, presence, example)
         if plan.needs(ERROR):
             wanted_level = level if plan.needs(INTERVAL) else None
             plan.errors = held_out.error_model(fitted, inputs, metric, wanted_level)

@@ -231,8 +231,7 @@ def estimate_map_error(
     seed = resolve_seed(random_state)
     with thread_limit(n_jobs):
         fitted = learner.fit(np.arange(len(sites)), "the data")
-        example = learner.test(fitted, np.arange(1), "the data")
-        held_out = HeldOutFits(learner, data, sites, example, seed, output)
+        held_out = HeldOutFits(learner, data, sites, seed, output)
         errors = held_out.error_model(fitted, inputs, metric, None)
         compute = partial(_expected_errors, learner, fitted, errors)
         surface = apply(inputs, {"expected_error": error_layer(errors)}, compute, output)

@@ -72,7 +72,7 @@ class LowRankPosterior:
         return Posterior(values[:-1].T, variance + self._missed)
 
     def _interpolated(self, fields: Array, xy: Array) -> Array:
-        """Bilinear, for a row of `fields` over the nodes. SciPy's takes ten times as long."""
+        """Bilinear, for a row of `fields` over the nodes. SciPy's takes several times as long."""
         x, y = (
             ((values - axis[0]) / (axis[1] - axis[0])).clip(0, len(axis) - 1 - 1e-9)
             for values, axis in zip(xy.T, self._axes, strict=True)

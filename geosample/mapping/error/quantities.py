@@ -134,7 +134,7 @@ class QuantityDistribution:
     def _projections(self, posterior: Posterior, predictions: Predictions, weights: Array) -> Array:
         """Each row's loss at the quadrature's nodes, summed with `weights`."""
         mean, deviation = self._stacked(posterior, predictions)
-        # A fine table stands in for the transform, which would take five times as long.
+        # A fine table stands in for the transform, which would take far longer.
         start, step = self._table_scores
         centre, spread = (mean - start) / step + 0.5, deviation / step
         parts = []
