@@ -12,6 +12,7 @@ import pandas as pd
 
 from geosample.cli import bands
 from geosample.cli.outputs import Outputs, draw_without_a_display, save_picture
+from geosample.cli.rasters import open_rasters
 from geosample.cli.sample import Sample
 from geosample.cli.schemes import choose_scheme
 from geosample.cli.study import LOCATION, Study
@@ -56,7 +57,7 @@ def run_evaluate(arguments: Namespace) -> None:
 
 
 def run_map(arguments: Namespace) -> None:
-    given, rasters = bands.open_rasters(arguments)
+    given, rasters = open_rasters(arguments)
     with Outputs(arguments.overwrite) as outputs:
         outputs.folder(out := arguments.out)
         inputs = RasterDomain(given, given.crs, resample=True).paths

@@ -184,7 +184,14 @@ def _add_presence_options(group: Any, is_map: bool) -> None:
 
 def _add_map_options(group: Any) -> None:
     add = group.add_argument
-    add("--rasters", nargs="+", type=Path, required=True, metavar="FILE", help="files or folders")
+    add(
+        "--rasters",
+        nargs="+",
+        required=True,
+        metavar="FILE",
+        help="files, folders or patterns such as *.tif",
+    )
+    add("--raster-crs", metavar="CRS", help="the CRS of rasters that have none, such as 4326")
     add("--names", nargs="+", metavar="NAME", help="other names for the bands, in order")
     add("--nodata", type=float, metavar="VALUE", help="a value that marks gaps in the rasters")
     add("--resample", action="store_true", help="read all layers on the grid of the first")
