@@ -47,7 +47,7 @@ from geosample.schemes.thinning import thin
 from geosample.schemes.vfold import spatial_buffer_vfold_cv, vfold_cv
 from geosample.space.projection import project
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Applicability",

@@ -1,6 +1,5 @@
 """The command line: arguments in, library calls, files out."""
 
-import gc
 import io
 import os
 import re
@@ -12,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from geosample.cli.commands import COMMANDS
-from geosample.cli.outputs import fatal_signals, handling
 from geosample.cli.parser import build_parser
 from geosample.cli.schemes import SCHEME_OPTIONS, flag
 from geosample.core.arguments import resolve_seed
+from geosample.core.signals import fatal_signals, handling
 
 _KEYWORDS = "|".join(name for name in [*SCHEME_OPTIONS, "pos_label"] if "_" in name)
 # The library's messages name its keywords; here the same things are options.
@@ -29,6 +28,8 @@ _AS_OPTIONS: dict[str, Any] = {
     r"gs\.Rasters\(\.\.\., (names|resample)=[^)]*\)( or a dict of name to file)?": (
         lambda found: flag(found[1])
     ),
+    r"gs\.Rasters\(\.\.\., crs=[^)]*\)": "--raster-crs",
+    r"gs\.Rasters\(\.\.\., nodata=np\.nan\)": "--nodata nan",
     r"Fix, if they are lon/lat: (?s:.*)": "If they are lon/lat, give --crs 4326.",
 }
 
@@ -41,16 +42,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _run(build_parser().parse_args(argv))
     finally:
-        if argv is not None:  # Else the process is about to end, and sooner with the rows frozen.
-            gc.unfreeze()
         try:
-            sys.stdout.flush()
+            print(end="", flush=True)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _run(arguments: Namespace) -> int:
     paths = [value for value in vars(arguments).values() if isinstance(value, Path)]
+    paths += map(Path, getattr(arguments, "rasters", ()))
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = lambda message, *_, **__: _report("warning", str(message), paths)

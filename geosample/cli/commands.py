@@ -1,23 +1,23 @@
 """What each command does."""
 
-import gc
+import warnings
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
 
 from geosample.cli import bands
-from geosample.cli.outputs import Outputs, draw_without_a_display, save_picture
+from geosample.cli.outputs import command_outputs, draw_without_a_display
 from geosample.cli.rasters import open_rasters
 from geosample.cli.sample import Sample
 from geosample.cli.schemes import choose_scheme
 from geosample.cli.study import LOCATION, Study
 from geosample.core.arguments import fraction, refuse_unused
-from geosample.domain.cells import RasterDomain
+from geosample.evaluation.evaluation import Evaluation
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.forecast_rule import ForecastRule
 from geosample.mapping.plan import APPLICABILITY, INTERVAL, choose_layers
@@ -26,7 +26,7 @@ from geosample.reporting.page import report
 
 
 def run_folds(arguments: Namespace) -> None:
-    with Outputs(arguments.overwrite) as outputs:
+    with command_outputs(arguments) as outputs:
         if arguments.out:
             outputs.database(arguments.out, "folds")
         picture = arguments.map and outputs.picture(arguments.map)
@@ -34,38 +34,37 @@ def run_folds(arguments: Namespace) -> None:
         folds = choose_scheme(sample.data, arguments, sample.presence)(sample.data)
         print(folds)
         if picture:
-            outputs.draw_meanwhile(_fold_picture(folds, sample), picture, len(sample.data))
-        outputs.finish(folds, sample.data)
+            outputs.save_picture(_fold_picture(folds, sample), picture)
+        if arguments.out:
+            folds.to_file(arguments.out, data=sample.data, overwrite=arguments.overwrite)
 
 
 def run_evaluate(arguments: Namespace) -> None:
-    with Outputs(arguments.overwrite) as outputs:
+    with command_outputs(arguments) as outputs:
         if out := arguments.out:
             outputs.folder(out)
             pictures = [outputs.picture(out / name) for name in ("folds.png", "scores.png")]
-            outputs.database(out / "results.gpkg", "folds", "evaluation")
+            database = outputs.database(out / "results.gpkg", "folds", "evaluation")
             page = outputs.file(out / "report.html")
         sample = _sample(arguments)
         study = Study(sample, choose_scheme(sample.data, arguments, sample.presence), arguments)
         result, shown = study.score()
         if out:
-            draw_without_a_display()
-            save_picture(_fold_picture(study.folds, sample), pictures[0])
-            save_picture(result.plot_scores, pictures[1])
-            report([sample, *shown], page)
-            outputs.finish(study.folds, sample.data, result)
+            outputs.save_picture(_fold_picture(study.folds, sample), pictures[0])
+            outputs.save_picture(result.plot_scores, pictures[1])
+            report([sample, *shown], page, overwrite=arguments.overwrite)
+            _save_results(result, sample, database, arguments.overwrite)
 
 
 def run_map(arguments: Namespace) -> None:
     given, rasters = open_rasters(arguments)
-    with Outputs(arguments.overwrite) as outputs:
+    overwrite = arguments.overwrite
+    with command_outputs(arguments, given) as outputs:
         outputs.folder(out := arguments.out)
-        inputs = RasterDomain(given, given.crs, resample=True).paths
-        raster = outputs.raster(out / "map.tif", inputs)
-        outputs.database(out / "results.gpkg", "folds", "evaluation")
+        raster = outputs.raster(out / "map.tif")
+        database = outputs.database(out / "results.gpkg", "folds", "evaluation")
         page = outputs.file(out / "report.html")
-        with _never_collected():
-            sample = Sample(arguments, given.names)
+        sample = Sample(arguments, given.names)
         is_alone = bands.is_presences_alone(sample, arguments)
         bands.add_bands(sample, rasters, arguments)
         sample.thin(rasters)
@@ -78,36 +77,27 @@ def run_map(arguments: Namespace) -> None:
         study = Study(sample, scheme, arguments, rasters.names)
         options = _map_options(study, arguments)
         result, shown = study.score()
-        mapped = predict_map(study.model, study.table, rasters, out=raster, **options)
+        mapped = predict_map(
+            study.model, study.table, rasters, out=raster, overwrite=overwrite, **options
+        )
         print(f"{mapped}\n")
         draw_without_a_display()
-        report([mapped, sample, *shown], page, title=mapped.title)
-        outputs.finish(study.folds, sample.data, result)
+        report([mapped, sample, *shown], page, title=mapped.title, overwrite=overwrite)
+        _save_results(result, sample, database, overwrite)
 
 
 def _sample(arguments: Namespace) -> Sample:
-    with _never_collected() as kept:
-        sample = Sample(arguments)
-        sample.project()
-        kept.append(sample.data)
+    sample = Sample(arguments)
+    sample.project()
     sample.thin()
     return sample
 
 
-@contextmanager
-def _never_collected() -> Iterator[list[Any]]:
-    """Each row's geometry is an object, which the garbage collector would visit again and again.
-
-    What is put in the list is not even freed on the way out: the list holds itself, and is frozen.
-    """
-    gc.disable()
-    kept: list[Any] = []
-    kept.append(kept)
-    try:
-        yield kept
-    finally:
-        gc.freeze()
-        gc.enable()
+def _save_results(result: Evaluation, sample: Sample, path: Path, overwrite: bool) -> None:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The folds and the evaluation")  # That comes next.
+        result.folds.to_file(path, data=sample.data, overwrite=overwrite)
+    result.to_file(path, overwrite=overwrite)
 
 
 def _fold_picture(folds: Folds, sample: Sample) -> Callable[[], Any]:

@@ -12,7 +12,9 @@ from geosample.mapping.map_features import refuse_maps
 
 def open_rasters(arguments: Namespace) -> tuple[Rasters, Rasters]:
     """All the bands, and those to predict from."""
-    given = Rasters(arguments.rasters, names=arguments.names, nodata=arguments.nodata)
+    given = Rasters(
+        arguments.rasters, crs=arguments.raster_crs, names=arguments.names, nodata=arguments.nodata
+    )
     classes = [str(name) for name in among(given.names, arguments.categorical)]
     given = Rasters(given, categorical=[name for name in classes if name not in given.categorical])
 

@@ -4,7 +4,7 @@ import os
 import pickle
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -27,6 +27,7 @@ Answer = TypeVar("Answer")
 
 _QUIET_SECONDS = 3
 _TILES_PER_WORKER = 16
+_WAITING_BYTES_PER_WORKER = 96 * 2**20
 
 
 def thread_count() -> int:
@@ -112,7 +113,8 @@ def stream_jobs(
     *,
     n_jobs: int | None,
     progress: bool | str,
-) -> Iterator[Answer]:
+    answer_bytes: int,
+) -> Generator[Answer, None, None]:
     """As `run_jobs`, for tiles: on a thread per core unless told otherwise, in bounded memory."""
     backend = parallel.get_active_backend(prefer="threads")[0]
     chosen = parallel.get_active_backend()[1]  # With a preference, joblib says 1 for "not set".
@@ -128,7 +130,8 @@ def stream_jobs(
         pool = job_pool(shared, n_jobs=n_jobs, progress=progress, unit="tile", total=len(items))
         workers = stack.enter_context(pool)
         # joblib runs ahead of whoever reads its answers, so it is given a round at a time.
-        for rows in batches(len(items), _TILES_PER_WORKER * workers.n_workers):
+        per_worker = min(_TILES_PER_WORKER, _WAITING_BYTES_PER_WORKER // (answer_bytes + 1))
+        for rows in batches(len(items), max(per_worker, 1) * workers.n_workers):
             yield from workers.run(function, items[rows])
 
 
@@ -177,7 +180,10 @@ def job_pool(
 
     one_of("progress", progress, ["auto", True, False])
     is_auto = progress == "auto"
-    is_shown = (sys.stderr.isatty() or "ipykernel" in sys.modules) if is_auto else progress
+    # There is no standard error under pythonw, or in QGIS on Windows.
+    is_shown = sys.stderr is not None and (
+        (sys.stderr.isatty() or "ipykernel" in sys.modules) if is_auto else progress
+    )
     delay = _QUIET_SECONDS if is_auto else 0
     backend = parallel.get_active_backend()[0]
     return_as = "generator" if backend.supports_return_generator else "list"

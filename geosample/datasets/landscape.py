@@ -81,7 +81,7 @@ class Landscape:
         table = self.grid[self.features].assign(soil=soil)
         layers = np.full((table.shape[1], *grid.shape), np.nan)
         layers[:, rows, columns] = table.to_numpy(dtype=float).T
-        source = ArraySource(grid, list(layers), "the landscape")
+        source = ArraySource(grid, dict(enumerate(layers, 1)), "the landscape")
         bands: Any = [
             Band(
                 source,

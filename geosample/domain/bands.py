@@ -1,49 +1,27 @@
 """A band, and how its stored numbers become the values that a model sees."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from geosample.core.arrays import Array
-from geosample.domain.grids import Grid, Window
+from geosample.domain.sources import Source
 
 # Files round the largest float32 in several ways when they use it for nodata.
 _HUGE = 3.39e38
-_USUAL_NODATA = -9999
-
-
-class Source:
-    """A file or an array: some bands on one grid. It pickles, and holds nothing open."""
-
-    grid: Grid
-    label: str
-    block: tuple[int, int] = (256, 256)
-    is_map = False  # Whether geosample wrote it.
-
-    def paths(self) -> list[Path]:
-        return []
-
-    def written(self, bands: Sequence["Band"], windows: list[Window]) -> list[Window]:
-        """The windows that may hold data, found without reading any."""
-        return windows
-
-    def reader(self, bands: Sequence["Band"]) -> AbstractContextManager["Reader"]:
-        raise NotImplementedError
-
-
-# Takes a window, and maybe a smaller shape to read it at. Gives each band's stored numbers and
-# the cells that a mask band hides, or None if the file holds nothing for the window.
-Reader: TypeAlias = Callable[..., tuple[Sequence[Array], Array | None] | None]
 
 
 @dataclass(frozen=True, eq=False)
 class Band:
-    """`number` counts from 1 within the source. Only a categorical band has `classes`."""
+    """`number` counts from 1 within the source. Only a categorical band has `classes`.
+
+    `nodata` and `valid_range` are in stored numbers, and a cell is also a gap where any of the
+    source's layers `masks` is 0. A band that `finds_fills` declares no nodata value. One that
+    `is_alpha` is tagged so, which `Rasters` has yet to confirm.
+    """
 
     source: Source
     number: int
@@ -52,21 +30,21 @@ class Band:
     nodata: tuple[float, ...] = ()
     scale: float = 1.0
     offset: float = 0.0
-    classes: Mapping[int, str] | None = None
-
-    @property
-    def nodata_codes(self) -> tuple[float, ...]:
-        return self.nodata or (_USUAL_NODATA,)
+    classes: Mapping[int, Hashable] | None = None
+    masks: tuple[int, ...] = ()
+    valid_range: tuple[float, float] = (-np.inf, np.inf)
+    finds_fills: bool = False
+    is_alpha: bool = False
 
     def gaps(self, stored: Array) -> Array | None:
-        """Which cells have no data, or None if all have."""
+        """Which cells hold a value that is declared to be no data, or None if none do."""
         if not stored.size:
             return None
         is_float = stored.dtype.kind == "f"
-        codes = self.nodata_codes
+        codes, (least, most) = list(self.nodata), self.valid_range
         if is_float:
             with np.errstate(over="ignore"):
-                codes = tuple(np.array(codes).astype(stored.dtype).tolist())
+                least, most, *codes = np.array([least, most, *codes]).astype(stored.dtype).tolist()
         # The range rules out most tests at less cost than making them. NaN rules out none.
         low, high = float(stored.min()), float(stored.max())
         found = [
@@ -74,6 +52,8 @@ class Band:
         ]
         if is_float and not (low > -_HUGE and high < _HUGE):
             found.append(~(np.abs(stored) < np.float32(_HUGE)))
+        if self.valid_range != (-np.inf, np.inf):
+            found.append((stored < least) | (stored > most))
         return any_of(found)
 
     def numbers(self, stored: Array, gaps: Array | None = None, out: Array | None = None) -> Array:
@@ -95,7 +75,8 @@ class Band:
         labels: list[Any] = [int(code) if code % 1 == 0 else code for code in found.tolist()]
         if not self.classes:
             return pd.Categorical.from_codes(positions, pd.Index(labels, None if labels else int))
-        labels = [self.classes.get(code, str(code)) for code in labels]
+        is_text = any(isinstance(name, str) for name in self.classes.values())
+        labels = [self.classes.get(code, str(code) if is_text else code) for code in labels]
         names = pd.Index(list(dict.fromkeys([*self.classes.values(), *labels])))
         return pd.Categorical.from_codes(np.append(names.get_indexer(labels), -1)[positions], names)
 
@@ -125,5 +106,10 @@ def table_of(bands: Sequence[Band], numbers: Array) -> pd.DataFrame:
     return table
 
 
-def window_shape(window: Window) -> tuple[int, int]:
-    return window[0].stop - window[0].start, window[1].stop - window[1].start
+def layers_of(bands: Sequence[Band]) -> list[int]:
+    """The layers of one source that its bands are read from, with their masks."""
+    return list(dict.fromkeys(n for band in bands for n in (band.number, *band.masks)))
+
+
+def numbered(stem: str, position: int, n_bands: int) -> str:
+    return stem if n_bands == 1 and not position else f"{stem}_{position + 1}"

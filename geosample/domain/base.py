@@ -1,7 +1,7 @@
 """What every kind of domain can do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -18,13 +18,14 @@ MAX_POINTS = 1_000_000
 
 @dataclass(frozen=True)
 class Holes:
-    """How many places lack some `bands`, but not all."""
+    """How many places lack some `bands`, but not all; and the fill values met, with their bands."""
 
     count: int = 0
     bands: frozenset[str] = frozenset()
+    fills: frozenset[tuple[str, float]] = frozenset()
 
     def __add__(self, other: "Holes") -> "Holes":
-        return Holes(self.count + other.count, self.bands | other.bands)
+        return Holes(self.count + other.count, self.bands | other.bands, self.fills | other.fills)
 
 
 @dataclass
@@ -55,6 +56,7 @@ class Domain(ABC):
     """Places with the features it was opened for. It pickles, and parts are read independently."""
 
     noun = "point"
+    n_classes = 0  # Of the model that it is read for, which may hold a probability of each.
 
     @property
     def places(self) -> "Domain":
@@ -67,6 +69,10 @@ class Domain(ABC):
 
     @abstractmethod
     def read(self, part: Any) -> Chunk: ...
+
+    def pieces(self, part: Any, size: int) -> Iterator[Chunk]:
+        """As `read`, in chunks of about `size` places or fewer, where a part may hold more."""
+        yield self.read(part)
 
     @abstractmethod
     def sample(self, n: int, rng: np.random.Generator) -> Chunk:

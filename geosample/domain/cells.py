@@ -1,26 +1,32 @@
 """A domain of raster cells."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cached_property, reduce
+from math import prod
 from pathlib import Path
 
 import numpy as np
 from pyproj import CRS
 
-from geosample.core.arrays import Array
+from geosample.core.arrays import Array, batches
 from geosample.core.errors import CRSError
-from geosample.domain.bands import Band, any_of, by_source, table_of, window_shape
+from geosample.domain.bands import Band, any_of, by_source, table_of
 from geosample.domain.base import Chunk, Domain, Holes
 from geosample.domain.drawing import draw_cells
-from geosample.domain.grids import Window
-from geosample.domain.rasters import Rasters, bands_of, may_resample
-from geosample.domain.reading import read_cells, read_window, values_at, windows
+from geosample.domain.gaps import fills_met
+from geosample.domain.grids import Window, window_shape
+from geosample.domain.rasters import Rasters, bands_of, files_of, may_resample
+from geosample.domain.reading import read_cells, read_window, values_at
+from geosample.domain.windows import tile_side, windows
 
 
 class RasterDomain(Domain):
     """The cells where every used band has data. Coordinates come in `crs`."""
 
     noun = "cell"
+    _n_layers = 0
 
     def __init__(
         self,
@@ -42,6 +48,7 @@ class RasterDomain(Domain):
         self.grid = first.source.grid
         fits = {source: self.grid.matches(source.grid) for source in by_source(self.bands)}
         self._aligned = [band for band in self.bands if fits[band.source]]
+        self._rows = [row for row, band in enumerate(self.bands) if fits[band.source]]
         self._resampled = [band for band in self.bands if not fits[band.source]]
         if self._resampled and not (resample or may_resample(rasters)):
             other = self._resampled[0]
@@ -53,28 +60,43 @@ class RasterDomain(Domain):
 
     @cached_property
     def paths(self) -> list[Path]:
-        """Every file of the rasters, used or not: none may be written over."""
-        sources = by_source(bands_of(self.rasters))
-        return list(dict.fromkeys(path for source in sources for path in source.paths()))
+        return files_of(self.rasters)
 
     def parts(self) -> list[Window]:
-        return windows(self._aligned)
+        return windows(self._aligned, self._n_layers)
+
+    def with_room_for(self, n_layers: int) -> "RasterDomain":
+        """The same cells, in parts that leave room in memory for that many layers of results."""
+        other = copy(self)
+        other._n_layers = n_layers
+        return other
+
+    @property
+    def tile_side(self) -> int:
+        """Each of the `parts` starts on a multiple of this."""
+        return tile_side(self._aligned, self._n_layers)
 
     def written(self, parts: list[Window]) -> list[Window]:
         """The parts, without those that a sparse file leaves out."""
         for source, positions in by_source(self._aligned).items():
-            parts = source.written([self._aligned[at] for at in positions], parts)
+            parts = source.written([self._aligned[at].number for at in positions], parts)
         return parts
 
     def read(self, part: Window) -> Chunk:
-        positions, numbers, holes = self.numbers_in(part)
+        return next(self.pieces(part, prod(window_shape(part))))
+
+    def pieces(self, part: Window, size: int) -> Iterator[Chunk]:
+        for positions, numbers, holes in self.numbers_in(part, size):
+            yield self._chunk(part, positions, numbers, holes)
+
+    def _chunk(self, part: Window, positions: Array, numbers: Array, holes: Holes) -> Chunk:
         areas = self.grid.areas(*self.cells(part, positions)) if self.grid.is_uneven else None
         return Chunk(
             table_of(self.bands, numbers),
             positions,
             lambda: self.grid.centres(*self.cells(part, positions), self.crs),
             areas,
-            holes,
+            replace(holes, fills=fills_met(self.bands)),
         )
 
     def sample(self, n: int, rng: np.random.Generator) -> Chunk:
@@ -95,33 +117,37 @@ class RasterDomain(Domain):
         rows, columns = np.divmod(positions, window_shape(window)[1])
         return rows + window[0].start, columns + window[1].start
 
-    def numbers_in(self, window: Window) -> tuple[Array, Array, Holes]:
-        """The flat positions of a window's cells that have data, and a row of numbers per band."""
+    def numbers_in(self, window: Window, size: int) -> Iterator[tuple[Array, Array, Holes]]:
+        """The flat positions of a window's cells that have data, and a row of numbers per band.
+
+        They come `size` cells at a time, since numbers take up to eight times the stored bytes.
+        """
         layers = read_window(self._aligned, window)
-        if layers is None:
-            return np.empty(0, dtype=np.intp), np.empty((len(self.bands), 0)), Holes()
         masks = [gaps for _, gaps in layers]
-        has_data = None if (gaps := any_of(masks)) is None else ~gaps
+        gaps = any_of(masks)
         holes = _holes(self._aligned, masks, gaps)
-        positions = np.arange(len(layers[0][0])) if has_data is None else has_data.nonzero()[0]
-        numbers = np.empty((len(self.bands), len(positions)))
-        for band, (stored, _) in zip(self._aligned, layers, strict=True):
-            kept = stored if has_data is None else stored.take(positions)
-            band.numbers(kept, out=numbers[self.bands.index(band)])
-        if not self._resampled:
-            return positions, numbers, holes
-        self._resample(numbers, *self.cells(window, positions))
-        missing = list(np.isnan(numbers))
-        kept = np.flatnonzero(~(in_any := reduce(np.logical_or, missing)))
-        holes += _holes(self.bands, missing, in_any)
-        return positions[kept], numbers.take(kept, axis=1), holes
+        valid = np.arange(len(layers[0][0])) if gaps is None else np.flatnonzero(~gaps)
+        n_pieces = max(-(-len(valid) // size), 1)
+        for run in list(batches(len(valid), -(-len(valid) // n_pieces))) or [slice(0, 0)]:
+            positions = valid[run]
+            numbers = np.empty((len(self.bands), len(positions)))
+            for row, band, (stored, _) in zip(self._rows, self._aligned, layers, strict=True):
+                band.numbers(
+                    stored[run] if gaps is None else stored.take(positions), out=numbers[row]
+                )
+            if self._resampled:
+                self._resample(numbers, *self.cells(window, positions))
+                missing = list(np.isnan(numbers))
+                kept = np.flatnonzero(~(in_any := reduce(np.logical_or, missing)))
+                holes += _holes(self.bands, missing, in_any)
+                positions, numbers = positions[kept], numbers.take(kept, axis=1)
+            yield positions, numbers, holes
+            holes = Holes()
 
     def numbers_at(self, rows: Array, columns: Array) -> Array:
         """A row of numbers per band, with NaN for gaps."""
         numbers = np.empty((len(self.bands), len(rows)))
-        numbers[list(map(self.bands.index, self._aligned))] = read_cells(
-            self._aligned, rows, columns
-        )
+        numbers[self._rows] = read_cells(self._aligned, rows, columns)
         if self._resampled:
             self._resample(numbers, rows, columns)
         return numbers

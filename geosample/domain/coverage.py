@@ -10,8 +10,7 @@ from pyproj import CRS
 
 from geosample.core.arrays import Array
 from geosample.core.errors import needs_extra
-from geosample.domain.bands import window_shape
-from geosample.domain.grids import Grid, Window, reprojected
+from geosample.domain.grids import Grid, Window, reprojected, window_shape
 
 _CELLS_AT_ONCE = 1_000_000
 # Edges bend in another CRS: one of this length by about a metre.
@@ -32,10 +31,16 @@ class Covered(NamedTuple):
 
 
 class Footprints:
-    """Shapes as single parts, with columns for x and rows for y. `owners` says whose each is."""
+    """Shapes as single parts, with columns for x and rows for y. `owners` says whose each is.
+
+    `sizes` are the whole shapes', in the units of `Covered.shares`.
+    """
 
     def __init__(self, shapes: Array, crs: CRS, grid: Grid) -> None:
         parts, owners = _single_parts(_in_crs(shapes, crs, grid))
+        self.sizes = np.bincount(owners, _sizes(parts, grid), len(shapes)).clip(
+            np.finfo(float).tiny
+        )
         if grid.turn:  # The raster may count longitude from another meridian.
             west, east = grid.corners[:, 0].min(), grid.corners[:, 0].max()
             x0, _, x1, _ = shapely.bounds(parts).T
@@ -124,6 +129,15 @@ class Footprints:
         return Covered(
             parts[at[kept]], rows + window[0].start, columns + window[1].start, share[kept]
         )
+
+
+def _sizes(parts: Array, grid: Grid) -> Array:
+    dimensions = shapely.get_dimensions(parts)
+    sizes = np.where(dimensions == 2, shapely.area(parts) / abs(grid.transform.determinant), 1)
+    sizes[dimensions == 1] = shapely.length(
+        shapely.transform(parts[dimensions == 1], grid.in_cells)
+    )
+    return sizes
 
 
 def _in_batches(parts: Array, n_cells: Array) -> list[Array]:

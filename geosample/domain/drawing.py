@@ -2,20 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from geosample.core.arrays import Array
 from geosample.core.parallel import in_threads
-from geosample.domain.bands import window_shape
-from geosample.domain.grids import Window
+from geosample.domain.grids import Window, overlap, window_shape
+from geosample.domain.reading import scan_threads
 
 if TYPE_CHECKING:
     from geosample.domain.cells import RasterDomain
 
 _FIRST_TRIES = 32
 _MAX_TRIES = 2_000_000
+_VALUES_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,15 @@ def _by_scan(
         kept = kept[np.isfinite(keys[kept])]
         return keys[kept], cells[kept], numbers[:, kept]
 
+    def joined(held: list[tuple[Array, Array, Array]]) -> tuple[Array, Array, Array]:
+        return least(*map(np.hstack, zip(*held, strict=True)))
+
     def candidates(window: Window) -> tuple[Array, Array, Array]:
-        positions, numbers, _ = domain.numbers_in(window)
+        pieces = domain.numbers_in(window, _VALUES_AT_ONCE // len(domain.bands))
+        drawn = (in_piece(window, positions, numbers) for positions, numbers, _ in pieces)
+        return reduce(lambda kept, found: joined([kept, found]), drawn)
+
+    def in_piece(window: Window, positions: Array, numbers: Array) -> tuple[Array, Array, Array]:
         rows, columns = domain.cells(window, positions)
         cells = rows.astype(np.int64) * grid.shape[1] + columns
         keys = _exponentials(cells, seed)
@@ -93,20 +102,15 @@ def _by_scan(
                     keys /= weights
         return least(keys, cells, numbers)
 
-    rows, columns = preference.window or grid.whole
-    parts = [(_common(r, rows), _common(c, columns)) for r, c in domain.parts()]
-    parts = domain.written([part for part in parts if min(window_shape(part)) > 0])
+    parts = [overlap(part, preference.window or grid.whole) for part in domain.parts()]
     held = [(np.empty(0), np.empty(0, dtype=np.int64), np.empty((len(domain.bands), 0)))]
-    for found in in_threads(candidates, parts):
+    written = domain.written([part for part in parts if part])
+    for found in in_threads(candidates, written, scan_threads(domain.bands)):
         if len(found[0]):
             held.append(found)
             if sum(len(keys) for keys, _, _ in held) > 3 * n:
-                held = [least(*map(np.hstack, zip(*held, strict=True)))]
-    return least(*map(np.hstack, zip(*held, strict=True)))[1:]
-
-
-def _common(a: slice, b: slice) -> slice:
-    return slice(max(a.start, b.start), min(a.stop, b.stop))
+                held = [joined(held)]
+    return joined(held)[1:]
 
 
 def _exponentials(cells: Array, seed: np.uint64) -> Array:

@@ -9,19 +9,26 @@ import pandas as pd
 import shapely
 
 from geosample.core.aliases import Geometry
-from geosample.core.arguments import one_of
+from geosample.core.arguments import one_of, refuse_unused
 from geosample.core.arrays import Array, complement
 from geosample.core.errors import CRSError, count, labels_of, listing, warn
 from geosample.domain.bands import Band
+from geosample.domain.gaps import describe_fills, fills_met
 from geosample.domain.rasters import RasterLike, as_rasters, bands_of
 from geosample.domain.reading import user_column, values_at
 from geosample.domain.zonal import cells_under, values_under
 from geosample.space.crs import check_degrees, crs_name
 from geosample.space.sites import Sites
 
+_LEAST_COVERAGE = 0.5
+
 
 def extract(
-    data: Geometry, rasters: RasterLike, *, how: Literal["mean", "cells"] = "mean"
+    data: Geometry,
+    rasters: RasterLike,
+    *,
+    how: Literal["mean", "cells"] = "mean",
+    coverage: bool = False,
 ) -> gpd.GeoDataFrame:
     """Add a column to the data for each band of some rasters.
 
@@ -39,6 +46,9 @@ def extract(
         a line, the length) that it covers in each; in a categorical band, the class that covers
         most. With "cells", it becomes a point for each cell of the first band whose centre it
         holds, or that a line crosses. A polygon that holds no centre takes the cell it covers most.
+    coverage : bool
+        With "mean", add the column `coverage`: the share of each shape that lies on cells with
+        data, in the band that covers least of it. Shares under a half are always warned of.
 
     Returns
     -------
@@ -62,6 +72,9 @@ def extract(
     ['geometry', 'source', 'elevation', 'rainfall', 'temperature', 'slope', 'noise', 'soil']
     """
     one_of("how", how, ["mean", "cells"])
+    one_of("coverage", coverage, [False, True])
+    if coverage and how == "cells":
+        refuse_unused("with how='cells'", coverage=coverage)
     sites, bands = Sites(data), bands_of(as_rasters(rasters))
     if sites.crs is None:
         raise CRSError(
@@ -71,25 +84,33 @@ def extract(
     if sites.crs.is_geographic and np.abs(sites.xy[:, 1]).max() > 90:
         check_degrees(sites.xy)
     frame = data.to_frame("geometry") if isinstance(data, gpd.GeoSeries) else data
-    _refuse_taken_names(frame, bands, how)
+    _refuse_taken_names(frame, bands, "source" if how == "cells" else coverage and "coverage")
     owners = np.arange(len(sites))
     if how == "cells":
+        attributes = pd.DataFrame(frame.drop(columns=frame.active_geometry_name))
         frame, owners, numbers, overlaps = _by_cell(frame, sites, bands)
+        caution = describe_conflicts(attributes, owners, frame.geometry)
     else:
-        numbers, overlaps = _by_row(sites, bands)
+        numbers, overlaps, shares = _by_row(sites, bands)
+        caution = _describe_coverage(shares, sites.index)
     if not overlaps.all():
         _refuse_apart(sites, bands[overlaps.argmin()])
-    _warn_of_gaps(np.isnan(numbers), bands, owners, sites.index, how)
+    gaps = _describe_gaps(np.isnan(numbers), bands, owners, sites.index, how)
+    if message := " ".join(filter(None, [caution, gaps, describe_fills(fills_met(bands))])):
+        warn(message)
     columns = {band.name: user_column(band, row) for band, row in zip(bands, numbers, strict=True)}
+    if coverage:
+        columns["coverage"] = shares
     # One join, since pandas warns of a frame that grows by hundreds of single columns.
     joined = pd.concat([frame, pd.DataFrame(columns, index=frame.index)], axis=1)
     joined.attrs = frame.attrs
     return joined
 
 
-def _by_row(sites: Sites, bands: Sequence[Band]) -> tuple[Array, Array]:
+def _by_row(sites: Sites, bands: Sequence[Band]) -> tuple[Array, Array, Array]:
     if sites.all_points:
-        return values_at(bands, sites.xy, sites.crs)
+        numbers, overlaps = values_at(bands, sites.xy, sites.crs)
+        return numbers, overlaps, np.where(np.isnan(numbers).any(axis=0), 0.0, 1.0)
     return values_under(bands, sites.shapes, sites.crs)
 
 
@@ -115,16 +136,16 @@ def _by_cell(
     return cells, owners[order], numbers.take(order, axis=1), overlaps
 
 
-def _refuse_taken_names(frame: gpd.GeoDataFrame, bands: Sequence[Band], how: str) -> None:
+def _refuse_taken_names(frame: gpd.GeoDataFrame, bands: Sequence[Band], added: object) -> None:
     names = [band.name for band in bands]
     if taken := [name for name in names if name in frame.columns]:
         raise ValueError(
             f"The data has columns named like bands: {listing(taken, 30)}. Drop or rename them, or "
             "rename the bands with gs.Rasters(..., names=[...])."
         )
-    if how == "cells" and "source" in [*names, *frame.columns]:
+    if added and added in [*names, *frame.columns]:
         raise ValueError(
-            "how='cells' adds the column 'source', but a column or band has that name. Rename it."
+            f"extract adds the column {added!r}, but a column or band has that name. Rename it."
         )
 
 
@@ -137,12 +158,50 @@ def _refuse_apart(sites: Sites, band: Band) -> None:
     )
 
 
-def _warn_of_gaps(
+def describe_conflicts(attributes: pd.DataFrame, owners: Array, cells: gpd.GeoSeries) -> str | None:
+    """Cells in several shapes whose `attributes` differ. `owners` are the cells' shapes."""
+    xy = cells.get_coordinates().reset_index(drop=True)
+    shared = xy[xy.duplicated(keep=False)]
+    if shared.empty:
+        return None
+    places, shapes = shared.groupby(["x", "y"]).ngroup().to_numpy(), owners[shared.index]
+    differs = {}
+    for name, values in attributes.items():
+        codes = pd.Series(pd.factorize(values.astype(str))[0][shapes])
+        if (rows := (codes.groupby(places).transform("nunique") > 1).to_numpy()).any():
+            differs[name] = rows
+    # A column in which every shape differs is more likely an identifier than a label.
+    labels = [n for n in attributes if attributes[n].astype(str).duplicated().any(axis=None)]
+    differs = {name: rows for name, rows in differs.items() if name in labels or not labels}
+    if not differs:
+        return None
+    rows = np.any(list(differs.values()), axis=0)
+    which = labels_of(attributes.index[np.unique(shapes[rows])])
+    return (
+        f"Shapes overlap ({which}), and give conflicting values of {listing(differs)} to "
+        f"{count(len(set(places[rows])), 'cell')}. Such a cell has a row for each shape. Correct "
+        "the shapes, or drop those rows."
+    )
+
+
+def _describe_coverage(shares: Array, index: pd.Index) -> str | None:
+    scant = np.flatnonzero((shares > 0) & (shares < _LEAST_COVERAGE))
+    if not len(scant):
+        return None
+    worst = scant[np.argsort(shares[scant], kind="stable")][:5]
+    listed = ", ".join(f"{100 * shares[at]:.2g}% at {labels_of(index[[at]])}" for at in worst)
+    return (
+        f"Cells with data cover less than half of {count(len(scant), 'shape')} ({listed}"
+        f"{', ...' * (len(scant) > len(worst))}), so the values describe only that part."
+    )
+
+
+def _describe_gaps(
     gaps: Array, bands: Sequence[Band], owners: Array, index: pd.Index, how: str
-) -> None:
+) -> str | None:
     has_gap = gaps.any(axis=0)
     if not has_gap.any():
-        return
+        return None
     counts = [f"{b.name} {n:,}" for b, n in zip(bands, gaps.sum(axis=1), strict=True) if n]
     by_band = ", ".join(counts[:12]) + (", ..." if len(counts) > 12 else "")
     lost = index[complement(len(index), owners[~has_gap])]
@@ -153,7 +212,7 @@ def _warn_of_gaps(
         which = f". No cell has data in every band under {count(len(lost), 'shape')} ({named})."
     else:
         which = "."
-    warn(
+    return (
         f"NaN was given to {has_gap.sum():,} of {count(len(owners), 'row')}, on nodata or off the "
         f"rasters{which} Gaps by band: {by_band}. To leave those rows out, use .dropna(subset=...)."
     )

@@ -26,6 +26,25 @@ _AREA_NODES = 65
 _UNIFORM_AREAS = 0.99
 
 
+def window_shape(window: Window) -> tuple[int, int]:
+    return window[0].stop - window[0].start, window[1].stop - window[1].start
+
+
+def overlap(a: Window, b: Window) -> Window | None:
+    rows, columns = (
+        slice(max(s.start, t.start), min(s.stop, t.stop)) for s, t in zip(a, b, strict=True)
+    )
+    return (rows, columns) if min(window_shape((rows, columns))) > 0 else None
+
+
+def relative_to(window: Window, outer: Window) -> Window:
+    """`window`, counted from the first row and column of `outer`."""
+    rows, columns = (
+        slice(s.start - t.start, s.stop - t.start) for s, t in zip(window, outer, strict=True)
+    )
+    return rows, columns
+
+
 @lru_cache(maxsize=32)
 def _transformer(source: CRS, target: CRS) -> Transformer:
     try:

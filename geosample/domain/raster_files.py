@@ -1,38 +1,37 @@
-"""Bands from anything that GDAL opens."""
+"""Bands from anything that GDAL opens: a file, a folder, a zip archive or a pattern."""
 
+import glob
+import os
 import re
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import zipfile
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
-from itertools import product
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 from pyproj import CRS
 
 from geosample.core.aliases import FilePath
-from geosample.core.errors import CRSError, listing, needs_extra, warn
-from geosample.domain.bands import Band, Reader, Source
-from geosample.domain.grids import Grid, Window
-from geosample.files.geotiff import SIGNATURE
+from geosample.core.errors import listing, warn
+from geosample.domain import cf
+from geosample.domain.alpha import may_be_alpha
+from geosample.domain.bands import Band, numbered
+from geosample.domain.class_names import listed_classes, tagged_classes
+from geosample.domain.file_source import FileSource, open_dataset
+from geosample.domain.grids import Grid
+from geosample.domain.mosaics import with_tiles_joined
+from geosample.domain.sources import Source
 from geosample.space.crs import defined_crs
 
 SUFFIXES = {
     *(".tif", ".tiff", ".gtiff", ".vrt", ".img", ".asc", ".bil", ".bsq", ".bip", ".grd"),
-    *(".jp2", ".nc", ".rst", ".sdat", ".hgt", ".flt"),
+    *(".jp2", ".nc", ".nc4", ".rst", ".sdat", ".hgt", ".flt"),
 }
-_NAME_FIELD = "2"  # GDAL's code for the column of an attribute table that names the classes.
-_VALUE_FIELD = "5"
-
-
-def load_rasterio() -> Any:
-    with needs_extra("raster", "Reading rasters"):
-        import rasterio
-        import rasterio.shutil
-    return rasterio
+_MOST_MISPLACED = 0.25  # In cells: how far a NetCDF coordinate may be from GDAL's even grid.
 
 
 @lru_cache(maxsize=32)
@@ -41,137 +40,66 @@ def _parsed_crs(wkt: str) -> CRS | None:
 
 
 def grid_of(label: str, crs: Any, transform: Any, shape: tuple[int, int]) -> Grid:
-    known = _parsed_crs(crs.to_wkt(version="WKT2_2019")) if crs else None
-    if known is None:
-        raise CRSError(
-            f"The raster {label} has no CRS, so its cells can't be placed. Fix: give it the one it "
-            "is in, with `rio edit-info --crs EPSG:... FILE`, or .rio.write_crs(...) in rioxarray."
-        )
+    """Its CRS may be None, until `Rasters` gives it the user's."""
+    known: Any = _parsed_crs(crs.to_wkt(version="WKT2_2019")) if crs else None
     if transform.is_degenerate:
-        raise ValueError(f"The raster {label} has cells of no size. Mend its geotransform.")
+        raise ValueError(f"The raster {label} has cells of no size. Correct its geotransform.")
     return Grid(known, transform, (int(shape[0]), int(shape[1])))
 
 
-class FileSource(Source):
-    """The file is opened anew for each run of reads, so it is never locked between them."""
+def path_bands(given: FilePath) -> list[Band]:
+    """The bands of a file or of each variable in it, or of each raster among several files."""
+    text = os.fspath(given)
+    path = Path(text).expanduser()
+    if text.startswith(("/vsi", "\\vsi")) or "://" in text:
+        return _address_bands(path.as_posix() if text[0] == "\\" else text, path.name, path.stem)
+    if path.is_dir() and not (path / "hdr.adf").exists():  # An Esri grid is itself a folder.
+        return _bands_among(map(str, path.iterdir()), f"folder {given}")
+    if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            members = [f"/vsizip/{{{path.absolute()}}}/{name}" for name in archive.namelist()]
+        return _bands_among(members, f"archive {given}")
+    if path.exists():  # An absolute path still holds in a worker, or after a change of folder.
+        return _address_bands(str(path.absolute()), path.name, path.stem)
+    if files := glob.glob(str(path)):  # The shells of Windows leave patterns to the program.
+        return _bands_among(files, f"pattern {given}")
+    return _address_bands(text, path.name, path.stem)
 
-    def __init__(self, address: str, dataset: Any, label: str) -> None:
-        self.address, self.label = address, label
-        self.grid = grid_of(label, dataset.crs, dataset.transform, dataset.shape)
-        self.block = dataset.block_shapes[0]
-        self._driver, self._header = dataset.driver, _header(dataset)
-        # GDAL fills the blocks that a sparse file leaves out with its nodata value.
-        self._may_be_sparse = dataset.driver == "GTiff" and dataset.nodata is not None
-        self._is_masked = has_mask_band(dataset)
-        self.is_map = SIGNATURE.items() <= dataset.tags().items()
 
-    def paths(self) -> list[Path]:
-        found: dict[Path, None] = {}
-        waiting = [self.address]
-        while waiting:
-            with _opened(waiting.pop()) as dataset:
-                files = [Path(file).resolve() for file in dataset.files if Path(file).exists()]
-            waiting += [str(file) for file in files if file.suffix == ".vrt" and file not in found]
-            found.update(dict.fromkeys(files))
-        return list(found)
-
-    @contextmanager
-    def reader(self, bands: Sequence[Band]) -> Iterator[Reader]:
-        numbers = [band.number for band in bands]
-        is_one_type = len({band.dtype for band in bands}) == 1
-
-        def read(window: Window, shape: tuple[int, int] | None = None) -> Any:
-            if not shape and self._is_unwritten(dataset, bands, window):
-                return None
-            options = {"window": tuple((s.start, s.stop) for s in window), "out_shape": shape}
-            if is_one_type:
-                stored = dataset.read(numbers, **options)
-            else:
-                stored = [dataset.read(number, **options) for number in numbers]
-            hidden = dataset.read_masks(numbers[0], **options) == 0 if self._is_masked else None
-            return stored, hidden
-
-        with self._dataset() as dataset:
-            yield read
-
-    def written(self, bands: Sequence[Band], windows: list[Window]) -> list[Window]:
-        with self._dataset() as dataset:
-            return [window for window in windows if not self._is_unwritten(dataset, bands, window)]
-
-    @contextmanager
-    def _dataset(self) -> Iterator[Any]:
-        with load_rasterio().open(self.address, driver=self._driver) as dataset:
-            if _header(dataset) != self._header:
-                raise ValueError(f"{self.label} has changed. Open it again with gs.Rasters.")
-            try:
-                yield dataset
-            except load_rasterio().RasterioIOError as error:
-                raise OSError(
-                    f"{self.label} can't be read, and may be cut short or damaged: "
-                    f"{error.__cause__ or error}"
-                ) from error
-
-    def _is_unwritten(self, dataset: Any, bands: Sequence[Band], window: Window) -> bool:
-        if not self._may_be_sparse:
-            return False
-        spans = (
-            range(side.start // size, (side.stop - 1) // size + 1)
-            for side, size in zip(window, self.block, strict=True)
+def _bands_among(files: Iterable[str], place: str) -> list[Band]:
+    names = {file: PurePath(file) for file in files}
+    rasters = [f for f, n in names.items() if n.suffix.lower() in SUFFIXES and n.name[0] != "."]
+    if not rasters:
+        raise ValueError(f"The {place} holds no raster files, such as .tif.")
+    bands = [band for file in sorted(rasters, key=_natural_order) for band in path_bands(file)]
+    if maps := maps_among(bands):
+        warn(
+            f"Left out {listing(maps)} of the {place}: a map that geosample made of the same rows "
+            "would leak their target. To use it, list it separately."
         )
-        return not any(
-            dataset.get_tag_item(f"BLOCK_OFFSET_{column}_{row}", "TIFF", band.number)
-            for row, column in product(*spans)
-            for band in bands
-        )
+    return combined([band for band in bands if band.source.label not in maps])
 
 
-def _header(dataset: Any) -> tuple[Any, ...]:
-    return (
-        *(dataset.shape, dataset.transform, dataset.dtypes, dataset.descriptions),
-        *(dataset.scales, dataset.offsets, str(dataset.nodatavals)),
+def combined(bands: Sequence[Band]) -> list[Band]:
+    """The bands of several files. Tiles become one raster, and files tell like names apart."""
+    bands = with_tiles_joined(bands)
+    names, sizes = (
+        Counter(b.name for b in bands),
+        Counter(b.source for b in bands if not b.is_alpha),
     )
 
+    def distinct(band: Band) -> Band:
+        stem = band.source.stem
+        if (
+            names[band.name] == 1
+            or stem is None
+            or re.fullmatch(rf"{re.escape(stem)}(_\d+)?", band.name)
+        ):
+            return band
+        is_alone = sizes[band.source] == 1 and not band.is_alpha
+        return replace(band, name=stem if is_alone else f"{stem}_{band.name}")
 
-def has_mask_band(dataset: Any) -> bool:
-    flags = {flag.name for flag in dataset.mask_flag_enums[0]}
-    # GDAL takes the last of four byte bands for alpha unasked. One that has a name is data.
-    return "per_dataset" in flags and not ("alpha" in flags and dataset.descriptions[-1])
-
-
-@contextmanager
-def _opened(address: str) -> Iterator[Any]:
-    rasterio = load_rasterio()
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-            dataset = rasterio.open(address)
-    except rasterio.RasterioIOError as error:
-        if "No such file" in str(error):
-            raise FileNotFoundError(f"There is no raster at {address}.") from None
-        raise ValueError(
-            f"{address} can't be opened as a raster: {error} If it holds points or polygons, read "
-            "it first, with gpd.read_file."
-        ) from None
-    with dataset:
-        yield dataset
-
-
-def path_bands(given: FilePath) -> list[Band]:
-    """The bands of a file, of each variable in it, or of each raster in a folder."""
-    path = Path(given).expanduser()
-    if path.is_dir() and not (path / "hdr.adf").exists():  # An Esri grid is itself a folder.
-        files = [f for f in path.iterdir() if f.suffix.lower() in SUFFIXES and f.name[0] != "."]
-        if not files:
-            raise ValueError(f"The folder {given} holds no raster files, such as .tif.")
-        bands = [band for file in sorted(files, key=_natural_order) for band in path_bands(file)]
-        if maps := maps_among(bands):
-            warn(
-                f"Left out {listing(maps)} of the folder {given}: a map that geosample made of the "
-                "same rows would leak their target. To use it, list it beside the folder."
-            )
-        return [band for band in bands if band.source.label not in maps]
-    # An absolute path still holds in a worker, or after a change of folder.
-    return _address_bands(str(path.absolute() if path.exists() else given), path.name, path.stem)
+    return [distinct(band) for band in bands]
 
 
 def maps_among(bands: Sequence[Band]) -> list[str]:
@@ -181,69 +109,113 @@ def maps_among(bands: Sequence[Band]) -> list[str]:
     return list(dict.fromkeys(band.source.label for band in bands if band.source.is_map))
 
 
-def _natural_order(file: Path) -> list[Any]:
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", file.name)]
+def _natural_order(file: str) -> list[Any]:
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", file)]
 
 
 def _address_bands(address: str, label: str, stem: str) -> list[Band]:
-    with _opened(address) as dataset:
+    with open_dataset(address) as dataset:
         if dataset.count:
-            return described_bands(FileSource(address, dataset, label), dataset, stem)
-        variables = [name for key, name in dataset.tags(ns="SUBDATASETS").items() if "NAME" in key]
-    return [
-        band
-        for variable in variables
-        for band in _address_bands(variable, label, re.split("[:/]", variable)[-1])
-    ]
+            return file_bands(address, dataset, label, stem)
+        addresses = [name for key, name in dataset.tags(ns="SUBDATASETS").items() if "NAME" in key]
+    variables, auxiliary = {}, set()
+    for variable in addresses:
+        with open_dataset(variable) as dataset:
+            auxiliary.update(dataset.tags(1).get("coordinates", "").split())
+            if not dataset.transform.is_identity:  # As that of the bounds of time steps is.
+                name = re.split("[:/]", variable)[-1]
+                variables[name] = file_bands(variable, dataset, label, stem, name)
+    if not variables:
+        raise ValueError(
+            f"{label} has no variable on an evenly spaced grid of coordinates. Regrid it first, as "
+            "with gdalwarp."
+        )
+    return [band for name, bands in variables.items() if name not in auxiliary for band in bands]
 
 
-def described_bands(source: Source, dataset: Any, stem: str) -> list[Band]:
+def file_bands(
+    address: str, dataset: Any, label: str, stem: str, variable: str | None = None
+) -> list[Band]:
     if any("complex" in dtype for dtype in dataset.dtypes):
-        raise ValueError(f"{source.label} holds complex numbers. Save their amplitude instead.")
-    has_sidecar = dataset.driver != "GTiff" or Path(f"{dataset.name}.aux.xml").exists()
-    listed = _listed_classes(dataset) if has_sidecar else {}
-    return [
-        Band(
+        raise ValueError(f"{label} holds complex numbers. Save their amplitude instead.")
+    grid = grid_of(label, dataset.crs, dataset.transform, dataset.shape)
+    if dataset.driver == "netCDF":
+        grid = _netcdf_grid(dataset, grid, label)
+        name = dataset.tags(1).get("NETCDF_VARNAME", "")
+        is_generic = re.fullmatch(r"(Band\d+|__xarray_dataarray_variable__)?", name)
+        variable = variable or (None if is_generic else name)
+    source = FileSource(address, dataset, label, stem, grid)
+    return described_bands(source, dataset, variable or stem, source.dtypes)
+
+
+def _netcdf_grid(dataset: Any, grid: Grid, label: str) -> Grid:
+    """GDAL gives plain lon/lat no CRS, and swaps the axes if latitude is the last dimension."""
+    tags = [key.partition("#") + (value,) for key, value in dataset.tags().items()]  # noqa: RUF005
+    names = {cf.axis_of({key: value}): name for name, _, key, value in tags}
+    if not {"E", "N"} <= names.keys() or (grid.crs and not grid.crs.is_geographic):
+        return grid
+    axes = []
+    for axis in "EN":
+        address = f'NETCDF:"{dataset.files[0]}":{names[axis]}'
+        with suppress(OSError, ValueError), open_dataset(address) as coordinate:
+            axes += [coordinate.read(1)[0]] * (coordinate.height == 1)
+    if len(axes) < 2:
+        return grid
+    t, (height, width) = grid.transform, grid.shape
+    across, down = t.c + t.a * (np.arange(width) + 0.5), t.f + t.e * (np.arange(height) + 0.5)
+
+    def fits(values: Any, centres: Any, step: float) -> bool:
+        if len(values) != len(centres):
+            return False
+        misses = (np.sort(values) - np.sort(centres) + 180) % 360 - 180
+        return bool(np.abs(misses).max() <= _MOST_MISPLACED * abs(step))
+
+    if not (fits(axes[0], across, t.a) and fits(axes[1], down, t.e)):
+        if not (fits(axes[0], down, t.e) and fits(axes[1], across, t.a)):
+            raise ValueError(
+                f"The longitudes or latitudes of {label} are not evenly spaced. Regrid it first, "
+                "as with gdalwarp."
+            )
+        t = type(t)(0, t.e, t.f, t.a, 0, t.c)
+    return Grid(grid.crs or CRS.from_epsg(4326), t, grid.shape)
+
+
+def described_bands(source: Source, dataset: Any, stem: str, dtypes: Sequence[Any]) -> list[Band]:
+    listed = listed_classes(dataset)
+    descriptions, flags, nodata = dataset.descriptions, dataset.mask_flag_enums, dataset.nodatavals
+    scales, offsets, repeats = dataset.scales, dataset.offsets, Counter(descriptions)
+    is_alpha = [
+        use.name == "alpha" and dataset.count > 1 and may_be_alpha(description)
+        for use, description in zip(dataset.colorinterp, descriptions, strict=True)
+    ]
+    bands = []
+    for at, description in enumerate(descriptions):
+        tags = dataset.tags(at + 1)
+        # Other formats may carry such tags over from a NetCDF file whose values they have changed.
+        attributes = tags if dataset.driver in ("netCDF", "HDF5Image") else {}
+        classes: dict[int, Hashable] | None = listed.get(at + 1)
+        is_distinct = description and repeats[description] == 1
+        band = Band(
             source,
             at + 1,
-            dataset.descriptions[at] or numbered(stem, at, dataset.count),
-            np.dtype(dataset.dtypes[at]),
-            () if dataset.nodatavals[at] is None else (dataset.nodatavals[at],),
-            dataset.scales[at],
-            dataset.offsets[at],
-            listed.get(at + 1) or tagged_classes(dataset.tags(at + 1)),
+            description if is_distinct else numbered(stem, at, is_alpha.count(False)),
+            np.dtype(dtypes[at]),
+            (*([] if nodata[at] is None else [nodata[at]]), *cf.missing_values(attributes)),
+            scales[at],
+            offsets[at],
+            classes or tagged_classes(tags, is_map=source.is_map) or cf.flag_classes(tags),
+            _mask_layers({flag.name for flag in flags[at]}, at + 1),
+            cf.valid_range(attributes),
+            # Where a NetCDF file declares none, GDAL gives the format's default.
+            finds_fills="_FillValue" not in tags if attributes else nodata[at] is None,
+            is_alpha=is_alpha[at],
         )
-        for at in range(dataset.count)
-    ]
+        bands.append(band)
+    return bands
 
 
-def numbered(stem: str, position: int, n_bands: int) -> str:
-    return stem if n_bands == 1 else f"{stem}_{position + 1}"
-
-
-def tagged_classes(tags: dict[Any, Any]) -> dict[int, str] | None:
-    """Class names from tags such as CLASS_3=loam, which live inside a GeoTIFF."""
-    found = ((re.fullmatch(r"CLASS_(-?\d+)", str(key)), name) for key, name in tags.items())
-    return dict(sorted((int(code[1]), str(name)) for code, name in found if code)) or None
-
-
-def as_vrt(dataset: Any) -> str:
-    rasterio = load_rasterio()
-    with rasterio.MemoryFile(ext=".vrt") as memory:
-        rasterio.shutil.copy(dataset, memory.name, driver="VRT")
-        return memory.read().decode()
-
-
-def _listed_classes(dataset: Any) -> dict[int, dict[int, str]]:
-    """GDAL's category names and attribute tables by band, which rasterio shows only in a VRT."""
-    listed = {}
-    for band in ElementTree.fromstring(as_vrt(dataset)).findall("VRTRasterBand"):
-        names = dict(enumerate(entry.text for entry in band.iterfind("CategoryNames/Category")))
-        uses = [usage.text for usage in band.iterfind("*/FieldDefn/Usage")]
-        if _NAME_FIELD in uses and _VALUE_FIELD in uses:
-            code, name = uses.index(_VALUE_FIELD), uses.index(_NAME_FIELD)
-            names = {int(float(row[code].text or 0)): row[name].text for row in band.iter("Row")}
-        number = int(band.attrib["band"])
-        nodata = dataset.nodatavals[number - 1]
-        listed[number] = {code: name for code, name in names.items() if name and code != nodata}
-    return listed
+def _mask_layers(flags: set[str], number: int) -> tuple[int, ...]:
+    """A mask band of the whole file, or of this band. Nodata and alpha are judged by value."""
+    if not flags:
+        return (-number,)
+    return (-1,) if "per_dataset" in flags and "alpha" not in flags else ()

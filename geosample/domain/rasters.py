@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Union
 
 import numpy as np
@@ -14,11 +15,15 @@ from pyproj import CRS
 from geosample import plotting
 from geosample.core.aliases import FilePath
 from geosample.core.arguments import one_of
-from geosample.core.errors import count, listing
-from geosample.domain.bands import Band
-from geosample.domain.raster_files import numbered, path_bands
-from geosample.domain.raster_objects import comes_from, dataset_bands, xarray_bands
-from geosample.domain.reading import read_window
+from geosample.core.errors import CRSError, count, listing
+from geosample.domain.alpha import may_be_alpha, with_alpha_as_mask
+from geosample.domain.bands import Band, by_source, numbered
+from geosample.domain.coordinates import known_crs
+from geosample.domain.raster_files import combined, path_bands
+from geosample.domain.raster_objects import comes_from, dataset_bands
+from geosample.domain.reading import read_coarsely
+from geosample.domain.xarray_bands import xarray_bands
+from geosample.space.crs import crs_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,22 +49,27 @@ RasterLike: TypeAlias = RasterSource | Sequence[RasterSource] | Mapping[str, Ras
 
 
 class Rasters:
-    """A stack of named raster bands. Only their headers are read until values are needed.
+    """A stack of named raster bands. Their values are read only when they are needed.
 
-    Nodata is masked, and then scale and offset are applied. NaN, infinity, ±3.4e38 and cells
-    under a mask band are gaps too, and so is -9999 where the file gives no nodata value.
+    Nodata is masked, and then scale and offset are applied. NaN, infinity, ±3.4e38, and cells that
+    a mask or alpha band hides are gaps too. Where a file declares no nodata value, so is a common
+    fill value such as -9999 or -32768, if it lies far from the band's other values.
 
     Parameters
     ----------
-    sources : path, folder, rasterio dataset, rioxarray object, or a list or dict of them
-        Any format that GDAL reads, in any known CRS. A band is named by its key in a dict, else by
-        its description, else by the file's stem, with `_1`, `_2`... in a file of several.
+    sources : path, folder, rasterio dataset, xarray object, or a list or dict of them
+        Any format that GDAL reads, a zip archive, or a pattern such as ``"climate/*.tif"``. A band
+        is named by its key in a dict, else by its description, else by the file's stem, with `_1`,
+        `_2`... in a file of several. Side-by-side tiles with the same bands become one raster.
+    crs : EPSG code, text or pyproj.CRS, optional
+        The CRS of the rasters that have none, such as ASCII grids without a ``.prj`` file.
     names : list of str, optional
         Other names, one for each band in order.
     categorical : names, or dict of name to {code: class name}
         The bands that hold classes. A band whose file names its classes is one already.
     nodata : number, or dict of name to number, optional
-        A stored value that marks gaps, beside the one that the file declares.
+        A stored value that marks gaps, beside the one that the file declares. NaN keeps undeclared
+        fill values as data.
     resample : bool
         Let a map use layers on different grids. It is then on the grid of the first band that it
         uses, and every other layer gives its value at the centre of each cell, as in `extract`.
@@ -91,6 +101,7 @@ class Rasters:
         self,
         sources: RasterLike,
         *,
+        crs: int | str | CRS | None = None,
         names: Iterable[str] | None = None,
         categorical: str | Iterable[str] | Mapping[str, Mapping[int, str]] = (),
         nodata: float | Mapping[str, float] | None = None,
@@ -101,8 +112,12 @@ class Rasters:
         self._bands = _bands(sources)
         if not self._bands:
             raise ValueError("sources holds no raster bands. Give at least one.")
-        if names is not None:
-            self._rename([names] if isinstance(names, str) else list(names))
+        self._place(None if crs is None else known_crs(crs))
+        named = None if names is None else [names] if isinstance(names, str) else list(names)
+        if named is None or len(named) != len(self._bands):
+            self._bands = with_alpha_as_mask(self._bands)
+        if named is not None:
+            self._rename(named)
         self._mark_classes([categorical] if isinstance(categorical, str) else categorical)
         if nodata is not None:
             self._mark_gaps(nodata)
@@ -113,13 +128,43 @@ class Rasters:
                 "each its own name, with gs.Rasters(..., names=[...]) or a dict of name to file."
             )
 
+    def _place(self, crs: CRS | None) -> None:
+        """Give `crs` to the sources that have none."""
+        lacking = [source for source in by_source(self._bands) if source.grid.crs is None]
+        if crs and not lacking and not crs.equals(self.crs, ignore_axis_order=True):
+            raise CRSError(
+                f"The rasters say that they are in {crs_name(self.crs)}, not {crs_name(crs)}. Give "
+                "a CRS only for rasters that have none."
+            )
+        for source in lacking:
+            grid, problem = source.grid, f"The raster {source.label} has no CRS"
+            if grid.transform.is_identity:
+                raise CRSError(f"{problem} and no coordinates. Georeference it first.")
+            if crs is None:
+                raise CRSError(
+                    f"{problem}. Give the one that it is in, with gs.Rasters(..., crs=...)."
+                )
+            source.grid = grid = replace(grid, crs=crs)
+            if grid.turn and np.abs(grid.corners[:, 1]).max() > grid.turn / 4 + abs(
+                grid.transform.e
+            ):
+                raise CRSError(
+                    f"{problem}, and can't be in {crs_name(crs)}: its y coordinates reach "
+                    f"{np.abs(grid.corners[:, 1]).max():.7g}, which is no latitude."
+                )
+
     def _rename(self, names: list[str]) -> None:
         if len(names) != len(self._bands) or not all(isinstance(name, str) for name in names):
             raise ValueError(
                 f"names must be one string for each of {count(len(self._bands), 'band')} "
                 f"({listing(self.names, 30)}); got {listing(names, 30)}."
             )
-        self._bands = [replace(b, name=name) for b, name in zip(self._bands, names, strict=True)]
+        self._bands = with_alpha_as_mask(
+            [
+                replace(band, name=name, is_alpha=band.is_alpha and may_be_alpha(name))
+                for band, name in zip(self._bands, names, strict=True)
+            ]
+        )
 
     def _mark_classes(self, categorical: Any) -> None:
         for band in bands_of(self, list(categorical), "categorical"):
@@ -133,9 +178,9 @@ class Rasters:
         for band in bands_of(self, list(codes), "nodata"):
             if not isinstance(code := codes[band.name], Real):
                 raise TypeError(f"nodata must be a number, or a dict of them; got {code!r}.")
-            # NaN is a gap anyway, so giving it can only mean that -9999 is none.
-            known = band.nodata if code != code else band.nodata_codes
-            self._change(band, nodata=(*known, float(code)))
+            # NaN is a gap anyway, so giving it can only mean that fill values are none.
+            finds_fills = band.finds_fills and code == code
+            self._change(band, nodata=(*band.nodata, float(code)), finds_fills=finds_fills)
 
     def _change(self, band: Band, **changes: Any) -> None:
         self._bands[self._bands.index(band)] = replace(band, **changes)
@@ -197,8 +242,7 @@ def _draw(band: Band, side: int, ax: "Axes | None") -> "Axes":
     height, width = (max(1, round(n * min(1, side / max(grid.shape)))) for n in grid.shape)
     # GDAL would keep every block that it passes, up to a twentieth of the machine's memory.
     with rasterio.Env(GDAL_CACHEMAX=256 * 2**20):
-        layers: Any = read_window([band], grid.whole, (height, width))
-    values, names = band.column(band.numbers(*layers[0])), None
+        values, names = band.column(read_coarsely(band, (height, width))), None
     if isinstance(values, pd.Categorical):
         names = [str(name) for name in values.categories]
         values = np.where(values.codes < 0, np.nan, values.codes)
@@ -227,13 +271,13 @@ def _bands(given: Any) -> list[Band]:
     if isinstance(given, Mapping):
         named = {str(name): _bands(source) for name, source in given.items()}
         return [
-            replace(band, name=numbered(name, at, len(bands)))
+            replace(band, name=numbered(name, at, sum(not other.is_alpha for other in bands)))
             for name, bands in named.items()
             for at, band in enumerate(bands)
         ]
     if isinstance(given, Iterable) and not hasattr(given, "shape") and not isinstance(given, bytes):
         sources = sorted(given, key=str) if isinstance(given, set) else given
-        return [band for source in sources for band in _bands(source)]
+        return combined([band for source in sources for band in _bands(source)])
     raise TypeError(
         "Rasters are given as a path, a folder, an open rasterio dataset, a rioxarray object, or "
         f"a list or dict of them; got {type(given).__name__}."
@@ -252,6 +296,12 @@ def is_raster_like(given: object) -> bool:
 
 def as_rasters(given: Any) -> Rasters:
     return given if isinstance(given, Rasters) else Rasters(given)
+
+
+def files_of(rasters: Rasters) -> list[Path]:
+    """Every file that is known to be behind the rasters. None may be written over."""
+    sources = by_source(rasters._bands)
+    return list(dict.fromkeys(path for source in sources for path in source.paths()))
 
 
 def may_resample(rasters: Rasters) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from math import lcm, prod
+from math import prod
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,62 +11,43 @@ from pyproj import CRS
 
 from geosample.core.arrays import Array, batches
 from geosample.core.parallel import in_threads, thread_count
-from geosample.domain.bands import Band, any_of, by_source
+from geosample.domain import staging
+from geosample.domain.bands import Band, by_source, layers_of
+from geosample.domain.gaps import find_gaps
 from geosample.domain.grids import Grid, Window
+from geosample.domain.sources import TILE, Source
+from geosample.domain.windows import windows
 
-_ALIGNMENT = 256
-_WINDOW_CELLS = 512 * 512
-_MAX_WINDOW_CELLS = 5 * _WINDOW_CELLS
-_MAX_WINDOW_HEIGHT = 1024
-_MANY_FILES = 4
-_FEWEST_WINDOWS = 12  # To share a small raster among the cores.
 # GDAL caches the blocks of a file until it is closed.
 _VALUES_PER_OPENING = 2**23
 MAX_SCANNED_CELLS = 10**9
 _CODES: WeakKeyDictionary[Band, Array] = WeakKeyDictionary()
 
 
-def windows(bands: Sequence[Band]) -> list[Window]:
-    """Windows that cover a shared grid row by row, of whole blocks where memory allows."""
-    grid, blocks = bands[0].source.grid, [band.source.block for band in bands]
-    height, width = (_spanning({block[axis] for block in blocks}) for axis in (0, 1))
-    height = min(height, _MAX_WINDOW_HEIGHT)
-    width = min(width, _rounded_up(grid.shape[1]))
-    if height * width > _MAX_WINDOW_CELLS:
-        width = _rounded_up(-(-width // -(-height * width // _MAX_WINDOW_CELLS)))
-    # Each window opens every file, which for a single band costs a quarter as much as reading it.
-    cells = _WINDOW_CELLS * (4 if len(by_source(bands)) >= _MANY_FILES else 1)
-    cells = min(cells, _VALUES_PER_OPENING // len(bands), prod(grid.shape) // _FEWEST_WINDOWS)
-    width = min(width * max(1, cells // (height * width)), _rounded_up(grid.shape[1]))
-    height *= max(1, cells // (height * width))
-    return [(r, c) for r in batches(grid.shape[0], height) for c in batches(grid.shape[1], width)]
-
-
-def _rounded_up(size: int) -> int:
-    return -(-size // _ALIGNMENT) * _ALIGNMENT
-
-
-def _spanning(sizes: set[int]) -> int:
-    """An aligned length that whole blocks fill, or else one that cuts few of them."""
-    exact, least = lcm(_ALIGNMENT, *sizes), _rounded_up(max(sizes))
-    return exact if exact <= 2 * least else least
-
-
-def read_window(
-    bands: Sequence[Band], window: Window, shape: tuple[int, int] | None = None
-) -> list[tuple[Array, Array | None]] | None:
-    """Each band's stored numbers and gaps, flat; None if some file has nothing in the window."""
+def read_window(bands: Sequence[Band], window: Window) -> list[tuple[Array, Array | None]]:
+    """Each band's stored numbers and gaps, flat."""
     found = {}
     for source, positions in by_source(bands).items():
-        with source.reader([bands[at] for at in positions]) as read:
-            answer = read(window, shape)
-        if answer is None:
-            return None
-        hidden = None if answer[1] is None else answer[1].ravel()
-        for at, layer in zip(positions, answer[0], strict=True):
-            stored = layer.ravel()
-            found[at] = stored, any_of([bands[at].gaps(stored), hidden])
+        used = [bands[at] for at in positions]
+        numbers = layers_of(used)
+        with staging.reader(source, is_scan=True) as read:
+            layers = dict(zip(numbers, map(np.ravel, read(numbers, window)), strict=True))
+        for at, band, gaps in zip(positions, used, find_gaps(used, layers), strict=True):
+            found[at] = layers[band.number], gaps
     return [found[at] for at in range(len(bands))]
+
+
+def read_coarsely(band: Band, shape: tuple[int, int]) -> Array:
+    """The whole band at a smaller shape, flat. Overviews may blend classes, so those skip them."""
+    numbers = layers_of([band])
+    if band.classes is None and (found := band.source.overview(numbers, shape)):
+        layers = dict(zip(numbers, map(np.ravel, found), strict=True))
+        return band.numbers(layers[band.number], *find_gaps([band], layers))
+    rows, columns = (
+        ((np.arange(n) + 0.5) * (size / n)).astype(int)
+        for size, n in zip(band.source.grid.shape, shape, strict=True)
+    )
+    return read_cells([band], rows.repeat(len(columns)), np.tile(columns, len(rows)))[0]
 
 
 def values_at(bands: Sequence[Band], xy: Array, crs: CRS) -> tuple[Array, Array]:
@@ -90,15 +71,14 @@ def user_column(band: Band, numbers: Array) -> Array | pd.Categorical:
     if band.classes != {} or prod(band.source.grid.shape) > MAX_SCANNED_CELLS:
         return band.column(numbers)
     if band not in _CODES:
-        found = list(in_threads(partial(_codes_in, band), windows([band])))
-        _CODES[band] = np.unique(np.concatenate(found))
+        parts = band.source.written([band.number], windows([band]))
+        found = in_threads(partial(_codes_in, band), parts, scan_threads([band]))
+        _CODES[band] = np.unique(np.concatenate([[], *found]))
     return band.column(np.append(numbers, _CODES[band]))[: len(numbers)]
 
 
 def _codes_in(band: Band, window: Window) -> Array:
-    if (layers := read_window([band], window)) is None:
-        return np.empty(0)
-    stored, gaps = layers[0]
+    ((stored, gaps),) = read_window([band], window)
     return band.numbers(pd.unique(stored if gaps is None else stored[~gaps]))
 
 
@@ -107,6 +87,11 @@ def by_grid(bands: Sequence[Band]) -> dict[Grid, list[int]]:
     for source, positions in by_source(bands).items():
         groups.setdefault(source.grid, []).extend(positions)
     return groups
+
+
+def scan_threads(bands: Sequence[Band]) -> int | None:
+    """Threads that read large blocks far apart would only evict each other's."""
+    return 1 if any(band.source.has_large_blocks for band in bands) else None
 
 
 def read_cells(bands: Sequence[Band], rows: Array, columns: Array) -> Array:
@@ -118,9 +103,9 @@ def read_cells(bands: Sequence[Band], rows: Array, columns: Array) -> Array:
     jobs = []
     sources = by_source(bands)
     for source, positions in sources.items():
-        if source.block not in plans:
-            plans[source.block] = _BlockOrder(source.block, rows, columns)
-        plan = plans[source.block]
+        if (block := _block_to_read(source)) not in plans:
+            plans[block] = _BlockOrder(block, rows, columns)
+        plan = plans[block]
         share = -(-len(plan.windows) * len(sources) // thread_count())
         size = min(_VALUES_PER_OPENING // (plan.cells_per_read * len(positions)), share)
         jobs += [(positions, plan, run) for run in batches(len(plan.windows), max(size, 4))]
@@ -128,23 +113,26 @@ def read_cells(bands: Sequence[Band], rows: Array, columns: Array) -> Array:
     def fill(job: tuple[list[int], _BlockOrder, slice]) -> None:
         positions, plan, run = job
         used = [bands[at] for at in positions]
-        first, last = plan.starts[run.start], plan.starts[run.stop]
-        stored = [np.zeros(last - first, band.dtype) for band in used]
-        hidden = np.ones(last - first, dtype=bool)
-        with used[0].source.reader(used) as read:
-            for at in range(run.start, run.stop):
-                if (answer := read(plan.windows[at])) is not None:
-                    start, stop = plan.starts[at : at + 2]
-                    cells, into = plan.offsets[start:stop], slice(start - first, stop - first)
-                    for values, layer in zip(stored, answer[0], strict=True):
-                        values[into] = layer.take(cells)
-                    hidden[into] = False if answer[1] is None else answer[1].take(cells)
-        for at, band, values in zip(positions, used, stored, strict=True):
-            gaps = any_of([band.gaps(values), hidden])
-            numbers[at, plan.order[first:last]] = band.numbers(values, gaps)
+        layers, into = (
+            plan.read(used, run),
+            plan.order[plan.starts[run.start] : plan.starts[run.stop]],
+        )
+        for at, band, gaps in zip(positions, used, find_gaps(used, layers), strict=True):
+            numbers[at, into] = band.numbers(layers[band.number], gaps)
 
-    list(in_threads(fill, jobs))
+    list(in_threads(fill, jobs, scan_threads(bands)))
     return numbers
+
+
+def stored_at(bands: Sequence[Band], rows: Array, columns: Array) -> dict[int, Array]:
+    """The stored numbers of one source's bands at a few cells, by layer."""
+    plan = _BlockOrder(_block_to_read(bands[0].source), rows, columns)
+    layers = plan.read(bands, slice(0, len(plan.windows)))
+    return {layer: values[np.argsort(plan.order)] for layer, values in layers.items()}
+
+
+def _block_to_read(source: Source) -> tuple[int, int]:
+    return source.block if source.block and not source.has_large_blocks else (TILE, TILE)
 
 
 class _BlockOrder:
@@ -155,7 +143,7 @@ class _BlockOrder:
         across = int(columns.max()) // width + 1
         n_blocks = (np.ptp(rows) // height + 1) * (np.ptp(columns) // width + 1)
         if len(rows) > 3 * n_blocks:  # Nearly all are needed: read thin blocks together.
-            height *= max(1, _ALIGNMENT**2 // (height * width))
+            height *= max(1, TILE**2 // (height * width))
         self.cells_per_read = height * width
         keys = rows // height * across + columns // width
         self.order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
@@ -168,3 +156,12 @@ class _BlockOrder:
         self.windows = [(slice(a, b), slice(c, d)) for a, b, c, d in edges]
         at = np.repeat(np.arange(len(starts)), np.diff(self.starts))
         self.offsets = (rows - top[at]) * (right - left)[at] + columns - left[at]
+
+    def read(self, bands: Sequence[Band], run: slice) -> dict[int, Array]:
+        """The layers of one source's bands, at the cells of a run of windows."""
+        numbers, found = layers_of(bands), []
+        with staging.reader(bands[0].source, is_scan=False) as read:
+            for at in range(run.start, run.stop):
+                cells = self.offsets[self.starts[at] : self.starts[at + 1]]
+                found.append([layer.take(cells) for layer in read(numbers, self.windows[at])])
+        return dict(zip(numbers, map(np.concatenate, zip(*found, strict=True)), strict=True))

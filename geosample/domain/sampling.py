@@ -14,11 +14,12 @@ from geosample.core.aliases import ColumnOrValues, Geometry
 from geosample.core.arguments import Seed, refuse_unused, resolve_seed, whole_number
 from geosample.core.arrays import Array, complement
 from geosample.core.columns import numbers
-from geosample.core.errors import CRSError, count, listing, refuse_rows
+from geosample.core.errors import CRSError, count, listing, refuse_rows, warn
 from geosample.domain.bands import Band
 from geosample.domain.cells import RasterDomain
 from geosample.domain.coverage import Footprints, holds_centres
 from geosample.domain.drawing import Preference, draw_cells
+from geosample.domain.gaps import describe_fills, fills_met
 from geosample.domain.grids import Grid
 from geosample.domain.opening import DomainLike
 from geosample.domain.polygons import random_points
@@ -113,6 +114,8 @@ def _of_cells(
     preference = Preference(window, allows, None if band is None else weighs)
     cells, values = draw_cells(domain, n, rng, preference)
     _refuse_too_few(n, len(cells), "cell", within, weights, " with data in every band")
+    if caution := describe_fills(fills_met(domain.bands)):
+        warn(caution)
     table = {b.name: user_column(b, row) for b, row in zip(domain.bands, values, strict=True)}
     xy = grid.centres(*domain.cells(grid.whole, cells), grid.crs)
     return gpd.GeoDataFrame(table, geometry=shapely.points(xy), crs=grid.crs)

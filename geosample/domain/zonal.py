@@ -9,28 +9,37 @@ from pyproj import CRS
 from geosample.core.arrays import Array
 from geosample.domain.bands import Band
 from geosample.domain.coverage import Footprints
-from geosample.domain.reading import by_grid, read_cells, windows
+from geosample.domain.reading import by_grid, read_cells
+from geosample.domain.windows import windows
 
 
-def values_under(bands: Sequence[Band], shapes: Array, crs: CRS) -> tuple[Array, Array]:
-    """A row of means or majorities per band, over cells with data; and whether each met a shape."""
+def values_under(bands: Sequence[Band], shapes: Array, crs: CRS) -> tuple[Array, Array, Array]:
+    """A row of means or majorities per band, over cells with data, and whether each met a shape.
+
+    Last comes the share of each shape that lies on data, in the band that covers least of it.
+    """
     numbers = np.full((len(bands), len(shapes)), np.nan)
-    overlaps = np.zeros(len(bands), dtype=bool)
+    overlaps, coverage = np.zeros(len(bands), dtype=bool), np.ones(len(shapes))
     for grid, positions in by_grid(bands).items():
         used = [bands[at] for at in positions]
         footprints = Footprints(shapes, crs, grid)
         tallies = [(_Mean if b.classes is None else _Majority)(b, len(shapes)) for b in used]
+        on_grid, on_gaps = np.zeros(len(shapes)), np.zeros((len(used), len(shapes)))
         for parts, rows, columns, shares in footprints.covered(windows(used)):
             overlaps[positions] = True
             areas = grid.areas(rows, columns)
             weights = shares if areas is None else shares * areas
-            owners = footprints.owners[parts]
-            for tally, values in zip(tallies, read_cells(used, rows, columns), strict=True):
+            owners, found = footprints.owners[parts], read_cells(used, rows, columns)
+            np.add.at(on_grid, owners, shares.astype(float))
+            for tally, lost, values in zip(tallies, on_gaps, found, strict=True):
                 gaps = np.isnan(values)
                 kept = ~gaps if gaps.any() else slice(None)
                 tally.add(owners[kept], values[kept], weights[kept])
+                np.add.at(lost, owners[gaps], shares[gaps].astype(float))
         numbers[positions] = [tally.result() for tally in tallies]
-    return numbers, overlaps
+        coverage = np.minimum(coverage, (on_grid - on_gaps.max(axis=0)) / footprints.sizes)
+    # exactextract's shares are in single precision.
+    return numbers, overlaps, coverage.clip(0).round(6)
 
 
 class _Mean:

@@ -6,11 +6,13 @@ runs nothing else here may open the file: closing any handle on it would drop th
 
 import errno
 import json
+import os
 import shutil
 import sqlite3
-import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,9 +22,11 @@ import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from geosample.core.errors import listing
-from geosample.files.atomic import check_permission, create_from, replacing
+from geosample.files.atomic import LastChange, Outputs, writing
 from geosample.files.draft import write_draft
+from geosample.files.draft_folder import flush
 from geosample.files.transplant import fields_of, names_in, quoted, transplant
+from geosample.files.vector_paths import readable_path
 
 FORMAT_VERSION = 2
 LOCK_SECONDS = 10.0
@@ -45,56 +49,112 @@ def write(
 
     Returns the contents of the other sets in the file, by kind.
     """
-    target, table = Path(path).expanduser(), _PREFIX + kind
-    is_database = check_writable(target, kind, list(layers), overwrite)
+    target = Path(path).expanduser()
     record = [FORMAT_VERSION, json.dumps(list(layers)), json.dumps(contents)]
     manifest = pd.DataFrame([record], columns=["format_version", "layers", "contents"])
-    # A new file is drafted in its own folder, from where it need not be copied; but pyogrio takes
-    # a "!" in a path for the end of an archive's name.
-    home = target.resolve().parent
-    beside = home if is_new(target) and "!" not in str(home) else None
-    with tempfile.TemporaryDirectory(prefix=".geosample-", dir=beside) as folder:
-        draft = Path(folder) / "draft.gpkg"
-        write_draft(draft, {**layers, table: manifest})
-        if not is_database:
-            with replacing(target, overwrite) as replacement:
-                shutil.copyfile(draft, replacement)
-            return {}
-        if is_new(target) and create_from(draft, target):
-            return {}
-        with _connection(target) as db:
-            db.execute("ATTACH ? AS draft", (f"{draft.resolve().as_uri()}?mode=ro",))
+    with writing() as outputs:
+        existing = check_writable(target, kind, list(layers), overwrite)
+        update = outputs.database = outputs.database or _Update(outputs, target, existing)
+        assert isinstance(update, _Update)
+        assert update.target == target, "Only one database can end a run."
+        write_draft(update.draft, {**layers, _PREFIX + kind: manifest}, existing.version)
+        update.sets[kind] = list(layers), overwrite
+        update.contents[kind] = contents
+    return {other: theirs for other, theirs in update.contents.items() if other != kind}
+
+
+@dataclass
+class ExistingFile:
+    """What is at a path. `contents` are those of our sets, by kind."""
+
+    is_other_format: bool = False
+    version: str = "1.2"  # The newest that older GIS programs open without a warning.
+    contents: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+class _Update:
+    """The sets of layers that a run adds to one file. `sets` has their layers, and `overwrite`."""
+
+    def __init__(self, outputs: Outputs, target: Path, existing: ExistingFile) -> None:
+        self._outputs, self._is_other_format = outputs, existing.is_other_format
+        self.target, self.contents = target, existing.contents
+        # On a local disk, since GDAL's many small writes are slow over a network.
+        self.draft = outputs.temporary_folder() / "layers.draft.gpkg"
+        self.sets: dict[str, tuple[list[str], bool]] = {}
+
+    @contextmanager
+    def prepare(self) -> Iterator[LastChange | None]:
+        with closing(sqlite3.connect(self.draft)) as db:
+            (written,) = db.execute("SELECT max(last_change) FROM gpkg_contents").fetchone()
+        evidence = {"path": str(self.target.resolve()), "written": written}
+        if self._is_other_format:
+            self._copy_to(self._outputs.draft(self.target, overwrite=True))
+            yield None
+        elif _is_new(self.target):
+            copy = self._outputs.folder_beside(self.target) / "whole.draft.gpkg"
+            self._copy_to(copy)
+            yield LastChange(partial(self._create_from, copy), evidence)
+        else:
+            with self._transaction() as commit:
+                yield LastChange(commit, evidence)
+
+    def _copy_to(self, copy: Path) -> None:
+        try:
+            shutil.copyfile(self.draft, copy)
+            flush(copy)
+        except OSError as error:
+            message = f"Could not write {self.target}, so no file was changed: {error.strerror}."
+            raise OSError(error.errno, message) from error
+
+    def _create_from(self, copy: Path) -> None:
+        try:
+            os.link(copy, self.target.resolve())  # Unlike a rename, it never replaces a newcomer.
+        except OSError:  # There is one, or the file system has no links.
+            with self._transaction() as commit:
+                commit()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Callable[[], None]]:
+        with _connection(self.target) as db:
+            db.execute("ATTACH ? AS draft", (str(self.draft),))
             db.execute("BEGIN EXCLUSIVE")
-            stale = _check_contents(db, target, kind, layers, overwrite)
-            transplant(db, [*layers, table])
-            for name in stale:  # Emptied, not dropped, so that a GIS project still finds them.
-                db.execute(f"DELETE FROM main.{quoted(name)}")
-            db.execute(f"UPDATE main.{table} SET layers = ?", (json.dumps([*layers, *stale]),))
-            others = _other_contents(db, table)
-            db.execute("COMMIT")
-    return others
+            for kind, (layers, overwrite) in self.sets.items():
+                stale = _check_contents(db, self.target, kind, layers, overwrite)
+                transplant(db, [*layers, _PREFIX + kind])
+                for name in stale:  # Emptied, not dropped, so that a GIS project still finds them.
+                    db.execute(f"DELETE FROM main.{quoted(name)}")
+                listed = json.dumps([*layers, *stale])
+                db.execute(f"UPDATE main.{_PREFIX}{kind} SET layers = ?", (listed,))
+            yield db.commit
 
 
-def is_new(target: Path) -> bool:
+def _is_new(target: Path) -> bool:
     """Whether a whole file can be put here. SQLite would play a stray journal into it."""
     return not any(Path(f"{target.resolve()}{end}").exists() for end in ("", "-journal", "-wal"))
 
 
-def check_writable(target: Path, kind: str, names: Collection[str], overwrite: bool) -> bool:
-    """Refuse a write that would lose something. False if it replaces a file that is no database."""
+def check_writable(
+    target: Path, kind: str, names: Collection[str], overwrite: bool
+) -> ExistingFile:
+    """Refuse a write that would lose something, or that another program's lock would stop."""
     if target.suffix.lower() != ".gpkg" or target.is_dir():
         raise ValueError(f"{target.name} must be a GeoPackage file, with a name ending in .gpkg.")
-    check_permission(target)
-    try:
-        if target.exists():
+    with writing() as outputs:
+        outputs.check_permission(target)
+        if not target.exists():
+            return ExistingFile()
+        try:
             with _connection(target) as db:
-                db.execute("BEGIN")
+                db.execute("BEGIN IMMEDIATE")
                 _check_contents(db, target, kind, names, overwrite)
-    except _NotADatabase:
-        if not overwrite:
-            raise
-        return False
-    return True
+                (version,) = db.execute("PRAGMA user_version").fetchone()
+                # Version 1.4 has other triggers for the spatial index than all before it.
+                return ExistingFile(False, "1.4" if version >= 10400 else "1.2", _contents(db))
+        except _NotADatabase:
+            if not overwrite:
+                raise
+        outputs.check(target, overwrite)
+        return ExistingFile(is_other_format=True)
 
 
 def read_contents(path: Path, kind: str) -> dict[str, Any] | None:
@@ -107,7 +167,8 @@ def read_contents(path: Path, kind: str) -> dict[str, Any] | None:
         if not db.execute(registered, (_PREFIX + kind,)).fetchone():
             return None
     try:
-        table = pyogrio.read_dataframe(path, layer=_PREFIX + kind)
+        with readable_path(path) as readable:
+            table = pyogrio.read_dataframe(readable, layer=_PREFIX + kind)
     except DataLayerError:
         return None
     except DataSourceError as error:
@@ -118,9 +179,10 @@ def read_contents(path: Path, kind: str) -> dict[str, Any] | None:
 @contextmanager
 def _connection(path: Path) -> Iterator[sqlite3.Connection]:
     """An open file, in which whatever is not committed is undone."""
-    was_absent, uri = not path.exists(), path.resolve().as_uri()
+    was_absent = not path.exists()
     try:
-        with closing(sqlite3.connect(uri, LOCK_SECONDS, isolation_level=None, uri=True)) as db:
+        # Not as a URI, in which SQLite refuses the name of a file server.
+        with closing(sqlite3.connect(path.resolve(), LOCK_SECONDS, isolation_level=None)) as db:
             try:
                 yield db
             except BaseException:
@@ -139,6 +201,8 @@ def _undo(db: sqlite3.Connection, path: Path, was_absent: bool) -> None:
         db.execute("PRAGMA main.journal_mode = MEMORY")
         db.execute("BEGIN EXCLUSIVE")  # Nobody else has started on it, then.
         if not path.stat().st_size:
+            if os.name == "nt":  # It can't remove an open file, and so none that another run uses.
+                db.close()
             path.resolve().unlink()
 
 
@@ -181,9 +245,9 @@ def _check_contents(
     return [name for name in ours if name not in names]
 
 
-def _other_contents(db: sqlite3.Connection, own: str) -> dict[str, dict[str, Any]]:
+def _contents(db: sqlite3.Connection) -> dict[str, dict[str, Any]]:
     found = {}
-    for table in (name for name in names_in(db) if name.startswith(_PREFIX) and name != own):
+    for table in (name for name in names_in(db) if name.startswith(_PREFIX)):
         with suppress(sqlite3.OperationalError, TypeError, ValueError):  # Not one of ours.
             (text,) = db.execute(f"SELECT contents FROM main.{quoted(table)}").fetchone()
             found[table.removeprefix(_PREFIX)] = json.loads(text)

@@ -1,7 +1,8 @@
 """A tiled, compressed GeoTIFF with overviews, which appears whole or not at all."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,21 +12,26 @@ import numpy as np
 from geosample.core.arrays import Array
 from geosample.core.errors import needs_extra
 from geosample.core.parallel import thread_count
-from geosample.files.atomic import check_replaceable, replacing
+from geosample.files.atomic import check_replaceable, writing
 
-TILE = 256
-SIGNATURE = {"TIFFTAG_SOFTWARE": "geosample"}
+_SIGNATURE = {"TIFFTAG_SOFTWARE": "geosample"}
+_OVERVIEW_CELLS = 256
 _CACHE_BYTES = 64 * 2**20
 # GDAL would read these beside a new file, though they describe the one that it replaced.
 _SIDECARS = (".aux.xml", ".ovr", ".msk")
 
 
-def check_path(path: Path, inputs: Collection[Path], overwrite: bool) -> None:
+def is_map(tags: Mapping[Any, Any]) -> bool:
+    """Whether these are the tags of a file that `write` made."""
+    return all(str(tags.get(key)) == value for key, value in _SIGNATURE.items())
+
+
+def check_path(path: Path, overwrite: bool) -> None:
     if path.suffix.lower() not in (".tif", ".tiff"):
         raise ValueError(f"{path.name} must be a GeoTIFF, with a name ending in .tif.")
-    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
-        raise ValueError(f"{path} is one of the rasters being read. Choose another name.")
     check_replaceable(path, overwrite)
+    for sidecar in _sidecars(path):
+        check_replaceable(sidecar, overwrite=True)
 
 
 def write(
@@ -34,10 +40,13 @@ def write(
     bands: Mapping[str, Mapping[str, str]],
     windows: Iterable[tuple[tuple[slice, slice], Array]],
     overwrite: bool,
+    *,
+    tile: int,
+    dtype: np.dtype,
 ) -> None:
-    """Float32 with NaN for nodata. `bands` has the tags by name, and a window a 2-D array for each.
+    """Floats with NaN for nodata. `bands` has the tags by name, and a window a 2-D array for each.
 
-    `grid` has a `crs`, `transform` and `shape`. Windows start on multiples of `TILE`.
+    `grid` has a `crs`, `transform` and `shape`. Windows start on multiples of `tile`.
     """
     with needs_extra("raster", "Writing a GeoTIFF"):
         import rasterio
@@ -52,11 +61,11 @@ def write(
         "count": len(bands),
         "crs": grid.crs.to_wkt(),
         "transform": grid.transform,
-        "dtype": "float32",
+        "dtype": dtype,
         "nodata": np.nan,
         "tiled": True,
-        "blockxsize": TILE,
-        "blockysize": TILE,
+        "blockxsize": tile,
+        "blockysize": tile,
         "interleave": "band",
         "compress": "deflate",
         "zlevel": 1,
@@ -64,20 +73,20 @@ def write(
         "sparse_ok": True,
         "bigtiff": "if_safer",
     }
-    n_levels = max(math.ceil(math.log2(max(grid.shape) / TILE)), 1)
+    n_levels = max(math.ceil(math.log2(max(grid.shape) / _OVERVIEW_CELLS)), 1)
     factors = [2**level for level in range(1, n_levels + 1)]
     nearest = rasterio.enums.Resampling.nearest  # Only this keeps classes whole, in any band.
     filled: list[tuple[int, int, int]] = []
-    with replacing_raster(path, overwrite) as draft, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
+    with _replacing(path, overwrite) as draft, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
         try:
             with rasterio.open(draft, "w", **profile) as file:
-                file.update_tags(**SIGNATURE)
+                file.update_tags(**_SIGNATURE)
                 for number, (name, tags) in enumerate(bands.items(), 1):
                     file.set_band_description(number, name)
                     file.update_tags(number, **tags)
                 for window, values in windows:
                     file.write(values, window=Window.from_slices(*window))
-                    filled += _filled_tiles(window, values)
+                    filled += _filled_tiles(window, values, tile)
                 file.build_overviews(factors, nearest)
             if _count_absent_overviews(draft, filled):
                 # Either they passed between a few values, or a thread failed to write them. Without
@@ -92,24 +101,35 @@ def write(
             ) from error
 
 
+def copy(source: Path, path: Path, overwrite: bool) -> None:
+    with _replacing(path, overwrite) as draft:
+        for ending in ("", ".aux.xml"):
+            if Path(f"{source}{ending}").exists():
+                shutil.copyfile(f"{source}{ending}", f"{draft}{ending}")
+
+
 @contextmanager
-def replacing_raster(path: Path, overwrite: bool) -> Iterator[Path]:
+def _replacing(path: Path, overwrite: bool) -> Iterator[Path]:
     """As `replacing`, with the sidecars. A CRS that GeoTIFF's keys can't hold is kept in one."""
-    with replacing(path, overwrite) as draft:
-        yield draft
-        own = Path(f"{draft}.aux.xml")
-        annex = own.read_bytes() if own.exists() else None
-    for ending in _SIDECARS:
-        Path(f"{path}{ending}").unlink(missing_ok=True)
-    if annex:
-        Path(f"{path}.aux.xml").write_bytes(annex)
+    with writing() as outputs:
+        yield (draft := outputs.draft(path, overwrite))
+        for sidecar, ending in _sidecars(path).items():
+            written, wanted = Path(f"{draft}{ending}"), outputs.draft(sidecar, overwrite=True)
+            if written.exists() and written != wanted:  # `path` is a link.
+                shutil.copyfile(written, wanted)
 
 
-def _filled_tiles(window: tuple[slice, slice], values: Array) -> Iterator[tuple[int, int, int]]:
-    for row, column in np.ndindex(*(-(-size // TILE) for size in values.shape[1:])):
-        tiles = values[:, row * TILE : (row + 1) * TILE, column * TILE : (column + 1) * TILE]
+def _sidecars(path: Path) -> dict[Path, str]:
+    return {Path(f"{name}{end}"): end for name in (path, path.resolve()) for end in _SIDECARS}
+
+
+def _filled_tiles(
+    window: tuple[slice, slice], values: Array, tile: int
+) -> Iterator[tuple[int, int, int]]:
+    for row, column in np.ndindex(*(-(-size // tile) for size in values.shape[1:])):
+        tiles = values[:, row * tile : (row + 1) * tile, column * tile : (column + 1) * tile]
         for band in np.flatnonzero(~np.isnan(tiles).all(axis=(1, 2))):
-            yield int(band) + 1, window[0].start // TILE + row, window[1].start // TILE + column
+            yield int(band) + 1, window[0].start // tile + row, window[1].start // tile + column
 
 
 def _count_absent_overviews(path: Path, filled: list[tuple[int, int, int]]) -> int:

@@ -1,10 +1,12 @@
 """The layers that hold folds in a GeoPackage. The format is described in docs/files.md."""
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import asdict, fields
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import geopandas as gpd
 import numpy as np
@@ -18,6 +20,7 @@ from geosample.core.columns import is_geometry
 from geosample.core.errors import warn
 from geosample.files import geopackage, index_fields
 from geosample.files.layers import as_multi, layer
+from geosample.files.vector_paths import readable_path
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.description import Provenance
 from geosample.folds.layout import Layout
@@ -26,6 +29,8 @@ from geosample.folds.rule_fields import DamagedError, Decoder, Encoder, labels_f
 from geosample.space.crs import crs_name, defined_crs
 from geosample.space.grid import Blocks
 from geosample.space.sites import Sites
+
+_Read: TypeAlias = Callable[..., pd.DataFrame]  # Takes the name of a layer.
 
 
 def write(
@@ -101,7 +106,8 @@ def read(path: str | PathLike[str]) -> tuple[Rule, Layout, Provenance]:
             "made elsewhere, read the file and use gs.Folds.from_labels."
         )
     try:
-        return _rebuild(source, contents)
+        with readable_path(source) as readable:
+            return _rebuild(source, partial(pyogrio.read_dataframe, readable), contents)
     except DamagedError as error:
         raise ValueError(f"{source} is damaged: {error}.") from error
     except (KeyError, DataLayerError) as error:
@@ -111,16 +117,18 @@ def read(path: str | PathLike[str]) -> tuple[Rule, Layout, Provenance]:
             raise OSError(f"Other folds were written to {source} while it was read. Try again.")
 
 
-def _rebuild(source: Path, contents: dict[str, Any]) -> tuple[Rule, Layout, Provenance]:
+def _rebuild(
+    source: Path, read: _Read, contents: dict[str, Any]
+) -> tuple[Rule, Layout, Provenance]:
     n_repeats, per_repeat = contents["n_repeats"], contents["folds_per_repeat"]
-    rows = _read_layer(source, "rows", contents["crs"]).sort_values("position")
+    rows = _read_layer(source, read, "rows", contents["crs"]).sort_values("position")
     _check_numbered(source, "rows", rows["position"], contents["n_rows"])
     index = index_fields.from_fields(rows, contents["index"])
     sites = Sites(gpd.GeoSeries(np.asarray(rows.geometry.array), index, contents["crs"]))
-    regions = pyogrio.read_dataframe(source, layer="regions", read_geometry=False)
+    regions = read("regions", read_geometry=False)
     _check_numbered(source, "regions", regions["fold"], n_repeats * per_repeat)
     buffers = regions["buffer"].to_numpy(dtype=float)
-    decoder = Decoder(sites, rows, lambda name: pyogrio.read_dataframe(source, layer=name))
+    decoder = Decoder(sites, rows, read)
     rule = decoder.rule(contents, buffers)
     measured = not rule.labels_say_all or "buffer" in contents["settings"]
     if measured and not rule.fingerprint().endswith(contents["fingerprint"][DIGEST_LENGTH:]):
@@ -129,7 +137,7 @@ def _rebuild(source: Path, contents: dict[str, Any]) -> tuple[Rule, Layout, Prov
             "other splits than it was written with. Build the folds again from the edited rows."
         )
     blocks = (
-        _blocks(source, rows["block"].to_numpy(), rule, contents)
+        _blocks(source, read, rows["block"].to_numpy(), rule, contents)
         if contents["has_blocks"]
         else None
     )
@@ -139,8 +147,10 @@ def _rebuild(source: Path, contents: dict[str, Any]) -> tuple[Rule, Layout, Prov
     return rule, Layout(rule, blocks), provenance
 
 
-def _blocks(source: Path, of_row: Array, rule: Rule, contents: dict[str, Any]) -> Blocks:
-    stored = _read_layer(source, "blocks", contents["crs"])
+def _blocks(
+    source: Path, read: _Read, of_row: Array, rule: Rule, contents: dict[str, Any]
+) -> Blocks:
+    stored = _read_layer(source, read, "blocks", contents["crs"])
     stored = stored.sort_values(["repeat", "block"] if len(rule.labels) > 1 else "block")
     n_blocks = of_row.max() + 1
     _check_numbered(source, "blocks", stored["block"], n_blocks, len(rule.labels))
@@ -158,8 +168,8 @@ def _blocks(source: Path, of_row: Array, rule: Rule, contents: dict[str, Any]) -
     return Blocks.given(of_row, np.asarray(blocks.geometry.array), names)
 
 
-def _read_layer(source: Path, name: str, crs: str | None) -> gpd.GeoDataFrame:
-    stored = pyogrio.read_dataframe(source, layer=name)
+def _read_layer(source: Path, read: _Read, name: str, crs: str | None) -> gpd.GeoDataFrame:
+    stored = read(name)
     if crs and defined_crs(CRS(crs)) and stored.crs != crs and stored.crs != _as_stored(crs):
         raise ValueError(
             f"The layer {name!r} of {source} has been put in another CRS, {crs_name(stored.crs)}, "

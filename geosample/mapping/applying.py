@@ -1,22 +1,26 @@
 """Applying a fitted function over a domain, tile by tile."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from geosample.core.aliases import FilePath, Progress
 from geosample.core.arrays import Array
+from geosample.core.errors import warn
 from geosample.core.parallel import stream_jobs
 from geosample.domain.base import Chunk, Domain, Holes
 from geosample.domain.cells import RasterDomain
+from geosample.domain.gaps import describe_fills
 from geosample.domain.points import PointDomain
 from geosample.mapping.raster_surface import RasterSurface
-from geosample.mapping.surface import Layer, PointSurface, Surface, Tally
+from geosample.mapping.surface import Encoder, Layer, PointSurface, Surface, Tally
 
 Compute: TypeAlias = Callable[[Chunk], dict[str, Array]]
+
+_PLACES_AT_ONCE = 2**17
+_VALUES_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
@@ -50,40 +54,59 @@ def apply(domain: Domain, layers: dict[str, Layer], compute: Compute, output: Ou
         assert isinstance(places, PointDomain)
         surface = PointSurface(places, layers, output.path, output.overwrite)
 
-    def parts() -> Iterator[tuple[Any, Array, dict[str, Array]]]:
-        keys = (
-            places.written(places.parts()) if isinstance(places, RasterDomain) else places.parts()
-        )
+    keys, size = surface.parts(), _piece_size(domain, layers)
+
+    def parts() -> Generator[tuple[Any, Array], None, None]:
         tiles = stream_jobs(
             _compute,
-            (domain, compute, layers),
+            (domain, compute, surface.encoder, size),
             keys,
             n_jobs=output.n_jobs,
             progress=output.progress,
+            answer_bytes=max(map(surface.encoder.n_bytes, keys), default=0),
         )
-        for key, (positions, values, tallies, holes) in zip(keys, tiles, strict=True):
-            for name, tally in tallies.items():
-                surface.tallies[name] = surface.tallies.get(name, Tally()) + tally
-            surface.holes += holes
-            yield key, positions, values
+        with closing(tiles):  # Its workers must stop if the writing fails.
+            for key, (values, tallies, holes) in zip(keys, tiles, strict=True):
+                _add(surface.tallies, tallies)
+                surface.holes += holes
+                if values is not None:
+                    yield key, values
         if not surface.tallies:
             raise ValueError("The domain is empty: no cell has data in every band that is used.")
 
-    surface.fill(parts())
+    with closing(parts()) as computed:
+        surface.fill(computed)
+    if caution := describe_fills(surface.holes.fills):
+        warn(caution)
     return surface
 
 
+def _piece_size(domain: Domain, layers: dict[str, Layer]) -> int:
+    """How many places are computed at once, so that memory is bounded however deep a cell is."""
+    n_bands = len(domain.places.bands) if isinstance(domain.places, RasterDomain) else 0
+    n_values = n_bands + 2 * domain.n_classes + len(layers)
+    return max(min(_PLACES_AT_ONCE, _VALUES_AT_ONCE // n_values), 1)
+
+
 def _compute(
-    shared: tuple[Domain, Compute, dict[str, Layer]], part: Any
-) -> tuple[Array, dict[str, Array], dict[str, Tally], Holes]:
-    domain, compute, layers = shared
-    chunk = domain.read(part)
-    values = compute(chunk) if len(chunk) else {}
-    tallies = {
-        name: Tally.of(column, chunk.areas, layers[name].classes if name in layers else None)
-        for name, column in values.items()
-    }
-    kept = {name: values[name] for name in layers if values}
-    if isinstance(domain.places, RasterDomain):  # As stored, and half the size while it waits.
-        kept = {name: column.astype(np.float32) for name, column in kept.items()}
-    return chunk.positions, kept, tallies, chunk.holes
+    shared: tuple[Domain, Compute, Encoder, int], part: Any
+) -> tuple[Array | None, dict[str, Tally], Holes]:
+    """The part's layers as they are stored, or None if it has no data."""
+    domain, compute, encoder, size = shared
+    stored, holes, layers = None, Holes(), encoder.layers
+    tallies: dict[str, Tally] = {}
+    for chunk in domain.pieces(part, size):
+        holes += chunk.holes
+        if not len(chunk):
+            continue
+        values = compute(chunk)
+        classes = {name: layers[name].classes if name in layers else None for name in values}
+        _add(tallies, {name: Tally.of(values[name], chunk.areas, classes[name]) for name in values})
+        stored = encoder.blank(part) if stored is None else stored
+        encoder.put(stored, chunk.positions, values)
+    return stored, tallies, holes
+
+
+def _add(tallies: dict[str, Tally], others: dict[str, Tally]) -> None:
+    for name, tally in others.items():
+        tallies[name] = tallies.get(name, Tally()) + tally

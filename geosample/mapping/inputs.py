@@ -1,6 +1,6 @@
 """A domain's tables in the very form that the model was trained on."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,12 +9,13 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from geosample.core.arrays import Array
-from geosample.core.columns import feature_table, without_dates
+from geosample.core.columns import feature_table, is_measurement, without_dates
 from geosample.core.errors import FoldError, listing
 from geosample.domain.base import Chunk, Domain
 from geosample.domain.cells import RasterDomain
 from geosample.domain.opening import open_domain
 from geosample.domain.polygons import PolygonDomain
+from geosample.evaluation import estimators
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.outcomes import Predictions
@@ -46,6 +47,9 @@ class ModelInputs(Domain):
         if isinstance(self._places, PolygonDomain):
             raise ValueError("domain must be rasters or points, which polygons are not.")
         self.noun = self._places.noun
+        is_classifier = hasattr(learner.model, "fit") and estimators.is_classifier(learner.model)
+        if is_classifier or not is_measurement(pd.Series(learner.y)):
+            self.n_classes = len(pd.unique(learner.y))
         self._times = {name: kind for name, kind in learner.X.dtypes.items() if kind.kind in "mM"}
         # The data's longitudes run either from 0 or from -180, and the rasters' need not agree.
         is_lonlat = sites.crs is not None and sites.crs.is_geographic
@@ -73,6 +77,9 @@ class ModelInputs(Domain):
 
     def read(self, part: Any) -> Chunk:
         return self._completed(self._places.read(part))
+
+    def pieces(self, part: Any, size: int) -> Iterator[Chunk]:
+        return map(self._completed, self._places.pieces(part, size))
 
     def sample(self, n: int, rng: np.random.Generator) -> Chunk:
         """Of the places whose classes the data has, since a model may refuse the others."""

@@ -51,7 +51,9 @@ class Layered(Result):
     @property
     def notes(self) -> list[str]:
         empty = f"{count(self.n_empty, self._surface.noun)} with no features left out"
-        return [empty] * bool(self.n_empty) + self._holes
+        fills = [f"{code:.10g} in {band}" for band, code in sorted(self._surface.holes.fills)]
+        read = [f"Fill values read as nodata: {in_prose(fills, 8)}"] if fills else []
+        return [empty] * bool(self.n_empty) + self._holes + read
 
     @property
     def _holes(self) -> list[str]:

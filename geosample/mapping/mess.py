@@ -45,7 +45,9 @@ class Envelope:
         return {
             "mess": Layer("Similarity (below 0 is outside the training range)", look=look),
             "limiting": Layer(
-                "Least similar feature", pd.Index(list(self._known), tupleize_cols=False)
+                "Least similar feature",
+                pd.Index(list(self._known), tupleize_cols=False),
+                keeps_codes=False,
             ),
         }
 

@@ -3,27 +3,35 @@
 from __future__ import annotations
 
 import math
-import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
+from pandas.api.types import is_bool_dtype
 
 from geosample import plotting
-from geosample.core.arrays import Array, batches
+from geosample.core.arrays import Array
 from geosample.core.errors import count
-from geosample.domain.bands import window_shape
+from geosample.domain.bands import by_source
 from geosample.domain.cells import RasterDomain
+from geosample.domain.file_source import open_dataset
 from geosample.domain.grids import Window
+from geosample.domain.rasters import bands_of
 from geosample.files import geotiff
-from geosample.mapping.surface import Layer, Surface
+from geosample.files.atomic import latest, writing
+from geosample.files.draft_folder import stamp
+from geosample.mapping.surface import Encoder, Layer, Surface
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_VALUES = 500_000_000
 _DRAWN_CELLS = 1_200
+_LARGEST_EXACT_CODE = 2**24  # In single precision.
 
 
 class RasterSurface(Surface):
@@ -33,38 +41,48 @@ class RasterSurface(Surface):
         self, domain: RasterDomain, layers: dict[str, Layer], out: Path | None, overwrite: bool
     ) -> None:
         super().__init__(layers, out, overwrite)
-        self.grid, self._inputs = domain.grid, domain.paths
+        self.grid, self._inputs = domain.grid, _Inputs.of(domain)
         self.categorical = domain.rasters.categorical
+        codes = [np.abs(layer.codes).max() for layer in layers.values() if layer.codes is not None]
+        dtype = np.float32 if max(codes, default=0) <= _LARGEST_EXACT_CODE else np.float64
+        self.encoder = Encoder(layers, np.dtype(dtype), uses_codes=True)
+        domain = domain.with_room_for(len(layers))
+        self._tile, self._parts = domain.tile_side, domain.written(domain.parts())
 
     @staticmethod
     def check(domain: RasterDomain, n_layers: int, out: Path | None, overwrite: bool) -> None:
         """Refuse at once what could not be stored at the end."""
         if out is not None:
-            geotiff.check_path(out, domain.paths, overwrite)
+            _Inputs.of(domain).check(out, overwrite)
         elif n_layers * math.prod(domain.grid.shape) > MAX_VALUES:
             raise ValueError(
                 f"{count(n_layers, 'layer')} of {math.prod(domain.grid.shape):,} cells are past "
                 f"the {MAX_VALUES:,} values held in memory. Stream them with out='map.tif'."
             )
 
-    def fill(self, parts: Iterable[tuple[Any, Array, dict[str, Array]]]) -> None:
-        windows = (
-            (window, _as_window(window, at, found)) for window, at, found in parts if len(at)
-        )
+    def parts(self) -> list[Window]:
+        return self._parts
+
+    def fill(self, parts: Iterable[tuple[Window, Array]]) -> None:
         if self._out is None:
-            self._values = np.full((len(self.layers), *self.grid.shape), np.nan, dtype=np.float32)
-            for window, values in windows:
+            shape = len(self.layers), *self.grid.shape
+            self._values = np.full(shape, np.nan, self.encoder.dtype)
+            for window, values in parts:
                 self._values[:, *window] = values
         else:
-            geotiff.write(self._out, self.grid, self._tags, windows, self._overwrite)
+            self._write(self._out, list(self.layers), parts, self._overwrite)
             self._out = self._out.resolve()
-            self._stamp = _stamp(self._out)
+            self._stamp = stamp(latest(self._out))
 
     def __getitem__(self, name: str) -> Array:
         return self._read(name)
 
     def drawn(self, name: str) -> Array:
-        return self._read(name, -(-max(self.grid.shape) // _DRAWN_CELLS))
+        values = self._read(name, -(-max(self.grid.shape) // _DRAWN_CELLS))
+        if (codes := self.layers[name].codes) is None:
+            return values
+        positions = pd.Index(codes).get_indexer(values.ravel()).reshape(values.shape)
+        return np.where(positions < 0, np.nan, positions)
 
     def plot(self, name: str, title: str, ax: Axes | None, **look: Any) -> Axes:
         layer, values, (height, width) = self.layers[name], self.drawn(name), self.grid.shape
@@ -84,16 +102,18 @@ class RasterSurface(Surface):
 
     def to_file(self, path: Path, names: list[str], overwrite: bool) -> None:
         is_copy = self._out is not None and names == list(self.layers)
-        own = [] if is_copy or self._out is None else [self._file]
-        geotiff.check_path(path, [*self._inputs, *own], overwrite)
-        if not is_copy:
-            tags = {name: self._tags[name] for name in names}
-            geotiff.write(path, self.grid, tags, self._strips(names), overwrite)
-        elif path.resolve() != self._file:
-            with geotiff.replacing_raster(path, overwrite) as draft:
-                for ending in ("", ".aux.xml"):
-                    if Path(f"{self._file}{ending}").exists():
-                        shutil.copyfile(f"{self._file}{ending}", f"{draft}{ending}")
+        with writing([] if is_copy or self._out is None else [self._file]):
+            self._inputs.check(path, overwrite)
+            if not is_copy:
+                self._write(path, names, self._windows(names), overwrite)
+            elif path.resolve() != self._file:
+                geotiff.copy(self._file, path, overwrite)
+
+    def _write(
+        self, path: Path, names: list[str], parts: Iterable[tuple[Window, Array]], overwrite: bool
+    ) -> None:
+        tags, dtype = {name: self._tags(name) for name in names}, self.encoder.dtype
+        geotiff.write(path, self.grid, tags, parts, overwrite, tile=self._tile, dtype=dtype)
 
     def xarray_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
         t, (height, width) = self.grid.transform, self.grid.shape
@@ -105,37 +125,34 @@ class RasterSurface(Surface):
             coords = {"xc": (("y", "x"), xc), "yc": (("y", "x"), yc)}
         placing = {"GeoTransform": " ".join(map(repr, t.to_gdal()))}
         coords["spatial_ref"] = (), 0, self.grid.crs.to_cf() | placing
-        return {name: (("y", "x"), self[name], tags) for name, tags in self._tags.items()}, coords
+        return {name: (("y", "x"), self[name], self._tags(name)) for name in self.layers}, coords
 
-    @property
-    def _tags(self) -> dict[str, dict[str, str]]:
+    def _tags(self, name: str) -> dict[str, str]:
         """Class names go where `Rasters` finds them again. True and False stay 1 and 0."""
-        return {
-            name: {"LABEL": layer.label}
-            | {
-                f"CLASS_{at}": str(label)
-                for at, label in enumerate(() if layer.classes is None else layer.classes)
-                if not isinstance(label, bool | np.bool_)
-            }
-            for name, layer in self.layers.items()
-        }
+        layer = self.layers[name]
+        tags = {"LABEL": layer.label}
+        if layer.classes is None or layer.codes is None or is_bool_dtype(layer.classes):
+            return tags
+        names = zip(layer.codes.astype(int), layer.classes, strict=True)
+        is_text = any(isinstance(label, str) for label in layer.classes)
+        tags["CLASS_TYPE"] = "text" if is_text else "number"
+        return tags | {f"CLASS_{code}": str(label) for code, label in names}
 
     @property
     def _file(self) -> Path:
         assert self._out is not None
-        if not self._out.exists() or _stamp(self._out) != self._stamp:
+        if stamp(file := latest(self._out)) != self._stamp:
             raise OSError(f"{self._out} holds this map's layers, but has been removed or replaced.")
-        return self._out
+        return file
 
-    def _strips(self, names: list[str]) -> Iterator[tuple[Window, Array]]:
+    def _windows(self, names: list[str]) -> Iterator[tuple[Window, Array]]:
         bands = [list(self.layers).index(name) for name in names]
-        for rows in batches(self.grid.shape[0], geotiff.TILE):
-            window = rows, self.grid.whole[1]
+        for window in self._parts:
             if self._out is None:
-                yield window, self._values[bands, rows]
+                yield window, self._values[bands, *window]
             else:
                 with self._opened() as file:
-                    span = (rows.start, rows.stop), (0, file.width)
+                    span = tuple((side.start, side.stop) for side in window)
                     yield window, file.read([band + 1 for band in bands], window=span)
 
     def _opened(self) -> Any:
@@ -152,14 +169,27 @@ class RasterSurface(Surface):
             return file.read(band + 1, out_shape=tuple(-(-n // step) for n in self.grid.shape))
 
 
-def _as_window(window: Window, positions: Array, found: dict[str, Array]) -> Array:
-    shape = window_shape(window)
-    values = np.full((len(found), math.prod(shape)), np.nan, dtype=np.float32)
-    for layer, column in zip(values, found.values(), strict=True):
-        layer[positions if len(positions) < len(layer) else slice(None)] = column
-    return values.reshape(-1, *shape)
+@dataclass(frozen=True)
+class _Inputs:
+    """The files behind a domain. `untraced` says of each array of unknown origin if it is a map."""
 
+    paths: list[Path]
+    untraced: list[bool]
 
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
+    @classmethod
+    def of(cls, domain: RasterDomain) -> _Inputs:
+        sources = by_source(bands_of(domain.rasters))
+        return cls(domain.paths, [s.is_map for s in sources if s.has_unknown_files])
+
+    def check(self, path: Path, overwrite: bool) -> None:
+        with writing(self.paths):
+            geotiff.check_path(path, overwrite)
+        is_map = None
+        if self.untraced and path.exists():
+            with suppress(ValueError), open_dataset(str(path)) as existing:
+                is_map = geotiff.is_map(existing.tags())
+        if is_map is False or (is_map and any(self.untraced)):
+            raise ValueError(
+                f"{path} may be one of the files being read, since a computed array does not say "
+                "where its values come from. Choose another name, or delete that file first."
+            )

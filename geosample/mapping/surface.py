@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,14 +24,27 @@ from geosample.files.layers import layer as as_layer
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_WHOLE_NUMBER = r"(0|-?[1-9]\d{0,14})(\.0)?"  # Of few enough digits to be exact as a float.
+
 
 @dataclass(frozen=True)
 class Layer:
-    """With `classes`, values are positions in it. `look` has options for drawing."""
+    """With `classes`, values are computed as positions in it. `look` has options for drawing."""
 
     label: str
     classes: pd.Index | None = None
     look: dict[str, Any] = field(default_factory=dict)
+    keeps_codes: bool = True
+
+    @cached_property
+    def codes(self) -> Array | None:
+        """What a raster holds for each class: the class itself, if all are whole numbers."""
+        if self.classes is None:
+            return None
+        texts = [str(int(c) if isinstance(c, bool | np.bool_) else c) for c in self.classes]
+        codes = [float(text) for text in texts if re.fullmatch(_WHOLE_NUMBER, text)]
+        is_coded = self.keeps_codes and len(set(codes)) == len(texts)
+        return np.array(codes) if is_coded else np.arange(len(texts), dtype=float)
 
 
 @dataclass
@@ -68,10 +84,39 @@ class Tally:
         return float(self.total / self.area) if self.area else np.nan
 
 
+@dataclass(frozen=True)
+class Encoder:
+    """Lays out the layers of a window, or of a slice of points, as they are stored."""
+
+    layers: dict[str, Layer]
+    dtype: np.dtype
+    uses_codes: bool
+
+    def n_bytes(self, part: Any) -> int:
+        return math.prod(self._shape(part)) * self.dtype.itemsize
+
+    def blank(self, part: Any) -> Array:
+        return np.full(self._shape(part), np.nan, self.dtype)
+
+    def put(self, stored: Array, positions: Array, values: dict[str, Array]) -> None:
+        is_run = positions[-1] - positions[0] == len(positions) - 1
+        into = slice(positions[0], positions[-1] + 1) if is_run else positions
+        for row, (name, layer) in zip(stored, self.layers.items(), strict=True):
+            column = values[name]
+            if self.uses_codes and layer.codes is not None:
+                column = np.append(layer.codes, np.nan)[np.nan_to_num(column, nan=-1).astype(int)]
+            row.reshape(-1)[into] = column
+
+    def _shape(self, part: Any) -> tuple[int, ...]:
+        sides = part if isinstance(part, tuple) else [part]
+        return len(self.layers), *(side.stop - side.start for side in sides)
+
+
 class Surface(ABC):
     """Named layers with their tallies. Values that are no layer are only tallied."""
 
     noun: str
+    encoder: Encoder
     categorical: Collection[str] = ()  # The bands that the domain declares so.
 
     def __init__(self, layers: dict[str, Layer], out: Path | None, overwrite: bool) -> None:
@@ -80,8 +125,12 @@ class Surface(ABC):
         self.n_empty, self.holes = 0, Holes()
 
     @abstractmethod
-    def fill(self, parts: Iterable[tuple[Any, Array, dict[str, Array]]]) -> None:
-        """Take each part of the domain, with its positions that have data and their values."""
+    def parts(self) -> Sequence[Any]:
+        """The parts of the domain that may have data."""
+
+    @abstractmethod
+    def fill(self, parts: Iterable[tuple[Any, Array]]) -> None:
+        """Take each part that has data, with its layers from the `encoder`."""
 
     @abstractmethod
     def __getitem__(self, name: str) -> Any: ...
@@ -109,16 +158,20 @@ class PointSurface(Surface):
     ) -> None:
         super().__init__(layers, out, overwrite)
         self._domain, self.n_empty = domain, int((~domain.has_data).sum())
+        self.encoder = Encoder(layers, np.dtype(float), uses_codes=False)
         self._values = {name: np.full(len(domain.index), np.nan) for name in layers}
 
     @staticmethod
     def check(out: Path, overwrite: bool) -> None:
         geopackage.check_writable(out, "map", ["map"], overwrite)
 
-    def fill(self, parts: Iterable[tuple[Any, Array, dict[str, Array]]]) -> None:
-        for part, positions, values in parts:
-            for name, column in values.items():
-                self._values[name][part][positions] = column
+    def parts(self) -> Sequence[Any]:
+        return self._domain.parts()
+
+    def fill(self, parts: Iterable[tuple[Any, Array]]) -> None:
+        for part, values in parts:
+            for name, column in zip(self.layers, values, strict=True):
+                self._values[name][part] = column
         if self._out is not None:
             self.to_file(self._out, list(self.layers), self._overwrite)
 

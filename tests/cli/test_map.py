@@ -8,7 +8,7 @@ import shapely
 
 import geosample as gs
 from geosample.cli import commands, main
-from geosample.cli.outputs import fatal_signals
+from geosample.core.signals import fatal_signals
 from tests.support import real_data, splits
 
 rasterio = pytest.importorskip("rasterio")

@@ -144,7 +144,7 @@ def test_means_of_known_shapes():
 
 @pytest.mark.parametrize("shear", [0, 3])
 def test_polygons_equal_intersections_across_windows(shear, monkeypatch):
-    monkeypatch.setattr("geosample.domain.reading._WINDOW_CELLS", 1)
+    monkeypatch.setattr("geosample.domain.windows._WINDOW_CELLS", 1)
     rng = np.random.default_rng(0)
     values = rng.integers(0, 5, (300, 300)).astype("uint8")
     path = write("g.tif", values, Affine(10, shear, 0, 0, -10, 0), nodata=0, **TILED)
@@ -171,7 +171,9 @@ def test_lines_equal_intersections():
     rows, columns = np.divmod(np.arange(9), 3)
     cells = box(10 * columns, 20 - 10 * rows, 10 * columns + 10, 30 - 10 * rows)
     lengths = shapely.length(shapely.intersection(np.array(lines)[:, None], cells))
-    assert_allclose(gs.extract(at(*lines), write())["g"], lengths @ NINE.ravel() / lengths.sum(1))
+    found = with_gaps(at(*lines), write(), coverage=True, match="less than half")
+    assert_allclose(found["g"], lengths @ NINE.ravel() / lengths.sum(1))
+    assert_allclose(found["coverage"], lengths.sum(1) / shapely.length(lines), atol=1e-6)
     assert len(gs.extract(at(*lines), "g.tif", how="cells")) == (lengths > 0).sum()
 
 

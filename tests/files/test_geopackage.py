@@ -206,7 +206,7 @@ def test_the_log_of_a_deleted_file_is_not_played_into_a_new_one(folds):
 
 def test_a_failed_first_write_leaves_no_file(monkeypatch):
     without_links(monkeypatch)
-    monkeypatch.setattr(geopackage, "_other_contents", lambda db, _: db.execute("nonsense"))
+    monkeypatch.setattr(geopackage, "transplant", lambda db, _: db.execute("nonsense"))
     with pytest.raises(OSError, match="left as it was"):
         gs.vfold_cv(scattered()).to_file("new.gpkg")
     assert not list(Path().iterdir())

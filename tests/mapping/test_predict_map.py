@@ -272,7 +272,7 @@ def test_saving_later_xarray_and_pictures():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"out": "in.tif", "overwrite": True}, "one of the rasters being read"),
+        ({"out": "in.tif", "overwrite": True}, "one of the files being read"),
         ({"out": "old.tif"}, "exists"),
         ({"out": "map.png"}, "must be a GeoTIFF"),
         ({"out": "no/map.tif"}, "does not exist"),
@@ -352,7 +352,7 @@ def test_a_sparse_raster_takes_bounded_memory():
 
 
 def test_processes_and_a_dask_cluster_give_the_same_map(monkeypatch):
-    monkeypatch.setattr("geosample.domain.reading._WINDOW_CELLS", 256**2)
+    monkeypatch.setattr("geosample.domain.windows._WINDOW_CELLS", 256**2)
     options = {"layers": ["prediction", "mess"], "domain": write("in.tif", bands())}
     expected = mapped(**options).to_xarray()
     with joblib.parallel_config(backend="loky"):

@@ -111,7 +111,8 @@ def cells(folder):
     x, y = np.random.default_rng(0).uniform(400, SIDE * CELL - 400, (2, 30))
     shapes = shapely.buffer(shapely.points(CORNER[0] + x, CORNER[1] - y), 300)
     stands = gpd.GeoDataFrame({"cover": ["oak", "pine"] * 15}, geometry=shapes, crs=32633)
-    return gs.extract(stands, folder, how="cells")
+    with pytest.warns(UserWarning, match="conflicting values of 'cover'"):
+        return gs.extract(stands, folder, how="cells")
 
 
 def test_a_maps_own_folds_keep_training_polygons_whole(folder, cells):

@@ -10,6 +10,7 @@ from geosample.cli.reading.tables import typed
 from geosample.core import numerals
 from geosample.core.arguments import refuse_unused
 from geosample.core.errors import listing, needs_extra
+from geosample.files.vector_paths import readable_path
 
 
 def read_layer(path: Path, layer: str | None) -> pd.DataFrame:
@@ -19,7 +20,11 @@ def read_layer(path: Path, layer: str | None) -> pd.DataFrame:
             from pyarrow import parquet
         is_plain = path.is_file() and b"geo" not in (parquet.read_schema(path).metadata or {})
         return pd.read_parquet(path) if is_plain else gpd.read_parquet(path)
-    address = gis_address(path)
+    with readable_path(path) as readable:
+        return _gis_layer(path, gis_address(readable), layer)
+
+
+def _gis_layer(path: Path, address: str, layer: str | None) -> pd.DataFrame:
     layers = gpd.list_layers(address)
     if layers["geometry_type"].notna().any():
         layers = layers.dropna()

@@ -1,0 +1,43 @@
+"""Alpha bands, which hide cells of the other bands and are no data themselves."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from geosample.domain.bands import Band
+from geosample.domain.gaps import sampled_windows
+
+_NAMES = ("alpha", "mask", "transparency")
+_OPAQUE = [1, *(2**bits - 1 for bits in (8, 10, 11, 12, 14, 15, 16))]
+_CHECKED_CELLS = 2**21
+
+
+def may_be_alpha(name: str | None) -> bool:
+    """GDAL tags the last of four byte bands as alpha by itself. A name such as "nir" overrules."""
+    return not name or any(word in name.lower() for word in _NAMES)
+
+
+def with_alpha_as_mask(bands: Sequence[Band]) -> list[Band]:
+    """Each band that is tagged as alpha becomes either a mask of its source's others, or data."""
+    if not any(band.is_alpha for band in bands):
+        return list(bands)
+    masks = [band for band in bands if band.is_alpha and _is_mask(band)]
+    return [
+        replace(
+            band,
+            masks=(*band.masks, *(mask.number for mask in masks if mask.source is band.source)),
+            is_alpha=False,
+        )
+        for band in bands
+        if band not in masks
+    ]
+
+
+def _is_mask(band: Band) -> bool:
+    """Whether most of the cells that it shows are fully opaque."""
+    shown = [np.empty(0)]
+    for layers in sampled_windows([band], _CHECKED_CELLS):
+        shown.append(layers[band.number][layers[band.number] > 0])
+    values = np.concatenate(shown)
+    return not len(values) or (values.max() in _OPAQUE and np.mean(values == values.max()) >= 0.5)

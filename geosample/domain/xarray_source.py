@@ -1,0 +1,83 @@
+"""An xarray variable as a source. It may be lazy, and then only what is asked for is loaded."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from math import isqrt, prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from geosample.core.arrays import Array
+from geosample.domain.grids import Grid, Window
+from geosample.domain.sources import LARGE_BLOCK_BYTES, Reader, Source
+
+
+class XarraySource(Source):
+    """The variable's dimensions are any bands, then rows and columns."""
+
+    def __init__(self, grid: Grid, variable: Any, label: str) -> None:
+        self.grid, self._variable, self.label = grid, variable, label
+        self.files: list[Path] = []
+        self.cell_bytes = variable.dtype.itemsize * prod(variable.shape[:-2])
+        blocks = variable.encoding.get("preferred_chunks", {})
+        if variable.dims[-2] in blocks and not getattr(variable, "_in_memory", False):
+            rows, columns = (blocks.get(dim, variable.sizes[dim]) for dim in variable.dims[-2:])
+            self.block = int(np.max(rows)), int(np.max(columns))
+
+    def paths(self) -> list[Path]:
+        return self.files
+
+    @contextmanager
+    def opened(self) -> Iterator[Reader]:
+        yield self.read
+
+    def read(self, layers: Sequence[int], window: Window) -> list[Array]:
+        if self._variable.ndim == 2:
+            return [self._loaded(self._variable[window])]
+        return list(self._loaded(self._variable[:, *window][[layer - 1 for layer in layers]]))
+
+    def _loaded(self, part: Any) -> Array:
+        return part.to_numpy()
+
+
+class DaskSource(XarraySource):
+    """Dask computes a whole chunk for any cell of it, and walks its whole graph for each call."""
+
+    @property
+    def has_large_blocks(self) -> bool:
+        return True
+
+    def _loaded(self, part: Any) -> Array:
+        import dask
+
+        # One chunk at a time, unless the user has a cluster, which may hold the data.
+        scheduler = dask.config.get("scheduler", None) or "synchronous"
+        return part.compute(scheduler=scheduler).to_numpy()
+
+    @property
+    def _chunks(self) -> tuple[tuple[int, ...], ...]:
+        return ((1,), *self._variable.chunks)[-3:]
+
+    def block_edges(self) -> tuple[Array, Array]:
+        depths, heights, widths = self._chunks
+        cells = LARGE_BLOCK_BYTES // (max(depths) * self._variable.dtype.itemsize)
+        columns = _merged(widths, min(isqrt(cells), cells // max(heights)))
+        return _merged(heights, cells // int(np.diff(columns).max())), columns
+
+    def decoded(self, layers: Sequence[int], part: Window) -> Iterator[tuple[int, int, Array]]:
+        ends = np.cumsum(self._chunks[0])
+        for _, of_chunk in groupby(sorted(layers), ends.searchsorted):
+            together = list(of_chunk)
+            yield from zip(together, [0] * len(together), self.read(together, part), strict=True)
+
+
+def _merged(sizes: Sequence[int], limit: int) -> Array:
+    """The edges of runs of chunks that are no longer than `limit`, or else of single chunks."""
+    edges = [0, 0]
+    for size in sizes:
+        if edges[-1] > edges[-2] and edges[-1] + size - edges[-2] > limit:
+            edges.append(edges[-1])
+        edges[-1] += size
+    return np.array(edges)
