@@ -22,11 +22,11 @@ _COLOUR_COLUMN = re.compile(r"colou?r|hex|rgb", re.I)
 
 
 def tagged_classes(tags: Mapping[Any, Any], *, is_map: bool) -> dict[int, Hashable] | None:
-    """From tags such as CLASS_3=loam. In a map of ours, whole numbers come back as numbers."""
+    """From tags such as CLASS_3=loam. Maps of version 0.2 have no CLASS_TYPE."""
     found = ((re.fullmatch(r"CLASS_(-?\d+)", str(key)), name) for key, name in tags.items())
     names = dict(sorted((int(code[1]), str(name)) for code, name in found if code))
     is_whole = all(re.fullmatch(r"(0|-?[1-9]\d*)(\.0)?", name) for name in names.values())
-    if is_map and is_whole and tags.get("CLASS_TYPE") != "text":
+    if is_whole and tags.get("CLASS_TYPE", "number" if is_map else "text") == "number":
         return {code: int(name.removesuffix(".0")) for code, name in names.items()} or None
     return dict(names) or None
 

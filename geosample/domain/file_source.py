@@ -50,6 +50,7 @@ class FileSource(Source):
         if dataset.driver in _TEXT_DRIVERS and self.dtypes[0].kind == "i":
             # As a whole number, GDAL would read "nan" as 0.
             self._options["DATATYPE"], self.dtypes = "Float64", [np.dtype(float)]
+        self.value_bytes = max(dtype.itemsize for dtype in self.dtypes)
         self._header, self._files = _header(dataset), [Path(file) for file in dataset.files]
         self.block, self.cell_bytes, self.is_sequential = _layout(dataset)
         # GDAL fills the blocks that a sparse file leaves out with its nodata value.
@@ -123,8 +124,8 @@ class FileSource(Source):
             found = next(filter(None, map(_READ_AS_ZERO.search, lines)), None)
         if found:
             raise ValueError(
-                f"{self.label} holds {found[0].decode()!r}, which GDAL would read as 0. Replace it with the "
-                "grid's NODATA_value."
+                f"{self.label} holds {found[0].decode()!r}, which GDAL would read as 0. "
+                "Replace it with the grid's NODATA_value."
             )
 
 

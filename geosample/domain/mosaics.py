@@ -28,7 +28,8 @@ class Mosaic(Source):
         first = next(iter(tiles))
         self.label = f"{first.label} and {len(tiles) - 1} more"
         self.stem = _TILE_SUFFIX.sub("", first.stem or "")
-        self.block, self.cell_bytes = first.block, first.cell_bytes
+        self.block = first.block
+        self.value_bytes, self.cell_bytes = first.value_bytes, first.cell_bytes
         self.is_sequential = any(tile.is_sequential for tile in tiles)
         self.is_map = first.is_map
 

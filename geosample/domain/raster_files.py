@@ -52,7 +52,8 @@ def path_bands(given: FilePath) -> list[Band]:
     text = os.fspath(given)
     path = Path(text).expanduser()
     if text.startswith(("/vsi", "\\vsi")) or "://" in text:
-        return _address_bands(path.as_posix() if text[0] == "\\" else text, path.name, path.stem)
+        file = PurePath(path.name.rpartition("!")[2])  # As in zip://archive.zip!file.tif.
+        return _address_bands(path.as_posix() if text[0] == "\\" else text, file.name, file.stem)
     if path.is_dir() and not (path / "hdr.adf").exists():  # An Esri grid is itself a folder.
         return _bands_among(map(str, path.iterdir()), f"folder {given}")
     if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):

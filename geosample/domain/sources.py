@@ -37,6 +37,7 @@ class Source:
     label: str
     stem: str | None = None  # Of its file's name.
     block: tuple[int, int] | None = None
+    value_bytes = 8
     cell_bytes = 8  # What one cell of a block takes once it is decoded, in all its bands.
     is_sequential = False
     is_map = False  # Whether geosample wrote it.
@@ -78,12 +79,14 @@ class Source:
     def decoded(self, layers: Sequence[int], part: Window) -> Iterator[tuple[int, int, Array]]:
         """A part of whole blocks in pieces of bounded size: a layer, a first row, and values."""
         height, width = window_shape(part)
-        # GDAL holds a large block while its rows are read, but only for one band at a time.
-        by_band = self.has_large_blocks and not self.is_sequential
-        groups = [[layer] for layer in layers] if by_band else [list(layers)]
+        row_bytes = self.value_bytes * width
+        # GDAL holds a large block while its rows are read, but only for a few bands at a time.
+        is_held = self.has_large_blocks and not self.is_sequential
+        n_together = LARGE_BLOCK_BYTES // (row_bytes * height) if is_held else len(layers)
+        groups = [layers[run] for run in batches(len(layers), n_together)]
         with self.opened() as read:
             for group in groups:
-                for rows in batches(height, LARGE_BLOCK_BYTES // (8 * width * len(group))):
+                for rows in batches(height, LARGE_BLOCK_BYTES // (row_bytes * len(group))):
                     window = slice(part[0].start + rows.start, part[0].start + rows.stop), part[1]
                     for layer, values in zip(group, read(group, window), strict=True):
                         yield layer, rows.start, values

@@ -57,7 +57,7 @@ def _array_bands(array: Any, x: str, y: str, is_lonlat: bool) -> list[Band]:
     source.is_map = is_map(array.attrs)
     probe = _Probe(source, len(labels))
     originals = _file_bands(array)
-    guesses = _labelled_positions(labels, _n_listed(array.attrs) or len(originals))
+    guesses = _labelled_positions(labels, len(originals) or _n_listed(array.attrs))
     matches = probe.matching(originals, guesses)
     positions = [
         guess if match is None else match for match, guess in zip(matches, guesses, strict=True)
@@ -65,13 +65,17 @@ def _array_bands(array: Any, x: str, y: str, is_lonlat: bool) -> list[Band]:
     source.files = [Path(file).resolve()] if file else []
     source.has_unknown_files = not file or (bool(originals) and None in matches)
     is_stored = _holds_stored_numbers(array, probe.values, stem)
-    # Attributes that list other bands than the file's were set by the user, for this array.
-    is_own_list = originals and _n_listed(array.attrs) not in (0, len(originals))
+    # Names other than the file's were set by the user, for this array.
+    listed = array.attrs.get("long_name")
+    is_renamed = (
+        isinstance(listed, tuple | list)
+        and len(listed) == len(labels)
+        and any(name and name != band.name for name, band in zip(listed, originals, strict=False))
+    )
     bands = []
     for at, (label, position) in enumerate(zip(labels, positions, strict=True)):
-        listed_at = guesses[at] if is_own_list else position
-        name = _name(array, stem, is_named, label, len(labels), listed_at, at)
-        band = _described(Band(source, at + 1, name, array.dtype), array, listed_at, is_stored)
+        name = _name(array, stem, is_named, label, len(labels), at if is_renamed else position, at)
+        band = _described(Band(source, at + 1, name, array.dtype), array, position, is_stored)
         if is_stored and originals and position is not None and len(labels) <= len(originals):
             original = originals[position]
             is_alpha = original.is_alpha and len(labels) > 1 and not isinstance(label, str)
@@ -198,12 +202,9 @@ def _name(
         return f"{stem}_{label}" if is_named else label
     described = array.attrs.get("long_name")
     if isinstance(described, tuple | list):
-        if (
-            position is not None
-            and described[position]
-            and described.count(described[position]) == 1
-        ):
-            return described[position]
+        name = None if position is None else dict(enumerate(described)).get(position)
+        if name and described.count(name) == 1:
+            return name
     elif described and n_layers == 1:
         return described
     if n_layers == 1 and array.name not in (None, "band_data"):  # One of a dataset's variables.
@@ -213,13 +214,17 @@ def _name(
 
 def _described(band: Band, array: Any, position: int | None, is_stored: bool) -> Band:
     """The band with the gaps, scale and classes that the array's attributes give."""
-    attributes, nodata = array.attrs, array.rio.nodata
+    # rioxarray fails on a list of missing values.
+    attributes, nodata = array.attrs, array.assign_attrs(missing_value=None).rio.nodata
     # Of a file with several bands, rioxarray keeps the first one's tags, whichever is selected.
     is_alone = not _n_listed(attributes) and array.size == np.prod(band.source.grid.shape)
     classes = tagged_classes(attributes, is_map=band.source.is_map) if is_alone else None
     band = replace(
         band,
-        nodata=(*([] if nodata is None else [float(nodata)]), *cf.missing_values(attributes)),
+        nodata=(
+            *([] if nodata is None else [float(nodata)]),
+            *cf.missing_values(attributes),
+        ),
         classes=classes or cf.flag_classes(attributes),
         finds_fills=nodata is None,
     )

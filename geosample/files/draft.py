@@ -100,7 +100,7 @@ def _through_gdal(path: Path, name: str, layer: pd.DataFrame, version: str, **op
         # Random and grouped folds may have no CRS, and are stored as they are.
         warnings.filterwarnings("ignore", "'crs' was not provided")
         pyogrio.write_dataframe(
-            layer, path, layer=name, dataset_options={"VERSION": version}, **options
+            layer, path, name, "GPKG", dataset_options={"VERSION": version}, **options
         )
 
 

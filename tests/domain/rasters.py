@@ -1,5 +1,7 @@
 """Small rasters for the tests."""
 
+import warnings
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ import rasterio
 import shapely
 from rasterio import Affine
 
+import geosample as gs
 from geosample.domain.opening import open_domain
 from geosample.space.sites import Sites
 from tests.support import UTM
@@ -49,3 +52,11 @@ def all_cells(domain):
         table = chunk.table.assign(x=chunk.xy[:, 0], y=chunk.xy[:, 1])
         tables.append(table.set_axis(numbers[part].ravel()[chunk.positions]))
     return pd.concat(tables).sort_index()
+
+
+def row_of(rasters, n):
+    """The bands' values in the first `n` cells of the top row, with no word of any gaps."""
+    places = at(*[(5 + 10 * column, 25) for column in range(n)])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "NaN was given")
+        return gs.extract(places, rasters).drop(columns="geometry").to_numpy(dtype=float)

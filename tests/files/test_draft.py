@@ -86,3 +86,16 @@ def test_points_added_in_bulk_are_stored_as_gdal_stores_them(monkeypatch, tmp_pa
     draft.write_draft(tmp_path / "bulk.gpkg", {"rows": data})
     assert stored("bulk.gpkg") == stored("gdal.gpkg")
     assert declared("bulk.gpkg") == declared("gdal.gpkg")
+
+
+@pytest.mark.parametrize("kinds", [[0], [900], [0, 900]])
+def test_a_layer_written_in_batches_equals_one_written_at_once(monkeypatch, tmp_path, kinds):
+    data = pd.concat([rows(60, radius) for radius in kinds], ignore_index=True)
+    data["day"] = pd.date_range("2020", periods=len(data))
+    data["name"] = data["name"].mask(data.index < 30).astype("category")
+    draft.write_draft(tmp_path / "once.gpkg", {"rows": data})
+    monkeypatch.setattr(draft, "MANY_ROWS", 1)
+    monkeypatch.setattr(draft, "_ROWS_PER_CALL", 25)
+    draft.write_draft(tmp_path / "batches.gpkg", {"rows": data})
+    assert stored("batches.gpkg") == stored("once.gpkg")
+    assert declared("batches.gpkg") == declared("once.gpkg")

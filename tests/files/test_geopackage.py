@@ -1,7 +1,6 @@
 """No write damages a file, whoever else has it open and whenever the process dies."""
 
 import os
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -18,7 +17,7 @@ from geosample.files import geopackage
 from geosample.files.atomic import replacing
 from tests.support import ROOT, scattered, splits
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses signals, limits and user ids")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="uses limits, user ids or links")
 PRELUDE = f"""
 import os, sys
 sys.path.insert(0, {str(ROOT)!r})
@@ -122,14 +121,14 @@ def die(db, name):
     db.execute("PRAGMA cache_size = 1")
     copy(db, name)
     if name == "regions":
-        os.kill(os.getpid(), 9)
+        os._exit(9)
 transplant._copy = die
 import tempfile
 tempfile.tempdir = "."
 folds.to_file("f.gpkg", overwrite=True)
 """
     with python(PRELUDE + code) as process:
-        assert process.wait() == -signal.SIGKILL
+        assert process.wait() == 9
     assert splits(gs.read_folds("f.gpkg")) == splits(folds)
     assert_sound()
 
@@ -151,6 +150,7 @@ for line in sys.stdin:
             assert {"rows", "blocks", "scores", "predictions"} <= set(gpd.list_layers(path)["name"])
 
 
+@posix_only
 def test_a_disk_that_fills_at_any_point_changes_nothing(folds):
     query("CREATE TABLE ballast AS SELECT zeroblob(500000)")
     code = """
@@ -188,12 +188,50 @@ def test_a_new_file_on_a_file_system_without_links(monkeypatch):
     assert list(Path().iterdir()) == [Path("new.gpkg")]
 
 
-@pytest.mark.parametrize("name", ["wow!", "a#b", "it's 100%"])
-def test_a_new_file_in_an_oddly_named_folder(name):
+@pytest.mark.parametrize("name", ["wow!", "a;b", "a#b", "it's 100%"])
+def test_oddly_named_files_and_folders(name):
     Path(name).mkdir()
-    folds = gs.vfold_cv(scattered())
-    folds.to_file(f"{name}/new.gpkg")
-    assert gs.read_folds(Path(name, "new.gpkg").rename("new.gpkg")).labels().equals(folds.labels())
+    for seed in (0, 1):
+        folds = gs.vfold_cv(scattered(), random_state=seed)
+        folds.to_file(f"{name}/{name}.gpkg", overwrite=True)
+        assert gs.read_folds(f"{name}/{name}.gpkg").labels().equals(folds.labels())
+    assert os.listdir(name) == [f"{name}.gpkg"]
+
+
+def test_a_file_on_a_network_share(folds, monkeypatch):
+    monkeypatch.setattr(Path, "as_uri", lambda path: f"file://server/share/{path.name}")
+    folds.to_file("f.gpkg")
+    assert splits(gs.read_folds("f.gpkg")) == splits(folds)
+
+
+@pytest.mark.parametrize("version", ["1.2", "1.3", "1.4"])
+@pytest.mark.parametrize("many_rows", [1, 10**6])
+def test_layers_get_the_triggers_of_their_files_version(monkeypatch, version, many_rows):
+    monkeypatch.setattr("geosample.files.draft.MANY_ROWS", many_rows)
+    scattered().to_file("f.gpkg", layer="mine", dataset_options={"VERSION": version})
+    gs.vfold_cv(scattered()).to_file("f.gpkg")
+    mine, ours = (
+        query(
+            f"SELECT replace(name, '{name}', '') FROM sqlite_master "
+            f"WHERE type = 'trigger' AND name GLOB 'rtree_{name}_*' ORDER BY 1"
+        )
+        for name in ("mine", "rows")
+    )
+    assert ours == mine != []
+    assert_sound()
+
+
+def test_a_disk_that_fills_during_the_transaction_changes_nothing(folds, monkeypatch):
+    before, copy = Path("f.gpkg").read_bytes(), geopackage.transplant
+
+    def without_room(db, layers):
+        db.execute(f"PRAGMA max_page_count = {len(before) // 4096 + 8}")
+        copy(db, layers)
+
+    monkeypatch.setattr(geopackage, "transplant", without_room)
+    with pytest.raises(OSError, match="left as it was: database or disk is full"):
+        folds.to_file("f.gpkg")
+    assert Path("f.gpkg").read_bytes() == before
 
 
 def test_the_log_of_a_deleted_file_is_not_played_into_a_new_one(folds):
@@ -212,6 +250,7 @@ def test_a_failed_first_write_leaves_no_file(monkeypatch):
     assert not list(Path().iterdir())
 
 
+@posix_only
 def test_read_only_files_and_folders_as_a_user_who_is_not_root(folds):
     code = """
 folds.to_file("warm-up.gpkg")  # Loads what a plain user may not be allowed to.
@@ -283,6 +322,7 @@ def test_each_layer_keeps_its_own_crs(ours, theirs):
     assert_sound()
 
 
+@posix_only
 def test_links_stay_links_and_a_gis_can_go_on_editing(folds):
     os.link("f.gpkg", "hard.gpkg")
     os.symlink("f.gpkg", "soft.gpkg")
