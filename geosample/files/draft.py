@@ -73,6 +73,8 @@ def _write_layer(draft: Path, name: str, layer: pd.DataFrame, version: str) -> N
         db.execute("ATTACH ? AS twin", (str(twin),))
         if is_appended:
             bulk.append_points(db, name, layer, bounds[:, :2])
+        else:
+            _add_milliseconds(db, name)
         register = "" if "gpkg_extensions" in names_in(db) else "gpkg_extensions"
         declared = db.execute(
             "SELECT sql FROM twin.sqlite_master "
@@ -86,6 +88,16 @@ def _write_layer(draft: Path, name: str, layer: pd.DataFrame, version: str) -> N
             "WHERE extension_name = 'gpkg_rtree_index'"
         )
         rtree.pack(db, tree, bounds)
+
+
+def _add_milliseconds(db: sqlite3.Connection, name: str) -> None:
+    """GeoPackage 1.2 requires them, but GDAL leaves out ".000" in rows that it appends."""
+    query = "SELECT name FROM pragma_table_info(?, 'main') WHERE type = 'DATETIME'"
+    for field in [quoted(field) for (field,) in db.execute(query, (name,))]:
+        db.execute(
+            f"UPDATE main.{quoted(name)} SET {field} = substr({field}, 1, 19) || '.000' || "
+            f"substr({field}, 20) WHERE substr({field}, 20, 1) != '.'"
+        )
 
 
 def _geometry_type(layer: gpd.GeoDataFrame) -> str:
