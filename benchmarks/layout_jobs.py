@@ -17,7 +17,7 @@ LAYOUTS = {
     "200 striped bands": (200, "uint8", (512, 2_500), {}),
     "1,000 tiled bands": (1_000, "uint8", (256, 1_000), {"tiled": True}),
     "50 classes, striped": (4, "float32", (512, 2_500), {}),
-    "one strip": (2, "float32", (2_000, 2_000), {"blockysize": None}),
+    "one strip": (8, "float32", (2_500, 2_500), {"blockysize": None}),
     "one strip of bytes": (4, "uint8", (3_000, 3_000), {"blockysize": None}),
     "Dask chunks": (4, "float32", (3_000, 3_000), {"tiled": True}),
     "ASCII grid": (1, "int32", (1_500, 1_500), {"driver": "AAIGrid"}),

@@ -1,7 +1,7 @@
 """A raster that GDAL reads."""
 
 import re
-import warnings
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import product
@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from geosample.core.arrays import Array
-from geosample.domain.grids import Grid, Window
-from geosample.domain.sources import Reader, Source, load_rasterio
+from geosample.domain import tiff_blocks
+from geosample.domain.grids import Grid, Window, window_shape
+from geosample.domain.sources import Reader, Source, load_rasterio, open_dataset
 from geosample.files.draft_folder import stamp
 from geosample.files.geotiff import is_map
 
@@ -20,24 +21,6 @@ _TEXT_DRIVERS = ("AAIGrid", "GRASSASCIIGrid")
 _SEQUENTIAL_DRIVERS = (*_TEXT_DRIVERS, "GSAG", "XYZ", "PNG", "JPEG", "GIF")
 _ARCHIVES = ("/vsizip/", "/vsigzip/", "/vsi7z/")
 _READ_AS_ZERO = re.compile(rb"\bNA\b|-[nN]a[nN]\b")
-
-
-@contextmanager
-def open_dataset(address: str, **options: Any) -> Iterator[Any]:
-    rasterio = load_rasterio()
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-            dataset = rasterio.open(address, **options)
-    except rasterio.RasterioIOError as error:
-        if re.search("No such file|does not exist in the file system", str(error)):
-            raise FileNotFoundError(f"There is no raster at {address}.") from None
-        raise ValueError(
-            f"{address} can't be opened as a raster: {error} If it holds points or polygons, read "
-            "it first, with gpd.read_file."
-        ) from None
-    with dataset:
-        yield dataset
 
 
 class FileSource(Source):
@@ -56,6 +39,7 @@ class FileSource(Source):
         # GDAL fills the blocks that a sparse file leaves out with its nodata value.
         has_nodata = dataset.driver == "GTiff" and dataset.nodata is not None
         self._may_be_sparse = has_nodata and not self.is_sequential
+        self._is_streamable = tiff_blocks.is_streamable(dataset) and Path(address).is_file()
         self.is_map = is_map(dataset.tags())
 
     def paths(self) -> list[Path]:
@@ -81,7 +65,31 @@ class FileSource(Source):
     def decoded(self, layers: Sequence[int], part: Window) -> Iterator[tuple[int, int, Array]]:
         if self._options["driver"] in _TEXT_DRIVERS and self._files[0].is_file():
             self._refuse_unknown_words()
+        if self._is_streamable and self.has_large_blocks and not self.is_sequential:
+            return self._streamed(layers, part)
         return super().decoded(layers, part)
+
+    def _streamed(self, layers: Sequence[int], part: Window) -> Iterator[tuple[int, int, Array]]:
+        """A part of a TIFF is one block wide, but may be several high."""
+        with self._dataset() as dataset:
+            height, width = dataset.block_shapes[0]
+            is_interleaved = dataset.interleaving.name == "pixel"
+            for top in range(part[0].start, part[0].stop, height):
+                rows = slice(top, min(top + height, part[0].stop))
+                places: dict[tuple[int, int], list[int]] = defaultdict(list)
+                for layer in layers:
+                    at = top // height, part[1].start // width
+                    places[
+                        tiff_blocks.block_place(dataset, layer, *at) if layer > 0 else (0, 0)
+                    ].append(layer)
+                for layer, row, values in super().decoded(places.pop((0, 0), []), (rows, part[1])):
+                    yield layer, top - part[0].start + row, values
+                for place, bands in places.items():
+                    row = top - part[0].start
+                    for values in tiff_blocks.block_rows(dataset, place, rows.stop - top):
+                        kept = values[:, : window_shape(part)[1]]
+                        yield from ((n, row, kept[..., (n - 1) * is_interleaved]) for n in bands)
+                        row += len(values)
 
     def overview(self, layers: Sequence[int], shape: tuple[int, int]) -> Sequence[Array] | None:
         with self._dataset() as dataset:
@@ -112,7 +120,7 @@ class FileSource(Source):
             for side, size in zip(window, dataset.block_shapes[0], strict=True)
         )
         return any(
-            dataset.get_tag_item(f"BLOCK_OFFSET_{column}_{row}", "TIFF", layer)
+            tiff_blocks.block_place(dataset, layer, row, column)[0]
             for row, column in product(*spans)
             for layer in layers
             if layer > 0

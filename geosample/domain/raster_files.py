@@ -21,10 +21,10 @@ from geosample.domain import cf
 from geosample.domain.alpha import may_be_alpha
 from geosample.domain.bands import Band, numbered
 from geosample.domain.class_names import listed_classes, tagged_classes
-from geosample.domain.file_source import FileSource, open_dataset
+from geosample.domain.file_source import FileSource
 from geosample.domain.grids import Grid
 from geosample.domain.mosaics import with_tiles_joined
-from geosample.domain.sources import Source
+from geosample.domain.sources import Source, open_dataset
 from geosample.space.crs import defined_crs
 
 SUFFIXES = {

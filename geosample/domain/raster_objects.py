@@ -9,10 +9,10 @@ from typing import Any
 from geosample.core.arrays import Array
 from geosample.domain.bands import Band, layers_of
 from geosample.domain.class_names import as_vrt
-from geosample.domain.file_source import open_dataset, read_layers
+from geosample.domain.file_source import read_layers
 from geosample.domain.grids import Grid
 from geosample.domain.raster_files import described_bands, file_bands, grid_of
-from geosample.domain.sources import Reader, Source
+from geosample.domain.sources import Reader, Source, open_dataset
 from geosample.files.geotiff import is_map
 
 

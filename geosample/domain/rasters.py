@@ -22,6 +22,7 @@ from geosample.domain.coordinates import known_crs
 from geosample.domain.raster_files import combined, path_bands
 from geosample.domain.raster_objects import comes_from, dataset_bands
 from geosample.domain.reading import read_coarsely
+from geosample.domain.sources import small_gdal_cache
 from geosample.domain.xarray_bands import xarray_bands
 from geosample.space.crs import crs_name
 
@@ -236,12 +237,9 @@ class Rasters:
 
 
 def _draw(band: Band, side: int, ax: "Axes | None") -> "Axes":
-    import rasterio
-
     grid = band.source.grid
     height, width = (max(1, round(n * min(1, side / max(grid.shape)))) for n in grid.shape)
-    # GDAL would keep every block that it passes, up to a twentieth of the machine's memory.
-    with rasterio.Env(GDAL_CACHEMAX=256 * 2**20):
+    with small_gdal_cache():
         values, names = band.column(read_coarsely(band, (height, width))), None
     if isinstance(values, pd.Categorical):
         names = [str(name) for name in values.categories]

@@ -1,7 +1,9 @@
 """What every file or array of raster bands can do."""
 
+import re
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -23,6 +25,29 @@ def load_rasterio() -> Any:
         import rasterio
         import rasterio.shutil
     return rasterio
+
+
+def small_gdal_cache() -> AbstractContextManager[Any]:
+    """GDAL would keep every block that it passes, up to a twentieth of the machine's memory."""
+    return load_rasterio().Env(GDAL_CACHEMAX=64 * 2**20)
+
+
+@contextmanager
+def open_dataset(address: str, **options: Any) -> Iterator[Any]:
+    rasterio = load_rasterio()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+            dataset = rasterio.open(address, **options)
+    except rasterio.RasterioIOError as error:
+        if re.search("No such file|does not exist in the file system", str(error)):
+            raise FileNotFoundError(f"There is no raster at {address}.") from None
+        raise ValueError(
+            f"{address} can't be opened as a raster: {error} If it holds points or polygons, read "
+            "it first, with gpd.read_file."
+        ) from None
+    with dataset:
+        yield dataset
 
 
 class Source:

@@ -18,12 +18,11 @@ import numpy as np
 
 from geosample.core.arrays import Array, batches
 from geosample.domain.grids import Window, overlap, relative_to, window_shape
-from geosample.domain.sources import TILE, Reader, Source, load_rasterio
+from geosample.domain.sources import TILE, Reader, Source, small_gdal_cache
 
 _KEPT_ROWS = 4  # Of blocks. A window may span two, and threads may be a row apart.
 _MOST_WASTE = 2.5
 _CHEAP_BYTES = 4 * 2**20
-_GDAL_CACHE_BYTES = 64 * 2**20
 
 
 @contextmanager
@@ -99,8 +98,7 @@ class _Stage:
         keys = {layer: (layer, row % _KEPT_ROWS, column) for layer in layers}
         lacking = [n for n, k in keys.items() if k not in self._slots or self._slots[k].row != row]
         if lacking:
-            # GDAL would keep every block that it passes, up to a twentieth of the memory.
-            with load_rasterio().Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES):
+            with small_gdal_cache():
                 for layer, top, values in source.decoded(lacking, self._part(row, column)):
                     self._store(keys[layer], top, values)
             for layer in lacking:

@@ -22,6 +22,7 @@ from geosample.domain.class_names import tagged_classes
 from geosample.domain.grids import Grid
 from geosample.domain.raster_files import grid_of, path_bands
 from geosample.domain.reading import stored_at
+from geosample.domain.sources import small_gdal_cache
 from geosample.domain.xarray_source import DaskSource, XarraySource
 from geosample.files.geotiff import is_map
 
@@ -55,7 +56,8 @@ def _array_bands(array: Any, x: str, y: str, is_lonlat: bool) -> list[Band]:
     variable, labels = _stacked(array, x, y, stem)
     source = (DaskSource if variable.chunks else XarraySource)(grid, variable, repr(stem))
     source.is_map = is_map(array.attrs)
-    probe = _Probe(source, len(labels))
+    with small_gdal_cache():
+        probe = _Probe(source, len(labels))
     originals = _file_bands(array)
     guesses = _labelled_positions(labels, len(originals) or _n_listed(array.attrs))
     matches = probe.matching(originals, guesses)

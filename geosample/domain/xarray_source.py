@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from geosample.core.arrays import Array
+from geosample.core.arrays import Array, batches
 from geosample.domain.grids import Grid, Window
 from geosample.domain.sources import LARGE_BLOCK_BYTES, Reader, Source
 
@@ -36,7 +36,10 @@ class XarraySource(Source):
     def read(self, layers: Sequence[int], window: Window) -> list[Array]:
         if self._variable.ndim == 2:
             return [self._loaded(self._variable[window])]
-        return list(self._loaded(self._variable[:, *window][[layer - 1 for layer in layers]]))
+        bands: Any = [layer - 1 for layer in layers]
+        if bands == list(range(bands[0], bands[-1] + 1)):  # Dask copies what a list selects.
+            bands = slice(bands[0], bands[-1] + 1)
+        return list(self._loaded(self._variable[:, *window][bands]))
 
     def _loaded(self, part: Any) -> Array:
         return part.to_numpy()
@@ -70,7 +73,13 @@ class DaskSource(XarraySource):
         ends = np.cumsum(self._chunks[0])
         for _, of_chunk in groupby(sorted(layers), ends.searchsorted):
             together = list(of_chunk)
-            yield from zip(together, [0] * len(together), self.read(together, part), strict=True)
+            found = self.read(together, part)[::-1]
+            for layer in together:
+                # A chunk is freed before the next is computed, since only small copies leave here.
+                values = found.pop()
+                for rows in batches(len(values), LARGE_BLOCK_BYTES // 8 // values[0].nbytes):
+                    yield layer, rows.start, values[rows].copy()
+                del values
 
 
 def _merged(sizes: Sequence[int], limit: int) -> Array:

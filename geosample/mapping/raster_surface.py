@@ -18,9 +18,9 @@ from geosample.core.arrays import Array
 from geosample.core.errors import count
 from geosample.domain.bands import by_source
 from geosample.domain.cells import RasterDomain
-from geosample.domain.file_source import open_dataset
 from geosample.domain.grids import Window
 from geosample.domain.rasters import bands_of
+from geosample.domain.sources import open_dataset
 from geosample.files import geotiff
 from geosample.files.atomic import latest, writing
 from geosample.files.draft_folder import stamp

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import rasterio
 import rioxarray
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeClassifier
@@ -16,13 +18,14 @@ from tests.support import peak_megabytes
 
 pytestmark = pytest.mark.filterwarnings("ignore:Use `@` matmul")  # From rioxarray.
 ONE_STRIP = {"blockysize": 2_100, "compress": "deflate"}
+BIG_TILES = {"tiled": True, "blockxsize": 528, "blockysize": 512}
 
 
 @pytest.fixture
 def small_limits(monkeypatch):
     monkeypatch.setattr("geosample.domain.windows._MAX_WINDOW_CELLS", 256**2)
     monkeypatch.setattr("geosample.domain.staging._CHEAP_BYTES", 0)
-    for module in ("sources", "xarray_source"):
+    for module in ("sources", "tiff_blocks", "xarray_source"):
         monkeypatch.setattr(f"geosample.domain.{module}.LARGE_BLOCK_BYTES", 2**19)
 
 
@@ -36,8 +39,7 @@ def noise(shape, dtype="uint8"):
     [
         ((2, 300, 1_500), "int16", {}),
         ((2, 2_100, 300), "uint8", ONE_STRIP),
-        ((2, 2_100, 300), "float32", ONE_STRIP),
-        ((2, 2_100, 300), "float32", {**ONE_STRIP, "interleave": "band"}),
+        ((2, 2_100, 300), "uint16", {**ONE_STRIP, "nbits": 12}),
         ((1, 600, 300), "uint8", {"driver": "PNG"}),
     ],
 )
@@ -72,6 +74,35 @@ def test_a_dask_chunk_is_computed_once_for_all_windows(chunks):
     assert_array_equal(
         *(gs.sample_domain(d, 99, random_state=0) for d in (domain.rasters, "g.tif"))
     )
+
+
+@pytest.mark.usefixtures("small_limits")
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    dtype=st.sampled_from(["int16", "uint32", "float32", "float64"]),
+    compress=st.sampled_from(["none", "deflate", "lzw", "zstd"]),
+    predictor=st.integers(1, 3),
+    interleave=st.sampled_from(["pixel", "band"]),
+    endianness=st.sampled_from(["little", "big"]),
+    blocks=st.sampled_from(
+        [{"blockysize": 613}, {"blockysize": 500}, {"blockysize": 200}, BIG_TILES]
+    ),
+    has_mask=st.booleans(),
+)
+def test_large_tiff_blocks_read_in_pieces_equal_gdals(
+    dtype, predictor, blocks, has_mask, **options
+):
+    values = (noise((3, 613, 601), float) * 1.37 + 1).astype(dtype)
+    values[:, 400:] = 0
+    predictor = min(predictor, 3 if "float" in dtype else 2)
+    options |= blocks | {"predictor": predictor, "nodata": 0, "sparse_ok": True}
+    with rasterio.open(write(values=values, **options), "r+") as file:
+        if has_mask:
+            file.write_mask(values[0] > 9)
+        expected = file.read([3, 1], masked=True).reshape(2, -1)
+    found = all_cells(domain_of("g.tif", ["g_3", "g_1"]))
+    assert_array_equal(found.index, np.flatnonzero(~expected.mask[0]))
+    assert_array_equal(found[["g_3", "g_1"]].T, expected[:, found.index])
 
 
 @pytest.mark.usefixtures("small_limits")
