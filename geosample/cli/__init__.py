@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         try:
             print(end="", flush=True)
-        except BrokenPipeError:
+        except OSError:  # On Windows, a closed pipe is an "invalid argument".
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

@@ -1,5 +1,6 @@
 """Alpha bands, which hide cells of the other bands and are no data themselves."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,14 +9,14 @@ import numpy as np
 from geosample.domain.bands import Band
 from geosample.domain.gaps import sampled_windows
 
-_NAMES = ("alpha", "mask", "transparency")
+_NAME = re.compile(r"(alpha|mask|transparency)([ _]?(band|channel|mask))?", re.I)
 _OPAQUE = [1, *(2**bits - 1 for bits in (8, 10, 11, 12, 14, 15, 16))]
 _CHECKED_CELLS = 2**21
 
 
 def may_be_alpha(name: str | None) -> bool:
     """GDAL tags the last of four byte bands as alpha by itself. A name such as "nir" overrules."""
-    return not name or any(word in name.lower() for word in _NAMES)
+    return not name or bool(_NAME.fullmatch(name))
 
 
 def with_alpha_as_mask(bands: Sequence[Band]) -> list[Band]:
@@ -40,4 +41,5 @@ def _is_mask(band: Band) -> bool:
     for layers in sampled_windows([band], _CHECKED_CELLS):
         shown.append(layers[band.number][layers[band.number] > 0])
     values = np.concatenate(shown)
-    return not len(values) or (values.max() in _OPAQUE and np.mean(values == values.max()) >= 0.5)
+    opaque = [255] if band.dtype == np.uint8 else _OPAQUE
+    return not len(values) or (values.max() in opaque and np.mean(values == values.max()) >= 0.5)

@@ -1,5 +1,6 @@
 """A band, and how its stored numbers become the values that a model sees."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,6 +36,12 @@ class Band:
     valid_range: tuple[float, float] = (-np.inf, np.inf)
     finds_fills: bool = False
     is_alpha: bool = False
+
+    @property
+    def has_file_name(self) -> bool:
+        """Whether it is named after its file, for want of a description."""
+        stem = self.source.stem
+        return stem is not None and bool(re.fullmatch(rf"{re.escape(stem)}(_\d+)?", self.name))
 
     def gaps(self, stored: Array) -> Array | None:
         """Which cells hold a value that is declared to be no data, or None if none do."""

@@ -19,13 +19,17 @@ def missing_values(attributes: Mapping[Any, Any]) -> tuple[float, ...]:
     return tuple(_numbers(attributes.get("missing_value")))
 
 
-def valid_range(attributes: Mapping[Any, Any]) -> tuple[float, float]:
-    """In stored numbers, before scale and offset."""
+def valid_range(attributes: Mapping[Any, Any], dtype: np.dtype) -> tuple[float, float]:
+    """In stored numbers. As in netCDF4, an end that can't be one of those is ignored."""
     ends = _numbers(attributes.get("valid_range"))
-    if len(ends) == 2:
-        return ends[0], ends[1]
-    low, high = (_numbers(attributes.get(key)) for key in ("valid_min", "valid_max"))
-    return low[0] if low else -np.inf, high[0] if high else np.inf
+    if len(ends) != 2:
+        low, high = (_numbers(attributes.get(key)) for key in ("valid_min", "valid_max"))
+        ends = [low[0] if low else -np.inf, high[0] if high else np.inf]
+    if dtype.kind in "iu" and any(end % 1 > 0 for end in ends):
+        return -np.inf, np.inf
+    if str(attributes.get("_Unsigned")).lower() == "true":
+        ends = [end + 256**dtype.itemsize if -np.inf < end < 0 else end for end in ends]
+    return ends[0], ends[1]
 
 
 def flag_classes(attributes: Mapping[Any, Any]) -> dict[int, Hashable] | None:

@@ -14,10 +14,13 @@ from geosample.domain.sources import load_rasterio
 from geosample.files.vector_paths import readable_path
 
 # GDAL's codes for what a column of an attribute table is used for, and for its type.
-_GENERIC, _NAME, _MIN, _MAX, _VALUE = "02345"
+_USED = _GENERIC, _NAME, _MIN, _MAX, _VALUE = tuple("02345")
 _TEXT = "2"
-_CODE_COLUMN = re.compile(r"value|code|id|class_?(value|code|id)", re.I)
+_CODE_COLUMN = re.compile(r"value|code|^dn$|^class|^id$|_id$", re.I)
 _NAME_COLUMN = re.compile(r"name|class|label|categor|desc", re.I)
+_NO_CODE_COLUMN = re.compile(
+    r"count|hist|area|^(o|f|object)id|^(r|g|b|red|green|blue|alpha|opacity)$", re.I
+)
 _COLOUR_COLUMN = re.compile(r"colou?r|hex|rgb", re.I)
 
 
@@ -90,11 +93,13 @@ def _from_xml(table: ElementTree.Element) -> dict[int, Hashable]:
         and not values[uses.index(_MIN)].equals(values[uses.index(_MAX)])
     ):
         return {}  # Names for ranges of a quantity.
+    values = values.drop(columns=[at for at, use in enumerate(uses) if use not in _USED])
     declared = [at for at, use in enumerate(uses) if use in (_VALUE, _MIN)]
     if "Row0Min" in table.attrib and not declared:
         if float(table.get("BinSize", 1)) != 1:
             return {}
         values.index += round(float(table.attrib["Row0Min"]) + 0.25)  # Bins may start at -0.5.
+        return _from_columns(values, names, None, text)
     return _from_columns(values, names, declared, text)
 
 
@@ -116,14 +121,19 @@ def _from_esri_table(file: str) -> dict[int, Hashable]:
 
 
 def _from_columns(
-    values: pd.DataFrame, names: list[str], declared: list[int], text: list[int]
+    values: pd.DataFrame, names: list[str], declared: list[int] | None, text: list[int]
 ) -> dict[int, Hashable]:
-    """`declared` columns hold codes, and `text` ones may hold names. Else a row is its own code."""
-    named = [at for at, name in enumerate(names) if _CODE_COLUMN.fullmatch(name) and at not in text]
-    code_columns = declared or sorted(named, key=lambda at: names[at].lower() != "value")
-    text = [at for at in text if not _COLOUR_COLUMN.search(names[at])]
+    """`declared` columns hold codes, or it is None if rows do. `text` columns may hold names."""
+    numbers = values.apply(pd.to_numeric, errors="coerce")
+    whole = [at for at, column in numbers.items() if column.is_unique and (column % 1 == 0).all()]
+    likely = [at for at in whole if not _NO_CODE_COLUMN.search(names[at])]
+    likely.sort(key=lambda at: (names[at].lower() != "value", not _CODE_COLUMN.search(names[at])))
+    code_columns = [] if declared is None else declared or likely
+    text = [
+        at for at in text if at not in code_columns[:1] and not _COLOUR_COLUMN.search(names[at])
+    ]
     if not text:
         return {}
     labels = values[min(text, key=lambda at: not _NAME_COLUMN.search(names[at]))].fillna("")
-    codes = pd.to_numeric(values[code_columns[0]]) if code_columns else values.index
+    codes = numbers[code_columns[0]] if code_columns else values.index
     return {int(c): label.strip() for c, label in zip(codes, labels, strict=True) if c % 1 == 0}

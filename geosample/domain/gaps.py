@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import prod
 from threading import Lock
 from weakref import WeakKeyDictionary
 
@@ -15,7 +16,8 @@ from geosample.domain import staging
 from geosample.domain.bands import Band, any_of, layers_of
 from geosample.domain.windows import spread, windows
 
-_SURVEYED_CELLS = 2**24
+# Real values often pass through 999, maybe on one hill alone, but seldom through the extremes.
+_CELLS_FOR_EXTREMES, _CELLS_FOR_OTHERS = 2**24, 10**9
 _USUAL_FILL = -9999
 _LARGEST_CLASS = 2**15 - 2
 # A band's name, and a fill value that was met in it.
@@ -79,7 +81,7 @@ class _Range:
 
     version: Hashable
     ends: Array = field(default_factory=lambda: np.empty(0))
-    is_final: bool = False
+    n_surveyed: int = 0
     fills: set[float] = field(default_factory=set)
 
     def widen(self, values: Array) -> None:
@@ -96,7 +98,14 @@ class _Range:
 
     def settles(self, codes: Array) -> bool:
         """A wider range can show that a code is data, but never that it is a fill value."""
-        return self.is_final or (len(set(self.ends)) > 1 and not len(self.fills_among(codes)))
+        return self.n_surveyed >= _cells_to_survey(codes) or (
+            len(set(self.ends)) > 1 and not len(self.fills_among(codes))
+        )
+
+
+def _cells_to_survey(codes: Array) -> int:
+    are_extreme = (codes <= _USUAL_FILL) | (codes >= 2**31 - 1)
+    return _CELLS_FOR_EXTREMES if are_extreme.all() else _CELLS_FOR_OTHERS
 
 
 def _ends(values: Array) -> Array:
@@ -114,25 +123,29 @@ def _confirmed(codes: dict[Band, Array], together: Sequence[Band]) -> dict[Band,
         for band in surveyed:
             if band not in _RANGES or _RANGES[band].version != version:
                 _RANGES[band] = _Range(version)
-        steps = _survey(surveyed)
-        while not all(_RANGES[band].settles(found) for band, found in codes.items()):
-            next(steps, None)
+        for n_cells in (_CELLS_FOR_EXTREMES, _CELLS_FOR_OTHERS):
+            steps = _survey(surveyed, n_cells)
+            while any(
+                _RANGES[band].n_surveyed < n_cells and not _RANGES[band].settles(found)
+                for band, found in codes.items()
+            ):
+                next(steps, None)
         fills = {band: _RANGES[band].fills_among(found).tolist() for band, found in codes.items()}
         for band, found in fills.items():
             _RANGES[band].fills.update(found)
     return fills
 
 
-def _survey(bands: Sequence[Band]) -> Iterator[None]:
+def _survey(bands: Sequence[Band], n_cells: int) -> Iterator[None]:
     """Widen the bands' ranges by a window at each step. Bands of a file are decoded together."""
-    for layers in sampled_windows(bands, _SURVEYED_CELLS):
+    for layers in sampled_windows(bands, n_cells):
         for band, gaps in zip(bands, _declared_gaps(bands, layers), strict=True):
-            if not _RANGES[band].is_final:
-                stored = layers[band.number]
-                _RANGES[band].widen(stored.ravel() if gaps is None else stored[~gaps])
+            stored = layers[band.number]
+            _RANGES[band].widen(stored.ravel() if gaps is None else stored[~gaps])
         yield
+    is_whole = prod(bands[0].source.grid.shape) <= n_cells
     for band in bands:
-        _RANGES[band].is_final = True
+        _RANGES[band].n_surveyed = _CELLS_FOR_OTHERS if is_whole else n_cells
 
 
 def sampled_windows(bands: Sequence[Band], n_cells: int) -> Iterator[dict[int, Array]]:

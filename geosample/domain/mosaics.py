@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -15,7 +16,8 @@ from geosample.domain.bands import Band, by_source
 from geosample.domain.grids import Grid, Window, overlap, relative_to, window_shape
 from geosample.domain.sources import Reader, Source
 
-_TILE_SUFFIX = re.compile(r"-?\d{10}-\d{10}")  # Earth Engine's: the tile's first row and column.
+# What tells tiles' files apart: Earth Engine's first row and column, other numbers, or anything.
+_TILE_PARTS = [re.compile(part) for part in (r"-?\d{10}-\d{10}", r"([-_]\d+)+$", r".+")]
 _COVERED = 0  # The layer that is 0 between the tiles.
 _SAME_PLACE = 0.01  # In cells.
 
@@ -27,7 +29,6 @@ class Mosaic(Source):
         self._tiles, self.grid, self._dtypes = tiles, grid, dtypes
         first = next(iter(tiles))
         self.label = f"{first.label} and {len(tiles) - 1} more"
-        self.stem = _TILE_SUFFIX.sub("", first.stem or "")
         self.block = first.block
         self.value_bytes, self.cell_bytes = first.value_bytes, first.cell_bytes
         self.is_sequential = any(tile.is_sequential for tile in tiles)
@@ -67,24 +68,35 @@ class Mosaic(Source):
 
 def with_tiles_joined(bands: Sequence[Band]) -> list[Band]:
     """The bands of each set of tiles come once, in the place of the first tile's."""
-    alike: dict[Hashable, list[list[Band]]] = defaultdict(list)
+    for tile_part in _TILE_PARTS:
+        bands = _joined(bands, tile_part)
+    return list(bands)
+
+
+def _joined(bands: Sequence[Band], tile_part: re.Pattern[str]) -> list[Band]:
+    """Join files that are alike, and whose stems differ only in `tile_part`."""
+    alike: dict[tuple[Any, ...], list[list[Band]]] = defaultdict(list)
     for source, positions in by_source(bands).items():
         if source.stem is not None and not isinstance(source, Mosaic):
-            own = [bands[at] for at in positions]
-            alike[source.grid.crs, *map(_description, own)].append(own)
+            own, stem = [bands[at] for at in positions], tile_part.sub("", source.stem)
+            # As text, in which NaN equals itself.
+            fields = (str(vars(b) | {"source": None, "name": _renamed(b, stem)}) for b in own)
+            alike[stem, source.grid.crs, *fields].append(own)
     joined: dict[Band, Band | None] = {}
-    for tiles in alike.values():
+    for (stem, *_), tiles in alike.items():
         if len(tiles) > 1 and (mosaic := _mosaic(tiles)):
+            mosaic.stem = stem = stem or str(tiles[0][0].source.stem)
             joined |= dict.fromkeys(band for tile in tiles for band in tile)
             for band in tiles[0]:
-                name, masks = _TILE_SUFFIX.sub("", band.name), (*band.masks, _COVERED)
+                name, masks = _renamed(band, stem), (*band.masks, _COVERED)
                 joined[band] = replace(band, source=mosaic, name=name, masks=masks)
     return [found for band in bands if (found := joined.get(band, band))]
 
 
-def _description(band: Band) -> str:
-    """Without the source. As text, in which NaN equals itself."""
-    return str({**vars(band), "source": None, "name": _TILE_SUFFIX.sub("", band.name)})
+def _renamed(band: Band, stem: str) -> str:
+    return (
+        stem + band.name.removeprefix(band.source.stem or "") if band.has_file_name else band.name
+    )
 
 
 def _mosaic(tiles: list[list[Band]]) -> Mosaic | None:

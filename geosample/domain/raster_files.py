@@ -90,12 +90,7 @@ def combined(bands: Sequence[Band]) -> list[Band]:
     )
 
     def distinct(band: Band) -> Band:
-        stem = band.source.stem
-        if (
-            names[band.name] == 1
-            or stem is None
-            or re.fullmatch(rf"{re.escape(stem)}(_\d+)?", band.name)
-        ):
+        if names[band.name] == 1 or (stem := band.source.stem) is None or band.has_file_name:
             return band
         is_alone = sizes[band.source] == 1 and not band.is_alpha
         return replace(band, name=stem if is_alone else f"{stem}_{band.name}")
@@ -206,7 +201,7 @@ def described_bands(source: Source, dataset: Any, stem: str, dtypes: Sequence[An
             offsets[at],
             classes or tagged_classes(tags, is_map=source.is_map) or cf.flag_classes(tags),
             _mask_layers({flag.name for flag in flags[at]}, at + 1),
-            cf.valid_range(attributes),
+            cf.valid_range(attributes, np.dtype(dtypes[at])),
             # Where a NetCDF file declares none, GDAL gives the format's default.
             finds_fills="_FillValue" not in tags if attributes else nodata[at] is None,
             is_alpha=is_alpha[at],

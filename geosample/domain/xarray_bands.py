@@ -17,7 +17,8 @@ from pyproj import CRS
 from geosample.core.arrays import Array
 from geosample.core.errors import warn
 from geosample.domain import cf
-from geosample.domain.bands import Band, numbered
+from geosample.domain.alpha import with_alpha_as_mask
+from geosample.domain.bands import Band, by_source, numbered
 from geosample.domain.class_names import tagged_classes
 from geosample.domain.grids import Grid
 from geosample.domain.raster_files import grid_of, path_bands
@@ -41,6 +42,8 @@ def xarray_bands(given: Any) -> list[Band]:
     x, y = (axes["E"], axes["N"]) if is_lonlat else (given.rio.x_dim, given.rio.y_dim)
     if not hasattr(given, "data_vars"):
         return _array_bands(given, x, y, is_lonlat)
+    mappings = {array.attrs.get("grid_mapping") for array in given.data_vars.values()}
+    given = given.set_coords(list(mappings & set(given.data_vars)))
     arrays = [array for array in given.data_vars.values() if {x, y} <= set(array.dims)]
     is_split = "scale_factor" in given.attrs or any(key in given.attrs for key in _BAND_LISTS)
     if is_split:  # `to_dataset("band")` moves the bands' attributes to the dataset.
@@ -52,21 +55,22 @@ def _array_bands(array: Any, x: str, y: str, is_lonlat: bool) -> list[Band]:
     file = array.encoding.get("source")
     is_named = isinstance(array.name, str) and not re.fullmatch(r"band_(\d+|data)", array.name)
     stem = array.name if is_named else Path(file).stem if file else "band"
-    grid = _grid(array, x, y, stem, is_lonlat)
-    variable, labels = _stacked(array, x, y, stem)
+    in_file = _file_bands(array)
+    originals = in_file if len(by_source(in_file)) == 1 else []
+    usual_crs = (
+        CRS.from_epsg(4326) if is_lonlat else in_file[0].source.grid.crs if in_file else None
+    )
+    grid, (variable, labels) = _grid(array, x, y, stem, usual_crs), _stacked(array, x, y, stem)
     source = (DaskSource if variable.chunks else XarraySource)(grid, variable, repr(stem))
     source.is_map = is_map(array.attrs)
     with small_gdal_cache():
         probe = _Probe(source, len(labels))
-    originals = _file_bands(array)
-    guesses = _labelled_positions(labels, len(originals) or _n_listed(array.attrs))
-    matches = probe.matching(originals, guesses)
-    positions = [
-        guess if match is None else match for match, guess in zip(matches, guesses, strict=True)
-    ]
-    source.files = [Path(file).resolve()] if file else []
-    source.has_unknown_files = not file or (bool(originals) and None in matches)
-    is_stored = _holds_stored_numbers(array, probe.values, stem)
+    matches = probe.matching(originals, labels)
+    positions = _positions(matches, labels, len(originals) or _n_listed(array.attrs))
+    source.files = in_file[0].source.paths() if in_file else [Path(file).resolve()] if file else []
+    is_traced = bool(file) and Path(file).exists() and not (originals and None in matches)
+    source.has_unknown_files = not is_traced
+    is_stored = _holds_stored_numbers(array, probe.values, stem, len(labels) > len(originals) > 0)
     # Names other than the file's were set by the user, for this array.
     listed = array.attrs.get("long_name")
     is_renamed = (
@@ -78,15 +82,47 @@ def _array_bands(array: Any, x: str, y: str, is_lonlat: bool) -> list[Band]:
     for at, (label, position) in enumerate(zip(labels, positions, strict=True)):
         name = _name(array, stem, is_named, label, len(labels), at if is_renamed else position, at)
         band = _described(Band(source, at + 1, name, array.dtype), array, position, is_stored)
-        if is_stored and originals and position is not None and len(labels) <= len(originals):
+        if not is_stored:
+            band = _as_computed(band, probe.values[at])
+        elif originals and position is not None and len(labels) <= len(originals):
             original = originals[position]
             is_alpha = original.is_alpha and len(labels) > 1 and not isinstance(label, str)
             band = replace(band, classes=original.classes or band.classes, is_alpha=is_alpha)
         bands.append(band)
+    if "dtype" in array.encoding:  # rioxarray has masked it.
+        return bands
+    return _with_masks(bands, originals, matches, stem)
+
+
+def _with_masks(
+    bands: list[Band], originals: list[Band], matches: list[int | None], stem: str
+) -> list[Band]:
+    """An array holds no mask band, and may lack its alpha. A lazy one uses the file's."""
+    masked = {band.number - 1: band for band in with_alpha_as_mask(originals) if band.masks}
+    if not masked or any(band.is_alpha for band in bands):
+        return bands
+    source = bands[0].source
+    is_lazy = source.block and not isinstance(source, DaskSource)
+    if is_lazy and None not in matches and source.grid.matches(originals[0].source.grid):
+        pairs = zip(bands, matches, strict=True)
+        return [replace(masked[at], name=band.name) for band, at in pairs if at in masked]
+    warn(
+        f"The file behind {stem!r} hides some cells with an alpha or mask band, which the array "
+        "does not hold, so those cells are read as data. Open the file with masked=True."
+    )
     return bands
 
 
-def _grid(array: Any, x: str, y: str, stem: str, is_lonlat: bool) -> Grid:
+def _as_computed(band: Band, values: Array) -> Band:
+    """Without the nodata value and the classes that its values show to be another array's."""
+    found = set(values[np.isfinite(values)].tolist())
+    if found == {0, 1}:  # The result of a comparison.
+        return replace(band, nodata=(), classes=None)
+    are_codes = found <= {*(band.classes or ()), *band.nodata}
+    return replace(band, classes=band.classes if are_codes else None, finds_fills=True)
+
+
+def _grid(array: Any, x: str, y: str, stem: str, usual_crs: CRS | None) -> Grid:
     rio = array.rio.set_spatial_dims(x, y, inplace=False).rio
     # The stored transform outlives slicing, so the coordinates decide, unless the grid is rotated.
     is_upright = x in array.coords and not (rio.transform().b or rio.transform().d)
@@ -95,8 +131,7 @@ def _grid(array: Any, x: str, y: str, stem: str, is_lonlat: bool) -> Grid:
         steps = np.diff(array[axis].to_numpy())
         if len(steps) and np.ptp(steps) > 0.05 * np.abs(steps).max():
             raise ValueError(f"{stem} is not evenly spaced along {axis}. Regrid it first.")
-    crs = rio.crs or (CRS.from_epsg(4326) if is_lonlat else None)
-    return grid_of(repr(stem), crs, transform, rio.shape)
+    return grid_of(repr(stem), rio.crs or usual_crs, transform, rio.shape)
 
 
 def _stacked(array: Any, x: str, y: str, stem: str) -> tuple[Any, list[Any]]:
@@ -114,15 +149,18 @@ def _stacked(array: Any, x: str, y: str, stem: str) -> tuple[Any, list[Any]]:
         labels = np.atleast_1d(array[dim]).tolist()
     else:
         labels = [array.name] if isinstance(array.name, int) else [None] * array.sizes.get(dim, 1)
+    if len(set(labels)) < len(labels):  # As after `concat`.
+        labels = [None] * len(labels)
     return array.variable, [v if isinstance(v, str) or dim == "band" else None for v in labels]
 
 
 def _file_bands(array: Any) -> list[Band]:
     """The bands of the file that rioxarray opened, if it can still be read."""
-    if "rasterio_dtype" in array.encoding and Path(array.encoding.get("source", "")).is_file():
+    address = array.encoding.get("source", "")
+    is_local = Path(address).is_file() or address.lower().startswith("netcdf:")
+    if "rasterio_dtype" in array.encoding and is_local:
         with suppress(OSError, ValueError):
-            bands = path_bands(array.encoding["source"])
-            return bands if len({band.source for band in bands}) == 1 else []
+            return path_bands(address)
     return []
 
 
@@ -131,11 +169,11 @@ def _n_listed(attributes: Mapping[Any, Any]) -> int:
     return next((len(items) for items in lists if isinstance(items, tuple | list)), 0)
 
 
-def _labelled_positions(labels: Sequence[Any], n_bands: int) -> list[int | None]:
-    """Where each layer is among the file's `n_bands`, if that is known, going by the labels."""
-    if all(type(label) is int and 1 <= label <= (n_bands or label) for label in labels):
-        return [label - 1 for label in labels]
-    return list(range(n_bands)) if len(labels) == n_bands else [None] * len(labels)
+def _positions(matches: list[int | None], labels: Sequence[Any], n_bands: int) -> list[int | None]:
+    """Where each layer is among the file's bands. Labels may have been changed, so prove little."""
+    is_reordered = all(type(label) is int for label in labels) and list(labels) != sorted(labels)
+    is_whole = len(labels) == n_bands and not is_reordered
+    return [at if match is None and is_whole else match for at, match in enumerate(matches)]
 
 
 class _Probe:
@@ -153,35 +191,41 @@ class _Probe:
             values.append(np.reshape(source.read(layers, (rows, columns)), (n_layers, -1)))
         self._cells, self.values = np.hstack(cells), np.hstack(values).astype(float)
 
-    def matching(self, originals: Sequence[Band], guesses: list[int | None]) -> list[int | None]:
+    def matching(self, originals: Sequence[Band], labels: Sequence[Any]) -> list[int | None]:
         """The position of the band whose values each layer has, if there is just one."""
         grid = originals[0].source.grid if originals else None
         if grid is None or (grid.crs and grid.crs != self._grid.crs):
-            return [None] * len(guesses)
+            return [None] * len(labels)
         inside, rows, columns = grid.cells_holding(
             grid.in_cells(self._grid.place(*self._cells + 0.5))
         )
         if not inside.all():
-            return [None] * len(guesses)
+            return [None] * len(labels)
         stored = stored_at(originals, rows, columns)
         forms = np.array([[stored[b.number], b.numbers(stored[b.number])] for b in originals])
         found = []
-        for values, guess in zip(self.values, guesses, strict=True):
+        for at, (values, label) in enumerate(zip(self.values, labels, strict=True)):
+            guess = label - 1 if type(label) is int else at
             is_same = np.isclose(forms, values, atol=0) | np.isnan(values)
             fitting = np.flatnonzero(is_same.all(axis=2).any(axis=1)).tolist()
             found.append(guess if guess in fitting else fitting[0] if len(fitting) == 1 else None)
         return found
 
 
-def _holds_stored_numbers(array: Any, values: Array, stem: str) -> bool:
+def _holds_stored_numbers(array: Any, values: Array, stem: str, is_joined: bool) -> bool:
     """xarray drops the encoding when it computes, and packed numbers are whole."""
     stored = array.encoding.get("rasterio_dtype", array.encoding.get("dtype"))
     is_whole = not (values[np.isfinite(values)] % 1).any()
     is_decoded = any(key in array.encoding for key in ("scale_factor", "scales", "add_offset"))
-    if stored is not None and (is_whole or is_decoded or np.dtype(stored).kind == "f"):
-        return True
     scales, offsets = (_packing(array.attrs, *keys) for keys in _PACKING)
     is_packed = np.any(np.not_equal(scales, 1)) or np.any(offsets)
+    if stored is not None and (is_whole or is_decoded or np.dtype(stored).kind == "f"):
+        if is_packed and is_joined:
+            warn(
+                f"The array {stem!r} joins several files, but keeps only the first one's scale and "
+                "offset, which are applied to all its bands. Open each with mask_and_scale=True."
+            )
+        return True
     if is_packed and (stored is not None or is_whole):
         warn(
             f"The array {stem!r} has a scale or offset among its attributes, but it was computed, "
@@ -211,7 +255,9 @@ def _name(
         return described
     if n_layers == 1 and array.name not in (None, "band_data"):  # One of a dataset's variables.
         return f"band_{array.name}" if isinstance(array.name, int) else array.name
-    return stem if n_layers == 1 else numbered(stem, at if position is None else position, n_layers)
+    return (
+        stem if n_layers == 1 else numbered(stem, label - 1 if type(label) is int else at, n_layers)
+    )
 
 
 def _described(band: Band, array: Any, position: int | None, is_stored: bool) -> Band:
@@ -245,9 +291,10 @@ def _described(band: Band, array: Any, position: int | None, is_stored: bool) ->
 def _valid_range(array: Any) -> tuple[float, float]:
     """In the array's own numbers, since xarray applies a scale but not a valid range."""
     is_tiff = str(array.encoding.get("source")).lower().endswith((".tif", ".tiff"))
-    ends = np.array(cf.valid_range({} if is_tiff else array.attrs))
+    stored = np.dtype(array.encoding.get("dtype", array.dtype))
+    ends = np.array(cf.valid_range({} if is_tiff else array.encoding | array.attrs, stored))
     if "scale_factor" in array.encoding or "add_offset" in array.encoding:
-        if np.dtype(array.encoding.get("dtype", float)).kind in "iu":
+        if stored.kind in "iu":
             ends += [-0.5, 0.5]  # Room for rounding.
         ends = ends * array.encoding.get("scale_factor", 1) + array.encoding.get("add_offset", 0)
     return float(ends.min()), float(ends.max())

@@ -1,7 +1,10 @@
 """An xarray variable as a source. It may be lazy, and then only what is asked for is loaded."""
 
+import os
+import pickle
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from math import isqrt, prod
 from pathlib import Path
@@ -12,6 +15,8 @@ import numpy as np
 from geosample.core.arrays import Array, batches
 from geosample.domain.grids import Grid, Window
 from geosample.domain.sources import LARGE_BLOCK_BYTES, Reader, Source
+
+_FILE_NAME = re.compile(r"\.tiff?$", re.I)  # No other raster can be written over.
 
 
 class XarraySource(Source):
@@ -62,6 +67,22 @@ class DaskSource(XarraySource):
     @property
     def _chunks(self) -> tuple[tuple[int, ...], ...]:
         return ((1,), *self._variable.chunks)[-3:]
+
+    def paths(self) -> list[Path]:
+        """Also the files that the tasks name, which `encoding` forgets in a computation."""
+        import cloudpickle
+
+        names: set[str] = set()
+
+        class Collector(cloudpickle.Pickler):
+            def persistent_id(self, item: Any) -> int | None:
+                if isinstance(item, str | Path) and _FILE_NAME.search(str(item)):
+                    names.add(str(item))
+                return 0 if isinstance(item, np.ndarray) else None
+
+        with suppress(TypeError, pickle.PicklingError), open(os.devnull, "wb") as nowhere:
+            Collector(nowhere).dump(self._variable.data)
+        return [*self.files, *(Path(name).resolve() for name in names)]
 
     def block_edges(self) -> tuple[Array, Array]:
         depths, heights, widths = self._chunks

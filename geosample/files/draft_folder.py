@@ -53,7 +53,7 @@ class DraftFolder:
 
 def clean_up(parent: Path) -> None:
     """Close the folders of runs that were killed."""
-    for folder in parent.glob(f"{_PREFIX}*"):
+    for folder in parent.glob(_PREFIX + "[0-9a-z_]" * 8):
         with suppress(OSError, ValueError, KeyError):  # It may be another user's.
             if folder.is_symlink() or not folder.is_dir():
                 continue

@@ -182,10 +182,8 @@ class _Inputs:
         return cls(domain.paths, [s.is_map for s in sources if s.has_unknown_files])
 
     def check(self, path: Path, overwrite: bool) -> None:
-        with writing(self.paths):
-            geotiff.check_path(path, overwrite)
         is_map = None
-        if self.untraced and path.exists():
+        if self.untraced and overwrite and path.is_file():
             with suppress(ValueError), open_dataset(str(path)) as existing:
                 is_map = geotiff.is_map(existing.tags())
         if is_map is False or (is_map and any(self.untraced)):
@@ -193,3 +191,5 @@ class _Inputs:
                 f"{path} may be one of the files being read, since a computed array does not say "
                 "where its values come from. Choose another name, or delete that file first."
             )
+        with writing(self.paths):
+            geotiff.check_path(path, overwrite)

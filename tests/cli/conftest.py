@@ -1,3 +1,4 @@
+import os
 import shlex
 
 import pytest
@@ -13,7 +14,7 @@ def run(capsys):
 
     def run(command, status=0):
         try:
-            assert main(shlex.split(command)) == status
+            assert main(shlex.split(command.replace(os.sep, "/"))) == status
         except SystemExit as stop:
             assert stop.code == status  # noqa: PT017
         out, err = capsys.readouterr()

@@ -3,6 +3,7 @@
 import struct
 import warnings
 import zipfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyogrio
 import pytest
 import rasterio
 import rasterio.shutil
+import rioxarray
 import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 from rasterio import Affine
@@ -23,7 +25,10 @@ with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Of Nu
     import netCDF4
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:Use `@` matmul", "ignore:NaN was given", "ignore:.*multiple fill values"
+    "ignore:Use `@` matmul",
+    "ignore:NaN was given",
+    "ignore:.*multiple fill values",
+    "ignore:.*valid_range not used",
 )
 LON, LAT = np.arange(6) + 190.5, np.arange(4) + 50.5
 NAMES = {11: "water", 42: "forest", 81: "pasture"}
@@ -58,6 +63,7 @@ def netcdf(order=("lat", "lon"), lat=LAT, fill=-5, **attributes):
         {"missing_value": np.int16([3, 4]), "fill": None},
         {"valid_range": np.int16([0, 15]), "scale_factor": 0.1, "add_offset": 273.15},
         {"valid_min": np.int16(2), "scale_factor": np.float32(-0.5)},
+        {"valid_range": np.float32([185.16, 331.16]), "add_offset": 280.0},
     ],
 )
 def test_netcdf_equals_netcdf4(order, attributes):
@@ -151,6 +157,11 @@ GENERIC = table(
     "text",
     [
         GENERIC,
+        table(
+            [("OID", 0, 0), ("DN", 0, 0), ("n", 2, 0)], [(c + 1, c, n) for c, n in NAMES.items()]
+        ),
+        table([("Value", 2, 0), ("n", 2, 0)], NAMES.items()),
+        table([("n", 2, 2), ("h", 0, 1)], [[NAMES.get(code, ""), 99 - code] for code in range(82)]),
         table([("n", 2, 2)], [[NAMES.get(code, "")] for code in range(82)]),
         table([("n", 2, 0)], [[NAMES.get(c, "")] for c in range(5, 82)], 'Row0Min="5" BinSize="1"'),
         table([("a", 1, 3), ("b", 1, 4), ("n", 2, 2)], [(c, c, n) for c, n in NAMES.items()]),
@@ -220,6 +231,27 @@ def test_tiles_side_by_side_are_one_raster(after, options):
             gs.sample_domain(whole, 50, random_state=0)
         )
     assert len(domain_of("tiles").paths) == 5
+
+
+@pytest.mark.parametrize(
+    ("pattern", "after"),
+    [("{}-0000000000-{:010}", {"descriptions": ["mean"]}), ("{}_{}", {})],
+)
+def test_tiles_of_several_variables_in_one_folder(pattern, after):
+    for name, left in product(["heat", "rain"], [0, 3]):
+        placing = Affine(10, 0, 10 * left, 0, -10, 30)
+        write(f"{pattern.format(name, left)}.tif", transform=placing, after=after)
+    assert (gs.Rasters(".").names, gs.Rasters(".").shape) == (["heat", "rain"], (3, 6))
+
+
+def test_a_netcdf_files_crs_reaches_through_xarray():
+    netcdf()
+    with rioxarray.open_rasterio("c.nc", variable="heat") as opened:
+        assert gs.Rasters(opened).crs == 4326
+    with rioxarray.open_rasterio(write()) as array:
+        array.rename("g").to_netcdf("g.nc")
+    with xarray.open_dataset("g.nc") as dataset:
+        assert gs.Rasters(dataset).crs == 32633
 
 
 def test_classes_are_not_drawn_from_blended_overviews(monkeypatch):

@@ -40,6 +40,7 @@ def every_form(path):
         yield dataset
     with rioxarray.open_rasterio(path) as array:
         yield array
+        yield array.to_dataset("band")
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,12 @@ def test_an_alpha_band_hides_cells_and_is_no_band(dtype, opaque, n_bands):
 
 @pytest.mark.parametrize(
     ("infrared", "options"),
-    [([0, 180, 97], {}), ([0, 255, 255], {"names": ["red", "green", "blue", "nir"]})],
+    [
+        ([0, 180, 97], {}),
+        ([0, 1, 1], {}),
+        ([0, 255, 0], {"names": [*"abc", "water_mask"]}),
+        ([0, 255, 255], {"names": ["red", "green", "blue", "nir"]}),
+    ],
 )
 def test_a_fourth_byte_band_is_data_if_it_is_named_or_is_no_mask(infrared, options):
     values = np.array([[[30, 90, 1]]] * 3 + [[infrared]], "uint8")
@@ -110,8 +116,9 @@ def test_tables_and_rasters_agree_on_fill_values(values):
 
 
 @pytest.mark.parametrize(("elsewhere", "is_gap"), [(-1_010, False), (20, True)])
-def test_a_fill_value_is_judged_on_the_whole_band(elsewhere, is_gap):
-    values = np.full((600, 600), 10, "int16")
+def test_a_fill_value_is_judged_on_the_whole_band(monkeypatch, elsewhere, is_gap):
+    monkeypatch.setattr("geosample.domain.gaps._CELLS_FOR_EXTREMES", 1)
+    values = np.full((1_600, 1_600), 10, "int16")
     values[0, 0], values[-1, -1] = -999, elsewhere
     path = write(values=values, **TILED)
     assert np.isnan(row_of(path, 1).item()) == is_gap

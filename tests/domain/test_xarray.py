@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
+import rasterio.shutil
 import rioxarray
 import xarray
 from sklearn.linear_model import LinearRegression
@@ -84,3 +86,34 @@ def test_a_file_behind_a_computed_array_is_never_replaced(chunks):
             with pytest.raises(ValueError, match="files being read"):
                 mapped.to_file(out, overwrite=True)
     assert [Path(file).read_bytes() for file in files] == before
+
+
+def test_an_earlier_map_or_a_file_behind_a_vrt_is_never_replaced():
+    plots = gs.sample_domain(write(), 5).assign(y=range(5))
+    study = {"target": "y", "layers": "prediction", "overwrite": True}
+    gs.predict_map(LinearRegression(), plots, "g.tif", out="m.tif", **study)
+    rasterio.shutil.copy("g.tif", "g.vrt", driver="VRT")
+    with rioxarray.open_rasterio("g.vrt") as a, rioxarray.open_rasterio("m.tif", chunks=True) as b:
+        for domain, out in [(a, "g.tif"), (a.where(b > -99).rename("g"), "m.tif")]:
+            with pytest.raises(ValueError, match="files being read"):
+                gs.predict_map(LinearRegression(), plots, domain, out=out, **study)
+
+
+def test_relabelled_and_computed_bands_get_no_other_bands_name(array):
+    computed = array.assign_coords(band=[2, 3, 4]).sel(band=[2, 3]) / 8
+    assert gs.Rasters(computed).names == ["band_2", "band_3"]
+
+
+def test_a_comparison_has_no_classes_and_no_gaps():
+    with rasterio.open(write(nodata=0), "r+") as file:
+        file.update_tags(1, **{f"CLASS_{code}": f"c{code}" for code in range(1, 10)})
+    with rioxarray.open_rasterio("g.tif") as array, xarray.set_options(keep_attrs=True):
+        assert list(middle(array.where(array > 2)).values()) == ["c5"]
+        assert list(middle(array / 2).values()) == [2.5]
+        assert list(middle((array == 3).astype("uint8").assign_attrs(array.attrs)).values()) == [0]
+
+
+def test_joined_files_that_may_differ_in_scale_are_reported():
+    a, b = (rioxarray.open_rasterio(write(f"{n}.tif", after={"scales": [n]})) for n in (2, 3))
+    with a, b, pytest.warns(UserWarning, match="joins several files"):
+        gs.Rasters(xarray.concat([a, b], "band"))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import rasterio
+from matplotlib.colors import to_rgba
 from numpy.testing import assert_array_equal
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
@@ -37,9 +38,9 @@ def test_codes_are_kept(plots, classes, out):
     ax = mapped.plot()
     colours = ax.images[0].get_array()[:, 0] / 255
     legend = ax.get_legend() or ax.figure.legends[0]
-    keys = dict(zip((t.get_text() for t in legend.get_texts()), legend.get_patches(), strict=True))
+    keys = dict(zip((t.get_text() for t in legend.get_texts()), legend.legend_handles, strict=True))
     for label, colour in zip(classes, colours, strict=True):
-        assert keys[str(label)].get_facecolor() == pytest.approx(colour, abs=0.01)
+        assert to_rgba(keys[str(label)].get_color()) == pytest.approx(colour, abs=0.01)
 
 
 def test_xgboost_maps_codes_that_it_never_saw(plots):
