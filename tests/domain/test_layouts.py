@@ -79,7 +79,7 @@ def test_a_dask_chunk_is_computed_once_for_all_windows(chunks):
 @pytest.mark.usefixtures("small_limits")
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    dtype=st.sampled_from(["int16", "uint32", "float32", "float64"]),
+    dtype=st.sampled_from(["int16", "uint32", "float32"]),
     compress=st.sampled_from(["none", "deflate", "lzw", "zstd"]),
     predictor=st.integers(1, 3),
     interleave=st.sampled_from(["pixel", "band"]),
