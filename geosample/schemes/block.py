@@ -65,7 +65,8 @@ def spatial_block_cv(
     group : column name or values, optional
         Keep the rows of a group together, such as a polygon's pixels or a station's visits. A
         group goes to the block that has most of its rows. No group is both trained on and
-        tested: if `radius` takes in a part of one, the rest is excluded.
+        tested: if `radius` takes in a part of one, the rest is excluded. By default the cells that
+        `extract` gives for a polygon are a group, and so are polygons that share cells.
     stratify : column name or values, optional
         Even out these classes over the folds. Quantities are binned into quartiles; up to 20
         distinct whole numbers count as classes.

@@ -56,7 +56,8 @@ def spatial_clustering_cv(
         Make more clusters than folds, and share them out by row count. By default there is one
         per fold, or five with `stratify`, which needs some to choose from.
     group : column name or values, optional
-        Cluster the means of these groups, so that each stays whole.
+        Cluster the means of these groups, so that each stays whole. By default, the polygons of
+        cells from `extract`.
     n_splits, radius, buffer, stratify, n_repeats, random_state
         As in `spatial_block_cv`.
 

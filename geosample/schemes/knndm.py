@@ -78,7 +78,8 @@ def spatial_knndm_cv(
         presence. Without this, even background swamps the presences and the folds come out random.
     group : column name or values, optional
         Rows with the same value, such as a polygon's pixels or a station's visits, share a fold.
-        It takes the place of the rule for rows at one place.
+        It takes the place of the rule for rows at one place. By default the cells that `extract`
+        gives for a polygon do.
     features : list of column names, optional
         Measure all distances between these features instead of on the ground: numbers
         standardised, and a 0/1 axis for each level of a category. The domain is then rasters, or
@@ -134,9 +135,9 @@ def spatial_knndm_cv(
     which = " with a presence" if presences.has_background else ""
     units = "distinct sites" if features is None else "distinct rows of features"
     recipe.count_folds(n_folds, clusterers.distinct_rows(matched.xy, n_folds), units + which)
-    groups = matched_groups = None
-    if group is not None:
-        groups = pd.factorize(recipe.design_values(group, "group"))[0]
+    matched_groups = None
+    if (groups := recipe.find_groups(group)) is not None:
+        groups = pd.factorize(groups)[0]
         matched_groups = dense_codes(groups[presences.rows])[1]
         recipe.count_folds(n_folds, int(matched_groups.max()) + 1, "groups" + which)
     elif (groups := _revisited(everyone, wanted)) is not None:
@@ -220,8 +221,8 @@ def _crowding_caution(labels: Array, allowed: float | Array) -> str | None:
     if (largest := max(np.bincount(repeat).max() for repeat in labels)) <= allowed:
         return None
     return (
-        f"A fold holds {largest / labels.shape[1]:.0%} of the rows, more than max_fold, since rows "
-        "at one place stay together."
+        f"A fold holds {largest / labels.shape[1]:.0%} of the rows, more than max_fold, since "
+        "polygons and rows at one place stay together."
     )
 
 

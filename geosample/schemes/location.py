@@ -15,6 +15,7 @@ from geosample.core.errors import FoldError
 from geosample.folds.folds import Folds
 from geosample.folds.rule import NEVER_TESTED
 from geosample.folds.timeline import Calendar, Timeline
+from geosample.folds.training_polygons import SOURCE, given_polygons
 from geosample.schemes.durations import Duration, parse_duration, periods_of, shift
 from geosample.schemes.recipe import Recipe
 from geosample.space.units import Distance
@@ -52,7 +53,8 @@ def spatial_leave_location_out_cv(
         rows. By default each pair of location and period is a fold, so every row is tested. With
         `n_splits`, each fold tests one set of locations in one set of periods, as in Meyer et
         al. (2018), and the rows of other combinations are only trained on. Dates, numbers and
-        ordered categories are cut into runs of consecutive periods; other labels are dealt.
+        ordered categories are cut into runs of consecutive periods, and a fold trains on no row of
+        its run; other labels are dealt.
     period : frequency, optional
         Gather the times into periods: a pandas frequency such as "M", "Y" or "10D", or a width if
         `time` holds numbers. By default each distinct time is a period.
@@ -103,11 +105,13 @@ def spatial_leave_location_out_cv(
     )
     if group is None:
         return _by_period(recipe, _periods(recipe, time, period, time_buffer, n_splits), n_splits)
-    locations, places = categories(recipe.design_values(group, "group"))
+    locations, places = _locations(recipe, group)
     if time is None:
         labels = recipe.spread(locations, n_splits, "groups")
         names = [str(place) for place in places] if labels.max() + 1 == len(places) else None
-        return recipe.folds(labels, names=names, groups=locations)
+        # A radius would otherwise test a part of a polygon and train on the rest.
+        is_whole = radius is not None and recipe.settings.get("group") == SOURCE
+        return recipe.folds(labels, names=names, groups=locations, apart=(locations,) * is_whole)
     periods = _periods(recipe, time, period, time_buffer, n_splits)
     n_folds = recipe.count_folds(n_splits, len(places), "groups")
     if n_splits is None:
@@ -116,7 +120,19 @@ def spatial_leave_location_out_cv(
         raise ValueError(f"With time, n_splits can be {MAX_TIME_SPLITS:,} at most.")
     runs = periods.runs(recipe.count_folds(n_folds, len(periods.names), "periods"))
     labels = recipe.repeat(lambda: _paired(recipe, locations, periods.codes, runs, n_folds))
-    return recipe.folds(labels, apart=(locations, periods.codes), timeline=periods.timeline)
+    # A whole run is withheld, also the times in it that no test row has.
+    apart = (locations, periods.codes if runs is None else runs)
+    return recipe.folds(labels, apart=apart, timeline=periods.timeline)
+
+
+def _locations(recipe: Recipe, group: ColumnOrValues) -> tuple[Array, pd.Index]:
+    """Each row's location, and their names. Polygons that share cells are one location."""
+    values = recipe.design_values(group, "group")
+    codes, names = categories(values)
+    if (polygons := given_polygons(values, recipe.sites.table, recipe.sites.xy)) is None:
+        return codes, names
+    joined = pd.Series(codes).groupby(polygons).unique()
+    return polygons, pd.Index([" + ".join(map(str, names[np.sort(own)])) for own in joined])
 
 
 class _Periods(NamedTuple):

@@ -37,6 +37,7 @@ def spatial_nndm_cv(
 
     Near training rows are removed until the distances from test rows to their nearest training
     row are distributed like those from the domain to the data. It takes one fit per row.
+    The cells that `extract` gives for a polygon are left out together, and matched as one row.
 
     Parameters
     ----------
@@ -59,7 +60,7 @@ def spatial_nndm_cv(
     Returns
     -------
     Folds
-        One fold per row or presence, in their order.
+        One fold per row, polygon or presence, in their order.
 
     See Also
     --------
@@ -79,11 +80,14 @@ def spatial_nndm_cv(
     >>> matched.wasserstein < plain.wasserstein / 10
     True
     """
-    recipe = Recipe("NNDM leave-one-out", data)
+    recipe = Recipe("NNDM leave-one-out", data, group=None)
     recipe.sites.check_crs(edge_to_edge=True)
     presences = Presences(recipe, presence)
+    centres = presences.mask if presences.has_background else None
+    if recipe.groups is not None:
+        presences.keep_one_per_group(recipe.groups)
     sites = presences.sites
-    recipe.count_folds(None, len(sites), "rows")
+    recipe.count_folds(None, len(sites), "rows" if recipe.groups is None else "polygons")
     recipe.settings["min_train"] = f"{fraction('min_train', min_train):g}"
     wanted = np.sort(prediction_distances(sites, domain, n_points))
     recipe.cautions.append(domain_caution(sites, wanted))
@@ -93,10 +97,14 @@ def spatial_nndm_cv(
         horizon = min(horizon, sites.unit.parse("max_distance", max_distance))
         recipe.settings["max_distance"] = sites.unit.show(max_distance)
     buffers = _Matcher(sites.neighbours, wanted, min_train).exclusion_distances(horizon)
+    if recipe.groups is not None:
+        nearest = sites.neighbours.nearest(recipe.sites.neighbours)
+        labels = presences.leaders(*nearest, recipe.groups)
+        return recipe.folds(labels[None], buffers=buffers, centres=centres)
     if not presences.has_background:
         return recipe.folds(np.arange(len(sites))[None], buffers=buffers)
     labels, apart = _share_background(presences, recipe.sites.neighbours)
-    return recipe.folds(labels[None], buffers=buffers, centres=presences.mask, apart=apart)
+    return recipe.folds(labels[None], buffers=buffers, centres=centres, apart=apart)
 
 
 def _share_background(

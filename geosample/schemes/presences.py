@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from geosample.core.aliases import ColumnOrValues
-from geosample.core.arrays import Array
+from geosample.core.arrays import Array, dense_codes
 from geosample.core.columns import flags
 from geosample.core.errors import FoldError
+from geosample.schemes.groups import group_means
 from geosample.schemes.recipe import Recipe
 from geosample.space.sites import Sites
 
@@ -29,9 +30,16 @@ class Presences:
                 "at least 2 presences. Give True or 1 for a presence, False or 0 for background."
             )
 
+    def keep_one_per_group(self, groups: Array) -> None:
+        """Match only the presence nearest to the middle of each group. The others follow it."""
+        xy, own = self._everyone.xy[self.rows], dense_codes(groups[self.rows])[1]
+        off = pd.Series(np.hypot(*(xy - group_means(xy, own)[own]).T))
+        self.rows = np.sort(self.rows[off.groupby(own).idxmin().to_numpy()])
+        self.mask = np.isin(np.arange(len(groups)), self.rows)
+
     @cached_property
     def sites(self) -> Sites:
-        if not self.has_background:
+        if self.mask.all():
             return self._everyone
         sites = Sites(self._everyone.series(self.rows))
         sites.crs_check = self._everyone.crs_check  # One metric measures both sets.

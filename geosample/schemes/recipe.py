@@ -17,6 +17,7 @@ from geosample.folds.folds import Folds
 from geosample.folds.layout import Layout
 from geosample.folds.margins import parse_margins
 from geosample.folds.rule import MAX_REPEATS, NEVER_TESTED, Rule
+from geosample.folds.training_polygons import SOURCE, given_polygons, polygon_groups
 from geosample.schemes.balance import balance, deal
 from geosample.schemes.groups import is_parted
 from geosample.space.grid import Blocks
@@ -29,6 +30,7 @@ _REDRAWS = 10
 
 
 DEFAULT_SPLITS = 10
+UNGROUPED: Any = object()  # For a scheme that handles its groups itself.
 
 
 class Recipe:
@@ -41,7 +43,7 @@ class Recipe:
         *,
         radius: Distance | None = None,
         buffer: Distance | None = None,
-        group: Any = None,
+        group: Any = UNGROUPED,
         stratify: Any = None,
         n_repeats: int = 1,
         random_state: Seed = None,
@@ -55,9 +57,8 @@ class Recipe:
         self.n_repeats = whole_number("n_repeats", n_repeats, 1, most_repeats)
         self._seed = resolve_seed(random_state)
         self.groups: Array | None = None
-        if group is not None:
-            values = self.design_values(group, "group")
-            self.groups = categories(values)[0]
+        if group is not UNGROUPED and (groups := self.find_groups(group)) is not None:
+            self.groups = groups
             self._last_settings["groups kept whole"] = f"{self.groups.max() + 1:,}"
         self.classes: Array | None = None
         if stratify is not None:
@@ -80,6 +81,19 @@ class Recipe:
         self.settings |= design_setting(name, values, self.sites.table)
         return values
 
+    def find_groups(self, group: Any) -> Array | None:
+        """Each row's group, in sorted order. By default these are any training polygons."""
+        table, xy = self.sites.table, self.sites.xy
+        is_default = group is None or (isinstance(group, str) and group == SOURCE)
+        if is_default and (polygons := polygon_groups(table, xy)) is not None:
+            self.settings["group"] = SOURCE
+            return polygons
+        if group is None:
+            return None
+        values = self.design_values(group, "group")
+        polygons = None if is_default else given_polygons(values, table, xy)
+        return categories(values)[0] if polygons is None else polygons
+
     def count_folds(self, n_splits: int | None, n_units: int, units: str) -> int:
         n_folds = max(n_units, 2) if n_splits is None else whole_number("n_splits", n_splits, 2)
         if n_units < n_folds:
@@ -90,6 +104,8 @@ class Recipe:
                 if "blocks" in units
                 else f"more {units}"
             )
+            if self.settings.get("group") == SOURCE:
+                more += f". Rows with the same {SOURCE!r}, such as a polygon's cells, stay together"
             raise FoldError(
                 f"{n_folds:,} folds need at least {n_folds:,} {units}, but the data has "
                 f"{n_units:,}. {remedy} {more}."

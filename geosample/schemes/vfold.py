@@ -33,7 +33,7 @@ def vfold_cv(
     n_splits : int or None
         The number of folds; None leaves out one row, or one group, at a time.
     group : column name or values, optional
-        Deal whole groups rather than rows.
+        Deal whole groups rather than rows. By default, the polygons of cells from `extract`.
     stratify, n_repeats, random_state
         As in `spatial_block_cv`.
 
@@ -91,7 +91,7 @@ def spatial_buffer_vfold_cv(
         presences within it are neither tested nor trained on.
     group : column name or values, optional
         Deal whole groups rather than rows. If `radius` or `where` tests a part of a group, the
-        rest is excluded.
+        rest is excluded. By default, the polygons of cells from `extract`.
     n_splits, radius, stratify, n_repeats, random_state
         As in `spatial_block_cv`.
 

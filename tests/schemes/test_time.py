@@ -78,12 +78,18 @@ def test_irregular_times_by_brute_force(seed, horizon, gap, window):
         assert np.ptp(day[test]) < horizon
     assert len(folds) == 5
     assert ((folds.labels() >= 0) == (day >= day[folds[0].test].min())).all()
-    month = data["date"].dt.to_period("M")
+    months, names = pd.factorize(data["date"].dt.to_period("M"), sort=True)
+    run = months * 3 // len(names)
     options = {"period": "M", "time_buffer": f"{gap}D", "n_splits": 3, "random_state": seed}
     for train, test in leave_out(data, "group", time="date", **options).split():
-        free = (np.abs(day[:, None] - day[test]) > gap).all(axis=1) & ~month.isin(month[test])
+        free = (np.abs(day[:, None] - day[test]) > gap).all(axis=1) & ~np.isin(run, run[test])
         free &= ~data["group"].isin(data["group"][test])
         assert train.tolist() == np.flatnonzero(free).tolist()
+    folds = leave_out(data, "group", time="date", n_splits=4, random_state=seed)
+    for train, test in folds.split():
+        assert not ((day[train] >= day[test].min()) & (day[train] <= day[test].max())).any()
+    folds.to_file("f.gpkg", overwrite=True)
+    assert splits(gs.read_folds("f.gpkg")) == splits(folds)
 
 
 @pytest.mark.parametrize(
