@@ -50,7 +50,7 @@ def add_bands(sample: Sample, rasters: Rasters, arguments: Namespace) -> None:
         (sample.group,) = field_names(["source"], [*map(str, rows), *names])
         rows[sample.group] = data.index[owners] if data.index.is_unique else owners
         sample.say(
-            f"{count(len(data), 'shape')} gave {count(len(rows), 'cell')}, and the scheme's folds "
+            f"{count(len(data), 'shape')} gave {count(len(rows), 'cell')}, and the folds "
             "keep each shape whole"
         )
     gaps = values.isna()
@@ -99,6 +99,7 @@ def _fill_from_columns(sample: Sample, values: pd.DataFrame) -> None:
 
 
 def is_presences_alone(sample: Sample, arguments: Namespace) -> bool:
+    """Whether the rows need background. If so, any records of absence are left out."""
     if sample.target is not None and sample.data[sample.target].nunique() > 1:
         refuse_unused(
             "unless the rows are presences alone", **{"--background": arguments.background}
@@ -106,6 +107,7 @@ def is_presences_alone(sample: Sample, arguments: Namespace) -> bool:
         return False
     if sample.target is not None and sample.data[sample.target].isin([0]).all():
         raise ValueError(f"{sample.target!r} is 0 in every row, so there are no presences to map.")
+    sample.keep_presences()
     return True
 
 

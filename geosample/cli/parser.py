@@ -159,7 +159,7 @@ def _add_input_options(group: Any) -> None:
     add(
         "--drop-incomplete",
         action="store_true",
-        help="leave out rows that lack a location, the target or a scheme's column",
+        help="leave out rows that lack a valid location, the target or a scheme's column",
     )
 
 
@@ -171,6 +171,12 @@ def _add_presence_options(group: Any, is_map: bool) -> None:
         const=True,
         metavar="COLUMN",
         help="1 for a presence and 0 for background (the target)",
+    )
+    add(
+        "--species",
+        nargs="+",
+        metavar="NAME",
+        help="use only the records of this species, as in 'Lynx lynx'",
     )
     add(
         "--thin",
@@ -243,7 +249,7 @@ def _add_model_options(group: Any, is_map: bool) -> None:
         "--metrics",
         nargs="+",
         metavar="NAME",
-        help="such as roc_auc, tss or rmse; the first is mapped",
+        help="such as roc_auc, tss or rmse; the first is the headline, and is mapped",
     )
     add(
         "--pos-label",

@@ -8,9 +8,11 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
+from geosample.cli import species
 from geosample.cli.reading import inputs
 from geosample.cli.schemes import flag
 from geosample.core.columns import flags, is_measurement
+from geosample.core.errors import count, in_prose
 from geosample.core.result import Account, Result
 from geosample.domain.coordinates import known_crs, matching_names
 from geosample.domain.rasters import Rasters
@@ -38,6 +40,31 @@ class Sample(Result):
         self.group: Hashable | None = None
         if self.presence is not None:
             flags(data[self.presence], "--presence")
+        if arguments.species:
+            self._keep_species(arguments.species)
+        statuses = [self.presence, *matching_names(data.columns, species.STATUS)]
+        if self.target is not None and self.target in statuses and not arguments.species:
+            # Background has no species, or a made-up one.
+            is_record = self.presence is None or flags(data[self.presence], "--presence")
+            species.refuse_several(data[np.broadcast_to(is_record, len(data))])
+
+    def _keep_species(self, names: list[str]) -> None:
+        data, kept = self.data, species.rows_of(self.data, names)
+        self.say(f"Kept the {kept.sum():,} of {count(len(data), 'row')} that are {in_prose(names)}")
+        if self.presence is not None:
+            kept |= species.are_shared(data, ~flags(data[self.presence], "--presence"), ~kept)
+        self.data = data[kept].copy()
+
+    def keep_presences(self) -> None:
+        """For rows that are all to be taken as presences, of one species."""
+        if not self._arguments.species:
+            species.refuse_several(self.data)
+        absent = species.absences(self.data)
+        if absent.all():
+            raise ValueError("Every record is an absence, so there are no presences to map.")
+        if absent.any():
+            self.data = self.data[~absent]
+            self.say(f"Left out {count(int(absent.sum()), 'record')} of absence")
 
     @property
     def data(self) -> gpd.GeoDataFrame:
@@ -115,7 +142,7 @@ def _read(arguments: Namespace, bands: Sequence[str]) -> gpd.GeoDataFrame:
         missing=arguments.missing,
         categorical=[name for _, name in named("categorical")],
         bands=bands,
-        projected=not bands,
+        projected=not bands and not arguments.species,  # The CRS is chosen for the rows kept.
         drop_incomplete=arguments.drop_incomplete,
         labels=[name for _, name in named("group", "time")],
         quantities=[name for _, name in named(*numeric)],

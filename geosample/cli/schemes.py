@@ -14,6 +14,7 @@ from geosample.cli.reading import inputs
 from geosample.core.errors import FoldError
 from geosample.domain.rasters import Rasters
 from geosample.folds.folds import Folds
+from geosample.folds.training_polygons import SOURCE
 from geosample.schemes.block import METHODS, spatial_block_cv
 from geosample.schemes.clustering import spatial_clustering_cv
 from geosample.schemes.forecast import forecast_cv
@@ -145,7 +146,7 @@ def choose_scheme(
     scheme, accepted = arguments.scheme, _keywords(arguments.scheme)
     implied = {"presence": presence, "domain": rasters}
     options = {k: value for k, value in implied.items() if k in accepted and value is not None}
-    if group is not None:
+    if group is not None and (scheme, group) != ("nndm", SOURCE):  # NNDM finds that column itself.
         if not _takes(scheme, "group"):
             raise ValueError(f"--scheme {scheme} can't keep polygons whole. Use --scheme knndm.")
         options["group"] = group

@@ -19,6 +19,7 @@ from geosample.core.arrays import Array
 from geosample.core.columns import column, is_geometry
 from geosample.core.errors import CRSError, labels_of, listing, refuse_rows
 from geosample.space.crs import check_degrees, could_be_degrees
+from geosample.space.strays import stray_rows
 
 _DEGREE_WORDS = {"lon": "lat", "long": "lat", "lng": "lat", "longitude": "latitude"}
 _PLANE_WORDS = {"x": "y", "easting": "northing", "east": "north", "xcoord": "ycoord"}
@@ -95,6 +96,19 @@ def checked_xy(table: pd.DataFrame, coordinates: pd.DataFrame, crs: CRS) -> Arra
             )
         check_degrees(xy)
     return xy
+
+
+def misplaced(xy: Array, crs: CRS) -> Array:
+    """A mask of the few rows whose place can't be right: out of range, swapped, or at 0, 0."""
+    known = np.isfinite(xy).all(axis=1)
+    wrong = known & ~could_be_degrees(xy) if crs.is_geographic else np.zeros(len(xy), dtype=bool)
+    if (
+        2 * wrong.sum() >= known.sum()
+    ):  # Swapped columns or a wrong CRS, which no dropping corrects.
+        return np.zeros(len(xy), dtype=bool)
+    others = known & ~wrong
+    wrong[others] = stray_rows(crs, xy[others])
+    return wrong
 
 
 def matching_names(names: Iterable[Hashable], wanted: Hashable) -> list[Hashable]:

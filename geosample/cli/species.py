@@ -1,0 +1,80 @@
+"""Occurrence records of several species, or with absences among them, as GBIF gives them."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from geosample.core.arrays import Array
+from geosample.core.errors import listing
+from geosample.domain.coordinates import matching_names
+
+# Subspecies and synonyms differ in their scientific name, so `species` comes first.
+_NAME_COLUMNS = ("species", "acceptedScientificName", "scientificName", "speciesName", "taxonName")
+STATUS = "occurrenceStatus"
+
+
+def rows_of(data: pd.DataFrame, wanted: Sequence[str]) -> Array:
+    """A mask of the rows of some species, named in any letter case and with or without author."""
+    if not (columns := _columns(data, _NAME_COLUMNS)):
+        raise ValueError(f"--species needs a column named one of {listing(_NAME_COLUMNS)}.")
+    found = np.zeros(len(data), dtype=bool)
+    for typed in wanted:
+        name = " ".join(typed.casefold().split())
+        texts = [_text(data[column]).str.casefold() for column in columns]
+        rows = np.any([text == name for text in texts], axis=0)
+        if not rows.any() and " " in name:
+            rows = np.any([text.str.startswith(f"{name} ") for text in texts], axis=0)
+        if not rows.any():
+            raise ValueError(f"--species: no row is of {typed!r}. The file has {_counted(data)}.")
+        found |= rows
+    return found
+
+
+def are_shared(data: pd.DataFrame, is_background: Array, is_other: Array) -> Array:
+    """A mask of the background rows that belong to no other species."""
+    names = _names(data.reset_index(drop=True)).reindex(range(len(data)))
+    return is_background & ~names.isin(names[is_other & ~is_background].dropna()).to_numpy()
+
+
+def refuse_several(data: pd.DataFrame) -> None:
+    if len(_names(data).value_counts()) > 1:
+        raise ValueError(
+            f"The file has records of several species: {_counted(data)}. Choose one with "
+            "--species, or name several there to model them as one."
+        )
+
+
+def absences(data: pd.DataFrame) -> Array:
+    """A mask of the records which say that the species was not found."""
+    found = np.zeros(len(data), dtype=bool)
+    for column in _columns(data, [STATUS]):
+        found |= _text(data[column]).str.casefold().str.startswith("absen").to_numpy(dtype=bool)
+    for column in _columns(data, ["individualCount"]):
+        found |= (pd.to_numeric(_text(data[column]), errors="coerce") == 0).to_numpy(dtype=bool)
+    return found
+
+
+def _columns(data: pd.DataFrame, names: Sequence[str]) -> list[Hashable]:
+    found = (column for name in names for column in matching_names(data.columns, name))
+    return [column for column in found if data[column].notna().any()]
+
+
+def _text(values: pd.Series) -> pd.Series:
+    return values.astype("string").fillna("").astype(object).str.split().str.join(" ")
+
+
+def _names(data: pd.DataFrame) -> pd.Series:
+    """Each row's species, without any author or subspecies."""
+    for column in _columns(data, _NAME_COLUMNS):
+        text = _text(data[column])
+        if column not in _columns(data, _NAME_COLUMNS[:1]):
+            text = text.str.split().str[:2].str.join(" ")
+        return text[text != ""].str.capitalize()
+    return pd.Series()
+
+
+def _counted(data: pd.DataFrame) -> str:
+    counts = _names(data).value_counts()
+    shown = [f"{name!r} ({n:,})" for name, n in counts.head(10).items()]
+    return ", ".join(shown + ["..."] * (len(counts) > 10))
