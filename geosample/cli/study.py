@@ -15,22 +15,24 @@ from geosample.cli.reading import inputs
 from geosample.cli.sample import Sample
 from geosample.cli.schemes import Scheme
 from geosample.core.columns import is_measurement
-from geosample.core.errors import count, in_prose
+from geosample.core.errors import FoldError, count, in_prose
 from geosample.core.result import Result
+from geosample.evaluation import notes
 from geosample.evaluation.compare import compare
 from geosample.evaluation.default_features import choose_features, describe_left_out
 from geosample.evaluation.evaluation import Evaluation, run_of
-from geosample.evaluation.metrics import AT_A_THRESHOLD
-from geosample.evaluation.run import main_score
+from geosample.evaluation.headline import headline
+from geosample.evaluation.metrics import AT_A_THRESHOLD, PRESENCE_DEFAULTS
+from geosample.evaluation.run import has_fold_means
 from geosample.evaluation.selection.result import Selection
 from geosample.evaluation.selection.search import select_features
 from geosample.files.layers import field_names
 from geosample.folds.design import design_columns
+from geosample.folds.folds import Folds
 from geosample.schemes.vfold import vfold_cv
 
 LOCATION = ("location x", "location y")
 _BASELINE_FOLDS = 10
-_PRESENCE_METRICS = ["roc_auc", "matched_auc", "boyce", "tss"]
 
 
 class Study:
@@ -69,7 +71,7 @@ class Study:
         self._metrics, self._threshold = arguments.metrics, arguments.threshold
         self.has_background = sample.presence == sample.target and self.classifies
         if self.has_background:
-            self._metrics = self._metrics or _PRESENCE_METRICS
+            self._metrics = self._metrics or PRESENCE_DEFAULTS
             # Background outnumbers presences at will, so a half is no natural cut.
             self._threshold = "prevalence" if self._threshold is None else self._threshold
 
@@ -106,7 +108,8 @@ class Study:
             n_splits = len(self.folds.in_repeat(0))
             if not 2 <= n_splits < _BASELINE_FOLDS:
                 n_splits = min(_BASELINE_FOLDS, len(data))
-            schemes = {"random": vfold_cv(data, n_splits=n_splits, random_state=seed), **schemes}
+            shapes = None if "group" in arguments else self._sample.group
+            schemes["random"] = _random_folds(data, n_splits, shapes, seed)
         comparison = compare(
             {arguments.model: self.model},
             self.table,
@@ -114,8 +117,10 @@ class Study:
             metrics=self._metrics,
             **self.options,
         )
-        results = {name: comparison[arguments.model, name] for name in schemes}
-        print(f"{_side_by_side(results, comparison.notes)}\n")
+        results = {name: comparison[arguments.model, name] for name in reversed(schemes)}
+        result = results[arguments.scheme]
+        remarks = notes.of_runs({(arguments.model, k): run_of(r) for k, r in results.items()})
+        print(f"{headline(run_of(result))}\n\n{_side_by_side(results, remarks)}\n")
         if arguments.select:
             chosen = self._selection(self.table, arguments.jobs).features
             self._sample.say(
@@ -123,7 +128,6 @@ class Study:
                 f"{in_prose(chosen, 100)}, of {count(len(self.features), 'feature')}. Each fold "
                 "chose anew on its training rows, so the scores allow for the choice"
             )
-        result = results[arguments.scheme]
         return result, [self.folds, comparison, result]
 
     def _selection(self, train: gpd.GeoDataFrame, n_jobs: int | None = None) -> Selection:
@@ -141,7 +145,6 @@ class Study:
                     self._scheme.inner(self._sample.data.iloc[rows]),
                     metric=metric,
                     method=self._arguments.select,
-                    progress=False,
                     **self.options | own,
                 )
         return self._selections[key]
@@ -172,6 +175,14 @@ class Study:
             )
 
 
+def _random_folds(data: gpd.GeoDataFrame, n_splits: int, group: Hashable, seed: int) -> Folds:
+    """The baseline. It keeps training polygons whole, so it has at most a fold for each."""
+    try:
+        return vfold_cv(data, n_splits=n_splits, group=group, random_state=seed)
+    except FoldError:
+        return vfold_cv(data, n_splits=None, group=group)
+
+
 def _side_by_side(results: dict[str, Evaluation], remarks: list[str]) -> str:
     def shown(value: float, error: float = math.nan) -> str:
         if math.isnan(value):
@@ -179,15 +190,15 @@ def _side_by_side(results: dict[str, Evaluation], remarks: list[str]) -> str:
         return f"{value:.3f}" + ("" if math.isnan(error) else f" +/- {error:.3f}")
 
     summaries = {name: result.summary() for name, result in results.items()}
-    columns, notes = {}, ["pooled: all out-of-fold predictions scored together"]
-    if main_score(*map(run_of, results.values())) == "mean":
-        notes.insert(0, "mean: the average over folds, +/- its standard error")
+    columns, legend = {}, ["pooled: all out-of-fold predictions scored together; report these"]
+    if has_fold_means(*map(run_of, results.values())):
+        legend.append("mean: the average over folds, +/- its standard error")
         for name, summary in summaries.items():
             columns[f"{name} mean"] = summary["mean"].combine(summary["std_err"], shown)
             short = len(results[name].folds) - summary["n"]
-            notes += [f"{m} is undefined in {n:,} {name} folds" for m, n in short.items() if n]
+            legend += [f"{m} is undefined in {n:,} {name} folds" for m, n in short.items() if n]
     columns |= {
         f"{name} pooled": summary["pooled"].map(shown) for name, summary in summaries.items()
     }
     table = pd.DataFrame(columns).rename_axis(None).to_string(col_space=16)
-    return "\n".join([table, "", *notes, *remarks])
+    return "\n".join([table, "", *legend, *remarks])

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from numbers import Real
 from typing import TYPE_CHECKING, TypeVar
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+from joblib import parallel_config
 
 from geosample import plotting
+from geosample.core.aliases import Progress
 from geosample.core.arguments import Seed, resolve_seed
 from geosample.core.arrays import Array
-from geosample.core.errors import count, warn
+from geosample.core.errors import count
+from geosample.core.parallel import job_pool
 from geosample.core.result import Account, Result
 from geosample.diagnostics.resampling import MAX_UNDEFINED, Resamples, repeated, resample
+from geosample.folds.cautions import announce
 from geosample.space.sites import Sites
 from geosample.space.units import Distance, Unit
 
@@ -120,6 +125,7 @@ def block_bootstrap(
     n_resamples: int = 999,
     level: float = 0.9,
     random_state: Seed = None,
+    progress: Progress = "auto",
 ) -> Bootstrap:
     """A confidence interval for any statistic of rows that are not independent.
 
@@ -142,6 +148,8 @@ def block_bootstrap(
     level : float
         The confidence level.
     random_state : int or NumPy generator, optional
+    progress : "auto", True or False
+        As in `evaluate`.
 
     Returns
     -------
@@ -173,31 +181,40 @@ def block_bootstrap(
             "or have it skip them."
         )
 
-    def of_rows(rows: Array) -> float:
-        drawn = data.take(rows)
-        drawn.index = pd.RangeIndex(len(rows))  # Repeated labels would break alignment.
+    def of_rows(block_of: Array, times: Array) -> float:
+        drawn = data.take(next(repeated(block_of, times[None])))
+        drawn.index = pd.RangeIndex(len(drawn))  # Repeated labels would break alignment.
         return _one_number(statistic(drawn))
 
-    resamples = resample(
-        sites,
-        np.arange(len(sites)),
-        lambda block_of, counts: np.array([[of_rows(r)] for r in repeated(block_of, counts)]),
-        cellsize=cellsize,
-        n_resamples=n_resamples,
-        level=level,
-        seed=seed,
-    )
-    warn_of_undefined("The statistic", resamples.undefined[0])
+    with ExitStack() as stack:
+        with parallel_config(backend="sequential"):  # The statistic runs in this process.
+            pool = stack.enter_context(job_pool(None, n_jobs=1, progress=progress, unit="resample"))
+
+        def of_resamples(block_of: Array, counts: Array) -> Array:
+            values = pool.run(lambda _, times: of_rows(block_of, times), list(counts))
+            return np.array(list(values))[:, None]
+
+        resamples = resample(
+            sites,
+            np.arange(len(sites)),
+            of_resamples,
+            cellsize=cellsize,
+            n_resamples=n_resamples,
+            level=level,
+            seed=seed,
+        )
+    announce(undefined_caution("The statistic", resamples.undefined[0]))
     return Bootstrap(estimate, resamples, sites.unit, seed)
 
 
-def warn_of_undefined(name: str, share: float) -> None:
-    if share > MAX_UNDEFINED:
-        warn(
-            f"{name} is undefined in {share:.0%} of the resamples, so it has no interval: it rests "
-            "on too few blocks, as when a class is found in only one or two. A smaller cellsize "
-            "may give one, if rows that far apart are independent."
-        )
+def undefined_caution(name: str, share: float) -> str | None:
+    if share <= MAX_UNDEFINED:
+        return None
+    return (
+        f"{name} is undefined in {share:.0%} of the resamples, so it has no interval: it rests "
+        "on too few blocks, as when a class is found in only one or two. A smaller cellsize "
+        "may give one, if rows that far apart are independent."
+    )
 
 
 def _one_number(value: object) -> float:

@@ -79,8 +79,12 @@ def resample(
     n_resamples: int,
     level: float,
     seed: int,
+    sized_by: Statistic | None = None,
 ) -> Resamples:
-    """The statistic on draws, with replacement, of the blocks that hold `rows`."""
+    """The statistic on draws, with replacement, of the blocks that hold `rows`.
+
+    Without a `cellsize`, they are sized for the statistic `sized_by`, or else for this one.
+    """
     n_resamples = whole_number("n_resamples", n_resamples, 2)
     inner_fraction("level", level)
     sites.check_crs()
@@ -88,7 +92,7 @@ def resample(
     if np.ptp(xy, axis=0).max() <= sites.neighbours.rounding:
         raise ValueError("All rows lie at one place, so there are no blocks to resample.")
     if cellsize is None:
-        size = _choose_size(xy, statistic)
+        size = _choose_size(xy, sized_by or statistic)
     else:
         size = sites.unit.parse("cellsize", cellsize, positive=True)
     if len(_grid(xy, size)) < 2:
@@ -101,11 +105,17 @@ def resample(
 
 
 def resample_runs(
-    steps: Array, statistic: Statistic, *, n_resamples: int, level: float, seed: int
+    steps: Array,
+    statistic: Statistic,
+    *,
+    n_resamples: int,
+    level: float,
+    seed: int,
+    sized_by: Statistic,
 ) -> Resamples:
     """As `resample`, for runs of consecutive `steps`, of which there are at least two."""
     line = np.column_stack([dense_codes(steps)[1], np.zeros(len(steps))])
-    return _of_blocks(line, _choose_size(line, statistic), statistic, n_resamples, level, seed)
+    return _of_blocks(line, _choose_size(line, sized_by), statistic, n_resamples, level, seed)
 
 
 def _of_blocks(

@@ -6,15 +6,14 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from geosample.core.errors import count, in_prose
 from geosample.core.result import Account, number
 from geosample.evaluation import notes
 from geosample.evaluation.estimators import final_step
+from geosample.evaluation.headline import headline, headline_metric
 from geosample.evaluation.learner import Learner
-from geosample.evaluation.run import Run, main_score
-from geosample.folds.folds import folds_in_prose
+from geosample.evaluation.run import Run
 
 _LONGEST_REPR = 120
 _SOURCES = {
@@ -102,14 +101,14 @@ def of_runs(runs: Mapping[tuple[Hashable, Hashable], Run]) -> Account:
     """For runs by model and scheme."""
     account, n_models = Account(), len({model for model, _ in runs})
     for (model, _), run in runs.items():
-        has_means = main_score(run) == "mean"
-        scores = ", ".join(
-            f"{run.metric_label(name)} {_scores(row, len(run.folds) if has_means else None)}"
-            for name, row in run.summary().iterrows()
+        others = ", ".join(
+            f"{run.metric_label(name)} {'undefined' if np.isnan(score) else number(score, 3)}"
+            for name, score in run.pooled_scores.drop(headline_metric(run)).items()
         )
         whose = f"{run.learner.target}{f' by {model}' if n_models > 1 else ''}"
-        how = " (in brackets, the mean of the folds ± standard error)" * has_means
-        quality = f"For {whose}, pooled over {folds_in_prose(run.folds)}{how}: {scores}."
+        quality = f"For {whose}: {headline(run)}." + f" Other pooled scores: {others}." * bool(
+            others
+        )
         quality = " ".join([quality, *(f"{note}." for note in notes.baselines(run))])
         account += run.folds._account() + Account([quality], _method(run), run.cautions)
     reach = (
@@ -128,22 +127,6 @@ def _method(run: Run) -> list[str]:
         f"Held-out predictions were scored by {in_prose(labels)}"
         + ("." if positive is None else f", with {positive} as the positive class."),
     ]
-    if run.outcomes.comparable is not None and run.names_of(["roc_auc"]):
-        method.append(
-            "Where most folds test one class, the pooled AUC allows for the shift in each fold's "
-            "scores that comes of its training rows' class shares."
-        )
+    if shifted := notes.shift_note(run):
+        method.append(f"{shifted}, measured on the same simulated rows in every fold.")
     return method
-
-
-def _scores(row: pd.Series, n_folds: int | None) -> str:
-    """The pooled score and, given the number of folds, their mean."""
-    pooled = "undefined" if np.isnan(row["pooled"]) else number(row["pooled"], 3)
-    if n_folds is None or not np.isfinite(row["mean"]):
-        return pooled
-    mean = number(row["mean"], 3)
-    if np.isfinite(row["std_err"]):
-        like_mean = ".2g" if "e" in mean else f",.{len(mean.partition('.')[2])}f"
-        mean += f" ± {row['std_err']:{like_mean}}"
-    some = f" in the {count(int(row['n']), 'fold')} with one" * bool(row["n"] < n_folds)
-    return f"{pooled} ({mean}{some})"

@@ -8,23 +8,36 @@ import numpy as np
 
 from geosample.core.arrays import Array, members
 from geosample.diagnostics.resampling import repeated
-from geosample.evaluation.metrics import METRICS, RATES_OF_A_CLASS, Metric
+from geosample.evaluation.metrics import AUCS, METRICS, RATES_OF_A_CLASS, Metric
 from geosample.evaluation.outcomes import Outcomes
+from geosample.evaluation.presence_metrics import boyce, boyce_of_chance, matched_rows
 
 _LOSSES = ("mse", "mae", "brier", "log_loss", "deviance")
 _OF_CONFUSION = (*RATES_OF_A_CLASS, "balanced_accuracy", "tss", "kappa")
 _RANGES = {
-    **dict.fromkeys([*_OF_CONFUSION, "roc_auc", "accuracy"], (0.0, 1.0)),
+    **dict.fromkeys([*_OF_CONFUSION, *AUCS, "accuracy", "omission_10"], (0.0, 1.0)),
     **dict.fromkeys([*_LOSSES, "rmse"], (0.0, np.inf)),
-    **dict.fromkeys(["tss", "kappa"], (-1.0, 1.0)),
+    **dict.fromkeys(["tss", "kappa", "boyce"], (-1.0, 1.0)),
     "r2": (-np.inf, 1.0),
 }
+_CHANCE = {"roc_auc": 0.5, "matched_auc": 0.5, "boyce": 0.0, "tss": 0.0, "kappa": 0.0}
 # Past this, work by block, or by pair of blocks, costs more than scoring each resample.
 _MAX_BLOCKS = 400
 
 
 def natural_range(metric: Metric) -> tuple[float, float]:
     return _RANGES.get(_name(metric), (-np.inf, np.inf))
+
+
+def score_of_chance(metric: Metric, o: Outcomes) -> float:
+    """What any model without skill scores; NaN if that depends on the model."""
+    if _name(metric) == "balanced_accuracy":
+        return 1 / len(np.unique(o.observed))
+    return _CHANCE.get(_name(metric), np.nan)
+
+
+def has_shortcut(metric: Metric) -> bool:
+    return _name(metric) in _SHORTCUTS
 
 
 def block_scores(metrics: list[Metric], o: Outcomes, block_of: Array, counts: Array) -> Array:
@@ -37,9 +50,14 @@ def block_scores(metrics: list[Metric], o: Outcomes, block_of: Array, counts: Ar
         else:
             with np.errstate(invalid="ignore", divide="ignore"):
                 scores[:, column] = shortcut(o, block_of, counts.astype(float))
+    # Shuffling every resample for its own score of chance would take ten times as long.
+    functions = [
+        partial(boyce, chance=boyce_of_chance(o)) if metric == METRICS["boyce"] else metric.score
+        for metric in (metrics[column] for column in others)
+    ]
     for row, entries in enumerate(repeated(block_of, counts) if others else ()):
         drawn = o[entries]
-        scores[row, others] = [metrics[column].score(drawn) for column in others]
+        scores[row, others] = [score(drawn) for score in functions]
     return scores
 
 
@@ -70,7 +88,14 @@ def _of_confusion(name: str, o: Outcomes, block_of: Array, counts: Array) -> Arr
     _, first, cell_of = np.unique(cells, return_index=True, return_inverse=True)
     by_block, table = np.zeros((counts.shape[1], len(first))), o[first]
     np.add.at(by_block, (block_of, cell_of), o.row_weights)
-    return np.array([METRICS[name].score(replace(table, weights=n @ by_block)) for n in counts])
+    tables = [replace(table, weights=n @ by_block) for n in counts]
+    if o.chance_rates is not None:  # They count only by their mean in each observed class.
+        rates = np.zeros((counts.shape[1], *[o.chance_rates.shape[1]] * 2))
+        np.add.at(rates, (block_of, o.observed), o.row_weights[:, None] * o.chance_rates)
+        sums = (np.tensordot(n, rates, 1)[table.observed] for n in counts)
+        means = (np.nan_to_num(each / each.sum(axis=1, keepdims=True)) for each in sums)
+        tables = [replace(t, chance_rates=mean) for t, mean in zip(tables, means, strict=True)]
+    return np.array([METRICS[name].score(each) for each in tables])
 
 
 def _auc(o: Outcomes, block_of: Array, counts: Array) -> Array:
@@ -94,10 +119,18 @@ def _auc(o: Outcomes, block_of: Array, counts: Array) -> Array:
     return np.where(present, areas, 0).sum(axis=0) / np.sum(present, axis=0)
 
 
+def _matched_auc(o: Outcomes, block_of: Array, counts: Array) -> Array:
+    """The rows are paired once. Pairing each resample would match copies with copies."""
+    weights, rows = np.zeros(len(o)), matched_rows(o)
+    weights[rows] = o.row_weights[rows]
+    return _auc(replace(o, weights=weights), block_of, counts)
+
+
 _SHORTCUTS: dict[str, Callable[[Outcomes, Array, Array], Array]] = {
     **{name: partial(_mean, name) for name in (*_LOSSES, "accuracy")},
     **{name: partial(_of_confusion, name) for name in _OF_CONFUSION},
     "rmse": lambda *draws: _mean("mse", *draws) ** 0.5,
     "r2": _r2,
     "roc_auc": _auc,
+    "matched_auc": _matched_auc,
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -15,7 +15,8 @@ from geosample.core.errors import listing
 from geosample.core.result import Account, Result
 from geosample.evaluation import account, curves, intervals, notes
 from geosample.evaluation.evaluation import Evaluation
-from geosample.evaluation.run import Run, main_score
+from geosample.evaluation.headline import headline, headline_metric
+from geosample.evaluation.run import Run, has_fold_means
 from geosample.space.units import Distance
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class Comparison(Result):
     ----------
     table : DataFrame
         The same as `summary()`.
-    main_score : "mean" or "pooled"
+    main_score : "pooled"
         The column of `table` to compare by.
 
     See Also
@@ -64,15 +65,16 @@ class Comparison(Result):
 
     @property
     def notes(self) -> list[str]:
-        return notes.of_runs(self._runs)
+        scores = [f"{m}, {s}: {headline(run)}" for (m, s), run in self._runs.items()]
+        return [*scores, *notes.of_runs(self._runs)]
 
     def _account(self) -> Account:
         return account.of_runs(self._runs)
 
     @property
-    def main_score(self) -> Literal["mean", "pooled"]:
-        """The column of `summary()` to compare by: "pooled" if a scheme is leave-one-out."""
-        return main_score(*self._runs.values())
+    def main_score(self) -> Literal["pooled"]:
+        """The column of `summary()` to compare by."""
+        return "pooled"
 
     def summary(self) -> pd.DataFrame:
         """Every `Evaluation.summary`, indexed by model, scheme and metric.
@@ -149,7 +151,7 @@ class Comparison(Result):
         )
 
     def plot(self, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
-        """Bars of the mean score and its standard error; with leave-one-out, the pooled score.
+        """Bars of the pooled scores, with their 90% intervals.
 
         Parameters
         ----------
@@ -161,13 +163,12 @@ class Comparison(Result):
         -------
         Axes
         """
-        name, label = self._metric(metric)
-        rows = {key: result.summary().loc[name] for key, result in self._runs.items()}
-        if self.main_score == "pooled":
-            heights = {key: pd.Series([row["pooled"], 0]) for key, row in rows.items()}
-            return plotting.comparison.bars(heights, label, f"Pooled {label}", ax)
-        heights = {key: row[["mean", "std_err"]] for key, row in rows.items()}
-        title = f"Mean {label} over folds, with its standard error"
+        name, label = self._metric(metric, headline_metric)
+        heights = {
+            key: pd.Series([run.pooled_scores[name], *intervals.shown_interval(run, name)])
+            for key, run in self._runs.items()
+        }
+        title = f"Pooled {label}, with its {intervals.LEVEL:.0%} interval"
         return plotting.comparison.bars(heights, label, title, ax)
 
     def plot_folds(self, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -183,7 +184,7 @@ class Comparison(Result):
         -------
         Axes
         """
-        name, label = self._metric(metric)
+        name, label = self._metric(metric, lambda run: run.drawn_metric(None))
         scores = {key: result.fold_scores[name].dropna() for key, result in self._runs.items()}
         return plotting.comparison.boxes(scores, label, ax)
 
@@ -211,10 +212,10 @@ class Comparison(Result):
             what = "gap" if kind == "scheme" else "difference"
             raise ValueError(f"A {what} takes two {kind}s, but only one was compared.")
 
-    def _metric(self, metric: str | None) -> tuple[str, str]:
+    def _metric(self, metric: str | None, default_of: Callable[[Run], str]) -> tuple[str, str]:
         results = list(self._runs.values())
         shared = [name for name in results[0].metrics if all(name in r.metrics for r in results)]
-        drawn = [run.drawn_metric(None) for run in results]
+        drawn = list(map(default_of, results))
         # A later one is preferred only where the first would mislead.
         default = next((n for n in shared[::-1] if n in drawn), next(iter(shared), None))
         name = default if metric is None else metric
@@ -235,7 +236,7 @@ def _stack(tables: dict[Any, pd.DataFrame]) -> pd.DataFrame:
 
 def _gaps(baseline: Run, result: Run) -> pd.DataFrame:
     base, own = baseline.held_out, result.held_out
-    column = main_score(baseline, result)
+    column = "mean" if has_fold_means(baseline, result) else "pooled"
     test_sets = (
         [np.arange(len(own.rows))] if column == "pooled" else members(own.fold, len(result.folds))
     )

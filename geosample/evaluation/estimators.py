@@ -92,12 +92,37 @@ def fit(model: Any, X: Any, y: Array, weights: Array | None) -> None:
         model.fit(X, y, sample_weight=weights)
     elif not any(hasattr(part, "steps") for part in parts(final)):
         model.fit(X, y, **{f"{prefix}sample_weight": weights})
+    elif not all(map(_routes_weights, parts(model))):
+        _fit_without_routing(model, X, y, weights)
     else:
         # Only routing can pass weights through a wrapper to both its pipeline and its scorer.
         with config_context(enable_metadata_routing=True):
             for part in parts(model):
                 _request_weights(part)
             model.fit(X, y, sample_weight=weights)
+
+
+def _routes_weights(part: Any) -> bool:
+    """False for AdaBoost and CatBoost, which take weights but not through metadata routing."""
+    from sklearn.utils.validation import has_fit_parameter
+
+    if not hasattr(part, "get_metadata_routing"):
+        return not (hasattr(part, "fit") and has_fit_parameter(part, "sample_weight"))
+    try:
+        part.get_metadata_routing()
+    except NotImplementedError:
+        return False
+    return True
+
+
+def _fit_without_routing(model: Any, X: Any, y: Array, weights: Array) -> None:
+    from geosample.evaluation.adapters import WeightedPipeline
+
+    for part in parts(model):
+        resamples = any(hasattr(step, "fit_resample") for step in parts(part))
+        if type(part).__name__ == "Pipeline" and not resamples:
+            part.__class__ = WeightedPipeline
+    model.fit(X, y, sample_weight=weights)
 
 
 def _request_weights(part: Any) -> None:
@@ -123,7 +148,8 @@ def _weighted(scoring: Any) -> Any:
     scorer = get_scorer(scoring)
     if not hasattr(scorer, "set_score_request"):
         raise TypeError("the search's scoring takes no sample_weight; build it with make_scorer")
-    return scorer.set_score_request(sample_weight=True)
+    scorer.set_score_request(sample_weight=True)
+    return scorer
 
 
 def kept_features(model: Any) -> list[Any] | None:

@@ -48,10 +48,11 @@ def evaluate(
         coordinates, copies of the target, and the folds' own groups. A warning names them.
     metrics : list or dict, optional
         By default roc_auc, accuracy and brier for classifiers, and r2, rmse and mae for
-        regressors. Also log_loss, deviance, tss, sensitivity, specificity, precision, recall, f1,
-        balanced_accuracy, kappa and mse; for presences, null_auc, matched_auc, omission_10,
-        auc_diff and boyce; any scikit-learn scorer or its name; and functions of the observed and
-        predicted values.
+        regressors. On folds made with `presence`, they are roc_auc, matched_auc, boyce and tss,
+        whose threshold is then the training rows' mean score. Also log_loss, deviance,
+        sensitivity, specificity, precision, recall, f1, balanced_accuracy, kappa, mse, null_auc,
+        omission_10 and auc_diff; any scikit-learn scorer or its name; and functions of the
+        observed and predicted values. The first is the headline score.
     pos_label : optional
         The positive class. Of two, by default the one whose name says presence, or that the other
         negates; else the last in sorted order.

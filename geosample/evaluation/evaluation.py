@@ -14,6 +14,7 @@ from geosample.core.result import Account
 from geosample.diagnostics.variables import MAIN_COLUMNS
 from geosample.evaluation import account, confusion, curves, intervals, notes, scales, storage
 from geosample.evaluation.groups import find_groups, scores_by
+from geosample.evaluation.headline import headline
 from geosample.evaluation.pictures import Pictures
 from geosample.evaluation.run import Run
 from geosample.evaluation.scales import ScoreProfile
@@ -58,7 +59,7 @@ class Evaluation(Pictures):
 
     @property
     def notes(self) -> list[str]:
-        return [self.folds.title, *notes.of_runs({(None, None): self._run})]
+        return [headline(self._run), self.folds.title, *notes.of_runs({(None, None): self._run})]
 
     def _account(self) -> Account:
         return account.of_runs({(None, None): self._run})
@@ -127,10 +128,10 @@ class Evaluation(Pictures):
         return table
 
     def summary(self) -> pd.DataFrame:
-        """By metric: the `mean` over the `n` folds where it is defined, and its `std_err`.
+        """By metric: the `pooled` score of all predictions together, each row counting equally.
 
-        `pooled` scores all predictions together instead, each row counting equally. Repeats
-        reuse the rows, so they don't shrink `std_err`.
+        That is the score to report. `mean` and its `std_err` describe the `n` single folds where
+        the metric is defined. Repeats reuse the rows, so they don't shrink `std_err`.
 
         Returns
         -------

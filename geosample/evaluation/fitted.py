@@ -69,7 +69,7 @@ class Fitted:
         if self.threshold is not None:
             return _AtThreshold(self, labels)
         is_plain = labels.tolist() == list(self.learned)
-        return self.estimator if is_plain else _Decoded(self.estimator, labels)
+        return self.estimator if is_plain else Decoded(self.estimator, labels)
 
     @cached_property
     def _columns(self) -> list[int]:
@@ -143,7 +143,7 @@ def _last_step(model: Any, X: Any) -> tuple[Any, Any]:
     return _last_step(model.steps[-1][1], X)
 
 
-class _Decoded:
+class Decoded:
     """An estimator that was trained on the positions of `classes_`."""
 
     def __init__(self, estimator: Any, labels: Array) -> None:
@@ -160,7 +160,7 @@ class _Decoded:
         return self._estimator.score(X, pd.Index(self.classes_).get_indexer(y), **options)
 
 
-class _AtThreshold(_Decoded):
+class _AtThreshold(Decoded):
     """A classifier that predicts by our threshold, in place of its own."""
 
     def __init__(self, fitted: Fitted, labels: Array) -> None:

@@ -9,17 +9,22 @@ import pandas as pd
 
 from geosample.core.arrays import Array
 from geosample.core.columns import snapshot
+from geosample.core.errors import FoldError
 from geosample.core.parallel import run_jobs
 from geosample.evaluation import prior_shift
 from geosample.evaluation.default_features import warn_of_left_out
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
-from geosample.evaluation.metrics import METRICS, choose_metrics, name_metrics
-from geosample.evaluation.outcomes import HeldOut, Outcomes
+from geosample.evaluation.metrics import METRICS, PRESENCE_DEFAULTS, choose_metrics, name_metrics
+from geosample.evaluation.outcomes import HeldOut, Outcomes, Predictions
+from geosample.evaluation.own_metrics import needs_model
 from geosample.evaluation.presence_metrics import training_facts
 from geosample.evaluation.run import Run
+from geosample.evaluation.selected_rows import refuse_selected
+from geosample.evaluation.thresholds import at_mean_score
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.cautions import announce
+from geosample.folds.design import has_presences
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.rule import Rule
 
@@ -37,7 +42,11 @@ def evaluate_all(
     for _, folds in studies:
         check_same_rows(rule_of(folds).sites, data, "data")
     warn_of_left_out({k: v for learner, _ in studies for k, v in learner.left_out.items()})
-    plans = [FoldJob(learner, rule_of(folds), named, keep_models) for learner, folds in studies]
+    has_background = named is None and any(has_presences(folds) for _, folds in studies)
+    plans = [
+        FoldJob(learner, rule_of(folds), named, keep_models, has_background)
+        for learner, folds in studies
+    ]
     items = [(study, fold) for study, plan in enumerate(plans) for fold in range(len(plan.rule))]
     results = list(run_jobs(fit_fold, plans, items, n_jobs=n_jobs, progress=progress))
     runs, table = [], snapshot(data)
@@ -45,7 +54,7 @@ def evaluate_all(
         own, results = results[: len(folds)], results[len(folds) :]
         held_out = gather(own)
         models = [result.fitted for result in own if result.fitted] or None
-        chosen = choose_metrics(named, held_out.outcomes)
+        chosen = choose_metrics(named, held_out.outcomes, has_background=has_background)
         runs.append(Run(folds, learner, table, held_out, chosen, models))
     known = {caution for _, folds in studies for caution in folds.cautions}
     announce(*dict.fromkeys(c for each in runs for c in each.cautions if c not in known))
@@ -54,23 +63,25 @@ def evaluate_all(
 
 @dataclass
 class FoldJob:
+    """`has_background` asks for the default metrics of presences, and their threshold."""
+
     learner: Learner
     rule: Rule
     metrics: dict[str, Any] | None
     keep_models: bool
+    has_background: bool = False
+    is_pooled: bool = True
+    is_selecting: bool = False
 
     @cached_property
     def reads(self) -> set[str | None]:
         """What the metrics need to know of the training rows."""
-        named = (self.metrics or {}).values()
+        named = PRESENCE_DEFAULTS if self.has_background else (self.metrics or {}).values()
         return {metric.reads for name, metric in METRICS.items() if name in named} - {None}
 
     @cached_property
-    def probes(self) -> pd.DataFrame | None:
-        """For a classifier whose scores can only be ranked across folds."""
-        codes, rule = self.learner.classes[0], self.rule
-        is_apart = rule.radius is None and prior_shift.tests_classes_apart(rule.labels[0], codes)
-        return prior_shift.probe_rows(self.learner.X) if is_apart else None
+    def probes(self) -> pd.DataFrame:
+        return prior_shift.probe_rows(self.learner.X, len(self.rule))
 
 
 @dataclass
@@ -81,7 +92,7 @@ class FoldResult:
     fitted: Fitted | None
     on_model: dict[str, float] = field(default_factory=dict)
     shares: Array | None = None
-    level: Array | None = None
+    probes: Predictions | FoldError | None = None
     threshold: float | None = None
 
 
@@ -89,9 +100,14 @@ def fit_fold(plans: list[FoldJob], item: tuple[int, int]) -> FoldResult:
     plan, fold = plans[item[0]], item[1]
     learner, (train, test) = plan.learner, plan.rule.split(fold)
     fitted = learner.fit(train, f"fold {fold}")
+    if plan.has_background and fitted.threshold is None:
+        fitted = at_mean_score(learner, fitted, train)
+    if not plan.is_selecting:
+        refuse_selected(fitted.estimator, learner, plan.rule.sites.xy, train, test)
     has_own = any(map(callable, (plan.metrics or {}).values()))
     outcomes = learner.test(fitted, test, f"fold {fold}", decision=has_own)
-    chosen = choose_metrics(plan.metrics, outcomes) if has_own or not fold else {}
+    has_scorer = any(map(needs_model, (plan.metrics or {}).values()))
+    chosen = choose_metrics(plan.metrics, outcomes) if has_scorer or not fold else {}
     if outcomes.scores is not None and plan.reads:
         facts = training_facts(plan.reads, learner, fitted, (train, test), plan.rule.sites)
         outcomes = replace(outcomes, **facts)
@@ -106,9 +122,12 @@ def fit_fold(plans: list[FoldJob], item: tuple[int, int]) -> FoldResult:
         weights = None if learner.weights is None else learner.weights[train]
         totals = np.bincount(learner.classes[0][train], weights, len(fitted.classes))
         result.shares = totals / totals.sum()
-        if outcomes.scores is not None and plan.probes is not None:
-            with learner.blamed(f"to predict fold {fold}"):
-                result.level = prior_shift.log_odds(fitted.predict(plan.probes.copy())).mean(axis=0)
+        if plan.is_pooled and len(plan.rule) > 1:
+            try:
+                with learner.blamed(f"on new combinations of feature values in fold {fold}"):
+                    result.probes = fitted.predict(learner.as_input(plan.probes))
+            except FoldError as error:
+                result.probes = error
     return result
 
 
@@ -123,8 +142,9 @@ def gather(results: list[FoldResult]) -> HeldOut:
         held.unlearned_folds = (np.array([result.shares for result in results]) == 0).sum(axis=0)
     if results[0].threshold is not None:
         held.thresholds = np.array([result.threshold for result in results])
-    if held.outcomes.scores is not None and results[0].level is not None:
-        levels, shares = np.array([(r.level, r.shares) for r in results]).transpose(1, 0, 2)
-        comparable = prior_shift.comparable_scores(held.outcomes, held.fold, levels, shares)
-        held.outcomes = replace(held.outcomes, comparable=comparable)
+    probes = [result.probes for result in results if isinstance(result.probes, Predictions)]
+    if len(probes) == len(results):
+        held.outcomes = prior_shift.without_shift(held, probes)
+    errors = (str(result.probes) for result in results if isinstance(result.probes, FoldError))
+    held.probe_error = next(errors, None)
     return held

@@ -43,7 +43,7 @@ class Learner:
         threshold: thresholds.Threshold | None = None,
         validation: early_stopping.Validation | None = None,
     ) -> None:
-        from sklearn.base import clone
+        from geosample.evaluation.adapters import unfitted_copy
 
         design = design_columns(*schemes)
         if not isinstance(data, pd.DataFrame):
@@ -54,7 +54,7 @@ class Learner:
                 f"function from the training rows to one; got {model!r}."
             )
         is_estimator = hasattr(model, "fit")
-        self.model = clone(model) if is_estimator else model
+        self.model = unfitted_copy(model) if is_estimator else model
         values = per_row(target, "target", data, data.index)
         self.target: Hashable = "target" if values.name is None else values.name
         self.y = np.asarray(
@@ -112,6 +112,10 @@ class Learner:
         """The features of some rows, in a frame that a model may overwrite."""
         return self.X.take(rows).copy(deep=len(rows) == len(self.X))
 
+    def as_input(self, rows: pd.DataFrame) -> Any:
+        """As `table`, for new rows with the columns of `X`."""
+        return rows.copy()
+
     def fit(self, train: Array, where: str) -> Fitted:
         """`where` names the rows in an error, as "fold 3" does."""
         fitted = self.fit_model(train, where)
@@ -123,7 +127,7 @@ class Learner:
 
     def fit_model(self, train: Array, where: str) -> Fitted:
         """As `fit`, but with no threshold."""
-        from sklearn.base import clone
+        from geosample.evaluation.adapters import translate_to_codes, unfitted_copy
 
         doing = f"to fit {where}, on {len(train):,} rows"
         with self.blamed(doing):
@@ -132,13 +136,15 @@ class Learner:
         estimators.refuse_frozen(template)
         train, held = self._set_aside(template, train, where)
 
-        def fitted_to(target_of: Callable[[Array], Array]) -> Any:
+        def fitted_to(target_of: Callable[[Array], Array], labels: Array | None = None) -> Any:
             def part(rows: Array) -> early_stopping.Rows:
                 weights = None if self.weights is None else self.weights[rows]
                 return early_stopping.Rows(self.table(rows), target_of(rows), weights)
 
             with self.blamed(doing):
-                model = clone(template)
+                model = unfitted_copy(template)
+                if labels is not None and labels.tolist() != list(range(len(labels))):
+                    translate_to_codes(model, labels)
                 if held is None:
                     estimators.fit(model, *part(train))
                 else:
@@ -156,7 +162,8 @@ class Learner:
             seen = seen[::-1]  # As codes, the positive class is 1.
 
         def on_codes() -> Fitted:
-            model = fitted_to(lambda rows: pd.Index(seen).get_indexer(codes[rows]))
+            labels = classes.to_numpy()[seen]
+            model = fitted_to(lambda rows: pd.Index(seen).get_indexer(codes[rows]), labels)
             return Fitted(model, classes, positive, dict(enumerate(seen.tolist())))
 
         if estimators.needs_codes(template):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,9 +37,7 @@ class Metric:
             return True  # As with every scorer.
         observed = outcomes.observed
         scores = None if outcomes.scores is None else one_hot(observed, outcomes.scores.shape[1])
-        perfect = replace(
-            outcomes, predicted=observed, scores=scores, decision=scores, comparable=None
-        )
+        perfect = replace(outcomes.as_predicted, predicted=observed, scores=scores, decision=scores)
         reversed_ranks = np.sort(observed)[::-1][np.argsort(np.argsort(observed))]
         return not self.score(perfect) < self.score(replace(perfect, observed=reversed_ranks))
 
@@ -94,7 +92,8 @@ def _scores(o: Outcomes) -> Array:
 
 
 def _auc(o: Outcomes) -> float:
-    scores = _scores(o) if o.comparable is None else o.comparable
+    scores = o.ranking
+    assert scores is not None
     classes = [o.positive] if o.positive is not None else np.unique(o.observed)
     return float(np.mean([roc_auc(o.observed == c, scores[:, c], o.weights) for c in classes]))
 
@@ -127,30 +126,58 @@ def rates(hit: Any, missed: Any, false_alarm: Any, rejected: Any) -> dict[str, A
         }
 
 
-def _margins(o: Outcomes) -> tuple[Array, Array, Array]:
+class _Margins(NamedTuple):
     """By class, the weight of the rows rightly predicted, observed, and predicted."""
+
+    hit: Array
+    observed: Array
+    predicted: Array
+    positive: int | None
+
+
+def _margins(o: Outcomes) -> _Margins:
     weights = o.row_weights
     size = 0 if o.classes is None else len(o.classes)
-    right = np.bincount(o.observed, weights * (o.observed == o.predicted), size)
-    return right, np.bincount(o.observed, weights, size), np.bincount(o.predicted, weights, size)
+    hit = np.bincount(o.observed, weights * (o.observed == o.predicted), size)
+    observed, predicted = (np.bincount(each, weights, size) for each in (o.observed, o.predicted))
+    return _Margins(hit, observed, predicted, o.positive)
 
 
-def _rate(name: str, o: Outcomes, *, every_class: bool = False) -> float:
+def _rate(name: str, o: Outcomes) -> float:
+    return _mean_rate(name, _margins(o))
+
+
+def _mean_rate(name: str, margins: _Margins) -> float:
     """A rate for the positive class or, without one, its mean over the classes that define it."""
-    hit, observed, predicted = _margins(o)
+    hit, observed, predicted, positive = margins
     rejected = observed.sum() - observed - predicted + hit
-    values = rates(hit, observed - hit, predicted - hit, np.where(rejected > 1e-12, rejected, 0))[
-        name
-    ]
-    if o.positive is not None and not every_class:
-        return float(values[o.positive])
+    rejected = np.where(rejected > 1e-12, rejected, 0)
+    values = rates(hit, observed - hit, predicted - hit, rejected)[name]
+    if positive is not None:
+        return float(values[positive])
     return _ratio(np.nansum(values), np.isfinite(values).sum())
 
 
-def _kappa(o: Outcomes) -> float:
-    hit, observed, predicted = _margins(o)
+def _balanced_accuracy(margins: _Margins) -> float:
+    return _mean_rate("sensitivity", margins._replace(positive=None))
+
+
+def _kappa(margins: _Margins) -> float:
+    hit, observed, predicted, _ = margins
     expected = observed @ predicted
     return _ratio(hit.sum() * observed.sum() - expected, observed.sum() ** 2 - expected)
+
+
+def _beyond_chance(score: Callable[[_Margins], float], o: Outcomes) -> float:
+    """A score rescaled as in Cohen's kappa, so that chance is the same as for a single model."""
+    found = _margins(o)
+    if o.chance_rates is None or not found.observed.any():
+        return score(found)
+    weights, own = o.row_weights, o.chance_rates[np.arange(len(o)), o.observed]
+    hit = np.bincount(o.observed, weights * own, len(found.hit))
+    by_fold = found._replace(hit=hit, predicted=weights @ o.chance_rates)
+    single = by_fold._replace(hit=found.observed * by_fold.predicted / weights.sum())
+    return round(1 - (1 - score(found)) * _ratio(1 - score(single), 1 - score(by_fold)), 12) + 0.0
 
 
 def _of_presences(label: str, score: Any, reads: str | None, *, higher: bool) -> Metric:
@@ -163,16 +190,16 @@ METRICS = {
     "brier": Metric("Brier score", _brier, "probabilities"),
     "log_loss": Metric("Log loss", _log_loss, "probabilities"),
     "deviance": Metric("Mean deviance", _deviance, "probabilities"),
-    "tss": Metric("TSS", partial(_rate, "tss"), "classes"),
+    "tss": Metric("TSS", partial(_beyond_chance, partial(_mean_rate, "tss")), "classes"),
     "sensitivity": Metric("Sensitivity", partial(_rate, "sensitivity"), "classes"),
     "recall": Metric("Recall", partial(_rate, "sensitivity"), "classes"),
     "specificity": Metric("Specificity", partial(_rate, "specificity"), "classes"),
     "precision": Metric("Precision", partial(_rate, "precision"), "classes"),
     "f1": Metric("F1", partial(_rate, "f1"), "classes"),
     "balanced_accuracy": Metric(
-        "Balanced accuracy", partial(_rate, "sensitivity", every_class=True), "classes"
+        "Balanced accuracy", partial(_beyond_chance, _balanced_accuracy), "classes"
     ),
-    "kappa": Metric("Cohen's kappa", _kappa, "classes"),
+    "kappa": Metric("Cohen's kappa", partial(_beyond_chance, _kappa), "classes"),
     "null_auc": _of_presences("Null AUC", presence_metrics.null_auc, "to_presence", higher=True),
     "matched_auc": _of_presences(
         "Matched AUC", presence_metrics.matched_auc, "to_presence", higher=True
@@ -193,8 +220,11 @@ METRICS = {
     "mae": Metric("MAE", _mae, "numbers"),
 }
 RATES_OF_A_CLASS = ("sensitivity", "recall", "specificity", "precision", "f1")
-AT_A_THRESHOLD = (*RATES_OF_A_CLASS, "tss", "accuracy", "balanced_accuracy", "kappa")
+BEYOND_CHANCE = ("tss", "balanced_accuracy", "kappa")
+AT_A_THRESHOLD = (*RATES_OF_A_CLASS, "accuracy", *BEYOND_CHANCE)
 AUCS = ("roc_auc", "null_auc", "matched_auc")
+PRESENCE_DEFAULTS = ["roc_auc", "matched_auc", "boyce", "tss"]
+NEED_PRESENCES = ("matched_auc", "boyce")
 _DEFAULTS = ("roc_auc", "accuracy", "brier", "r2", "rmse", "mae")
 _RESERVED = ("fold", "repeat", "name", "geometry", "n", "n_train", "n_test", "threshold")
 
@@ -210,23 +240,27 @@ def name_metrics(metrics: Any) -> dict[str, Any] | None:
             raise ValueError("Two metrics have the same name. Pass a dict of names to metrics.")
     if not metrics or not set(_RESERVED).isdisjoint(metrics):
         raise ValueError(f"metrics must hold at least one metric, named none of {_RESERVED}.")
-    for name, metric in metrics.items():
-        _build(name, metric)
+    for metric in metrics.values():
+        own_metrics.check(metric, known=list(METRICS))
     return dict(metrics)
 
 
-def choose_metrics(named: dict[str, Any] | None, outcomes: Outcomes) -> dict[str, Metric]:
+def choose_metrics(
+    named: dict[str, Any] | None, outcomes: Outcomes, *, has_background: bool = False
+) -> dict[str, Metric]:
     """The metrics asked for, or the default ones that suit the outcomes."""
     if named is None:
-        return {name: METRICS[name] for name in _DEFAULTS if not METRICS[name].unmet_need(outcomes)}
-    chosen = {name: _build(name, metric) for name, metric in named.items()}
+        of_presences = has_background and not METRICS["boyce"].unmet_need(outcomes)
+        defaults = PRESENCE_DEFAULTS if of_presences else _DEFAULTS
+        return {name: METRICS[name] for name in defaults if not METRICS[name].unmet_need(outcomes)}
+    chosen = {name: _build(name, metric, outcomes) for name, metric in named.items()}
     for name, metric in chosen.items():
         if needed := metric.unmet_need(outcomes):
             raise ValueError(f"The metric {name!r} needs {needed}, which this model is not.")
     return chosen
 
 
-def _build(name: str, metric: Any) -> Metric:
+def _build(name: str, metric: Any, outcomes: Outcomes) -> Metric:
     if isinstance(metric, str) and metric in METRICS:
         return METRICS[metric]
-    return Metric(str(name), **own_metrics.adapt(metric, known=list(METRICS)))
+    return Metric(str(name), **own_metrics.adapt(name, metric, outcomes))

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from geosample.core.arrays import Array, subsample
-from geosample.core.errors import CRSError, listing
+from geosample.core.errors import CRSError, count, in_prose, listing
 from geosample.diagnostics.auc import roc_auc
 from geosample.evaluation.default_features import describe_left_out
-from geosample.evaluation.metrics import AT_A_THRESHOLD, METRICS
+from geosample.evaluation.metrics import AT_A_THRESHOLD, BEYOND_CHANCE, METRICS, NEED_PRESENCES
+from geosample.evaluation.presence_metrics import FEWEST_IN_A_SCORE, FEWEST_IN_ALL
 from geosample.evaluation.run import Run
 
 _EXACT_ROWS, _SAMPLED_ROWS = 50_000, 10_000
@@ -27,6 +28,8 @@ def of_runs(runs: Mapping[tuple[Hashable, Hashable], Run]) -> list[str]:
         *_attributed({str(name): _null_auc(run) for name, run in by_scheme.items()}),
         *_attributed({str(name): _rare_class(run) for name, run in by_scheme.items()}),
         *_attributed({f"{m}, {s}": _threshold(run) for (m, s), run in runs.items()}),
+        *_attributed({f"{m}, {s}": _too_few(run) for (m, s), run in runs.items()}),
+        *filter(None, map(shift_note, every)),
         *(describe_left_out(run.learner.left_out) for run in every if run.learner.left_out),
         *(f"Caution: {caution}" for run in every for caution in run.cautions),
     ]
@@ -34,8 +37,33 @@ def of_runs(runs: Mapping[tuple[Hashable, Hashable], Run]) -> list[str]:
 
 
 def baselines(run: Run) -> list[str]:
-    """What takes no model to score."""
-    return [line for line in (_null_auc(run), _rare_class(run)) if line]
+    """What takes no model to score, and what can't be scored."""
+    return [line for line in (_null_auc(run), _rare_class(run), _too_few(run)) if line]
+
+
+def shift_note(run: Run) -> str | None:
+    """Why the pooled scores differ from those that the predictions would give."""
+    is_ranked = run.outcomes.comparable is not None
+    names = run.names_of(BEYOND_CHANCE) if run.outcomes.chance_rates is not None else []
+    which = ["scores that rank the rows"] * is_ranked + [run.metrics[n].label for n in names]
+    if not which:
+        return None
+    return f"Pooled {in_prose(which)} are corrected for the shift between the folds' models"
+
+
+def _too_few(run: Run) -> str | None:
+    """Why the metrics that need several presences are undefined."""
+    if run.unsupported:
+        return (
+            f"{listing(run.unsupported)}: undefined with fewer than {FEWEST_IN_ALL} presences, "
+            f"and the folds test {count(run.n_presences, 'presence')}"
+        )
+    if names := [n for n in run.names_of(NEED_PRESENCES) if run.fold_scores[n].isna().any()]:
+        return (
+            f"{listing(names)}: undefined where a fold has fewer than {FEWEST_IN_A_SCORE} "
+            "presences to compare with background"
+        )
+    return None
 
 
 def _attributed(lines: dict[str, str | None]) -> list[str]:
@@ -115,7 +143,7 @@ def _threshold(run: Run) -> str | None:
     if run.threshold_name is None or (cuts is None and not names):
         return None
     subject = f"Threshold for {listing(names, 12)}" if names else "Threshold"
-    if cuts is None or not isinstance(run.learner.threshold, str):
+    if cuts is None or isinstance(run.learner.threshold, float):
         return f"{subject}: {run.threshold_name}"
     span = " to ".join(dict.fromkeys(f"{cut:.3g}" for cut in (cuts.min(), cuts.max())))
     return f"{subject}: {span}, by {run.threshold_name} on each fold's training rows"

@@ -67,7 +67,10 @@ class Predictions:
 
 @dataclass(frozen=True, kw_only=True)
 class Outcomes(Predictions):
-    """Predictions beside the truth. `comparable` has the scores without each fold's prior shift.
+    """Predictions beside the truth.
+
+    Where the folds' models differ by a prior shift, `comparable` has the scores on one scale, and
+    `chance_rates` how often each row's model predicts each class whatever the truth.
 
     For the metrics that need them, each row also has its distance to a training presence, and its
     fold's training AUC and tenth percentile of the training presences' scores.
@@ -76,6 +79,7 @@ class Outcomes(Predictions):
     observed: Array
     weights: Array | None = None
     comparable: Array | None = None
+    chance_rates: Array | None = None
     to_presence: Array | None = None
     training_auc: Array | None = None
     training_p10: Array | None = None
@@ -88,6 +92,11 @@ class Outcomes(Predictions):
     def ranking(self) -> Array | None:
         """The scores to rank the rows by."""
         return self.scores if self.comparable is None else self.comparable
+
+    @property
+    def as_predicted(self) -> Self:
+        """With no correction for the shift between folds."""
+        return replace(self, comparable=None, chance_rates=None)
 
     def mean(self, values: Array) -> float:
         if self.weights is None:
@@ -124,11 +133,13 @@ class HeldOut:
 
     `on_model` has, by fold, the metrics that had to be scored on the fitted model itself.
     `thresholds` has each fold's, where `evaluate` was given one. `unlearned_folds` counts, by
-    class, the folds that had none of it to train on.
+    class, the folds that had none of it to train on. `probe_error` says why the shift between
+    folds could not be measured.
     """
 
     thresholds: Array | None = None
     unlearned_folds: Array | None = None
+    probe_error: str | None = None
 
     def __init__(
         self, tests: list[Array], outcomes: Outcomes, n_train: Array, on_model: pd.DataFrame
@@ -145,7 +156,7 @@ class HeldOut:
         return slice(self._starts[fold], self._starts[fold + 1])
 
     def in_fold(self, fold: int) -> Outcomes:
-        return self.outcomes[self.span(fold)]
+        return self.outcomes.as_predicted[self.span(fold)]
 
     def pooled(self, entries: Array | slice = slice(None)) -> Outcomes:
         """Some entries, weighted so that each row counts once however often it was predicted."""

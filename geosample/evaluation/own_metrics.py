@@ -1,9 +1,7 @@
 """Users' functions and scikit-learn's scorers, as metrics."""
 
 import inspect
-import re
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,49 +12,72 @@ import pandas as pd
 from geosample.core.arrays import Array, in_proportion
 from geosample.core.errors import listing
 from geosample.evaluation.fitted import Fitted
+from geosample.evaluation.metric_inputs import Score, function_input, only_ranks
 from geosample.evaluation.outcomes import Outcomes
-
-# What a function wants as its second argument, by that argument's name or else by its own.
-_WANTS = {"probabilities": r"prob|log_loss|brier", "decision": r"decision", "scores": r"score"}
 
 
 def name_of(metric: Any) -> str:
     return metric if isinstance(metric, str) else getattr(metric, "__name__", "score").strip("<>")
 
 
-def adapt(metric: Any, known: list[str]) -> dict[str, Any]:
-    """The fields of its `Metric`, but for the label."""
-    from sklearn.metrics import get_scorer, get_scorer_names
+def check(metric: Any, known: list[str]) -> None:
+    from sklearn.metrics import get_scorer_names
 
-    if isinstance(metric, str) and metric in get_scorer_names():
-        return {"score": partial(_guarded, partial(_by_name, metric, get_scorer(metric)))}
-    if not callable(metric):
+    if not callable(metric) and metric not in [*known, *get_scorer_names()]:
         raise ValueError(
             f"Unknown metric {metric!r}. Use one of {listing(known, 30)}, or the name of a "
             "scikit-learn scorer."
         )
-    if isinstance(metric, type(get_scorer("accuracy"))):  # It reads nothing but predictions.
-        return {"score": partial(_guarded, partial(_by_scorer, metric))}
+
+
+def needs_model(metric: Any) -> bool:
+    """Whether it is a function of the estimator, X and y."""
+    if not callable(metric) or _is_plain_scorer(metric):
+        return False
     parameters = inspect.signature(metric).parameters
-    arguments = list(parameters)
     required = [name for name, p in parameters.items() if p.default is p.empty and p.kind < 2]
-    if arguments[:1] == ["estimator"] or (len(required) == 3 and "sample_weight" not in required):
-        return {"score": partial(_if_replayable, metric), "on_model": partial(_on_model, metric)}
-    wants = _wants(metric, "".join(arguments[1:2]))
-    return {
-        "score": partial(_guarded, partial(_by_function, metric, wants, arguments)),
-        "needs": wants,
-    }
+    takes_three = len(required) == 3 and "sample_weight" not in required
+    return takes_three or list(parameters)[:1] == ["estimator"]
 
 
-def _wants(function: Any, argument: str) -> str | None:
-    name = name_of(getattr(function, "func", function))
-    if re.search(_WANTS["probabilities"], name) and argument.startswith("y_p"):
-        return "probabilities"
-    return next((kind for kind, words in _WANTS.items() if re.search(words, argument)), None)
+def _is_plain_scorer(metric: Any) -> bool:
+    """One from `make_scorer`, which reads nothing but predictions."""
+    from sklearn.metrics import get_scorer
+
+    return isinstance(metric, type(get_scorer("accuracy")))
 
 
-def _guarded(score: Callable[[Outcomes], float], outcomes: Outcomes) -> float:
+def adapt(name: str, metric: Any, like: Outcomes) -> dict[str, Any]:
+    """The fields of its `Metric` for such outcomes, but for the label."""
+    from sklearn.metrics import get_scorer
+
+    fields: dict[str, Any] = {}
+    if isinstance(metric, str):
+        score = partial(_by_name, get_scorer(metric))
+    elif _is_plain_scorer(metric):
+        score = partial(_by_scorer, metric)
+    elif needs_model(metric):
+        score, fields["on_model"] = partial(_if_replayable, metric), partial(_on_model, metric)
+    else:
+        arguments = list(inspect.signature(metric).parameters)
+        of_scores = partial(_by_function, metric, "scores", arguments)
+        fields["needs"] = function_input(name, metric, of_scores, like)
+        score = partial(_by_function, metric, fields["needs"], arguments)
+    if like.comparable is not None and only_ranks(score, like):
+        score = partial(_on_one_scale, score)
+    return fields | {"score": partial(_guarded, score)}
+
+
+def _on_one_scale(score: Score, o: Outcomes) -> float:
+    """A metric that only ranks the rows gets the scores that the AUC does."""
+    if (scores := o.comparable) is None:
+        return score(o)
+    if o.has_probabilities and scores.shape[1] > 2:  # scikit-learn checks that they add up to 1.
+        scores = scores.clip(1e-300) / scores.clip(1e-300).sum(axis=1, keepdims=True)
+    return score(replace(o, scores=scores, decision=scores))
+
+
+def _guarded(score: Score, outcomes: Outcomes) -> float:
     """NaN where scikit-learn would warn and make up a number, or fails for want of a class."""
     from sklearn.exceptions import UndefinedMetricWarning
 
@@ -76,8 +97,7 @@ def _guarded(score: Callable[[Outcomes], float], outcomes: Outcomes) -> float:
 
 def _by_function(function: Any, wants: str | None, arguments: list[str], o: Outcomes) -> float:
     observed, predicted = o.labels(o.observed), o.labels(o.predicted)
-    scores = {"probabilities": o.scores, "decision": o.decision_values, "scores": o.ranking}
-    if wants and (table := scores[wants]) is not None:
+    if wants and (table := o.decision_values if wants == "decision" else o.scores) is not None:
         predicted = table
         if o.positive is not None:
             observed, predicted = (o.observed == o.positive).astype(int), table[:, o.positive]
@@ -118,17 +138,16 @@ def _if_replayable(scorer: Any, o: Outcomes) -> float:
         return np.nan
 
 
-def _by_name(name: str, scorer: Any, o: Outcomes) -> float:
+def _by_name(scorer: Any, o: Outcomes) -> float:
     """Scorers known by name take the class 1 as positive, so two classes are renamed for them."""
     if o.classes is not None and len(o.classes) == 2:
         order = np.array([0, 1] if o.positive == 1 else [1, 0])
-        scores = o.ranking if re.match("roc_auc|average_precision", name) else o.scores
         o = Outcomes(
             observed=order[o.observed],
             predicted=order[o.predicted],
             weights=o.weights,
             classes=pd.Index([0, 1]),
-            scores=None if scores is None else scores[:, order],
+            scores=None if o.scores is None else o.scores[:, order],
             has_probabilities=o.has_probabilities,
         )
     return _by_scorer(scorer, replace(o, decision=None))

@@ -1,55 +1,100 @@
-"""Scores of different folds, made fit to be ranked together.
+"""Predictions of different folds, made fit to be scored together.
 
-Holding out a presence leaves fewer presences to train on, so its fold's model scores every row a
-little lower. Where folds test one class each, pooling would read that as skill in reverse, down to
-an AUC of 0. How far a model moves with the class shares is measured on the same probe rows in every
-fold, and that much is taken out.
+A fold that tests many presences trains on few, so its model scores every row lower. Pooling would
+read that as skill in reverse, down to an AUC of 0. Each fold's model therefore also predicts the
+same probe rows. They show how the models differ, without any use of the test rows' classes.
 """
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import scipy
 
-from geosample.core.arrays import Array
-from geosample.evaluation.outcomes import Predictions
+from geosample.core.arrays import Array, members, subsample
+from geosample.evaluation.outcomes import HeldOut, Outcomes, Predictions
 
-_PROBES = 32
-_TINY = 1e-12
-
-
-def tests_classes_apart(labels: Array, codes: Array) -> bool:
-    """Whether most folds of a repeat, given by its `labels`, hold one class only."""
-    tested = labels >= 0
-    pairs = pd.unique(labels[tested].astype(np.int64) * (codes.max() + 1) + codes[tested])
-    return bool((np.bincount(pairs // (codes.max() + 1)) == 1).mean() > 0.5)
+_FEWEST_PROBES, _MOST_PROBES, _PROBES_IN_ALL_FOLDS = 500, 5_000, 1_000_000
+_MIXED_ROWS = 8
+# Of the standard error of an AUC. A smaller bias is left in, so the scores are the textbook ones.
+_NEGLIGIBLE = 0.25
 
 
-def probe_rows(X: pd.DataFrame) -> pd.DataFrame:
-    """Rows of real values in new combinations, so that no fold has trained on them."""
+def probe_rows(X: pd.DataFrame, n_folds: int) -> pd.DataFrame:
+    """New rows with the features' distributions and rank correlations, by a Gaussian copula.
+
+    Real rows would not do, since a forest remembers those that it was trained on.
+    """
     rng = np.random.default_rng(0)
-    columns = [values.take(rng.integers(len(X), size=_PROBES)) for _, values in X.items()]
-    return pd.concat([values.reset_index(drop=True) for values in columns], axis=1)
+    n = int(np.clip(len(X) // n_folds, _FEWEST_PROBES, _MOST_PROBES))
+    n = min(n, max(_PROBES_IN_ALL_FOLDS // n_folds, 32))
+    X = X.take(rng.permutation(subsample(len(X), _MOST_PROBES, rng)))
+    mixed, columns = rng.integers(len(X), size=(n, _MIXED_ROWS)), []
+    for _, values in X.items():
+        is_number = isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufmM"
+        order = np.argsort(values.to_numpy() if is_number else values.factorize()[0], kind="stable")
+        normal = scipy.special.ndtri((order.argsort() + 0.5) / len(X))
+        places = scipy.special.ndtr(normal[mixed].sum(axis=1) / _MIXED_ROWS**0.5) * (len(X) - 1)
+        column = values.take(order[places.round().astype(int)]).reset_index(drop=True)
+        if is_number and values.dtype.kind == "f" and values.nunique() > len(X) / 2:
+            between = np.interp(places, np.arange(len(X)), values.to_numpy()[order])
+            column = column.mask(np.isfinite(between), between.astype(values.dtype))
+        columns.append(column)
+    return pd.concat(columns, axis=1)
 
 
-def log_odds(predictions: Predictions) -> Array:
-    assert predictions.scores is not None
-    if predictions.has_probabilities:
-        return scipy.special.logit(predictions.scores.clip(_TINY, 1 - _TINY))
-    return predictions.scores
+def without_shift(held: HeldOut, probes: list[Predictions]) -> Outcomes:
+    """The outcomes, with `comparable` and `chance_rates` if the folds' models differ enough."""
+    outcomes = held.outcomes
+    assert outcomes.classes is not None
+    size = len(outcomes.classes)
+    totals = np.bincount(held.fold * size + outcomes.observed, held.row_weights, len(probes) * size)
+    totals = totals.reshape(-1, size)
+    counts = np.bincount(outcomes.observed, 1 / np.bincount(held.rows)[held.rows], size)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        others = totals.sum(axis=1, keepdims=True) - totals
+        # By fold and class: its share of the class, minus its share of the other classes.
+        excess = totals / totals.sum(axis=0) - others / others.sum(axis=0)
+        allowed = _NEGLIGIBLE * np.sqrt((1 / counts + 1 / (counts.sum() - counts)) / 12)
+
+    def is_biased(levels: Array, answers: Array) -> bool:
+        """`levels` has, by fold and class, the mean rank of the `answers` among all folds'."""
+        bias = np.abs((excess * levels).sum(axis=0))
+        is_constant = (answers == answers[:, :1]).all()  # Then the bias is all there is to score.
+        return bool((bias > (1e-12 if is_constant else allowed)).any())
+
+    predicted = np.array([each.predicted for each in probes])
+    rates = np.array([np.bincount(row, minlength=size) for row in predicted]) / predicted.shape[1]
+    if is_biased(rates / 2, predicted):
+        outcomes = replace(outcomes, chance_rates=rates[held.fold])
+    if outcomes.scores is not None:
+        scores = np.array([each.scores for each in probes])
+        ranks = scipy.stats.rankdata(scores.reshape(-1, size), axis=0).reshape(scores.shape)
+        if is_biased(ranks.mean(axis=1) / predicted.size, scores):
+            outcomes = replace(outcomes, comparable=_on_one_scale(outcomes, held.fold, scores))
+    return outcomes
 
 
-def comparable_scores(predictions: Predictions, fold: Array, levels: Array, shares: Array) -> Array:
-    """`levels` has each fold's mean log odds on the probes, and `shares` its training classes."""
-    scores = log_odds(predictions).copy()
-    for position, (level, share) in enumerate(zip(levels.T, shares.T, strict=True)):
-        usable = (share > 0) & (share < 1)
-        if not usable.any() or np.ptp(share[usable]) < _TINY:
-            continue
-        prior = scipy.special.logit(np.where(usable, share, share[usable].mean()))
-        prior -= prior.mean()
-        shifts = np.polyfit(prior[usable], level[usable], 1)[0] * prior[fold]
-        # Equal scores, as from a tree, move together: parting them by class would be a leak.
-        scores[:, position] -= pd.Series(shifts).groupby(scores[:, position]).transform("mean")
-    return (
-        scipy.special.expit(scores.round(9)) if predictions.has_probabilities else scores.round(9)
-    )
+def _on_one_scale(outcomes: Outcomes, fold: Array, probes: Array) -> Array:
+    """Each score as the folds' mean score at the same rank among the probes.
+
+    This is quantile normalisation. `probes` has their scores by fold, probe and class.
+    """
+    assert outcomes.scores is not None
+    # A class that a fold could not learn has decision values of minus infinity.
+    lowest = min(each[np.isfinite(each)].min() for each in (probes, outcomes.scores)) - 1
+    probes, scores = np.sort(probes.clip(lowest), axis=1), outcomes.scores.clip(lowest)
+    common, draws = probes.mean(axis=0), np.random.default_rng(0).random(len(fold))
+    for own, entries in zip(probes, members(fold, len(probes)), strict=True):
+        for column, (known, wanted) in enumerate(zip(own.T, common.T, strict=True)):
+            given = scores[entries, column]
+            found = np.interp(given, known, wanted) + (given - given.clip(known[0], known[-1]))
+            if len(tied := np.isin(given, known[1:][known[1:] == known[:-1]]).nonzero()[0]):
+                # Among equal scores a row takes a random rank: any fixed one would differ by fold.
+                first, stop = (
+                    known.searchsorted(given[tied]),
+                    known.searchsorted(given[tied], "right"),
+                )
+                found[tied] = wanted[first + (draws[entries[tied]] * (stop - first)).astype(int)]
+            scores[entries, column] = found
+    return scores

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -12,15 +12,22 @@ import pandas as pd
 from geosample.core.arguments import one_of
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
-from geosample.evaluation.metrics import AT_A_THRESHOLD, METRICS, RATES_OF_A_CLASS, Metric
+from geosample.evaluation.metrics import (
+    AT_A_THRESHOLD,
+    METRICS,
+    NEED_PRESENCES,
+    RATES_OF_A_CLASS,
+    Metric,
+)
 from geosample.evaluation.outcomes import HeldOut, Outcomes
+from geosample.evaluation.presence_metrics import FEWEST_IN_ALL
 from geosample.evaluation.training_shapes import shape_caution
 from geosample.folds.cautions import class_caution
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.rule import Rule
 from geosample.schemes.vfold import RANDOM
 
-_OWN = "the model's own"
+_OWN, _MEAN = "the model's own", "the mean score"
 
 
 @dataclass
@@ -47,11 +54,41 @@ class Run:
         if classes is not None:
             lacking = class_caution(self.rule, self.learner.classes[0], classes)
         is_baseline = self.folds.scheme == RANDOM  # Its leak is what it is there to show.
-        parted = None if is_baseline else shape_caution(self.rule, self.data, self.learner.y)
-        return list(dict.fromkeys(filter(None, [*self.folds.cautions, lacking, parted])))
+        parted = None if is_baseline else shape_caution(self.rule, self.data)
+        shifted = self.held_out.probe_error and (
+            "The pooled scores could not be corrected for the shift between folds, and may be too "
+            f"low. {self.held_out.probe_error}"
+        )
+        return list(dict.fromkeys(filter(None, [*self.folds.cautions, lacking, parted, shifted])))
+
+    @cached_property
+    def n_presences(self) -> int:
+        """The distinct rows of the positive class that were tested."""
+        is_counted = (self.outcomes.observed == self.outcomes.positive) & (
+            self.outcomes.row_weights > 0
+        )
+        return len(np.unique(self.held_out.rows[is_counted]))
+
+    @cached_property
+    def unsupported(self) -> list[str]:
+        """The metrics that have too few presences to be defined anywhere."""
+        names = self.names_of(NEED_PRESENCES)
+        return names if names and self.n_presences < FEWEST_IN_ALL else []
+
+    @cached_property
+    def pooled_scores(self) -> pd.Series:
+        return pd.Series(self.score(self.held_out.pooled()), list(self.metrics), dtype=float)
+
+    @cached_property
+    def shown_intervals(self) -> dict[str, tuple[float, float]]:
+        """By metric, filled in as they are first shown."""
+        return {}
 
     def score(self, outcomes: Outcomes | None) -> list[float]:
-        return [np.nan if outcomes is None else m.score(outcomes) for m in self.metrics.values()]
+        return [
+            np.nan if outcomes is None or name in self.unsupported else metric.score(outcomes)
+            for name, metric in self.metrics.items()
+        ]
 
     @cached_property
     def fold_scores(self) -> pd.DataFrame:
@@ -74,12 +111,12 @@ class Run:
         independent = (scores.count() / self.folds.n_repeats).clip(lower=1)
         table = pd.DataFrame({"mean": scores.mean(), "std_err": scores.std() / independent**0.5})
         for name, metric in self.metrics.items():
-            if metric == METRICS["rmse"] and main_score(self) == "pooled":
+            if metric == METRICS["rmse"] and not has_fold_means(self):
                 # One row's RMSE is its absolute error, whose plain mean would be the MAE.
                 root = (scores[name] ** 2).mean() ** 0.5
                 table.loc[name] = root, (scores[name] ** 2).sem() / (2 * root) if root else 0.0
-        pooled = self.score(self.held_out.pooled())
-        return table.assign(n=scores.count(), pooled=pooled).rename_axis("metric")
+        table.insert(0, "pooled", self.pooled_scores)
+        return table.assign(n=scores.count()).rename_axis("metric")
 
     def metric_name(self, metric: str | None) -> str:
         if metric is None:
@@ -113,6 +150,8 @@ class Run:
         o, given = self.outcomes, self.learner.threshold
         if given is not None:
             return given if isinstance(given, str) else f"{given:g}"
+        if self.held_out.thresholds is not None:
+            return _MEAN
         if o.classes is None or len(o.classes) != 2 or o.scores is None:
             return None
         usual = 0.5 if o.has_probabilities else 0
@@ -125,6 +164,8 @@ class Run:
         """The end of a rate's label."""
         if (name := self.threshold_name) is None:
             return ""
+        if name == _MEAN:
+            return f" at {name} as threshold"
         return f" at {name} threshold" if name == _OWN else f" at threshold {name}"
 
     def detected(self, label: Any) -> Any:
@@ -132,6 +173,6 @@ class Run:
         return self.outcomes.against_rest(label, probabilities=False)[2]
 
 
-def main_score(*runs: Run) -> Literal["mean", "pooled"]:
-    """The column of their summaries to compare runs by. One row has no score worth averaging."""
-    return "pooled" if any(run.held_out.n_test.max() == 1 for run in runs) else "mean"
+def has_fold_means(*runs: Run) -> bool:
+    """False under leave-one-out, since one row has no score worth averaging."""
+    return all(run.held_out.n_test.max() > 1 for run in runs)

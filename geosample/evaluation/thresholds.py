@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -30,6 +31,7 @@ Threshold: TypeAlias = float | Literal["max_tss", "prevalence", "omission_10"]
 LEARNED_ON_FOLDS = ("max_tss", "omission_10")
 _RULES = (*LEARNED_ON_FOLDS, "prevalence")
 _INNER_FOLDS, _PATCHES, _CLUSTERED_ROWS = 5, 25, 2_000
+_AVERAGED_ROWS = 20_000
 
 
 def check_threshold(threshold: Threshold | None) -> Threshold | None:
@@ -58,7 +60,7 @@ def check_cuttable(fitted: Fitted, threshold: Threshold) -> None:
 def places(data: pd.DataFrame, schemes: Collection[Folds]) -> Array:
     """Where each row counts for the inner folds: a group's rows at one place, to stay whole."""
     xy = (rule_of(next(iter(schemes))).sites if schemes else Sites(data)).xy
-    groups = groups_of(data, *schemes)
+    groups = groups_of(data, xy, *schemes)
     return xy if groups is None else group_means(xy, groups)[groups]
 
 
@@ -93,6 +95,23 @@ def learn_threshold(
         parts.append(learner.test(fitted, train[inner == fold], place))
     held_out = Outcomes.join(parts)
     return _max_tss(held_out) if threshold == "max_tss" else tenth_percentile(held_out)
+
+
+def at_mean_score(learner: Learner, fitted: Fitted, train: Array) -> Fitted:
+    """A binary classifier cut at its training rows' mean score; any other model as it is.
+
+    For a calibrated model that is the prevalence. It also suits Maxent and balanced classes.
+    """
+    if fitted.classes is None or len(fitted.classes) != 2:
+        return fitted
+    rows = train[subsample(len(train), _AVERAGED_ROWS, np.random.default_rng(0))]
+    own = learner.test(fitted, rows, "its training rows")
+    if own.scores is None:
+        return fitted
+    score = ranked(own)[1]
+    # Without a presence the mean is 0, which every probability would reach.
+    cut = np.clip(own.mean(score), score.min(), score.max()) or np.finfo(float).tiny
+    return replace(fitted, threshold=float(cut) if np.isfinite(cut) else 0.0)
 
 
 def _inner_folds(xy: Array, present: Array) -> Array:

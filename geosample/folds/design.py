@@ -5,6 +5,7 @@ import pandas as pd
 from geosample.core.arrays import Array
 from geosample.core.columns import categories
 from geosample.folds.folds import Folds, rule_of
+from geosample.folds.training_polygons import given_polygons, polygon_groups
 
 
 def design_columns(*schemes: Folds) -> set[str]:
@@ -15,15 +16,16 @@ def design_columns(*schemes: Folds) -> set[str]:
     return {f.settings[key] for f in schemes for key in options if key in f.settings}
 
 
-def groups_of(data: pd.DataFrame, *schemes: Folds) -> Array | None:
-    """Each row's group under the first scheme that has any. Stored folds know only the column."""
+def groups_of(data: pd.DataFrame, xy: Array, *schemes: Folds) -> Array | None:
+    """Each row's group under the first scheme that has any, or else its training polygon."""
     for folds in schemes:
         if (groups := rule_of(folds).groups) is not None:
             return groups
         for name, values in data.items():
-            if str(name) == folds.settings.get("group"):
-                return categories(values)[0]
-    return None
+            if str(name) == folds.settings.get("group"):  # Stored folds know only the column.
+                polygons = given_polygons(values, data, xy)
+                return categories(values)[0] if polygons is None else polygons
+    return polygon_groups(data, xy)
 
 
 def has_presences(folds: Folds) -> bool:

@@ -15,12 +15,13 @@ Scores = dict[tuple[Any, Any], pd.Series]
 
 
 def bars(scores: Scores, label: str, title: str, ax: Axes | None) -> Axes:
-    """Each of `scores` is a height and its error."""
+    """Each of `scores` is a height, and the low and high ends of its interval or NaN."""
 
     def draw(ax: Axes, at: float, width: float, values: pd.Series, colour: Any) -> None:
-        mean, error = np.nan_to_num(values.to_numpy(dtype=float))
-        bar = ax.bar(at, mean, width, yerr=error, color=colour, error_kw={"linewidth": 1})
-        ax.bar_label(bar, [number(mean, 3)], fontsize="small", padding=2)
+        score, low, high = values.to_numpy(dtype=float)
+        error = np.nan_to_num([[score - low], [high - score]]).clip(0)
+        bar = ax.bar(at, score, width, yerr=error, color=colour, error_kw={"linewidth": 1})
+        ax.bar_label(bar, [number(score, 3)], fontsize="small", padding=2)
 
     ax = _grouped(scores, draw, ax)
     ax.margins(y=0.1)

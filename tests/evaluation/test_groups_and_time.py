@@ -86,4 +86,5 @@ def test_pictures_pass_over_an_r2_that_a_uniform_fold_has_ruined():
     comparison = gs.compare({"ridge": Ridge()}, data, schemes, target="y", features="u")
     assert comparison["ridge", "random"].plot().get_title().startswith("R²")
     assert comparison["ridge", "zones"].plot().get_title().startswith("RMSE")
-    assert comparison.plot().get_ylabel() == "RMSE"
+    assert comparison.plot_folds().get_ylabel() == "RMSE"
+    assert comparison.plot().get_ylabel() == "R²"  # Pooled, no fold can ruin it.

@@ -12,8 +12,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 
 import geosample as gs
+from geosample.evaluation.evaluation import run_of
 from geosample.evaluation.outcomes import Outcomes
-from geosample.evaluation.presence_metrics import boyce
+from geosample.evaluation.presence_metrics import boyce, boyce_indices
 from tests.support import FEATURES, distance_table, landscape, scattered
 
 NAMES = ["null_auc", "matched_auc", "omission_10", "auc_diff", "boyce"]
@@ -31,6 +32,12 @@ def slow_boyce(presences, background):
             ratios.append(round(p / e, 10) if e else 1e300)
     ratios = [ratio for ratio, _ in groupby(ratios)]
     return spearmanr(ratios, range(len(ratios)))[0] if len(ratios) > 1 else np.nan
+
+
+def plain_boyce(presences, background, weights=None):
+    score = np.array([*presences, *background], dtype=float)
+    weights = np.ones(len(score)) if weights is None else weights
+    return boyce_indices(np.arange(len(score)) < len(presences), score, weights, 0)[0]
 
 
 def our_boyce(presences, background, weights=None):
@@ -63,17 +70,20 @@ def test_each_metric_by_brute_force(buffer):
             roc_auc_score(y[matched], p[matched]),
             (p[hits] < cut).mean(),
             own_auc - roc_auc_score(y[test], p[test]),
-            slow_boyce(p[hits], p[others]),
+            our_boyce(p[hits], p[others]),
         ]
         np.testing.assert_allclose(result.fold_scores.loc[fold], expected, atol=1e-9)
         columns = {"y": y[test], "p": p[test], "d": nearest, "cut": cut, "own": own_auc}
         pooled.append(pd.DataFrame(columns))
     rows = pd.concat(pooled)
+    if (comparable := run_of(result).outcomes.comparable) is not None:
+        rows["ranked"] = comparable[:, 0]
+    ranked = rows.get("ranked", rows.p)
     expected = [
         roc_auc_score(rows.y, -rows.d),
         (rows.p < rows.cut)[rows.y].mean(),
-        rows.own.mean() - roc_auc_score(rows.y, rows.p),
-        slow_boyce(rows.p[rows.y], rows.p[~rows.y]),
+        rows.own.mean() - roc_auc_score(rows.y, ranked),
+        our_boyce(ranked[rows.y], ranked[~rows.y]),
     ]
     np.testing.assert_allclose(result.summary()["pooled"].drop("matched_auc"), expected, atol=1e-9)
 
@@ -85,17 +95,26 @@ SCORES = st.lists(st.integers(0, 50).map(lambda n: n / 50), min_size=1, max_size
 @given(SCORES, SCORES)
 def test_boyce_with_ties_and_weights(presences, background):
     np.testing.assert_allclose(
-        our_boyce(presences, background), slow_boyce(presences, background), atol=1e-12
+        plain_boyce(presences, background), slow_boyce(presences, background), atol=1e-12
     )
     weights = np.array([3.0] + [1] * (len(presences) + len(background) - 1))
     repeated = slow_boyce(presences[:1] * 2 + presences, background)
-    np.testing.assert_allclose(our_boyce(presences, background, weights), repeated, atol=1e-12)
+    np.testing.assert_allclose(plain_boyce(presences, background, weights), repeated, atol=1e-12)
+
+
+def test_boyce_is_rescaled_by_its_mean_over_shuffled_presences():
+    rng = np.random.default_rng(0)
+    scores = np.append(rng.gamma(1.5, size=12), rng.gamma(1, size=100))
+    chance = np.mean([slow_boyce(*np.split(rng.permutation(scores), [12])) for _ in range(150)])
+    expected = (slow_boyce(scores[:12], scores[12:]) - chance) / (1 - chance)
+    assert chance > 0.15
+    assert our_boyce(scores[:12], scores[12:]) == pytest.approx(expected, abs=0.05)
 
 
 def test_boyce_counts_presences_at_and_above_the_top_of_the_background():
-    assert our_boyce([1, 1], np.linspace(0, 1, 50)) > 0.9
-    assert our_boyce([0.9, 1], np.linspace(0, 0.5, 50)) == pytest.approx(1)
-    assert our_boyce([0, 0.1], np.linspace(0.5, 1, 50)) == pytest.approx(-1)
+    assert our_boyce([1] * 6, np.linspace(0, 1, 50)) > 0.9
+    assert our_boyce([0.9, 1] * 3, np.linspace(0, 0.5, 50)) == pytest.approx(1)
+    assert plain_boyce([0, 0.1], np.linspace(0.5, 1, 50)) == pytest.approx(-1)
 
 
 def test_leave_one_out_has_pooled_scores():

@@ -1,5 +1,7 @@
 """Intervals, paired differences, and scores by distance and by scale."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,7 +65,10 @@ def test_block_totals_score_as_the_repeated_rows_do(target, weights):
     outcomes, rng = run_of(result).held_out.pooled(), np.random.default_rng(0)
     if outcomes.scores is not None:
         outcomes.scores[:] = outcomes.scores.round(2)  # For ties.
-    chosen = [METRICS[name] for name in _SHORTCUTS if not METRICS[name].unmet_need(outcomes)]
+        rates = rng.dirichlet(np.ones(len(outcomes.classes)), len(outcomes))
+        outcomes = replace(outcomes, chance_rates=rates)
+    names = [name for name in _SHORTCUTS if name != "matched_auc"]  # It pairs the rows only once.
+    chosen = [METRICS[name] for name in names if not METRICS[name].unmet_need(outcomes)]
     block_of = np.unique(
         outcomes.observed // 1 % 2 * 3 + np.arange(len(outcomes)) % 3, return_inverse=True
     )[1]

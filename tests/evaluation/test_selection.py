@@ -50,6 +50,13 @@ def select(model, data=None, folds=None, **options):
     return gs.select_features(model, data, folds or thirds(data), **(STUDY | options))
 
 
+def unguarded(found):
+    """The chosen model, without its record of the rows that `evaluate` would refuse."""
+    if callable(found.model):
+        return lambda train: found.model(train).set_params(keep__selected_on=None)
+    return found.model.set_params(keep__selected_on=None)
+
+
 def assert_scored_as_evaluate(found, model, data=None, column="mean", **options):
     """Every set that was tried, with `model` an estimator or a function from features to one."""
     for row in found.table.itertuples():
@@ -191,9 +198,10 @@ def test_classifiers(model, options):
     options = {"target": "kind", **options}
     named = {key.replace("metrics", "metric"): value for key, value in options.items()}
     found = select(model, features=FEW[:3], **named)
-    assert_scored_as_evaluate(found, model, **options)
-    again = gs.evaluate(found.model, survey(), found.folds, features=FEW, **options)
-    assert again.summary().loc[found.metric, "mean"] == pytest.approx(found.score)
+    column = "pooled" if found.metric == "matched_auc" else "mean"
+    assert_scored_as_evaluate(found, model, column=column, **options)
+    again = gs.evaluate(unguarded(found), survey(), found.folds, features=FEW, **options)
+    assert again.summary().loc[found.metric, column] == pytest.approx(found.score)
 
 
 @pytest.mark.parametrize(
@@ -291,7 +299,7 @@ def test_workers_get_the_data_once(backend, tmp_path):
     visits = (tmp_path / "log").read_text().split()
     assert 1 <= len(visits) == len(set(visits)) <= 2
     pd.testing.assert_frame_equal(found.table, select(Ridge()).table)
-    again = gs.evaluate(found.model, survey(), found.folds, metrics="rmse", **STUDY)
+    again = gs.evaluate(unguarded(found), survey(), found.folds, metrics="rmse", **STUDY)
     assert again.summary()["mean"].item() == pytest.approx(found.score)
 
 

@@ -65,10 +65,7 @@ def test_it_leads_with_the_maps_own_figures():
     gs.report([result, mapped], "report.html")
     lead = Path("report.html").read_text(encoding="utf-8").split("<section>")[0]
     assert f"estimated at {mapped.error.estimate:.2f}" in lead
-    assert (
-        "RMSE {pooled:.2f} ({mean:.2f} ± {std_err:.2f})".format(**result.summary().loc["rmse"])
-        in lead
-    )
+    assert f"RMSE {result.summary().loc['rmse', 'pooled']:.2f}" in lead
     assert lead.index("estimated at") < lead.index("pooled over")
     assert f"Of the map, {1 - mapped.summary()['mean']['applicable']:.0%} lies outside" in lead
 

@@ -9,26 +9,29 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
 from geosample.core.arrays import Array
 from geosample.core.columns import column_names, feature_table
+from geosample.evaluation.adapters import unfitted_copy
 from geosample.evaluation.estimators import parts
+from geosample.evaluation.selected_rows import SelectedRows
 
 Names = list[Hashable]
 
 # The options of trees and boosters that list some columns, and those with a value for each.
-_LISTS = ("categorical_features", "categorical_feature")
+_LISTS = ("categorical_features", "categorical_feature", "cat_features")
 _PER_COLUMN = ("monotonic_cst", "monotone_constraints", "feature_types", "feature_weights")
 
 
 class KeepFeatures(TransformerMixin, BaseEstimator):
     """Pass on the named columns of a DataFrame, with their dtypes."""
 
-    def __init__(self, features: Names) -> None:
+    def __init__(self, features: Names, selected_on: SelectedRows | None = None) -> None:
         self.features = features
+        self.selected_on = selected_on
 
     @property
     def kept_features(self) -> Names:
@@ -50,20 +53,22 @@ class KeepFeatures(TransformerMixin, BaseEstimator):
         return np.array(self.features, dtype=object)
 
 
-def selecting(model: Any, features: Names, kept: Names) -> Any:
+def selecting(model: Any, features: Names, kept: Names, rows: SelectedRows) -> Any:
     """Like `narrowed`, but it picks its columns out of any table that has them."""
     if not hasattr(model, "fit"):
-        built = partial(_built, selecting, model, features, kept)
-        vars(built).update(kept_features=kept, __name__=getattr(model, "__name__", "given"))
+        built = partial(_built, partial(selecting, rows=rows), model, features, kept)
+        name = getattr(model, "__name__", "given")
+        vars(built).update(kept_features=kept, selected_on=rows, __name__=name)
         return built
-    return Pipeline([("keep", KeepFeatures(kept)), ("model", narrowed(model, features, kept))])
+    keep = KeepFeatures(kept, rows)
+    return Pipeline([("keep", keep), ("model", narrowed(model, features, kept))])
 
 
 def narrowed(model: Any, features: Names, kept: Names) -> Any:
     """An unfitted copy of a model of `features`, for a table of the `kept` ones."""
     if not hasattr(model, "fit"):
         return partial(_built, narrowed, model, features, kept)
-    model = clone(model)
+    model = unfitted_copy(model)
     readers = {id(part) for part in _readers(model)}
     for part in list(parts(model)):
         narrow = partial(_columns, features=features, kept=kept, reads_table=id(part) in readers)
@@ -72,13 +77,14 @@ def narrowed(model: Any, features: Names, kept: Names) -> Any:
             continue
         for option, value in part.get_params(deep=False).items():
             if option in _LISTS and np.ndim(value) == 1:
-                part.set_params(**{option: narrow(value) or None})
+                nothing: Any = [] if option == "cat_features" else None  # CatBoost refuses None.
+                part.set_params(**{option: narrow(value) or nothing})
             elif option in _PER_COLUMN and isinstance(value, Mapping):
                 part.set_params(**{option: {name: value[name] for name in narrow(list(value))}})
             elif option in _PER_COLUMN and _is_per_column(part, value, features):
                 found = [value[at] for at in _positions(kept, features, id(part) in readers)]
                 part.set_params(**{option: tuple(found) if isinstance(value, tuple) else found})
-    return model
+    return unfitted_copy(model)
 
 
 def ignored(model: Any, features: Names) -> Names:

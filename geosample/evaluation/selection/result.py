@@ -13,6 +13,7 @@ from geosample.core.aliases import Model
 from geosample.core.errors import count, listing
 from geosample.core.result import Account, Result, number
 from geosample.evaluation.default_features import describe_left_out
+from geosample.evaluation.selected_rows import NESTED_CALL
 from geosample.evaluation.selection.trials import Ranking, Trial
 from geosample.folds.folds import folds_in_prose
 
@@ -29,7 +30,8 @@ class Selection(Result):
         The chosen columns; going forward, in the order that they were added.
     model : Pipeline or function
         Unfitted. It picks `features` out of a DataFrame by name, and gives them to a copy of your
-        model. If that was a function of the training rows, so is this.
+        model. If that was a function of the training rows, so is this. `evaluate` refuses it on
+        the rows that chose the features.
     table : DataFrame
         A row per set tried: its `features`, `n_features`, `score` and `std_err`, the `n` folds
         that the score rests on, and whether it was `chosen`.
@@ -119,8 +121,7 @@ class Selection(Result):
             *self._remarks,
             "This score is optimistic, since the same folds chose the features. For a fair one, "
             "nest the selection, with inner folds built on each training set:",
-            "gs.evaluate(lambda train: gs.select_features(model, train, make_folds(train), ...)"
-            ".model, data, folds, ...)",
+            NESTED_CALL,
         ]
 
     def summary(self) -> pd.DataFrame:

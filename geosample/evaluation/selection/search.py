@@ -16,6 +16,7 @@ from geosample.evaluation.early_stopping import Validation
 from geosample.evaluation.fitting import FoldJob
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import name_metrics
+from geosample.evaluation.selected_rows import SelectedRows
 from geosample.evaluation.selection.result import Selection
 from geosample.evaluation.selection.subsets import Study
 from geosample.evaluation.selection.trials import Ranking, Trial
@@ -46,9 +47,9 @@ def select_features(
 ) -> Selection:
     """Find the features with which a model scores best on the folds.
 
-    A set's score is the one `evaluate` gives it: the mean over the folds that define the metric.
-    It is the pooled score where each fold tests one row, or no fold defines the metric. The
-    winner's score is optimistic, since the same folds chose it; the example gets a fair one.
+    A set's score is its mean over the folds that define the metric. It is the pooled score where
+    each fold tests one row, where no fold defines the metric, and for "boyce" and "matched_auc".
+    The winner's score is optimistic, since the same folds chose it; the example gets a fair one.
 
     Parameters
     ----------
@@ -126,12 +127,14 @@ def select_features(
     if min_features is None:
         min_features = min(2 if method == "forward" else 1, len(candidates))
     smallest = whole_number("min_features", min_features, 1, len(candidates))
-    study = Study(FoldJob(learner, rule_of(folds), named, keep_models=False))
+    study = Study(FoldJob(learner, rule_of(folds), named, keep_models=False, is_selecting=True))
     with job_pool(study, n_jobs=n_jobs, progress=progress, unit="job") as pool:
         ranking = Ranking(pool, study, folds, data)
         winner, leaders = _SEARCHES[method](ranking, candidates, smallest)
     announce(*(caution for caution in ranking.first.cautions if caution not in folds.cautions))
-    chosen = narrowing.selecting(learner.model, learner.features, list(winner.features))
+    kept = list(winner.features)
+    rows = SelectedRows(learner, kept, rule_of(folds).sites.xy)
+    chosen = narrowing.selecting(learner.model, learner.features, kept, rows)
     return Selection(ranking, winner, leaders, method, chosen, ignored)
 
 

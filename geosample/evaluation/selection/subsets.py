@@ -46,12 +46,12 @@ class Study:
         return LeastSquares(learner) if LeastSquares.suits(learner, len(self.plan.rule)) else None
 
 
-def fit_folds(study: Study, job: tuple[Subset, list[int]]) -> list[Any]:
+def fit_folds(study: Study, job: tuple[Subset, list[int], bool]) -> list[Any]:
     from sklearn import config_context
 
-    subset, (first, *rest) = job
+    subset, (first, *rest), is_pooled = job
     learner = _SubsetLearner(study, list(subset))
-    plans = [replace(study.plan, learner=learner)]
+    plans = [replace(study.plan, learner=learner, is_pooled=is_pooled)]
     try:
         results = [fit_fold(plans, (0, first))]
         with config_context(skip_parameter_validation=learner.values is not None or None):
@@ -86,6 +86,9 @@ class _SubsetLearner(Learner):
     def fit(self, train: Array, where: str) -> Fitted:
         quick = self._least_squares and self._least_squares.fit(self.features, train, where)
         return quick or super().fit(train, where)
+
+    def as_input(self, rows: pd.DataFrame) -> Any:
+        return rows.copy() if self.values is None else rows.to_numpy(copy=True)
 
     def table(self, rows: Array) -> Any:
         if self.values is None:

@@ -11,9 +11,9 @@ import pandas as pd
 from geosample.core.errors import FoldError, listing
 from geosample.core.parallel import JobPool
 from geosample.evaluation.fitting import gather
-from geosample.evaluation.metrics import METRICS, Metric, choose_metrics
+from geosample.evaluation.metrics import METRICS, NEED_PRESENCES, Metric, choose_metrics
 from geosample.evaluation.outcomes import HeldOut, Outcomes
-from geosample.evaluation.run import Run, main_score
+from geosample.evaluation.run import Run, has_fold_means
 from geosample.evaluation.selection.subsets import Study, Subset, fit_folds
 from geosample.folds.folds import Folds
 
@@ -78,7 +78,8 @@ class Ranking:
         # A set's folds go out together, unless there are too few sets to keep the workers busy.
         n_jobs = 1 if n_workers == 1 else -(-_JOBS_PER_WORKER * n_workers // len(subsets))
         spans = [span.tolist() for span in np.array_split(range(n_folds), min(n_jobs, n_folds))]
-        answers = self._pool.run(fit_folds, [(s, span) for s in subsets for span in spans])
+        jobs = [(subset, span, self.column != "mean") for subset in subsets for span in spans]
+        answers = self._pool.run(fit_folds, jobs)
         results = []
         for job, answer in enumerate(answers):
             results += answer
@@ -96,21 +97,27 @@ class Ranking:
             self._settle_metric(held_out)
         run = replace(self.first, held_out=held_out)
         pooled = np.nan
-        if self.column == "pooled" or (not self.column and main_score(run) == "pooled"):
-            (pooled,) = run.score(run.held_out.pooled())
+        if (self.column or self._preferred_column) == "pooled":
+            (pooled,) = run.pooled_scores
             if self.column or not np.isnan(pooled):
                 return Trial(subset, np.nan, np.nan, len(run.folds), pooled)
         scores = run.fold_scores.to_numpy(dtype=float).ravel()
         scores = scores[~np.isnan(scores)]
         if not len(scores):
-            return Trial(subset, np.nan, np.nan, 0, run.score(held_out.pooled())[0])
+            return Trial(subset, np.nan, np.nan, 0, *run.pooled_scores)
         independent = max(len(scores) / run.folds.n_repeats, 1)
         has_spread = len(scores) > 1 and np.isfinite(scores).all()
         std_err = scores.std(ddof=1) / independent**0.5 if has_spread else np.nan
         return Trial(subset, scores.mean(), std_err, len(scores), pooled)
 
+    @property
+    def _preferred_column(self) -> str:
+        """Metrics that need several presences may be defined in only one or two folds."""
+        is_sparse = self.first.names_of(NEED_PRESENCES)
+        return "mean" if has_fold_means(self.first) and not is_sparse else "pooled"
+
     def _defined_column(self, trials: list[Trial]) -> str:
-        for column in (main_score(self.first), "mean", "pooled"):
+        for column in (self._preferred_column, "mean", "pooled"):
             if not all(np.isnan(getattr(trial, column)) for trial in trials):
                 return column
         raise FoldError(
