@@ -50,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(arguments: Namespace) -> int:
     paths = [value for value in vars(arguments).values() if isinstance(value, Path)]
-    paths += map(Path, getattr(arguments, "rasters", ()))
+    paths += map(Path, [*getattr(arguments, "rasters", ()), getattr(arguments, "domain", "")])
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = lambda message, *_, **__: _report("warning", str(message), paths)
@@ -70,7 +70,7 @@ def _run(arguments: Namespace) -> int:
 
 def _report(kind: str, message: str, paths: list[Path]) -> None:
     """One line in the words of the command line, but with files and quoted names untouched."""
-    files = [re.escape(name) for path in paths for name in (str(path), path.name) if name]
+    files = [re.escape(name) for path in paths if path.name for name in (str(path), path.name)]
     verbatim = "|".join([*files, "'[^']*'", '"[^"]*"'])
     rules = {**_AS_OPTIONS, r"\s+": " "}
     for pattern, option in rules.items():

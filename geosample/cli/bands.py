@@ -12,9 +12,9 @@ from geosample.cli.reading.inputs import find_column
 from geosample.cli.sample import Sample
 from geosample.core.arguments import refuse_unused, whole_number
 from geosample.core.columns import is_measurement
-from geosample.core.errors import count, in_prose, labels_of
+from geosample.core.errors import count, in_prose, labels_of, warn
 from geosample.domain.cells import RasterDomain
-from geosample.domain.extraction import extract
+from geosample.domain.extraction import describe_conflicts, extract
 from geosample.domain.rasters import Rasters
 from geosample.domain.sampling import sample_domain
 from geosample.files.layers import field_names
@@ -46,6 +46,10 @@ def add_bands(sample: Sample, rasters: Rasters, arguments: Namespace) -> None:
         _fill_from_columns(sample, values)
     rows = data.drop(columns=[name for name in names if name in data]).take(owners)
     if by_cell:
+        if sample.target is not None and (
+            conflicts := describe_conflicts(data[[sample.target]], owners, found.geometry)
+        ):
+            warn(conflicts)
         rows = rows.reset_index(drop=True).set_geometry(found.geometry.array)
         (sample.group,) = field_names(["source"], [*map(str, rows), *names])
         rows[sample.group] = data.index[owners] if data.index.is_unique else owners

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from geosample import plotting
-from geosample.cli.reading.inputs import holds_rasters
+from geosample.cli.rasters import domain_rasters
 from geosample.domain.rasters import Rasters, files_of
 from geosample.files import geopackage, geotiff
 from geosample.files.atomic import check_replaceable, replacing, writing
@@ -80,12 +80,9 @@ def command_outputs(
 
 
 def _inputs(arguments: Namespace, rasters: Rasters | None) -> list[Path]:
-    named = [
-        getattr(arguments, name) for name in ("input", "blocks", "domain") if name in arguments
-    ]
-    if "domain" in arguments and holds_rasters(arguments.domain):
-        rasters = Rasters(arguments.domain)
-    return [*named, *(files_of(rasters) if rasters else ())]
+    named = [getattr(arguments, name, None) for name in ("input", "blocks", "domain")]
+    rasters = domain_rasters(arguments) or rasters
+    return [*map(Path, filter(None, named)), *(files_of(rasters) if rasters else ())]
 
 
 def draw_without_a_display() -> None:

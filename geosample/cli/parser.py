@@ -132,6 +132,7 @@ def build_parser() -> argparse.ArgumentParser:
 def _add_input_options(group: Any) -> None:
     add = group.add_argument
     add("--crs", help="the CRS of a table, or of a file that has none: 4326 for lon/lat")
+    add("--raster-crs", metavar="CRS", help="the CRS of rasters that have none")
     add("--x", metavar="COLUMN", help="a table's longitude or easting, if unusually named")
     add("--y", metavar="COLUMN", help="a table's latitude or northing, if unusually named")
     add(
@@ -197,7 +198,6 @@ def _add_map_options(group: Any) -> None:
         metavar="FILE",
         help="files, folders or patterns such as *.tif",
     )
-    add("--raster-crs", metavar="CRS", help="the CRS of rasters that have none, such as 4326")
     add("--names", nargs="+", metavar="NAME", help="other names for the bands, in order")
     add("--nodata", type=float, metavar="VALUE", help="a value that marks gaps in the rasters")
     add("--resample", action="store_true", help="read all layers on the grid of the first")

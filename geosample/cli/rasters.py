@@ -3,11 +3,22 @@
 from argparse import Namespace
 
 from geosample.cli.reading.options import among
+from geosample.core.arguments import refuse_unused
 from geosample.core.errors import listing
 from geosample.domain.cells import RasterDomain
 from geosample.domain.coordinates import matching_names
+from geosample.domain.raster_files import holds_rasters
 from geosample.domain.rasters import Rasters, bands_of
 from geosample.mapping.map_features import refuse_maps
+
+
+def domain_rasters(arguments: Namespace) -> Rasters | None:
+    """The rasters that --domain names, if it names any."""
+    if "domain" in arguments and holds_rasters(arguments.domain):
+        return Rasters(arguments.domain, crs=arguments.raster_crs)
+    if "rasters" not in arguments:
+        refuse_unused("without rasters", **{"--raster-crs": arguments.raster_crs})
+    return None
 
 
 def open_rasters(arguments: Namespace) -> tuple[Rasters, Rasters]:

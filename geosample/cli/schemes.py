@@ -10,6 +10,7 @@ from typing import Any
 
 import geopandas as gpd
 
+from geosample.cli.rasters import domain_rasters
 from geosample.cli.reading import inputs
 from geosample.core.errors import FoldError
 from geosample.domain.rasters import Rasters
@@ -86,7 +87,7 @@ SCHEME_OPTIONS = {
     "horizon": _option("DURATION", "forecast: how long a fold tests, as in 30days"),
     "gap": _option("DURATION", "forecast: don't train on this long before a fold's test rows"),
     "window": _option("DURATION", "forecast: train on this much of the past (all)"),
-    "domain": _option("FILE", "nndm, knndm: the points, polygons or rasters to predict", type=Path),
+    "domain": _option("FILE", "nndm, knndm: the points, polygons or rasters to predict"),
     "match_on": _option("COLUMN", "knndm: match on these columns instead of location", nargs="+"),
     "n_points": _option("N", "nndm, knndm: points to stand for the domain (1000)", type=int),
     "min_train": _option("SHARE", "nndm: the least share of rows to train on (0.5)", type=float),
@@ -177,10 +178,10 @@ def _keywords(scheme: str) -> dict[str, inspect.Parameter]:
 
 def _value(data: gpd.GeoDataFrame, arguments: Namespace, name: str) -> Any:
     typed = getattr(arguments, name)
-    if name == "domain" and inputs.holds_rasters(typed):
-        return Rasters(typed)
-    if isinstance(typed, Path):
-        return inputs.read_areas(typed, vars(arguments))
+    if name == "domain" and (rasters := domain_rasters(arguments)):
+        return rasters
+    if name in ("domain", "blocks"):
+        return inputs.read_areas(Path(typed), vars(arguments))
     if name in _FEATURES:
         return [inputs.find_column(data, column, flag(name)) for column in typed]
     if SCHEME_OPTIONS[name]["metavar"] == "COLUMN":

@@ -5,7 +5,7 @@ import os
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -27,7 +27,7 @@ from geosample.domain.mosaics import with_tiles_joined
 from geosample.domain.sources import Source, open_dataset
 from geosample.space.crs import defined_crs
 
-SUFFIXES = {
+_SUFFIXES = {
     *(".tif", ".tiff", ".gtiff", ".vrt", ".img", ".asc", ".bil", ".bsq", ".bip", ".grd"),
     *(".jp2", ".nc", ".nc4", ".rst", ".sdat", ".hgt", ".flt"),
 }
@@ -51,27 +51,43 @@ def path_bands(given: FilePath) -> list[Band]:
     """The bands of a file or of each variable in it, or of each raster among several files."""
     text = os.fspath(given)
     path = Path(text).expanduser()
-    if text.startswith(("/vsi", "\\vsi")) or "://" in text:
-        file = PurePath(path.name.rpartition("!")[2])  # As in zip://archive.zip!file.tif.
-        return _address_bands(path.as_posix() if text[0] == "\\" else text, file.name, file.stem)
-    if path.is_dir() and not (path / "hdr.adf").exists():  # An Esri grid is itself a folder.
-        return _bands_among(map(str, path.iterdir()), f"folder {given}")
-    if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            members = [f"/vsizip/{{{path.absolute()}}}/{name}" for name in archive.namelist()]
-        return _bands_among(members, f"archive {given}")
+    if (files := _rasters_in(path)) is not None:
+        return _bands_among(
+            files,
+            f"{'folder' if path.is_dir() else 'archive' if path.exists() else 'pattern'} {given}",
+        )
     if path.exists():  # An absolute path still holds in a worker, or after a change of folder.
         return _address_bands(str(path.absolute()), path.name, path.stem)
-    if files := glob.glob(str(path)):  # The shells of Windows leave patterns to the program.
-        return _bands_among(files, f"pattern {given}")
-    return _address_bands(text, path.name, path.stem)
+    file = PurePath(path.name.rpartition("!")[2])  # As in zip://archive.zip!file.tif.
+    return _address_bands(path.as_posix() if text[:4] == "\\vsi" else text, file.name, file.stem)
 
 
-def _bands_among(files: Iterable[str], place: str) -> list[Band]:
+def holds_rasters(given: FilePath) -> bool:
+    """Going by the names of its files alone."""
+    path = Path(given).expanduser()
+    return path.suffix.lower() in _SUFFIXES or _is_esri_grid(path) or bool(_rasters_in(path))
+
+
+def _is_esri_grid(path: Path) -> bool:
+    return (path / "hdr.adf").exists()
+
+
+def _rasters_in(path: Path) -> list[str] | None:
+    """Those of a folder, a zip archive or a pattern. None if `path` is none of these."""
+    if path.is_dir() and not _is_esri_grid(path):
+        files = list(map(str, path.iterdir()))
+    elif path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            files = [f"/vsizip/{{{path.absolute()}}}/{name}" for name in archive.namelist()]
+    elif path.exists() or not (files := glob.glob(str(path))):  # Windows' shells expand none.
+        return None
     names = {file: PurePath(file) for file in files}
-    rasters = [f for f, n in names.items() if n.suffix.lower() in SUFFIXES and n.name[0] != "."]
+    return [f for f, n in names.items() if n.suffix.lower() in _SUFFIXES and n.name[0] != "."]
+
+
+def _bands_among(rasters: list[str], place: str) -> list[Band]:
     if not rasters:
-        raise ValueError(f"The {place} holds no raster files, such as .tif.")
+        raise ValueError(f"There are no raster files, such as .tif, in the {place}.")
     bands = [band for file in sorted(rasters, key=_natural_order) for band in path_bands(file)]
     if maps := maps_among(bands):
         warn(

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,7 +134,7 @@ def test_a_feature_spelled_two_ways_is_refused(evaluate):
 
 def test_names_are_shown_as_typed(evaluate):
     for name in ("max_distance.csv", "n_splits/my  test_size"):
-        assert f"no file {name}." in evaluate(name, status=1)
+        assert f"no file {Path(name)}." in evaluate(name, status=1)
     assert "no column 'n_points'" in evaluate(CLEAN, "--target n_points", 1)
 
 
@@ -145,3 +146,18 @@ def test_a_closed_pipe_is_quiet_and_the_file_is_written():
     os.close(writer)
     assert (done.returncode, done.stderr) == (0, b"")
     assert len(gs.read_folds("out.gpkg")) == 10
+
+
+@pytest.mark.parametrize("place", [(47.4, -122.3), (0, 0), (500_000, 5_200_000)])
+@pytest.mark.parametrize("name", ["in.csv", "in.gpkg"])
+def test_a_row_that_is_out_of_place_is_dropped_and_counted(evaluate, name, place):
+    table = CLEAN.assign(lon=CLEAN["lon"] - 132)
+    table.loc[7, ["lon", "lat"]] = place
+    table.to_csv("in.csv", index=False)
+    gs.from_xy(CLEAN, crs=4326).set_geometry(
+        gpd.points_from_xy(table["lon"], table["lat"], crs=4326)
+    ).to_file("in.gpkg")
+    evaluate(name, status=1)
+    out = evaluate(name, "--target soc --drop-incomplete")
+    assert "Dropped 1 incomplete row" in out
+    assert "59 rows" in out

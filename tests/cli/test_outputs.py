@@ -100,11 +100,19 @@ def test_rasters_by_pattern_in_an_archive_and_without_a_crs(run):
         sidecar.unlink(missing_ok=True)
     assert "with --raster-crs." in run(f"{MAP} --rasters in.asc -o out", 1)
     member, maps = f"/vsizip/{Path('all.zip').resolve().as_posix()}/in.tif", []
-    for rasters in ("i*.tif", member, "in.asc --raster-crs 32633"):
+    for rasters in ("i*.tif", "all.zip", member, "in.asc --raster-crs 32633"):
         run(f"{MAP} --rasters {rasters} -o out")
+        run(f"folds in.gpkg --scheme knndm --n-splits 3 --domain {rasters}")
         with rasterio.open("out/map.tif") as file:
             maps.append(file.read())
-    np.testing.assert_allclose(maps[1:], [maps[0]] * 2, atol=1e-6)
+    np.testing.assert_allclose(maps[1:], [maps[0]] * 3, atol=1e-6)
+
+
+def test_polygons_with_conflicting_labels_are_reported(run, capsys):
+    plots = scattered()[:20].assign(u=["oak", "pine"] * 10)
+    plots.set_geometry(plots.buffer(9_000)).to_file("in.gpkg", layer="in")
+    assert main(f"{MAP} --rasters in.tif -o out".split()) == 0
+    assert "conflicting values of 'u'" in capsys.readouterr().err
 
 
 def test_without_standard_streams(run, monkeypatch):

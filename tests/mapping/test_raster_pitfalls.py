@@ -125,8 +125,9 @@ def test_scores_say_when_folds_cut_through_training_polygons(cells):
         study = {"target": "cover", "features": ["height", "rain"]}
         return gs.evaluate(DecisionTreeClassifier(), cells, folds, **study)
 
+    cut = gs.spatial_block_cv(cells.geometry, random_state=0)
     with pytest.warns(UserWarning, match="group='source'"):
-        assert "Cells of one polygon" in repr(scored(gs.spatial_block_cv(cells, random_state=0)))
+        assert "Cells of one polygon" in repr(scored(cut))
     for folds in (gs.spatial_block_cv(cells, group="source", random_state=0), gs.vfold_cv(cells)):
         assert "Cells of one polygon" not in repr(scored(folds))
 

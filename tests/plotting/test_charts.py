@@ -112,16 +112,17 @@ def test_losses_of_probabilities_have_their_textbook_scale():
     assert result.summary()["pooled"].tolist() == pytest.approx(expected)
 
 
-def test_comparison_bars_are_the_means_with_their_standard_errors():
+def test_comparison_bars_are_the_pooled_scores_with_their_intervals():
     data, folds = study()
     models = {"free": Ridge(), "stiff": Ridge(500)}
     both = gs.compare(models, data, {"blocks": folds}, target="y", features="u")
     scores = [both[model, "blocks"].fold_scores["mae"] for model in models]
     ax = both.plot("mae")
     assert [label.get_text() for label in ax.get_xticklabels()] == list(models)
-    assert [bar.get_height() for bar in ax.patches] == pytest.approx([s.mean() for s in scores])
-    whiskers = [np.ptp(lines.get_segments()[0][:, 1]) / 2 for lines in ax.collections]
-    assert whiskers == pytest.approx([s.sem() for s in scores])
+    expected = np.array([both[model, "blocks"].intervals().loc["mae"] for model in models])
+    assert [bar.get_height() for bar in ax.patches] == pytest.approx(expected[:, 0])
+    whiskers = [lines.get_segments()[0][:, 1] for lines in ax.collections]
+    np.testing.assert_allclose(whiskers, expected[:, 1:])
     dots = [marks.get_offsets()[:, 1] for marks in both.plot_folds("mae").collections]
     np.testing.assert_allclose(dots, scores)
 

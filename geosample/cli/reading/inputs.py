@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
+import shapely
 from pyproj import CRS
 
 from geosample.cli.reading import gaps
@@ -24,9 +26,9 @@ from geosample.domain.coordinates import (
     coordinate_columns,
     known_crs,
     matching_names,
+    misplaced,
     read_coordinates,
 )
-from geosample.domain.raster_files import SUFFIXES
 from geosample.space.crs import crs_name, defined_crs
 from geosample.space.projection import projected_points
 
@@ -55,7 +57,7 @@ def read_input(path: Path, **given: Any) -> gpd.GeoDataFrame:
         return _complete(gpd.GeoDataFrame(table, geometry=geometry), options)
     coordinates = read_coordinates(table, x, y, crs, options.decimal)
     table[list(coordinates)] = coordinates
-    table = _complete(table, options, *coordinates)
+    table = _complete(table, options, *coordinates, crs=crs)
     xy = checked_xy(table, table[list(coordinates)], crs)
     if options.projected:
         points = projected_points(xy, table.index, crs)
@@ -68,11 +70,6 @@ def read_areas(path: Path, options: dict[str, Any]) -> gpd.GeoDataFrame:
     """A second file. If it is a table, it is read as the input is."""
     shared = TABLE_OPTIONS if path.exists() and table_sources(path) else ()
     return read_input(path, **{name: options[name] for name in shared}, missing=())
-
-
-def holds_rasters(path: Path) -> bool:
-    files = path.iterdir() if path.is_dir() else [path]
-    return any(file.suffix.lower() in SUFFIXES or file.name == "hdr.adf" for file in files)
 
 
 def _table_crs(path: Path, options: ReadOptions) -> CRS:
@@ -124,7 +121,9 @@ def _with_crs(data: gpd.GeoDataFrame, path: Path, options: ReadOptions) -> gpd.G
     return data
 
 
-def _complete(table: pd.DataFrame, options: ReadOptions, *coordinates: Hashable) -> pd.DataFrame:
+def _complete(
+    table: pd.DataFrame, options: ReadOptions, *coordinates: Hashable, crs: CRS | None = None
+) -> pd.DataFrame:
     """The table with its gaps marked and its classes declared, and no row that can't be used."""
     for name in options.categorical if options.bands else ():
         if not matching_names(table.columns, name):
@@ -140,6 +139,12 @@ def _complete(table: pd.DataFrame, options: ReadOptions, *coordinates: Hashable)
         lacking = {"A coordinate": x | y}
     else:
         lacking = {"The geometry": (table.geometry.isna() | table.geometry.is_empty).to_numpy()}
+    if options.drop_incomplete:  # Otherwise the checks of the CRS refuse such rows.
+        if coordinates:
+            xy = table[list(coordinates)].to_numpy(dtype=float)
+        else:
+            xy, crs = shapely.bounds(np.asarray(table.geometry.array))[:, :2], table.crs
+        lacking["A valid place"] = misplaced(xy, known_crs(crs))
     for option, name in options.required:
         lacking[f"{option} {name!r}"] = gaps.is_gap(table[find_column(table, name, option)])
     table = gaps.complete_rows(table, lacking, options.drop_incomplete)
