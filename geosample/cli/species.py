@@ -12,6 +12,7 @@ from geosample.domain.coordinates import matching_names
 # Subspecies and synonyms differ in their scientific name, so `species` comes first.
 _NAME_COLUMNS = ("species", "acceptedScientificName", "scientificName", "speciesName", "taxonName")
 STATUS = "occurrenceStatus"
+_ABSENT = r"absen|excluded|(not|non|un)[ _-]?(detect|present|found|observed)"
 
 
 def rows_of(data: pd.DataFrame, wanted: Sequence[str]) -> Array:
@@ -49,7 +50,7 @@ def absences(data: pd.DataFrame) -> Array:
     """A mask of the records which say that the species was not found."""
     found = np.zeros(len(data), dtype=bool)
     for column in _columns(data, [STATUS]):
-        found |= _text(data[column]).str.casefold().str.startswith("absen").to_numpy(dtype=bool)
+        found |= _text(data[column]).str.casefold().str.match(_ABSENT).to_numpy(dtype=bool)
     for column in _columns(data, ["individualCount"]):
         found |= (pd.to_numeric(_text(data[column]), errors="coerce") == 0).to_numpy(dtype=bool)
     return found
@@ -66,12 +67,13 @@ def _text(values: pd.Series) -> pd.Series:
 
 def _names(data: pd.DataFrame) -> pd.Series:
     """Each row's species, without any author or subspecies."""
-    for column in _columns(data, _NAME_COLUMNS):
+    names = pd.Series("", data.index, dtype=object)
+    for column in _columns(data, _NAME_COLUMNS):  # A record of a genus or family has no `species`.
         text = _text(data[column])
         if column not in _columns(data, _NAME_COLUMNS[:1]):
             text = text.str.split().str[:2].str.join(" ")
-        return text[text != ""].str.capitalize()
-    return pd.Series()
+        names = names.where(names != "", text.to_numpy())
+    return names[names != ""].str.capitalize()
 
 
 def _counted(data: pd.DataFrame) -> str:

@@ -5,11 +5,12 @@ This module loads scikit-learn, so import it inside functions.
 
 import inspect
 from collections.abc import Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
 from geosample.core.arrays import Array
@@ -89,7 +90,11 @@ def translate_to_codes(model: Any, labels: Array) -> None:
 
     for part in list(parts(model)):
         for option, value in part.get_params(deep=False).items():
-            if (new := translated(option, value)) is not value:
+            if isinstance(part, TunedThresholdClassifierCV) and hasattr(value, "_kwargs"):
+                # It takes its scorer apart, and calls the metric on the codes.
+                part.set_params(**{option: (scorer := copy(value))})
+                scorer._kwargs = {k: translated(k, v) for k, v in value._kwargs.items()}
+            elif (new := translated(option, value)) is not value:
                 part.set_params(**{option: new})
 
 

@@ -90,6 +90,8 @@ def fit(model: Any, X: Any, y: Array, weights: Array | None) -> None:
         model.fit(X, y)
     elif get_config()["enable_metadata_routing"]:
         model.fit(X, y, sample_weight=weights)
+    elif any(hasattr(s, "fit_resample") for p in parts(model) for _, s in getattr(p, "steps", ())):
+        raise TypeError("sample_weight can't follow the rows through a resampler. Use one of them")
     elif not any(hasattr(part, "steps") for part in parts(final)):
         model.fit(X, y, **{f"{prefix}sample_weight": weights})
     elif not all(map(_routes_weights, parts(model))):
@@ -119,8 +121,7 @@ def _fit_without_routing(model: Any, X: Any, y: Array, weights: Array) -> None:
     from geosample.evaluation.adapters import WeightedPipeline
 
     for part in parts(model):
-        resamples = any(hasattr(step, "fit_resample") for step in parts(part))
-        if type(part).__name__ == "Pipeline" and not resamples:
+        if type(part).__name__ == "Pipeline":
             part.__class__ = WeightedPipeline
     model.fit(X, y, sample_weight=weights)
 

@@ -42,7 +42,7 @@ def evaluate_all(
     for _, folds in studies:
         check_same_rows(rule_of(folds).sites, data, "data")
     warn_of_left_out({k: v for learner, _ in studies for k, v in learner.left_out.items()})
-    has_background = named is None and any(has_presences(folds) for _, folds in studies)
+    has_background = any(has_presences(folds) for _, folds in studies)
     plans = [
         FoldJob(learner, rule_of(folds), named, keep_models, has_background)
         for learner, folds in studies
@@ -63,7 +63,7 @@ def evaluate_all(
 
 @dataclass
 class FoldJob:
-    """`has_background` asks for the default metrics of presences, and their threshold."""
+    """`has_background` asks for the default threshold of presences, and their default metrics."""
 
     learner: Learner
     rule: Rule
@@ -76,7 +76,8 @@ class FoldJob:
     @cached_property
     def reads(self) -> set[str | None]:
         """What the metrics need to know of the training rows."""
-        named = PRESENCE_DEFAULTS if self.has_background else (self.metrics or {}).values()
+        defaults = PRESENCE_DEFAULTS if self.has_background else []
+        named = self.metrics.values() if self.metrics else defaults
         return {metric.reads for name, metric in METRICS.items() if name in named} - {None}
 
     @cached_property

@@ -21,10 +21,11 @@ def headline(run: Run) -> str:
     """As "R² 0.210 (90% interval 0.051 to 0.352), pooled over 5 block folds"."""
     name, folds = headline_metric(run), folds_in_prose(run.folds)
     label, score = run.metric_label(name), run.pooled_scores[name]
+    label += ":" * (" at " in label)  # Its threshold must not run into its value.
     if np.isnan(score) and np.isfinite(mean := run.fold_scores[name].mean()):
         return f"{label} {number(mean, 3)}, the mean of {folds}"  # A scorer that needs the model.
     if np.isnan(score):
-        return f"{label} is undefined on {folds}"
+        return f"{label.removesuffix(':')} is undefined on {folds}"
     low, high = intervals.shown_interval(run, name)
     interval = f" ({intervals.LEVEL:.0%} interval {number(low, 3)} to {number(high, 3)})"
     return f"{label} {number(score, 3)}{interval * bool(np.isfinite(low))}, pooled over {folds}"

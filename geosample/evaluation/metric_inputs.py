@@ -27,7 +27,7 @@ def function_input(name: str, function: Any, of_scores: Score, like: Outcomes) -
     if like.classes is None or like.scores is None:
         return declared
     example = _example(like)
-    first, second = _tried(of_scores, example), _tried(of_scores, _example(like, seed=1))
+    first, second = tried(of_scores, example), tried(of_scores, _example(like, seed=1))
     if np.isfinite([first, second]).all() and first != second:
         if only_ranks(of_scores, like):
             return "scores"
@@ -37,7 +37,7 @@ def function_input(name: str, function: Any, of_scores: Score, like: Outcomes) -
         return None
     else:
         right = replace(example, scores=np.eye(len(like.classes))[example.observed])
-        compares_classes = first == second and _tried(of_scores, right) != first
+        compares_classes = first == second and tried(of_scores, right) != first
         if not compares_classes:
             return declared
     raise ValueError(
@@ -52,8 +52,8 @@ def only_ranks(score: Score, like: Outcomes) -> bool:
     example = _example(like)
     assert example.scores is not None
     squeezed = 0.3 * example.scores + 0.7 * np.eye(example.scores.shape[1])[0]
-    first, same = _tried(score, example), _tried(score, _with_scores(example, squeezed))
-    return bool(np.isclose(first, same) and first != _tried(score, _example(like, seed=1)))
+    first, same = tried(score, example), tried(score, _with_scores(example, squeezed))
+    return bool(np.isclose(first, same) and first != tried(score, _example(like, seed=1)))
 
 
 def _declared_input(function: Any) -> str | None:
@@ -82,7 +82,7 @@ def _with_scores(example: Outcomes, scores: Any) -> Outcomes:
     return replace(example, scores=scores, decision=scores, has_probabilities=True)
 
 
-def _tried(score: Score, example: Outcomes) -> float:
+def tried(score: Score, example: Outcomes) -> float:
     with warnings.catch_warnings(action="ignore"):
         try:
             return float(score(example))

@@ -10,6 +10,7 @@ import numpy as np
 from geosample.core.arrays import Array, one_hot
 from geosample.diagnostics.auc import roc_auc
 from geosample.evaluation import own_metrics, presence_metrics
+from geosample.evaluation.beyond_chance import beyond_chance
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.outcomes import Outcomes, Predictions
 
@@ -19,7 +20,8 @@ class Metric:
     """`needs` is "numbers", "classes", "scores", "probabilities", "decision", "presences" or None.
 
     `on_model` scores a fitted model on a table, for a scorer that needs more than predictions.
-    `reads` names the field of `Outcomes` that `training_facts` must fill in for it.
+    `reads` names the field of `Outcomes` that `training_facts` must fill in for it, and
+    `corrected_by` the one that corrects its pooled score for the shift between folds.
     """
 
     label: str
@@ -28,6 +30,7 @@ class Metric:
     on_model: Callable[[Fitted, Any, Outcomes], float] | None = None
     reads: str | None = None
     higher_is_better: bool | None = None
+    corrected_by: str | None = None
 
     def rewards_more(self, outcomes: Outcomes) -> bool:
         """Whether higher is better: found by scoring right answers, and the same in a muddle."""
@@ -168,38 +171,35 @@ def _kappa(margins: _Margins) -> float:
     return _ratio(hit.sum() * observed.sum() - expected, observed.sum() ** 2 - expected)
 
 
-def _beyond_chance(score: Callable[[_Margins], float], o: Outcomes) -> float:
-    """A score rescaled as in Cohen's kappa, so that chance is the same as for a single model."""
-    found = _margins(o)
-    if o.chance_rates is None or not found.observed.any():
-        return score(found)
-    weights, own = o.row_weights, o.chance_rates[np.arange(len(o)), o.observed]
-    hit = np.bincount(o.observed, weights * own, len(found.hit))
-    by_fold = found._replace(hit=hit, predicted=weights @ o.chance_rates)
-    single = by_fold._replace(hit=found.observed * by_fold.predicted / weights.sum())
-    return round(1 - (1 - score(found)) * _ratio(1 - score(single), 1 - score(by_fold)), 12) + 0.0
+def _of_margins(label: str, score: Callable[[_Margins], float]) -> Metric:
+    corrected = partial(beyond_chance, partial(_from_margins, score))
+    return Metric(label, corrected, "classes", corrected_by="chance_rates")
+
+
+def _from_margins(score: Callable[[_Margins], float], o: Outcomes) -> float:
+    return score(_margins(o))
 
 
 def _of_presences(label: str, score: Any, reads: str | None, *, higher: bool) -> Metric:
-    return Metric(label, score, "presences", reads=reads, higher_is_better=higher)
+    ranks = score in (presence_metrics.matched_auc, presence_metrics.boyce)
+    corrected_by = "comparable" if ranks else None
+    return Metric(label, score, "presences", None, reads, higher, corrected_by)
 
 
 METRICS = {
-    "roc_auc": Metric("ROC AUC", _auc, "scores"),
+    "roc_auc": Metric("ROC AUC", _auc, "scores", corrected_by="comparable"),
     "accuracy": Metric("Accuracy", _accuracy, "classes"),
     "brier": Metric("Brier score", _brier, "probabilities"),
     "log_loss": Metric("Log loss", _log_loss, "probabilities"),
     "deviance": Metric("Mean deviance", _deviance, "probabilities"),
-    "tss": Metric("TSS", partial(_beyond_chance, partial(_mean_rate, "tss")), "classes"),
+    "tss": _of_margins("TSS", partial(_mean_rate, "tss")),
     "sensitivity": Metric("Sensitivity", partial(_rate, "sensitivity"), "classes"),
     "recall": Metric("Recall", partial(_rate, "sensitivity"), "classes"),
     "specificity": Metric("Specificity", partial(_rate, "specificity"), "classes"),
     "precision": Metric("Precision", partial(_rate, "precision"), "classes"),
     "f1": Metric("F1", partial(_rate, "f1"), "classes"),
-    "balanced_accuracy": Metric(
-        "Balanced accuracy", partial(_beyond_chance, _balanced_accuracy), "classes"
-    ),
-    "kappa": Metric("Cohen's kappa", partial(_beyond_chance, _kappa), "classes"),
+    "balanced_accuracy": _of_margins("Balanced accuracy", _balanced_accuracy),
+    "kappa": _of_margins("Cohen's kappa", _kappa),
     "null_auc": _of_presences("Null AUC", presence_metrics.null_auc, "to_presence", higher=True),
     "matched_auc": _of_presences(
         "Matched AUC", presence_metrics.matched_auc, "to_presence", higher=True

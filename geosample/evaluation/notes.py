@@ -9,7 +9,7 @@ from geosample.core.arrays import Array, subsample
 from geosample.core.errors import CRSError, count, in_prose, listing
 from geosample.diagnostics.auc import roc_auc
 from geosample.evaluation.default_features import describe_left_out
-from geosample.evaluation.metrics import AT_A_THRESHOLD, BEYOND_CHANCE, METRICS, NEED_PRESENCES
+from geosample.evaluation.metrics import AT_A_THRESHOLD, METRICS, NEED_PRESENCES
 from geosample.evaluation.presence_metrics import FEWEST_IN_A_SCORE, FEWEST_IN_ALL
 from geosample.evaluation.run import Run
 
@@ -29,7 +29,7 @@ def of_runs(runs: Mapping[tuple[Hashable, Hashable], Run]) -> list[str]:
         *_attributed({str(name): _rare_class(run) for name, run in by_scheme.items()}),
         *_attributed({f"{m}, {s}": _threshold(run) for (m, s), run in runs.items()}),
         *_attributed({f"{m}, {s}": _too_few(run) for (m, s), run in runs.items()}),
-        *filter(None, map(shift_note, every)),
+        *filter(None, [shift_note(*every)]),
         *(describe_left_out(run.learner.left_out) for run in every if run.learner.left_out),
         *(f"Caution: {caution}" for run in every for caution in run.cautions),
     ]
@@ -41,14 +41,18 @@ def baselines(run: Run) -> list[str]:
     return [line for line in (_null_auc(run), _rare_class(run), _too_few(run)) if line]
 
 
-def shift_note(run: Run) -> str | None:
+def shift_note(*runs: Run) -> str | None:
     """Why the pooled scores differ from those that the predictions would give."""
-    is_ranked = run.outcomes.comparable is not None
-    names = run.names_of(BEYOND_CHANCE) if run.outcomes.chance_rates is not None else []
-    which = ["scores that rank the rows"] * is_ranked + [run.metrics[n].label for n in names]
-    if not which:
+    labels = [
+        metric.label
+        for run in runs
+        for metric in run.metrics.values()
+        if metric.corrected_by and getattr(run.outcomes, metric.corrected_by) is not None
+    ]
+    if not labels:
         return None
-    return f"Pooled {in_prose(which)} are corrected for the shift between the folds' models"
+    listed = in_prose(dict.fromkeys(labels))
+    return f"Pooled scores of {listed} are corrected for the shift between the folds' models"
 
 
 def _too_few(run: Run) -> str | None:
@@ -61,7 +65,7 @@ def _too_few(run: Run) -> str | None:
     if names := [n for n in run.names_of(NEED_PRESENCES) if run.fold_scores[n].isna().any()]:
         return (
             f"{listing(names)}: undefined where a fold has fewer than {FEWEST_IN_A_SCORE} "
-            "presences to compare with background"
+            "presences to compare with background, or where all scores are equal"
         )
     return None
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from geosample.core.arrays import Array, in_proportion
 from geosample.core.errors import listing
+from geosample.evaluation.beyond_chance import beyond_chance, has_fixed_chance
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.metric_inputs import Score, function_input, only_ranks
 from geosample.evaluation.outcomes import Outcomes
@@ -64,7 +65,11 @@ def adapt(name: str, metric: Any, like: Outcomes) -> dict[str, Any]:
         fields["needs"] = function_input(name, metric, of_scores, like)
         score = partial(_by_function, metric, fields["needs"], arguments)
     if like.comparable is not None and only_ranks(score, like):
-        score = partial(_on_one_scale, score)
+        score, fields["corrected_by"] = partial(_on_one_scale, score), "comparable"
+    elif (
+        like.chance_rates is not None and not fields.get("needs") and has_fixed_chance(score, like)
+    ):
+        score, fields["corrected_by"] = partial(beyond_chance, score), "chance_rates"
     return fields | {"score": partial(_guarded, score)}
 
 

@@ -82,14 +82,17 @@ def _are_cells(
     is_gridded = (np.append(is_tie, False) | np.append(False, is_tie)).mean() >= 0.5
     cell = pd.Series(gaps).groupby(own).transform("min").to_numpy()
     is_filled = (gaps <= 1.05 * cell).mean() >= _FILLED
-    if is_gridded and (is_filled or labels.dtype.kind in "iuf"):
-        return True
-    # Cells that were sampled or moved still carry their polygon's class.
     spreads = pd.DataFrame(xy[asked]).groupby(own).var(ddof=0).sum(axis=1)
     is_compact = spreads.median() <= _COMPACT * xy[rows].var(axis=0).sum()
-    # The largest source may be the background, which alone would make presence such a class.
+    is_filled &= is_gridded
+    if not (is_filled or is_compact):
+        return False
+    if (is_filled and is_compact) or (is_gridded and labels.dtype.kind in "iuf"):
+        return True
+    # Cells that were sampled or moved still carry their polygon's class. The largest source may be
+    # the background, which alone would make presence such a class.
     rest = asked[own != sizes.argmax()] if len(labels) > 2 else asked
-    return bool((is_gridded or is_compact) and _has_attribute(others.iloc[rest], sources[rest]))
+    return _has_attribute(others.iloc[rest], sources[rest])
 
 
 def _has_attribute(table: pd.DataFrame, sources: Array) -> bool:

@@ -106,6 +106,7 @@ class Recipe:
             )
             if self.settings.get("group") == SOURCE:
                 more += f". Rows with the same {SOURCE!r}, such as a polygon's cells, stay together"
+                more += ". If these are no polygons, drop or rename that column"
             raise FoldError(
                 f"{n_folds:,} folds need at least {n_folds:,} {units}, but the data has "
                 f"{n_units:,}. {remedy} {more}."

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import shapely
 
+from geosample.cli import species
 from tests.cli.test_map import read_rows, write_raster
 
 MAP = "--rasters stack.tif --model linear --seed 0 --layers prediction --out out --overwrite"
@@ -88,3 +89,12 @@ def test_selection_shows_progress_in_a_terminal(run, capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "write", shown.append)
     run("evaluate in.gpkg --target u --features v year --model linear --n-splits 2 --select")
     assert "job" in "".join(shown)
+
+
+def test_other_words_for_absence_and_records_without_a_species():
+    statuses = ["detected", "notDetected", "not detected", "PRESENT"]
+    found = species.absences(pd.DataFrame({"occurrenceStatus": statuses}))
+    assert found.tolist() == [False, True, True, False]
+    names = {"species": ["Lynx lynx", None], "scientificName": ["Lynx lynx (L.)", "Felidae"]}
+    with pytest.raises(ValueError, match="'Felidae'"):
+        species.refuse_several(pd.DataFrame(names))

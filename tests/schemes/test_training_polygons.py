@@ -146,3 +146,15 @@ def test_raleighs_training_polygons():
     data = gs.extract(shapes, folder / "band_1.tif", how="cells")
     for rows in (data, data.sample(150, random_state=0).to_crs(4326)):
         assert_whole(SCHEMES["random"](rows), rows)
+
+
+@pytest.mark.parametrize("kind", ["by country", "numbered", "records and background"])
+def test_a_few_large_sources_are_no_polygons(kind):
+    data = landscape().sample(600)[["geometry"]]
+    region = gs.spatial_clustering_cv(data, n_splits=4, random_state=0).labels().to_numpy()
+    if kind == "records and background":
+        data["source"], data["occ"] = np.where(region, "background", "GBIF"), region == 0
+    else:
+        data["source"] = region if kind == "numbered" else np.array([*"KNMP"])[region]
+        data["country"] = region // 2
+    assert splits(SCHEMES["random"](data)) == splits(SCHEMES["random"](data.geometry))
