@@ -3,36 +3,82 @@
 import argparse
 import json
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
+from scipy.special import ndtri
 
 import geosample as gs
 
 SPREAD_DESIGNS = ["random", "clustered", "preferential", "one side"]
 DESIGNS = [*SPREAD_DESIGNS, "repeated visits", "pixels in polygons"]
+# In these two, the sample has a column that describes the design.
+OPTIONS = {"stratified": {"sample_weight": "weight"}, "grouped pixels": {"group": "polygon"}}
+PROBABILITY_DESIGNS = ["random", "stratified"]
+SHAPES = ["log-normal", "zero-inflated", "heteroscedastic"]
 DOMAIN_POINTS = 3_000
 _VISITS, _POLYGONS, _CENTRES = 4, 30, 12
+_STRATA_QUANTILES = [0.5, 0.8, 0.95]
+# Features that also serve as targets, each predicted from the landscape's other features.
+_COLUMNS = {
+    "amazon_biomass": ["rain", "soil_carbon"],
+    "california_houses": ["median_income"],
+    "ebergoetzen_sand": ["thermal"],
+    "georgia_forest": ["elevation"],
+    "minnesota_yield": ["elevation"],
+    "mongon_ndvi": ["elevation"],
+    "raleigh_landcover": ["nir"],
+    "washington_forest": ["precip_annual", "canopy_cover"],
+}
 
 
 @dataclass(frozen=True)
 class Landscape:
-    """`places` have the features and a column named "target"."""
+    """`places` have the features and a column named "target", of the given `kind`."""
 
     name: str
     places: gpd.GeoDataFrame
     features: list[str]
     has_classes: bool
+    kind: str = "original"
+
+    def other_targets(self) -> Iterator["Landscape"]:
+        """The same places, with targets made from their own columns."""
+        for column in _COLUMNS.get(self.name, []):
+            places = self.places.assign(target=self.places[column].astype(float))
+            features = [name for name in self.features if name != column]
+            yield Landscape(self.name, places, features, False, "column")
+        if self.has_classes:
+            return
+        target, rng = self.places["target"], np.random.default_rng(0)
+        score, driver = (
+            ndtri((values.rank() - 0.5) / len(values))
+            for values in (target, self.places[self.features[0]])
+        )
+        noise = target.std() * np.exp(0.6 * driver - 0.7) * rng.normal(size=len(target))
+        shapes = [np.exp(score), (target - target.quantile(0.75)).clip(0), target + noise]
+        for kind, values in zip(SHAPES, shapes, strict=True):
+            yield replace(self, places=self.places.assign(target=values), kind=kind)
+        # Two or three uneven classes, in turn.
+        cuts = target.quantile([0.7] if len(self.features) % 2 else [0.45, 0.85])
+        classes = self.places.assign(target=np.digitize(target, cuts))
+        yield replace(self, places=classes, has_classes=True, kind="cut into classes")
 
     def draw(self, design: str, n: int, seed: int) -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame]:
         """A sample of about `n` rows, and the places that it left out, in random order."""
         rng = np.random.default_rng(seed)
-        rows = self._rows(design, n, rng)
-        sample = self.places.iloc[rows].reset_index(drop=True)
+        if design == "stratified":
+            rows, columns = self._strata(n, rng)
+        elif "pixels" in design:
+            rows, columns = self._patches(n // _POLYGONS, rng)
+        else:
+            rows, columns = self._rows(design, n, rng), {}
+        sample = self.places.iloc[rows].reset_index(drop=True).assign(**columns)
         if design == "repeated visits" and not self.has_classes:
             target = self.places["target"]
             noisy = sample["target"] + rng.normal(0, 0.1 * target.std(), len(rows))
@@ -44,8 +90,6 @@ class Landscape:
         xy = self.places.get_coordinates().to_numpy()
         if design == "repeated visits":
             return rng.choice(len(xy), n // _VISITS, replace=False).repeat(_VISITS)
-        if design == "pixels in polygons":
-            return self._patches(xy, n // _POLYGONS, rng)
         log_odds = np.zeros(len(xy))
         if design == "clustered":
             radius = rng.uniform(0.04, 0.12) * np.sqrt(xy.var(axis=0).sum())
@@ -59,14 +103,32 @@ class Landscape:
             log_odds = np.where(along < np.quantile(along, 0.4), 0, -np.inf)
         return np.argsort(-log_odds - rng.gumbel(size=len(xy)))[:n]
 
-    def _patches(self, xy: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    def _strata(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Equally many places from each class or range of the target, up to a third of it."""
+        target = self.places["target"]
+        if not self.has_classes:
+            target = np.digitize(target, target.quantile(_STRATA_QUANTILES), right=True)
+        _, strata, sizes = np.unique(target, return_inverse=True, return_counts=True)
+        taken = np.minimum(n // len(sizes), -(-sizes // 3))
+        members = (np.flatnonzero(strata == stratum) for stratum in range(len(sizes)))
+        drawn = [rng.choice(*both, replace=False) for both in zip(members, taken, strict=True)]
+        rows = rng.permutation(np.concatenate(drawn))
+        weights = (sizes / taken)[strata[rows]]
+        return rows, {"weight": weights / weights.mean()}
+
+    def _patches(
+        self, size: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """The places nearest to each of some centres; for classes, those of the centre's class."""
+        xy = self.places.get_coordinates().to_numpy()
         target, centres = self.places["target"].to_numpy(), rng.choice(len(xy), _POLYGONS)
         patches = [
             near[target[near] == target[near[0]]] if self.has_classes else near
             for near in KDTree(xy).query(xy[centres], 2 * size)[1]
         ]
-        return np.unique(np.concatenate([patch[:size] for patch in patches]))
+        patches = [patch[:size] for patch in patches]
+        rows, first = np.unique(np.concatenate(patches), return_index=True)
+        return rows, {"polygon": np.repeat(range(_POLYGONS), list(map(len, patches)))[first]}
 
 
 def real_landscapes(folder: Path) -> list[Landscape]:

@@ -6,9 +6,11 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from geosample.core.aliases import ColumnOrValues
-from geosample.core.arrays import Array
+from geosample.core.arrays import Array, dense_codes
+from geosample.core.columns import categories
 from geosample.core.errors import FoldError
 from geosample.domain.base import Domain
 from geosample.evaluation.fitted import Fitted
@@ -18,7 +20,7 @@ from geosample.evaluation.outcomes import Predictions
 from geosample.evaluation.training_shapes import training_shapes
 from geosample.folds.folds import Folds, rule_of
 from geosample.mapping.applying import Output
-from geosample.mapping.error.holdouts import N_FOLDS, Holdouts, matched_folds
+from geosample.mapping.error.holdouts import Holdouts, fold_sizes, matched_folds
 from geosample.mapping.error.model import ErrorModel
 from geosample.schemes.knndm import spatial_knndm_cv
 from geosample.space.sites import Sites
@@ -29,15 +31,21 @@ _LEAST_WEIGHT = 1e-3
 
 @dataclass
 class HeldOutFits:
-    """Choose any folds before the rest."""
+    """Choose any folds before the rest. Without a `group`, training polygons are the groups."""
 
     learner: Learner
     data: gpd.GeoDataFrame
     sites: Sites
+    group: ColumnOrValues | None
     seed: int
     output: Output
 
     def __post_init__(self) -> None:
+        if self.group is None:
+            self._groups = training_shapes(self.data, self.learner.y, self.sites.xy)
+            self.group = None if self._groups is None else "source"
+        else:
+            self._groups = categories(self.sites.values(self.group, "group"))[0]
         self._importance: HeldOutImportance | None = None
         self._shared: Folds | None = None
         self._measured: dict[int, Array | FoldError] = {}
@@ -54,14 +62,11 @@ class HeldOutFits:
         `example` shows what kind of answer the model gives.
         """
         if folds is None:
-            options = self._whole_shapes()
-            options |= {} if presence is None else {"presence": presence}
-            folds = spatial_knndm_cv(
-                self.data, domain, n_splits=N_FOLDS, random_state=self.seed, **options
-            )
+            options = {"group": self.group, "presence": presence} | fold_sizes(self._groups)
+            folds = spatial_knndm_cv(self.data, domain, random_state=self.seed, **options)
             all_count = len(self.learner.weighted_rows) == len(self.sites)
-            if not options and self.sites.all_points and all_count:
-                self._shared = folds  # They are just what `matched_folds` would give.
+            if presence is None and self.sites.all_points and all_count:
+                self._shared = folds  # They serve as well as those of `matched_folds`.
         if len(self.learner.features) > 1:
             for_classes = "brier" if example.has_probabilities else "accuracy"
             metric = "rmse" if example.classes is None else for_classes
@@ -73,8 +78,11 @@ class HeldOutFits:
     ) -> ErrorModel:
         """`fitted` is the model on all rows. With `level`, a regressor gets intervals."""
         learner, rng = self.learner, np.random.default_rng(self.seed)
-        folds = self._shared or matched_folds(learner, self.sites, domain, self.seed)
-        holdouts = Holdouts(learner, folds, rng, self._importance if self._shared else None)
+        groups = self._groups
+        if groups is not None:
+            groups = dense_codes(groups[learner.weighted_rows])[1]
+        folds = self._shared or matched_folds(learner, self.sites, groups, domain, self.seed)
+        holdouts = Holdouts(learner, folds, groups, rng, self._importance if self._shared else None)
         self._measured = holdouts.importances
         return ErrorModel(
             learner,
@@ -100,9 +108,9 @@ class HeldOutFits:
                 weights[:] = (found / found.max()).clip(_LEAST_WEIGHT)
         return weights
 
-    def _whole_shapes(self) -> dict[str, Any]:
-        """kNNDM's options for any training polygons, with room in a fold for the largest."""
-        if (shapes := training_shapes(self.data, self.learner.y, self.sites.xy)) is None:
-            return {}
-        room = np.bincount(shapes).max() / len(shapes) + 0.25
-        return {"group": "source", "max_fold": float(np.clip(room, 0.5, 1).round(2))}
+
+def without_group(domain: Any, group: ColumnOrValues | None) -> Any:
+    """The domain without the column that names the groups, so that it is no default feature."""
+    if isinstance(domain, pd.DataFrame) and not is_list_like(group):
+        return domain.drop(columns=[group], errors="ignore")
+    return domain

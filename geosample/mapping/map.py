@@ -20,9 +20,10 @@ from geosample.evaluation.default_features import describe_left_out
 from geosample.evaluation.estimators import final_step
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
+from geosample.evaluation.thresholds import Threshold
 from geosample.folds.folds import Folds
 from geosample.mapping.applicability import applicability_account
-from geosample.mapping.error.estimate import MapError, error_cautions
+from geosample.mapping.error.estimate import MapError, error_cautions, share_tally
 from geosample.mapping.layered import Layered
 from geosample.mapping.mess import mess_account
 from geosample.mapping.surface import Surface, Tally
@@ -37,6 +38,7 @@ class Origin:
 
     learner: Learner
     fitted: Fitted
+    threshold: Threshold | None
     level: float
     seed: int | None
     coverage: float | None
@@ -105,7 +107,8 @@ class Map(Layered):
         if self.classes is not None and fitted.positive is not None:
             notes.append(f"Positive class: {self.classes[fitted.positive]}")
         if self.threshold is not None:
-            notes.append(f"Classes are cut at the threshold {self.threshold:.3g}")
+            notes.append(f"Classes are cut at the threshold {self.threshold:.3g}{self._rule}")
+        notes += self._share_notes
         if learner.left_out:
             notes.append(describe_left_out(learner.left_out))
         if self.error is not None:
@@ -129,13 +132,43 @@ class Map(Layered):
         -------
         DataFrame
             By layer, the `n` places that have a value and their `mean`, `min` and `max`. A layer
-            of classes has a row for each, whose `mean` is its share. `lower` and `upper` also have
-            the `coverage`: the share of held-out values that lay between them.
+            of classes has a row for each, whose `mean` is its share of the map. `lower` and `upper`
+            also have the `coverage`: the share of held-out values that lay between them.
+
+            For predicted classes, that share is repeated as the `mapped_share`. It is biased
+            wherever the model confuses classes. If the map has an `error`, the `estimated_share`
+            beside it is a model-based estimate of the true share, from calibrated probabilities.
         """
         table = super().summary()
         if self._origin.coverage is not None:
             table.loc[table.index.isin(["lower", "upper"]), "coverage"] = self._origin.coverage
-        return table
+        return table.join(self._class_shares.add_prefix("prediction: ", axis=0))
+
+    @property
+    def _class_shares(self) -> pd.DataFrame:
+        tallies = self._surface.tallies
+        if self.classes is None or "prediction" not in self._layers:
+            return pd.DataFrame()
+        mapped = tallies["prediction"].by_class / (tallies["prediction"].area or np.nan)
+        shares = pd.DataFrame({"mapped_share": mapped}, self.classes)
+        # Background is no absence, so its share would only tell how much of it was drawn.
+        if self.error is not None and not self.error._has_background:
+            shares["estimated_share"] = [tallies[share_tally(at)].mean for at in range(len(shares))]
+        return shares
+
+    @property
+    def _share_notes(self) -> list[str]:
+        if (shares := self._class_shares).empty:
+            return []
+        caveat = "A class's mapped share can differ widely from its true share"
+        if "estimated_share" not in shares:
+            return [caveat]
+        return [f"{caveat}; estimated_share is a model-based estimate of the true share"]
+
+    @property
+    def _rule(self) -> str:
+        rule = self._origin.threshold
+        return f", chosen by {rule}" if isinstance(rule, str) else ""
 
     @property
     def _extrapolation(self) -> str:
@@ -151,9 +184,8 @@ class Map(Layered):
         use = f"was given {given}, and applied to {places}"
         use += f"{f', with {in_prose(fixed)}' if fixed else ''}{seed}."
         if self.threshold is not None and self.classes is not None:
-            rule = f", chosen by {learner.threshold}" if isinstance(learner.threshold, str) else ""
             positive = self.classes[origin.fitted.positive or 0]
-            use += f" It gives {positive} from the threshold {self.threshold:.3g}{rule}."
+            use += f" It gives {positive} from the threshold {self.threshold:.3g}{self._rule}."
         as_numbers = set(self._surface.categorical) - set(categorical_features(learner))
         if coded := [name for name in learner.features if name in as_numbers]:
             use += f" Of the bands, {are_categorical(coded)}, but reached the model as numbers."

@@ -1,6 +1,7 @@
 """From a model, plots and a domain to a map."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import geopandas as gpd
@@ -19,9 +20,11 @@ from geosample.core.errors import count, labels_of
 from geosample.core.parallel import thread_limit
 from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
 from geosample.evaluation.early_stopping import Validation
-from geosample.evaluation.estimators import kept_features
+from geosample.evaluation.estimators import kept_features, parts
+from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
-from geosample.evaluation.thresholds import Threshold
+from geosample.evaluation.outcomes import Predictions
+from geosample.evaluation.thresholds import Threshold, learn_threshold, places
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.design import has_presences
 from geosample.folds.folds import Folds, rule_of
@@ -30,7 +33,7 @@ from geosample.mapping.applying import Output, apply
 from geosample.mapping.error.estimate import MapError, names_background
 from geosample.mapping.error.losses import LOSSES
 from geosample.mapping.error.model import check_sites
-from geosample.mapping.held_out_fits import HeldOutFits
+from geosample.mapping.held_out_fits import HeldOutFits, without_group
 from geosample.mapping.inputs import ModelInputs, as_declared
 from geosample.mapping.map import Map, Origin
 from geosample.mapping.map_features import map_features, with_added_features
@@ -39,6 +42,8 @@ from geosample.mapping.plan import APPLICABILITY, ERROR, INTERVAL, MESS, Plan, c
 from geosample.space.sites import Sites
 
 _LEVEL = 0.9
+# Unlike the prevalence, it also suits scores that are no probabilities, such as Maxent's.
+_PRESENCE_THRESHOLD: Threshold = "max_tss"
 
 
 def predict_map(
@@ -49,6 +54,7 @@ def predict_map(
     target: ColumnOrValues,
     features: Columns | None = None,
     folds: Folds | None = None,
+    group: ColumnOrValues | None = None,
     level: float = 0.9,
     layers: str | Sequence[str] | None = None,
     constants: Mapping[Hashable, object] | None = None,
@@ -69,7 +75,7 @@ def predict_map(
 
     Parameters
     ----------
-    model, target, pos_label, sample_weight, threshold, validation, progress
+    model, target, pos_label, threshold, validation, progress
         As in `evaluate`.
     data : GeoDataFrame
         The rows to learn from, with the features, as `extract` gives them.
@@ -80,7 +86,10 @@ def predict_map(
         `evaluate`'s default features that the domain has.
     folds : Folds, optional
         The folds of `data` that set how dissimilar an applicable place may be. By default five
-        kNNDM folds against the domain, which keep the cells of a training polygon together.
+        kNNDM folds against the domain.
+    group : column name or values, optional
+        Rows with the same value are held out together, for the map's error and in the default
+        `folds`. By default the groups are the training polygons, if the rows are their cells.
     level : float
         The probability that the true value lies between `lower` and `upper`.
     layers : list of str, optional
@@ -101,10 +110,14 @@ def predict_map(
         Fixes the hold-outs and folds. The model needs a seed of its own.
     metric : str, optional
         Of the map's error, as in `estimate_map_error`; by default "rmse" or "accuracy".
+    sample_weight : column name or values, optional
+        Weights for the fit. The map's error and the intervals read them as sampling weights: the
+        share of the domain that each row stands for. Weights that give every class the same total
+        only balance the fit, and are not read so.
     presence : column name or values, optional
         Marks the presences among background rows, so that the default folds match theirs alone.
         Then, or if `folds` were given it, "expected_error" is no default layer, since it depends
-        on how much background was drawn.
+        on how much background was drawn, and `threshold` is "max_tss" by default.
     n_jobs : int, optional
         Fits and tiles to run at once. By default tiles use a thread per core.
 
@@ -143,9 +156,12 @@ def predict_map(
         "sample_weight": sample_weight,
     }
     features = kept_features(model) if features is None else features
-    features, left_out = map_features(data, domain, features, added, folds, options)
+    features, left_out = map_features(
+        data, without_group(domain, group), features, added, folds, options
+    )
     options |= {"features": features, "threshold": threshold, "validation": validation}
-    learner = Learner(model, data, schemes=[] if folds is None else [folds], **options)
+    schemes = [] if folds is None else [folds]
+    learner = Learner(model, data, schemes=schemes, **options)
     learner.left_out = left_out
     _refuse_blank_rows(data, [name for name in learner.features if name not in added])
     inputs = ModelInputs(domain, sites, learner, constants, coordinates or ())
@@ -164,6 +180,11 @@ def predict_map(
         )
         wanted = choose_layers(named, example, has_background=has_background)
         output.check(inputs, len(wanted))
+        if has_background and threshold is None and _needs_threshold(fitted, example):
+            threshold, rows = _PRESENCE_THRESHOLD, np.arange(len(sites))
+            cut = learn_threshold(learner, rows, places(data, schemes), threshold, "the data")
+            # Hold-outs reuse the number, since learning it again takes five more fits for each.
+            fitted, learner.threshold = replace(fitted, threshold=cut), cut
         plan = Plan(inputs, fitted, wanted, has_background)
         if level != _LEVEL and not plan.needs(INTERVAL):
             refuse_unused("without the layer 'lower' or 'upper'", level=level)
@@ -171,7 +192,9 @@ def predict_map(
             refuse_unused("without the layer 'expected_error'", metric=metric)
         if not plan.needs(APPLICABILITY):
             refuse_unused("without the layer 'applicable' or 'dissimilarity'", folds=folds)
-        held_out = HeldOutFits(learner, data, sites, seed, output)
+        if not plan.needs(ERROR) and (folds is not None or not plan.needs(APPLICABILITY)):
+            refuse_unused("without the layer 'expected_error' or default folds", group=group)
+        held_out = HeldOutFits(learner, data, sites, group, seed, output)
         known, weights = as_declared(data, learner.features, inputs), None
         if plan.needs(APPLICABILITY):
             folds = held_out.choose_folds(inputs, folds, presence, example)
@@ -191,10 +214,29 @@ def predict_map(
     coverage = errors.coverage if errors else None
     fixed = dict(constants or {})
     origin = Origin(
-        learner, fitted, level, used_seed, coverage, folds, weights, fixed, inputs.cautions
+        learner,
+        fitted,
+        threshold,
+        level,
+        used_seed,
+        coverage,
+        folds,
+        weights,
+        fixed,
+        inputs.cautions,
     )
     error = MapError(errors, surface, has_background=has_background) if errors else None
     return Map(surface, origin, error)
+
+
+def _needs_threshold(fitted: Fitted, example: Predictions) -> bool:
+    """Whether the model scores two classes, and the user has not chosen where it cuts them."""
+    from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+
+    if example.scores is None or example.scores.shape[1] != 2:
+        return False
+    with_threshold = FixedThresholdClassifier | TunedThresholdClassifierCV
+    return not any(isinstance(part, with_threshold) for part in parts(fitted.estimator))
 
 
 def _refuse_blank_rows(data: gpd.GeoDataFrame, features: list[Hashable]) -> None:

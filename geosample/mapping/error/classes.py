@@ -6,30 +6,32 @@ import scipy
 from geosample.core.arrays import Array, one_hot
 from geosample.evaluation.outcomes import Predictions
 from geosample.mapping.error.holdouts import HeldOut
+from geosample.mapping.error.interval import ErrorInterval
 from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.losses import ClassLoss
 
-# Normal priors for the weight of the kriged indicators, that of the model's own answer, and each
-# class's intercept.
-_PRIOR_MEANS = (1.0, 0.0, 0.0)
-_PRIOR_PRECISIONS = (2.0, 4.0, 4.0)
+# Added to a probability before its logarithm is taken, since no source is ever quite certain.
+_DOUBT = 0.05
+_INTERCEPT_PRECISION = 2.0
 
 
 class ClassDistribution:
     """Indicator kriging and the model's answer, calibrated by a multinomial logistic regression."""
 
-    # As in QuantityDistribution.
-    variance_weights = (0.3, 1.7)
-    interval_ends = (-1.645, 1.645)
+    # Fitted as in QuantityDistribution. The first two are normal priors, as a mean and a precision,
+    # for the weight of the kriged indicators and that of the model's own answer.
+    kriging_prior, model_prior = (1.0, 10.0), (0.2, 30.0)
+    error_interval = ErrorInterval(kriging_weight=0.7, deviations=1.7, skew=0.0)
 
     def __init__(self, loss: ClassLoss, held: HeldOut) -> None:
         self._loss, n_classes = loss, held.posterior.mean.shape[1]
-        prior, precision = np.repeat([_PRIOR_MEANS, _PRIOR_PRECISIONS], [1, 1, n_classes], axis=1)
+        intercepts = [(0.0, _INTERCEPT_PRECISION)] * n_classes
+        prior, precision = np.array([self.kriging_prior, self.model_prior, *intercepts]).T
         # If some hold-out gave no probabilities, the weight is learned for labels and used on them.
         self._uses_probabilities = held.outcomes.has_probabilities
         predictors = self._predictors(held.posterior, held.outcomes)
         truth = one_hot(held.outcomes.observed, n_classes)
-        counts = held.n_rows * held.weights[:, None]
+        counts = held.counts[:, None]
 
         def negative_log_posterior(weights: Array) -> tuple[float, Array]:
             logs, shift = (
@@ -45,14 +47,12 @@ class ClassDistribution:
             negative_log_posterior, prior, jac=True, method="L-BFGS-B"
         ).x
 
-    def expected_loss(self, posterior: Posterior, predictions: Predictions) -> Array:
+    def probabilities(self, posterior: Posterior, predictions: Predictions) -> Array:
         logits = _logits(self._predictors(posterior, predictions), self._weights)
-        return np.einsum(
-            "rc,rc->r", scipy.special.softmax(logits, axis=1), self._loss.costs(predictions)
-        )
+        return scipy.special.softmax(logits, axis=1)
 
-    def bounded(self, loss: Array, predictions: Predictions) -> tuple[Array, Array]:
-        return loss.clip(max=self._loss.limit(predictions)), np.zeros(len(loss), dtype=bool)
+    def expected_loss(self, posterior: Posterior, predictions: Predictions) -> Array:
+        return self._loss.expected(self.probabilities(posterior, predictions), predictions)
 
     def posterior_variance(
         self, posterior: Posterior, predictions: Predictions, covariance: Array
@@ -68,7 +68,7 @@ class ClassDistribution:
         answer = predictions.scores
         if answer is None or not (self._uses_probabilities and predictions.has_probabilities):
             answer = one_hot(predictions.predicted, posterior.mean.shape[1])
-        return posterior.mean / np.sqrt(posterior.variance)[:, None], answer
+        return np.log(posterior.mean.clip(0) + _DOUBT), np.log(answer + _DOUBT)
 
 
 def _logits(predictors: tuple[Array, Array], weights: Array) -> Array:

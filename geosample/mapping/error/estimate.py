@@ -17,8 +17,8 @@ from geosample.core.errors import count
 from geosample.core.parallel import thread_limit
 from geosample.core.result import Account, number
 from geosample.domain.base import Chunk
-from geosample.domain.rasters import RasterLike, Rasters, as_rasters, is_raster_like
-from geosample.evaluation.default_features import warn_of_left_out
+from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
+from geosample.evaluation.estimators import kept_features
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import METRICS
@@ -26,7 +26,7 @@ from geosample.evaluation.outcomes import Predictions
 from geosample.mapping.applying import Output, apply
 from geosample.mapping.error.losses import LOSSES
 from geosample.mapping.error.model import ErrorModel, check_sites
-from geosample.mapping.held_out_fits import HeldOutFits
+from geosample.mapping.held_out_fits import HeldOutFits, without_group
 from geosample.mapping.inputs import ModelInputs
 from geosample.mapping.layered import Layered
 from geosample.mapping.map_features import map_features
@@ -79,7 +79,7 @@ class MapError(Layered):
         loss = surface.tallies["loss"]
         self.metric, self.random_cv, self.n_failed = model.metric, model.random_cv, model.n_failed
         self.estimate, self.interval = model.estimate(loss.mean, loss.count)
-        self._holdouts = model.holdouts
+        self._holdouts, self._has_sampling_weights = model.holdouts, model.has_sampling_weights
         self.n_capped = surface.tallies["capped"].count
 
     @property
@@ -94,7 +94,7 @@ class MapError(Layered):
     @property
     def notes(self) -> list[str]:
         over = f"Over {count(self._surface.tallies['loss'].count, self._surface.noun)}"
-        return [over, *error_cautions(self), *super().notes]
+        return [f"{over}; a model-based estimate", *error_cautions(self), *super().notes]
 
     def _account(self) -> Account:
         estimate, low, high, random = (number(value, 3) for value in self.summary().iloc[0])
@@ -103,8 +103,11 @@ class MapError(Layered):
             f"interval {low} to {high}). Random folds give {random}."
         )
         method = (
-            "The map's error was estimated by kriging the target over the map and calibrating the "
-            f"expected losses on {self._holdouts}."
+            "The estimate of the map's error is model-based: it comes from the training data, not "
+            "from an independent probability sample. The target was kriged over the map, and the "
+            f"expected losses were calibrated on {self._holdouts}"
+            f"{', using the sampling weights' * self._has_sampling_weights}. The constants of this "
+            "method were fitted on nine benchmark landscapes."
         )
         limit = (
             "The map's error can't allow for ground that the sample gives no hint of. If the rows "
@@ -138,11 +141,18 @@ def error_layer(model: ErrorModel) -> Layer:
     return Layer(model.loss.label)
 
 
+def share_tally(position: int) -> str:
+    """The name of the tally whose mean is the estimated share of a class."""
+    return f"share of class {position}"
+
+
 def error_values(model: ErrorModel, chunk: Chunk, predictions: Predictions) -> dict[str, Any]:
     """The error's layers, and what `MapError` tallies."""
     errors = model.predict(chunk, predictions)
-    bounds = {} if errors.lower is None else {"lower": errors.lower, "upper": errors.upper}
-    return bounds | {
+    values = {} if errors.lower is None else {"lower": errors.lower, "upper": errors.upper}
+    if errors.probabilities is not None:
+        values |= {share_tally(at): column for at, column in enumerate(errors.probabilities.T)}
+    return values | {
         "expected_error": model.loss.as_error(errors.loss),
         "loss": errors.loss,
         "capped": np.where(errors.is_capped, 1.0, np.nan),
@@ -165,6 +175,8 @@ def estimate_map_error(
     target: ColumnOrValues,
     features: Columns | None = None,
     metric: Literal["rmse", "mae", "brier", "accuracy"] = "rmse",
+    group: ColumnOrValues | None = None,
+    sample_weight: ColumnOrValues | None = None,
     out: FilePath | None = None,
     overwrite: bool = False,
     random_state: Seed = None,
@@ -181,7 +193,7 @@ def estimate_map_error(
 
     Parameters
     ----------
-    model, target, features, out, overwrite, n_jobs, progress
+    model, target, features, group, sample_weight, out, overwrite, n_jobs, progress
         As in `predict_map`.
     data : GeoDataFrame
         At least 30 rows. Lines and polygons stand at their centroids.
@@ -220,18 +232,18 @@ def estimate_map_error(
     """
     one_of("metric", metric, LOSSES)
     sites = Sites(data)
-    check_sites(sites, len(sites))
     domain = as_rasters(domain) if is_raster_like(domain) else domain
-    if features is None and isinstance(domain, Rasters):
-        features = map_features(data, domain, None, [], None, {"target": target})[0]
-    learner = Learner(model, data, target=target, features=features)
-    warn_of_left_out(learner.left_out)
+    options: dict[str, Any] = {"target": target, "sample_weight": sample_weight}
+    if features is None and (features := kept_features(model)) is None:
+        features = map_features(data, without_group(domain, group), None, [], None, options)[0]
+    learner = Learner(model, data, features=features, **options)
+    check_sites(sites, len(learner.weighted_rows))
     inputs, output = ModelInputs(domain, sites, learner), Output(out, overwrite, n_jobs, progress)
     output.check(inputs, 1)
     seed = resolve_seed(random_state)
     with thread_limit(n_jobs):
         fitted = learner.fit(np.arange(len(sites)), "the data")
-        held_out = HeldOutFits(learner, data, sites, seed, output)
+        held_out = HeldOutFits(learner, data, sites, group, seed, output)
         errors = held_out.error_model(fitted, inputs, metric, None)
         compute = partial(_expected_errors, learner, fitted, errors)
         surface = apply(inputs, {"expected_error": error_layer(errors)}, compute, output)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -24,7 +25,8 @@ from geosample.space.sites import Sites
 
 N_FOLDS = 5
 _TESTED_ROWS = 10_000
-_DISTANCE_BANDS = 4
+# The imbalance averages 1 in probability samples, and is seldom above the second of these values.
+_IMBALANCE_RANGE = (1.5, 4.0)
 _CLUSTERS = 30
 
 
@@ -45,7 +47,8 @@ class Holdout:
 class Holdouts:
     """Random folds, and kNNDM `folds` where the rows stand at more than one site.
 
-    Both are of the learner's rows that have weight, and positions count those alone.
+    Both are of the learner's rows that have weight, and positions count those alone. Rows with the
+    same code in `groups` share a fold.
     Given `importance` on those same folds, each of their fits measures it too, into `importances`.
     """
 
@@ -53,16 +56,18 @@ class Holdouts:
         self,
         learner: Learner,
         folds: Folds | None,
+        groups: Array | None,
         rng: np.random.Generator,
         importance: HeldOutImportance | None = None,
     ) -> None:
-        self._learner, self._importance = learner, importance
+        self._learner, self._importance, self.groups = learner, importance, groups
         self.importances: dict[int, Array | FoldError] = {}
         rows = learner.weighted_rows
         self._matched = None if folds is None else rule_of(folds).labels[0]
         layouts = [] if self._matched is None else [self._matched]
         if folds is None or folds.settings.get("dealt") != AT_RANDOM:  # Else they serve as both.
-            layouts.insert(0, (rng.permutation(len(rows)) % N_FOLDS).astype(np.int8))
+            units = np.arange(len(rows)) if groups is None else groups
+            layouts.insert(0, (rng.permutation(units.max() + 1) % N_FOLDS).astype(np.int8)[units])
         tested = subsample(len(rows), _TESTED_ROWS, rng)
         self.planned = [
             Holdout(labels, int(fold), tested[labels[tested] == fold], labels is layouts[0])
@@ -74,7 +79,10 @@ class Holdouts:
     def description(self) -> str:
         n_random = sum(holdout.is_random for holdout in self.planned)
         n_matched = len(self.planned) - n_random
-        return f"{n_random} random{f' and {n_matched} kNNDM' * bool(n_matched)} hold-outs"
+        folds = f"{n_random} random{f' and {n_matched} kNNDM' * bool(n_matched)} hold-outs"
+        if self.groups is not None:
+            folds += f" that keep each of {self.groups.max() + 1:,} groups of rows whole"
+        return folds
 
     def fit(self, n_jobs: int | None, progress: bool | str) -> list[tuple[Holdout, Outcomes]]:
         """Each hold-out that the model could predict."""
@@ -108,15 +116,30 @@ class Holdouts:
         return outcomes, self._importance.in_fold(holdout.fold, fitted)
 
 
-def matched_folds(learner: Learner, sites: Sites, domain: Domain, seed: int) -> Folds | None:
+def fold_sizes(groups: Array | None) -> dict[str, Any]:
+    """kNNDM's options for so many groups, with room in a fold for the largest."""
+    if groups is None:
+        return {"n_splits": N_FOLDS}
+    sizes = np.bincount(groups)
+    if len(sizes) == 1:
+        raise FoldError("group has only one value, so no rows can be held out. Use smaller groups.")
+    n_splits = min(N_FOLDS, len(sizes))
+    room = sizes.max() / len(groups) + max(0.25, 1 / n_splits)
+    return {"n_splits": n_splits, "max_fold": float(np.clip(room, 0.5, 1).round(2))}
+
+
+def matched_folds(
+    learner: Learner, sites: Sites, groups: Array | None, domain: Domain, seed: int
+) -> Folds | None:
     """kNNDM folds of the centroids of the rows that have weight; None if all share one site."""
-    xy = sites.xy[learner.weighted_rows]
-    if (n_folds := min(N_FOLDS, clusterers.distinct_rows(xy, N_FOLDS))) == 1:
+    xy, options = sites.xy[learner.weighted_rows], fold_sizes(groups)
+    options["n_splits"] = min(options["n_splits"], clusterers.distinct_rows(xy, N_FOLDS))
+    if options["n_splits"] == 1:
         return None
     centres = gpd.GeoSeries.from_xy(*xy.T, crs=sites.crs)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # About folds that the user never sees.
-        return spatial_knndm_cv(centres, domain, n_splits=n_folds, random_state=seed)
+        return spatial_knndm_cv(centres, domain, group=groups, random_state=seed, **options)
 
 
 class HeldOut:
@@ -124,6 +147,10 @@ class HeldOut:
 
     `weights` sum to one, and make the rows' distances to their training rows resemble the
     domain's distances to the data. So a row tested beside its own twin counts for next to nothing.
+    They include the rows' `sampling_weights`. `counts` are the weights as numbers of rows.
+
+    `unevenness` runs from 0, for data that resembles the domain as closely as a probability sample
+    does, to 1 for data that is clearly clustered or selective.
     """
 
     def __init__(
@@ -131,6 +158,7 @@ class HeldOut:
         done: list[tuple[Holdout, Outcomes]],
         posteriors: Mapping[Holdout, Posterior],
         points: Points,
+        sampling_weights: Array,
         places: Points,
         rng: np.random.Generator,
     ) -> None:
@@ -140,9 +168,13 @@ class HeldOut:
         self.outcomes = Outcomes.join([outcomes for _, outcomes in done])
         self.is_random = np.concatenate([np.full(len(h.test), h.is_random) for h, _ in done])
         wanted = data.nearest(NeighbourIndex(places.location))[0]
-        self.weights = _matching_weights(np.concatenate(distances), wanted)
-        tested, self._row = np.unique(np.hstack([h.test for h, _ in done]), return_inverse=True)
+        rows = np.hstack([h.test for h, _ in done])
+        self.weights = _matching_weights(np.concatenate(distances), wanted, sampling_weights[rows])
+        tested, self._row = np.unique(rows, return_inverse=True)
         self.n_rows = len(tested)
+        self.counts = self.weights / (np.bincount(self._row, self.weights) ** 2).sum()
+        imbalance = _imbalance(points[tested], sampling_weights[tested], places)
+        self.unevenness = float(np.interp(imbalance, _IMBALANCE_RANGE, [0, 1]))
         self._cluster = _clusters(points.location[tested], rng)[self._row]
 
     def mean(self, values: Array) -> float:
@@ -154,14 +186,39 @@ class HeldOut:
         return max(float((np.bincount(g, shares) ** 2).sum()) for g in (self._cluster, self._row))
 
 
-def _matching_weights(distances: Array, wanted: Array) -> Array:
-    edges = np.quantile(distances, np.arange(1, _DISTANCE_BANDS) / _DISTANCE_BANDS)
-    band = np.searchsorted(edges, distances)
-    # Places beyond the farthest held row count towards its band.
-    wanted_band = np.searchsorted(edges, wanted.clip(max=distances.max()))
-    shares = np.bincount(wanted_band, minlength=_DISTANCE_BANDS) + 1.0
-    weights = shares[band] / np.bincount(band)[band]
+def sampling_weights(learner: Learner, has_classes: bool) -> Array | None:
+    """The weights of the rows that have any, unless they only balance the classes."""
+    if learner.weights is None:
+        return None
+    weights = learner.weights[learner.weighted_rows]
+    if has_classes:
+        totals = np.bincount(learner.classes[0][learner.weighted_rows], weights)
+        # No real domain has classes of exactly equal area.
+        if np.allclose(totals[totals > 0], totals.max(), rtol=1e-6, atol=0):
+            return None
+    return weights
+
+
+def _matching_weights(distances: Array, wanted: Array, weights: Array) -> Array:
+    """The nearer and the farther half of the rows, each weighted by its share of the domain."""
+    middle = np.median(distances)
+    # Places beyond the farthest held row count towards its half.
+    is_far, wanted_far = distances > middle, wanted.clip(max=distances.max()) > middle
+    half, shares = is_far.astype(np.intp), np.bincount(wanted_far, minlength=2) + 1.0
+    weights = weights * shares[half] / np.bincount(half, weights)[half]
     return weights / weights.sum()
+
+
+def _imbalance(points: Points, weights: Array, places: Points) -> float:
+    """The mean squared z-score of the gaps between the data's and the domain's means.
+
+    Both the features and the coordinates are compared.
+    """
+    own, wanted = (np.hstack([part.features, part.location]) for part in (points, places))
+    weights = weights / weights.sum()
+    gaps = weights @ own - wanted.mean(axis=0)
+    variances = wanted.var(axis=0) * (weights @ weights + 1 / len(wanted))
+    return float(np.mean(gaps**2 / (variances + 1e-12)))
 
 
 def _clusters(location: Array, rng: np.random.Generator) -> Array:

@@ -129,18 +129,19 @@ def _decay(lags: Array, sill: float, reach: float) -> Array:
 
 @dataclass(frozen=True)
 class Posterior:
-    """`mean` has a column per class, or one for a quantity. `variance` includes the nugget."""
+    """`mean` has a column per class, or one for a quantity. `variance` includes the nugget.
+
+    `features` are the scores of the places' own features.
+    """
 
     mean: Array
     variance: Array
-
-    def __getitem__(self, rows: Array | slice) -> "Posterior":
-        return Posterior(self.mean[rows], self.variance[rows])
+    features: Array
 
     @staticmethod
     def join(parts: "list[Posterior]") -> "Posterior":
-        means, variances = [part.mean for part in parts], [part.variance for part in parts]
-        return Posterior(np.vstack(means), np.hstack(variances))
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        return Posterior(*map(np.concatenate, fields))
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,7 @@ class GaussianProcess:
                 self.kernel.variance(points[rows]) - explained, self.kernel.nugget
             )
             mean = self.centre + covariances @ self.dual_weights
-            parts.append(Posterior(mean, self.scale**2 * variance))
+            parts.append(Posterior(mean, self.scale**2 * variance, points.features[rows]))
         return Posterior.join(parts)
 
     def posterior_covariance(self, points: Points) -> Array:

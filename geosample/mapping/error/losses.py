@@ -49,6 +49,9 @@ class ClassLoss(Loss):
     def actual(self, outcomes: Outcomes) -> Array:
         return self.costs(outcomes)[np.arange(len(outcomes)), outcomes.observed]
 
+    def expected(self, probabilities: Array, predictions: Predictions) -> Array:
+        return np.einsum("rc,rc->r", probabilities, self.costs(predictions))
+
 
 class _Brier(ClassLoss):
     label = "Expected Brier score"

@@ -69,7 +69,7 @@ class LowRankPosterior:
             values[:, rows] = self._interpolated(self._grid, xy[rows])
             values[:, rows] += (own @ self._slopes + radial[: len(own)]).T
         variance = np.exp(values[-1].clip(*self._log_variance_range))
-        return Posterior(values[:-1].T, variance + self._missed)
+        return Posterior(values[:-1].T, variance + self._missed, features)
 
     def _interpolated(self, fields: Array, xy: Array) -> Array:
         """Bilinear, for a row of `fields` over the nodes. SciPy's takes several times as long."""

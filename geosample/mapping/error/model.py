@@ -15,7 +15,7 @@ from geosample.evaluation.metrics import METRICS
 from geosample.evaluation.outcomes import Predictions
 from geosample.mapping.error.classes import ClassDistribution
 from geosample.mapping.error.fitted_process import FittedProcess
-from geosample.mapping.error.holdouts import HeldOut, Holdouts
+from geosample.mapping.error.holdouts import HeldOut, Holdouts, sampling_weights
 from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.losses import LOSSES, ClassLoss, QuantityLoss
 from geosample.mapping.error.low_rank import LowRankPosterior
@@ -31,12 +31,16 @@ _TARGET_LINEARITY = 0.5
 
 @dataclass(frozen=True)
 class PlaceErrors:
-    """For each place: the expected `loss`, whether it `is_capped`, and any prediction interval."""
+    """For each place: the expected `loss` and whether it `is_capped`.
+
+    A classifier also has calibrated `probabilities`, and a regressor may have an interval.
+    """
 
     loss: Array
     is_capped: Array
     lower: Array | None = None
     upper: Array | None = None
+    probabilities: Array | None = None
 
 
 class ErrorModel:
@@ -44,7 +48,8 @@ class ErrorModel:
 
     `loss` is the metric's `Loss`, `random_cv` the metric under random folds, and `n_failed` the
     `holdouts` that the model failed on. `coverage` is the share of held-out rows inside their
-    prediction interval, if there are intervals.
+    prediction interval, if there are intervals. `has_sampling_weights` is whether the rows' weights
+    were read as the shares of the domain that they stand for.
     """
 
     def __init__(
@@ -83,12 +88,15 @@ class ErrorModel:
             observed = learner.y[rows].astype(float)
             anamorphosis = Anamorphosis(observed, _TARGET_LINEARITY)
             values = anamorphosis.transform(observed)[:, None]
+        weights = sampling_weights(learner, isinstance(self.loss, ClassLoss))
+        self.has_sampling_weights = weights is not None
+        weights = np.ones(len(rows)) if weights is None else weights
         low_rank_xy = xy if len(drawn) > _EXACT_PLACES else None
         given = points, values, holdouts.planned, places, low_rank_xy, self._locate, rng
         with meanwhile(partial(FittedProcess, *given, thread_count())) as answer:
             done = holdouts.fit(n_jobs, progress)
             kriging = answer()
-            held = HeldOut(done, kriging.held_out, points, places, rng)
+            held = HeldOut(done, kriging.held_out, points, weights, places, rng)
         self.n_failed = len(holdouts.planned) - len(done)
         self.holdouts = holdouts.description
         self._process = kriging.low_rank or kriging.process
@@ -104,7 +112,8 @@ class ErrorModel:
                 self._deviations = self._distribution.conformal_deviations(held, level)
                 self.coverage = self._distribution.coverage(held, self._deviations)
         self._measure_sampling(held)
-        self._posterior_variance = self._distribution.posterior_variance(
+        # On a probability sample, the sampling variance already covers the errors of the kriging.
+        self._kriging_variance = held.unevenness * self._distribution.posterior_variance(
             kriging.at_few, predictions[kriging.few], kriging.covariance
         )
         self._correction = 1.0
@@ -118,10 +127,14 @@ class ErrorModel:
     def predict(self, chunk: Chunk, predictions: Predictions) -> PlaceErrors:
         """The errors to expect of the model's `predictions` for a chunk."""
         posterior = self._posterior(self._scaling.features(chunk.table), chunk.xy)
+        if isinstance(self._distribution, ClassDistribution):
+            assert isinstance(self.loss, ClassLoss)
+            chances = self._distribution.probabilities(posterior, predictions)
+            loss = self._correction * self.loss.expected(chances, predictions)
+            uncapped = np.zeros(len(loss), dtype=bool)
+            return PlaceErrors(loss.clip(max=self._limit), uncapped, probabilities=chances)
         expected = self._correction * self._distribution.expected_loss(posterior, predictions)
         loss, is_capped = self._distribution.bounded(expected, predictions)
-        if isinstance(self._distribution, ClassDistribution):
-            return PlaceErrors(loss, is_capped)
         # Scores level off far from the data, and so does the expected loss.
         is_capped |= self._scaling.is_remote(chunk.table)
         if self._deviations is None:
@@ -131,14 +144,15 @@ class ErrorModel:
 
     def estimate(self, mean_loss: float, n_places: int) -> tuple[float, tuple[float, float]]:
         """The metric and its 90% interval, from the mean expected loss over the whole domain."""
-        variances = self._posterior_variance, self._sampling_variance
-        variance = np.dot(self._distribution.variance_weights, variances)
-        deviation = np.sqrt(np.clip(variance + self._loss_variance / n_places, 0, 2))
-        ends = mean_loss * np.exp(deviation * np.array(self._distribution.interval_ends))
+        ends = mean_loss * self._distribution.error_interval.factors(*self.variances(n_places))
         if self.metric == "accuracy":
             ends[1] = max(ends[1], 3 / self._n_tested)  # No mistakes in n rows still allows 3 in n.
         low, high = np.sort(self.loss.as_metric(ends.clip(0, self._limit)))
         return float(self.loss.as_metric(np.asarray(mean_loss))), (float(low), float(high))
+
+    def variances(self, n_places: int) -> tuple[float, float]:
+        """The mean loss's relative variance from sampling, and that from kriging."""
+        return self._sampling_variance + self._loss_variance / n_places, self._kriging_variance
 
     def _measure_sampling(self, held: HeldOut) -> None:
         """The relative variances of one row's loss, and of the mean of its unexpected part."""

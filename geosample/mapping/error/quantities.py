@@ -6,33 +6,34 @@ import scipy
 from geosample.core.arrays import Array, batches
 from geosample.evaluation.outcomes import Predictions
 from geosample.mapping.error.holdouts import HeldOut
+from geosample.mapping.error.interval import ErrorInterval
 from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.losses import QuantityLoss
 from geosample.mapping.error.scaling import Anamorphosis
+from geosample.mapping.error.spread import Spread
 
 # Quadrature over a standard normal variable. Even nodes suit an integrand with kinks.
 _NODES = np.linspace(-3.6, 3.6, 21)
 _NODE_WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 _CELLS_AT_ONCE = 1_500
 _TABLE_ENTRIES, _TABLE_MARGIN = 2**17, 30
-_STACKING_PENALTY = 50
-# The prior standard deviation of the log ratio of the real error to the expected error.
-_RATIO_PRIOR = 0.06
-# That prior fades out as the model's error falls through these shares of the process's own.
+# Ridge penalties on the weight of the model's answer, on a shift and on a stretch of the mean.
+_STACKING_PENALTIES = (50, 10, 10)
+# The prior of the ratio fades out as the model's error falls through these shares of the process's.
 _OUTCLASSED = (0.9, 0.95)
 # The kernel's variances are themselves estimates, which gives the errors heavier tails.
 _DEGREES_OF_FREEDOM = 15
-_CONFORMAL_PRIOR_ROWS = 300
 
 
 class QuantityDistribution:
     """The posterior of the target's scores, stacked with the model and transformed back."""
 
-    # The interval of the map's error, as fitted on real landscapes: the weights of the kriging and
-    # sampling variances, and the ends in standard deviations. Samples more often miss the worst
-    # ground than overstate it.
-    variance_weights = (2.3, 1.25)
-    interval_ends = (-1.1, 2.25)
+    # These constants were fitted on real landscapes; the benchmarks refit them with each left out.
+    # Prior standard deviations: of the log ratio of real to expected error, and of `Spread`.
+    ratio_prior, spread_prior = 0.06, 0.12
+    # With this many rows, the conformal width and the nominal one count equally.
+    conformal_prior_rows = 300
+    error_interval = ErrorInterval(kriging_weight=1.5, deviations=1.7, skew=3.0)
 
     def __init__(
         self, loss: QuantityLoss, anamorphosis: Anamorphosis, observed: Array, held: HeldOut
@@ -91,21 +92,28 @@ class QuantityDistribution:
             middle = (low + high) / 2
             is_enough = self.coverage(held, nominal * np.exp(middle)) >= level
             low, high = (low, middle) if is_enough else (middle, high)
-        trust = held.n_rows / (held.n_rows + _CONFORMAL_PRIOR_ROWS)
+        trust = held.counts.sum() / (held.counts.sum() + self.conformal_prior_rows)
         # Both widths err for want of rows, so the allowance for that fades as rows are added.
         freedom = _DEGREES_OF_FREEDOM * max(1, held.n_rows / 1_000)
         return float(np.exp(trust * high) * scipy.special.stdtrit(freedom, 0.5 + level / 2))
 
     def _stack(self, held: HeldOut) -> None:
-        """How far to move the mean towards the model, which may know what the process does not."""
-        mean, variance = held.posterior.mean[:, 0], held.posterior.variance
-        residual = self._anamorphosis.transform(held.outcomes.observed) - mean
+        """Correct the posterior's mean, and then its variance, on the hold-outs.
+
+        The model may know what the process does not, and the process ignores sampling weights.
+        """
+        posterior, observed = held.posterior, self._anamorphosis.transform(held.outcomes.observed)
+        mean, deviation = posterior.mean[:, 0], np.sqrt(posterior.variance)
         gap = self._anamorphosis.transform(held.outcomes.predicted) - mean
-        precision = held.mean(gap**2 / variance) + _STACKING_PENALTY / held.n_rows
-        self._model_weight = np.clip(held.mean(gap * residual / variance) / precision, 0, 1)
-        before = held.mean(residual**2 / variance)
-        after = held.mean((residual - self._model_weight * gap) ** 2 / variance)
-        self._variance_factor = after / before if before else 1.0
+        terms = np.array([gap, np.ones(len(gap)), mean]) / deviation
+        before, weighted = (observed - mean) / deviation, held.counts * terms
+        gram = weighted @ terms.T + np.diag(_STACKING_PENALTIES)
+        self._stacking = np.linalg.solve(gram, weighted @ before)
+        self._stacking[0] = self._stacking[0].clip(0, 1)
+        after = before - self._stacking @ terms
+        self._variance_factor = held.mean(after**2) / held.mean(before**2) if before.any() else 1.0
+        mean = self._mean(posterior, held.outcomes)
+        self._spread = Spread(posterior.features, mean, after, held.counts, self.spread_prior)
 
     def _shrunk_ratio(self, held: HeldOut, actual: Array) -> float:
         """The ratio of real to expected loss, shrunk towards 1 by at most three standard errors."""
@@ -115,7 +123,9 @@ class QuantityDistribution:
             return float(real > 0)
         variance = held.variance_of_mean(actual / real - expected / foreseen)
         log_ratio, most = np.log(real / foreseen), 3 * np.sqrt(variance)
-        shrinkage = variance / (variance + (_RATIO_PRIOR * self._loss.power) ** 2)
+        shrinkage = variance / (variance + (self.ratio_prior * self._loss.power) ** 2)
+        # On a probability sample the ratio is right on average, whatever the process gets wrong.
+        shrinkage *= held.unevenness
         # The process's expectations mean little if the model is clearly the better predictor.
         kriged = self._values(held.posterior.mean[:, 0])
         own = held.mean(self._loss.of(held.outcomes.observed - kriged))
@@ -123,10 +133,15 @@ class QuantityDistribution:
         shrinkage *= float(np.interp(share, _OUTCLASSED, [0, 1]))
         return float(np.exp(log_ratio - np.clip(shrinkage * log_ratio, -most, most)))
 
-    def _stacked(self, posterior: Posterior, predictions: Predictions) -> tuple[Array, Array]:
-        mean = posterior.mean[:, 0]
+    def _mean(self, posterior: Posterior, predictions: Predictions) -> Array:
+        mean, (model_weight, shift, stretch) = posterior.mean[:, 0], self._stacking
         gap = self._anamorphosis.transform(predictions.predicted) - mean
-        return mean + self._model_weight * gap, np.sqrt(self._variance_factor * posterior.variance)
+        return (1 + stretch) * mean + model_weight * gap + shift
+
+    def _stacked(self, posterior: Posterior, predictions: Predictions) -> tuple[Array, Array]:
+        mean = self._mean(posterior, predictions)
+        deviation = np.sqrt(self._variance_factor * posterior.variance)
+        return mean, deviation * self._spread.factor(posterior.features, mean)
 
     def _values(self, scores: Array) -> Array:
         return self._anamorphosis.inverse_transform(scores).clip(*self._bounds)
