@@ -4,14 +4,16 @@
 
 Each case fits 25 extra trees to 300 rows, and judges the intervals on up to 3,000 unsampled places.
 The interval score is the width plus 2 / (1 - level) times any miss, so lower is better. It is given
-relative to conformal intervals from random folds, as a geometric mean over the cases.
+relative to conformal intervals from random folds, as a geometric mean over the cases. Each
+landscape is judged with constants that were fitted on the other landscapes.
 """
 
-import itertools
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
+import constants
 import numpy as np
 import pandas as pd
 from landscapes import DESIGNS, DOMAIN_POINTS, SPREAD_DESIGNS, Landscape, print_table, read_options
@@ -47,32 +49,48 @@ def run_case(land: Landscape, design: str, seed: int) -> Iterator[dict[str, Any]
     }
     predicted = model.fit(X, y).predict(table)
 
-    def ours(where: pd.DataFrame, level: float) -> np.ndarray:
+    first = domain[land.features[0]].to_numpy()
+    is_top = first >= np.quantile(first, 0.9)  # The noisiest tenth of a heteroscedastic target.
+
+    def ours(where: pd.DataFrame, level: float) -> gs.Map:
         study = {"target": "target", "features": land.features, "layers": ["lower", "upper"]}
-        mapped = gs.predict_map(
+        return gs.predict_map(
             model, sample, where, level=level, random_state=seed, progress=False, **study
         )
-        return np.array([mapped["lower"], mapped["upper"]])[:, : len(truth)]
 
-    for level in LEVELS:
+    def judged(lower: np.ndarray, upper: np.ndarray, level: float) -> dict[str, float]:
+        outside = np.abs(truth - truth.clip(lower, upper))
+        score = np.mean(upper - lower + 2 / (1 - level) * outside)
+        return {
+            "score": score,
+            "coverage": np.mean(outside == 0),
+            "top": np.mean(outside[is_top] == 0),
+        }
+
+    is_original = land.kind == "original"
+    for level in LEVELS if is_original else LEVELS[:1]:
         rank = level * (len(y) + 1) / len(y)
         intervals = {
-            name: predicted + np.quantile(miss, rank, method="higher") * np.array([[-1], [1]])
+            (name, None): predicted
+            + np.quantile(miss, rank, method="higher") * np.array([[-1], [1]])
             for name, miss in misses.items()
         }
         tails = [0.5 - level / 2, 0.5 + level / 2]
-        intervals["quantile forest"] = forest.predict(table, quantiles=tails).T
-        intervals[OURS] = ours(domain, level)
-        if level == LEVELS[0]:
+        intervals["quantile forest", None] = forest.predict(table, quantiles=tails).T
+        call = partial(ours, domain, level)
+        variants = constants.with_candidates(call, constants.FOR_CELL_INTERVALS, level)[1]
+        for candidate, (_, errors) in enumerate(variants):
+            intervals[OURS, candidate] = errors.lower, errors.upper
+        if level == LEVELS[0] and is_original:
             repeated = places.iloc[np.arange(LARGE_DOMAIN) % len(places)].reset_index(drop=True)
-            intervals[f"{OURS}, low-rank"] = ours(repeated, level)
-        scores = {}
-        for method, (lower, upper) in intervals.items():
-            outside = np.abs(truth - truth.clip(lower, upper))
-            scores[method] = np.mean(upper - lower + 2 / (1 - level) * outside)
-            case = {"landscape": land.name, "design": design, "level": level, "method": method}
-            score = scores[method] / scores[BASELINE]
-            yield case | {"score": score, "coverage": np.mean(outside == 0)}
+            mapped = ours(repeated, level)
+            ends = np.array([mapped["lower"], mapped["upper"]])
+            intervals[f"{OURS}, low-rank", None] = ends[:, : len(truth)]
+        baseline = judged(*intervals[BASELINE, None], level)["score"]
+        for (method, candidate), ends in intervals.items():
+            case = {"landscape": land.name, "target": land.kind, "design": design, "level": level}
+            case |= {"method": method, "candidate": candidate} | judged(*ends, level)
+            yield case | {"score": case["score"] / baseline}
 
 
 def summarise(cases: pd.DataFrame) -> dict[str, str]:
@@ -90,17 +108,29 @@ def report(cases: pd.DataFrame) -> None:
         parts = rows.groupby(column, sort=False)
         print_table(title, {name: summarise(part) for name, part in parts})
 
+    ours = cases[cases["method"] == OURS]
+    chosen = constants.best_elsewhere(ours, np.log(ours["score"]))
+    cases = pd.concat([cases[cases["method"] != OURS], chosen]).sort_index()
     spread = cases[cases["design"].isin(SPREAD_DESIGNS)]
-    for level in LEVELS:
-        table(f"level {level:.0%}", spread[spread["level"] == level], "method")
-    for column, rows in [("design", cases), ("landscape", spread)]:
-        table(column, rows[(rows["method"] == OURS) & (rows["level"] == LEVELS[0])], column)
+    for level, rows in spread[spread["target"] == "original"].groupby("level", sort=False):
+        table(f"level {level:.0%}", rows, "method")
+    chosen = chosen[chosen["level"] == LEVELS[0]]
+    table("design", chosen[chosen["target"] == "original"], "design")
+    chosen = chosen[chosen["design"].isin(SPREAD_DESIGNS)]
+    table("landscape", chosen[chosen["target"] == "original"], "landscape")
+    table("target", chosen, "target")
+    top = spread[spread["target"] == "heteroscedastic"].groupby("method")["top"].mean()
+    print(f"Coverage in the noisiest tenth of heteroscedastic targets:\n{top.round(2)}\n")
 
 
 def main() -> None:
-    (options, lands), start = read_options(__doc__, repeats=2), time.process_time()
+    (options, lands), start = read_options(__doc__, repeats=1), time.process_time()
     numeric = [land for land in lands if not land.has_classes]
-    plan = list(itertools.product(numeric, DESIGNS)) * options.repeats
+    plan = [
+        (land, design)
+        for land in numeric
+        for design in (DESIGNS * 2 if land.kind == "original" else SPREAD_DESIGNS)
+    ] * options.repeats
     cases = pd.DataFrame(
         row
         for seed, (land, design) in enumerate(tqdm(plan, disable=None), options.seed)

@@ -167,7 +167,8 @@ def read_options(about: str, repeats: int) -> tuple[argparse.Namespace, list[Lan
         return options, simulated_landscapes()
     if not (options.landscapes / "index.json").exists():
         parser.error(f"{options.landscapes} has no index.json. Set --landscapes, or --simulated.")
-    return options, real_landscapes(options.landscapes)
+    lands = real_landscapes(options.landscapes)
+    return options, lands + [other for land in lands for other in land.other_targets()]
 
 
 def print_table(title: str, rows: dict[str, dict[str, str]]) -> None:

@@ -169,6 +169,15 @@ def test_a_model_that_fails_on_most_holdouts_says_why():
         estimate(fussy)
 
 
+def test_two_visits_to_each_place_are_judged_as_one():
+    data, model = line(150, 0), DecisionTreeRegressor(random_state=0)
+    once, twice = (
+        estimate(model, pd.concat([data] * times), line(1000, 1), target="y", features=["x"])
+        for times in (1, 2)
+    )
+    assert twice.estimate == pytest.approx(once.estimate, rel=0.07)
+
+
 def test_repeated_rows_do_not_flatter_the_estimate():
     data, model = line(60, 0), DecisionTreeRegressor(random_state=0)
     options = {"target": "y", "features": ["x"]}

@@ -45,7 +45,9 @@ def test_intervals_of_a_lognormal_target_lean_upward_and_grow_with_it():
     result = mapped(FOREST, field(400, 0, np.exp), domain)
     above, below = result["upper"] - result["prediction"], result["prediction"] - result["lower"]
     # The true quantiles lie at 0.44 and 2.28 times exp(x), and the mean at 1.13.
-    assert above.median() / below.median() == pytest.approx(1.15 / 0.69, rel=0.25)
+    assert above.median() / below.median() == pytest.approx(1.15 / 0.69, rel=0.3)
+    for is_outside in (domain["y"] < result["lower"], domain["y"] > result["upper"]):
+        assert is_outside.mean() == pytest.approx(0.05, abs=0.025)
     assert np.corrcoef(np.log(above + below), domain["x"])[0, 1] > 0.9
     assert coverage(result, domain["y"]) == pytest.approx(0.9, abs=0.05)
 

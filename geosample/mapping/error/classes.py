@@ -13,6 +13,8 @@ from geosample.mapping.error.losses import ClassLoss
 # Added to a probability before its logarithm is taken, since no source is ever quite certain.
 _DOUBT = 0.05
 _INTERCEPT_PRECISION = 2.0
+# Hold-outs without a mistake do not make every place equally safe.
+_LEAST_RATIO = 0.05
 
 
 class ClassDistribution:
@@ -21,7 +23,7 @@ class ClassDistribution:
     # Fitted as in QuantityDistribution. The first two are normal priors, as a mean and a precision,
     # for the weight of the kriged indicators and that of the model's own answer.
     kriging_prior, model_prior = (1.0, 10.0), (0.2, 30.0)
-    error_interval = ErrorInterval(kriging_weight=0.7, deviations=1.7, skew=0.0)
+    error_interval = ErrorInterval(kriging_weight=0.65, below=1.75, above=1.75)
 
     def __init__(self, loss: ClassLoss, held: HeldOut) -> None:
         self._loss, n_classes = loss, held.posterior.mean.shape[1]
@@ -46,13 +48,20 @@ class ClassDistribution:
         self._weights = scipy.optimize.minimize(
             negative_log_posterior, prior, jac=True, method="L-BFGS-B"
         ).x
+        expected = loss.expected(self.probabilities(held.posterior, held.outcomes), held.outcomes)
+        ratio = max(held.mean(loss.actual(held.outcomes)) / held.mean(expected), _LEAST_RATIO)
+        # On a probability sample the ratio is right on average, whatever the priors get wrong.
+        self._ratio = ratio ** (1 - held.unevenness)
 
     def probabilities(self, posterior: Posterior, predictions: Predictions) -> Array:
         logits = _logits(self._predictors(posterior, predictions), self._weights)
         return scipy.special.softmax(logits, axis=1)
 
     def expected_loss(self, posterior: Posterior, predictions: Predictions) -> Array:
-        return self._loss.expected(self.probabilities(posterior, predictions), predictions)
+        return self.loss_given(self.probabilities(posterior, predictions), predictions)
+
+    def loss_given(self, probabilities: Array, predictions: Predictions) -> Array:
+        return self._ratio * self._loss.expected(probabilities, predictions)
 
     def posterior_variance(
         self, posterior: Posterior, predictions: Predictions, covariance: Array

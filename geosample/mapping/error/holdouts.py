@@ -25,6 +25,7 @@ from geosample.space.sites import Sites
 
 N_FOLDS = 5
 _TESTED_ROWS = 10_000
+_NEAREST_SHARE = 0.02
 # The imbalance averages 1 in probability samples, and is seldom above the second of these values.
 _IMBALANCE_RANGE = (1.5, 4.0)
 _CLUSTERS = 30
@@ -200,12 +201,16 @@ def sampling_weights(learner: Learner, has_classes: bool) -> Array | None:
 
 
 def _matching_weights(distances: Array, wanted: Array, weights: Array) -> Array:
-    """The nearer and the farther half of the rows, each weighted by its share of the domain."""
-    middle = np.median(distances)
-    # Places beyond the farthest held row count towards its half.
-    is_far, wanted_far = distances > middle, wanted.clip(max=distances.max()) > middle
-    half, shares = is_far.astype(np.intp), np.bincount(wanted_far, minlength=2) + 1.0
-    weights = weights * shares[half] / np.bincount(half, weights)[half]
+    """Three bands of distance, each weighted by its share of the domain.
+
+    The first has the rows that lie nearer than almost any place, as a row beside its twin does.
+    """
+    edges = np.sort([np.quantile(wanted, _NEAREST_SHARE), np.median(distances)])
+    band = np.searchsorted(edges, distances)
+    # Places beyond the farthest held row count towards its band.
+    wanted_band = np.searchsorted(edges, wanted.clip(max=distances.max()))
+    shares = np.bincount(wanted_band, minlength=3) + 1.0
+    weights = weights * shares[band] / np.bincount(band, weights)[band]
     return weights / weights.sum()
 
 

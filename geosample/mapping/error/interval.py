@@ -11,18 +11,13 @@ _LARGEST_VARIANCE = 2
 
 @dataclass(frozen=True)
 class ErrorInterval:
-    """An interval for the logarithm of the loss, so many standard `deviations` to each side.
-
-    `skew` raises the upper end further: a sample more often misses the largest errors than has too
-    many of them, and the more so the heavier their tail.
-    """
+    """It reaches so many standard deviations `below` and `above` the logarithm of the loss."""
 
     kriging_weight: float
-    deviations: float
-    skew: float
+    below: float
+    above: float
 
     def factors(self, sampling: Array | float, kriging: Array | float) -> Array:
         """What the loss is multiplied by at each end, given two parts of its relative variance."""
         variance = np.minimum(sampling + self.kriging_weight * kriging, _LARGEST_VARIANCE)
-        reach = self.deviations * np.sqrt(variance)
-        return np.exp([-reach, reach + self.skew * variance])
+        return np.exp(np.multiply.outer([-self.below, self.above], np.sqrt(variance)))

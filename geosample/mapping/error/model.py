@@ -128,9 +128,8 @@ class ErrorModel:
         """The errors to expect of the model's `predictions` for a chunk."""
         posterior = self._posterior(self._scaling.features(chunk.table), chunk.xy)
         if isinstance(self._distribution, ClassDistribution):
-            assert isinstance(self.loss, ClassLoss)
             chances = self._distribution.probabilities(posterior, predictions)
-            loss = self._correction * self.loss.expected(chances, predictions)
+            loss = self._correction * self._distribution.loss_given(chances, predictions)
             uncapped = np.zeros(len(loss), dtype=bool)
             return PlaceErrors(loss.clip(max=self._limit), uncapped, probabilities=chances)
         expected = self._correction * self._distribution.expected_loss(posterior, predictions)
@@ -145,7 +144,7 @@ class ErrorModel:
     def estimate(self, mean_loss: float, n_places: int) -> tuple[float, tuple[float, float]]:
         """The metric and its 90% interval, from the mean expected loss over the whole domain."""
         ends = mean_loss * self._distribution.error_interval.factors(*self.variances(n_places))
-        if self.metric == "accuracy":
+        if isinstance(self.loss, ClassLoss):
             ends[1] = max(ends[1], 3 / self._n_tested)  # No mistakes in n rows still allows 3 in n.
         low, high = np.sort(self.loss.as_metric(ends.clip(0, self._limit)))
         return float(self.loss.as_metric(np.asarray(mean_loss))), (float(low), float(high))

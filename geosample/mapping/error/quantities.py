@@ -29,11 +29,12 @@ class QuantityDistribution:
     """The posterior of the target's scores, stacked with the model and transformed back."""
 
     # These constants were fitted on real landscapes; the benchmarks refit them with each left out.
-    # Prior standard deviations: of the log ratio of real to expected error, and of `Spread`.
-    ratio_prior, spread_prior = 0.06, 0.12
+    # The scales of two priors: for the log ratio of real to expected error, and for `Spread`.
+    ratio_prior, spread_prior = 0.06, 0.07
     # With this many rows, the conformal width and the nominal one count equally.
     conformal_prior_rows = 300
-    error_interval = ErrorInterval(kriging_weight=1.5, deviations=1.7, skew=3.0)
+    # A sample more often misses the largest errors than it has too many of them.
+    error_interval = ErrorInterval(kriging_weight=1.2, below=1.8, above=3.0)
 
     def __init__(
         self, loss: QuantityLoss, anamorphosis: Anamorphosis, observed: Array, held: HeldOut

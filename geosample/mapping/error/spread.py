@@ -7,22 +7,22 @@ from geosample.core.arrays import Array
 
 # What one absolute residual tells about the log of a normal standard deviation: 1 / (π/2 - 1).
 _INFORMATION_PER_ROW = 1.75
-_EXTREME_SHARE = 0.02
+_EXTREME_SHARE = 0.01
 
 
 class Spread:
     """A factor for the kriging's standard deviation, whose logarithm is quadratic in each score.
 
-    It is a ridge regression of the absolute `residuals`, which one outlier sways less than their
-    squares. `counts` are the rows that each residual stands for, and `prior` is the standard
-    deviation of the coefficients. The factor moves variance between places and keeps its level.
+    It is fitted to the absolute `residuals`, which one outlier affects less than their squares.
+    `counts` are the rows that each residual stands for. `prior` is the scale of a Cauchy prior,
+    which shrinks small coefficients and spares large ones. The factor keeps the overall variance.
     """
 
     def __init__(
         self, features: Array, mean: Array, residuals: Array, counts: Array, prior: float
     ) -> None:
         scores = np.column_stack([mean, features])
-        terms = np.hstack([scores, scores**2 / 2])
+        terms = np.hstack([scores, scores**2 / 4])
         terms = prior * (terms - np.average(terms, axis=0, weights=counts))
         information, sizes = _INFORMATION_PER_ROW * counts.sum(), counts * np.abs(residuals)
 
@@ -30,15 +30,16 @@ class Spread:
             # The intercept is at its best value, which leaves a sum of exponentials.
             logs = -terms @ slopes
             shares = sizes * np.exp(logs - logs.max())
-            value = information * (np.log(shares.sum()) + logs.max()) + slopes @ slopes / 2
-            return value, slopes - information * (shares @ terms) / shares.sum()
+            value = information * (np.log(shares.sum()) + logs.max()) + np.log1p(slopes**2).sum()
+            gradient = 2 * slopes / (1 + slopes**2) - information * (shares @ terms) / shares.sum()
+            return value, gradient
 
         slopes = np.zeros(terms.shape[1])
         if sizes.any():
             slopes = scipy.optimize.minimize(
                 negative_log_posterior, slopes, jac=True, method="L-BFGS-B"
             ).x
-        self._linear, self._square = (prior * slopes).reshape(2, -1) / [[1], [2]]
+        self._linear, self._square = (prior * slopes).reshape(2, -1) / [[1], [4]]
         logs = self._logs(features, mean)
         # A trend in the variance is not carried beyond the rows that show it.
         self._limits = np.quantile(logs, [_EXTREME_SHARE, 1 - _EXTREME_SHARE])

@@ -1,0 +1,195 @@
+"""The map's error beside the textbook answer: weights, groups, skewed targets and class shares."""
+
+import elapid
+import geopandas as gpd
+import numpy as np
+import pytest
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.utils.class_weight import compute_sample_weight
+from xgboost import XGBClassifier
+
+import geosample as gs
+from tests.support import points
+
+STUDY = {"target": "y", "features": ["a", "b"], "random_state": 0, "progress": False}
+
+
+def population(target, n=4_000, seed=0):
+    """`target` makes y from two normal features and normal noise."""
+    rng = np.random.default_rng(seed)
+    a, b, noise = rng.normal(size=(3, n))
+    return points(rng.uniform(0, 1e5, (n, 2)), a=a, b=b, y=target(a, b, noise))
+
+
+def rare_class(a, b, noise):
+    return (a + noise > 1.5).astype(int)
+
+
+def stratified(places, strata, n):
+    """`n` rows from each stratum, with the number of places that each stands for."""
+    sample = places.groupby(strata).sample(n, random_state=0)
+    return sample.assign(w=strata.map(strata.value_counts()) / n)
+
+
+def test_a_stratified_sample_of_classes_gives_the_maps_accuracy_and_shares():
+    places = population(rare_class)
+    sample = stratified(places, places["y"], 150)
+    model = XGBClassifier(n_estimators=10, max_depth=2, n_jobs=1)
+    mapped = gs.predict_map(model, sample, places, sample_weight="w", **STUDY)
+    truth = (mapped["prediction"] == places["y"]).mean()
+    assert mapped.error.estimate == pytest.approx(truth, abs=0.025)
+    assert mapped.error.interval[0] < truth < mapped.error.interval[1]
+    share = mapped.summary().loc["prediction: 1", "estimated_share"]
+    assert share == pytest.approx(places["y"].mean(), abs=0.02)
+    assert "model-based" in gs.methods(mapped)
+    assert "using the sampling weights" in gs.methods(mapped)
+
+
+def test_a_stratified_sample_of_numbers_gives_the_maps_error_and_intervals():
+    places = population(lambda a, b, noise: np.exp(0.3 * a + 0.6 * noise))
+    sample = stratified(places, places["y"] > places["y"].quantile(0.9), 150)
+    mapped = gs.predict_map(LinearRegression(), sample, places, sample_weight="w", **STUDY)
+    truth = np.sqrt(((mapped["prediction"] - places["y"]) ** 2).mean())
+    assert mapped.error.estimate == pytest.approx(truth, rel=0.08)
+    is_covered = places["y"].between(mapped["lower"], mapped["upper"])
+    assert is_covered.mean() == pytest.approx(0.9, abs=0.05)
+    scaled = sample["w"] * 1e6
+    alone = gs.estimate_map_error(LinearRegression(), sample, places, sample_weight=scaled, **STUDY)
+    assert alone.estimate == pytest.approx(mapped.error.estimate, rel=1e-6)
+
+
+def test_weights_that_balance_the_classes_are_no_sampling_weights():
+    places = population(rare_class)
+    sample, model = places.head(300), DummyClassifier(strategy="constant", constant=0)
+    weights = compute_sample_weight("balanced", sample["y"])
+    error = gs.estimate_map_error(
+        model, sample, places, sample_weight=weights, metric="accuracy", **STUDY
+    )
+    assert error.estimate == pytest.approx(1 - sample["y"].mean(), abs=0.02)
+    assert "sampling weights" not in gs.methods(error)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [lambda a, b, noise: np.exp(0.7 * (a + noise)), lambda a, b, noise: (a + noise - 1).clip(0)],
+    ids=["log-normal", "zero-inflated"],
+)
+def test_random_samples_of_skewed_targets_are_no_more_biased_than_random_folds(target):
+    ratios = []
+    for seed in range(6):
+        places = population(target, 1_150, seed)
+        error = gs.estimate_map_error(LinearRegression(), places[:150], places[150:], **STUDY)
+        ratios.append(error.estimate / error.random_cv)
+    assert np.mean(ratios) == pytest.approx(1, abs=0.05)
+
+
+def test_the_expected_error_and_intervals_follow_noise_that_grows_with_a_feature():
+    places = population(lambda a, b, noise: 3 * a + np.exp(0.6 * b) * noise)
+    mapped = gs.predict_map(LinearRegression(), places[:400], places, **STUDY)
+    deviation = np.exp(0.6 * places["b"])
+    is_covered = places["y"].between(mapped["lower"], mapped["upper"])
+    is_noisy = places["b"] > places["b"].quantile(0.9)
+    assert (mapped["expected_error"] / deviation)[is_noisy].mean() == pytest.approx(1, abs=0.2)
+    assert is_covered[is_noisy].mean() == pytest.approx(0.9, abs=0.07)
+    assert np.corrcoef(np.log(mapped["expected_error"]), places["b"])[0, 1] > 0.9
+
+
+@pytest.fixture(scope="module")
+def cells():
+    """Six cells from each of 80 polygons, whose labels are random."""
+    polygons, rng = population(lambda a, b, noise: noise > 0, 80), np.random.default_rng(1)
+    source = np.arange(80).repeat(6)
+    table = polygons.iloc[source]
+    xy = table.get_coordinates().to_numpy() + rng.uniform(-100, 100, (len(source), 2))
+    features = {name: table[name].to_numpy() + rng.normal(0, 0.01, len(xy)) for name in "ab"}
+    geometry = gpd.points_from_xy(*xy.T, crs=polygons.crs)
+    return gpd.GeoDataFrame(
+        features | {"y": table["y"].to_numpy(), "source": source}, geometry=geometry
+    )
+
+
+def test_training_polygons_do_not_leak_into_the_maps_error(cells):
+    model, places = KNeighborsClassifier(3), population(rare_class, 1_000, 1)
+    error = gs.predict_map(model, cells, places, **STUDY).error
+    assert (error.estimate, error.random_cv) == pytest.approx((0.5, 0.5), abs=0.1)
+    assert error.interval[0] < 0.5 < error.interval[1]
+    assert "each of 80 groups" in gs.methods(error)
+    renamed = cells.rename(columns={"source": "stand"})
+    named = gs.predict_map(model, renamed, places, group="stand", **STUDY)
+    assert named.folds.labels().groupby(renamed["stand"]).nunique().max() == 1
+    assert named.error.summary().equals(error.summary())
+    alone = gs.estimate_map_error(
+        model, renamed, places, group=renamed["stand"].to_numpy(), metric="accuracy", **STUDY
+    )
+    assert alone.estimate == pytest.approx(error.estimate)
+
+
+@pytest.mark.parametrize("n_groups", [2, 3, 7])
+def test_a_few_uneven_groups_that_are_no_default_feature(n_groups):
+    places = population(lambda a, b, noise: a + noise, 600)
+    places["farm"] = np.minimum(np.arange(600) % 12, n_groups - 1)
+    seen = []
+
+    class Recording(DummyRegressor):
+        def fit(self, X, y):
+            seen.append(list(X))
+            return super().fit(X, y)
+
+    for function in (gs.predict_map, gs.estimate_map_error):
+        function(Recording(), places[:60], places, target="y", group="farm", random_state=0)
+    assert set(map(tuple, seen)) == {("a", "b")}
+
+
+def test_groups_that_cannot_apply_are_refused(cells):
+    with pytest.raises(ValueError, match="group can't apply"):
+        gs.predict_map(DummyClassifier(), cells, cells, group="source", layers="mess", **STUDY)
+    with pytest.raises(gs.FoldError, match="group has only one value"):
+        gs.predict_map(DummyClassifier(), cells, cells, group=[1] * len(cells), **STUDY)
+
+
+def test_the_mapped_share_stands_beside_an_estimate(tmp_path):
+    places = population(rare_class)
+    mapped = gs.predict_map(LogisticRegression(), places[:500], places, **STUDY)
+    shares = mapped.summary().loc[["prediction: 0", "prediction: 1"]]
+    assert shares["mapped_share"].iloc[1] == pytest.approx(mapped["prediction"].mean())
+    assert shares["mapped_share"].iloc[1] < 0.8 * places["y"].mean()
+    assert shares["estimated_share"].iloc[1] == pytest.approx(places["y"].mean(), abs=0.025)
+    assert shares["estimated_share"].sum() == pytest.approx(1)
+    assert "mapped share" in repr(mapped)
+    bare = gs.predict_map(LogisticRegression(), places[:500], places, layers="prediction", **STUDY)
+    assert list(bare.summary().columns[4:]) == ["mapped_share"]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LogisticRegression(),
+        ExtraTreesClassifier(20, min_samples_leaf=5, random_state=0),
+        elapid.MaxentModel(feature_types=["linear"], use_sklearn=True, random_state=0),
+    ],
+    ids=["logistic", "forest", "Maxent"],
+)
+def test_presences_get_a_learned_threshold(model):
+    places = population(lambda a, b, noise: (a + noise > 2.2).astype(int), 800)
+    study = STUDY | {"presence": "y", "layers": ["prediction", "prob_1"]}
+    mapped = gs.predict_map(model, places, places, **study)
+    assert (
+        mapped.threshold
+        == gs.predict_map(model, places, places, threshold="max_tss", **study).threshold
+    )
+    assert mapped["prediction"].equals(
+        (mapped["prob_1"] >= mapped.threshold).astype(int).rename("prediction")
+    )
+    assert f"threshold {mapped.threshold:.3g}, chosen by max_tss" in repr(mapped)
+    assert "chosen by max_tss" in gs.methods(mapped)
+
+
+def test_a_models_own_threshold_is_kept():
+    places = population(rare_class, 200)
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=0.9)
+    mapped = gs.predict_map(model, places, places, presence="y", layers="prediction", **STUDY)
+    assert mapped.threshold is None
