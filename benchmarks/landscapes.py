@@ -159,7 +159,7 @@ def read_options(about: str, repeats: int) -> tuple[argparse.Namespace, list[Lan
     folder = Path(os.environ.get("GEOSAMPLE_DATA", "."), "landscapes")
     parser.add_argument("--landscapes", type=Path, default=folder, help=real_landscapes.__doc__)
     parser.add_argument("--simulated", action="store_true", help="use simulated landscapes")
-    parser.add_argument("--seed", type=int, default=500_000, help="the first case's seed")
+    parser.add_argument("--seed", type=int, default=700_000, help="the first case's seed")
     parser.add_argument("--repeats", type=int, default=repeats, help="cases of each kind")
     parser.add_argument("--csv", help="also write each case's results to this file")
     options = parser.parse_args()

@@ -77,6 +77,13 @@ class Holdouts:
         ]
 
     @property
+    def default_weights(self) -> Array:
+        """Each group counts once, since a large polygon tells little more than a small one."""
+        if self.groups is None:
+            return np.ones(len(self._learner.weighted_rows))
+        return 1 / np.bincount(self.groups)[self.groups]
+
+    @property
     def description(self) -> str:
         n_random = sum(holdout.is_random for holdout in self.planned)
         n_matched = len(self.planned) - n_random

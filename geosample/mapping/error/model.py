@@ -90,7 +90,12 @@ class ErrorModel:
             values = anamorphosis.transform(observed)[:, None]
         weights = sampling_weights(learner, isinstance(self.loss, ClassLoss))
         self.has_sampling_weights = weights is not None
-        weights = np.ones(len(rows)) if weights is None else weights
+        self._class_factors = None
+        if weights is None:
+            weights = holdouts.default_weights
+            if isinstance(self.loss, ClassLoss) and holdouts.groups is not None:
+                # A class's cells say more about its share than the number of its polygons does.
+                self._class_factors = values.sum(axis=0) / (weights @ values).clip(1e-9)
         low_rank_xy = xy if len(drawn) > _EXACT_PLACES else None
         given = points, values, holdouts.planned, places, low_rank_xy, self._locate, rng
         with meanwhile(partial(FittedProcess, *given, thread_count())) as answer:
@@ -130,6 +135,9 @@ class ErrorModel:
         if isinstance(self._distribution, ClassDistribution):
             chances = self._distribution.probabilities(posterior, predictions)
             loss = self._correction * self._distribution.loss_given(chances, predictions)
+            if self._class_factors is not None:
+                chances = chances * self._class_factors
+                chances /= chances.sum(axis=1, keepdims=True)
             uncapped = np.zeros(len(loss), dtype=bool)
             return PlaceErrors(loss.clip(max=self._limit), uncapped, probabilities=chances)
         expected = self._correction * self._distribution.expected_loss(posterior, predictions)
