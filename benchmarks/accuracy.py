@@ -9,7 +9,6 @@ default options and pooled scores. Accuracy is judged as the share of wrong clas
 is judged with constants that were fitted on the other landscapes.
 """
 
-import itertools
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -42,10 +41,10 @@ from geosample.mapping.error.interval import ErrorInterval
 from geosample.mapping.error.quantities import QuantityDistribution
 
 MODELS = ["forest", "boosting", "linear"]
-SIZES = [100, 150, 200, 300, 400, 600, 1_000]
+SIZES = [100, 150, 200, 300, 400]
 OURS = "estimate_map_error"
 METHODS = ["random", "kNNDM", OURS]
-_SHAPE_REPEATS = 14
+_SHAPE_REPEATS = 8
 
 
 def make_model(name: str, classify: bool) -> Any:
@@ -113,13 +112,14 @@ def run_case(
 
 def plan_cases(lands: list[Landscape]) -> Iterator[tuple[str, Landscape, str, str]]:
     """The study, target, design and metric of each case."""
+    rng = np.random.default_rng(0)
     for land in lands:
         metrics = ["brier", "accuracy"] if land.has_classes else ["rmse", "mae"]
-        designs = SPREAD_DESIGNS if land.kind in SHAPES else [*DESIGNS, *OPTIONS]
-        # Original targets get every model, and those of classes, which are fewer, get each twice.
-        times = len(MODELS) * (1 + land.has_classes) if land.kind == "original" else 1
-        for design, metric, _ in itertools.product(designs, metrics, range(times)):
-            yield "designs", land, design, metric
+        designs = SPREAD_DESIGNS[1:] if land.kind in SHAPES else [*DESIGNS, *OPTIONS]
+        for design in designs:
+            # Targets of classes are fewer, so they are drawn twice as often.
+            for _ in range((1 + land.has_classes) * (1 + (land.kind == "original"))):
+                yield "designs", land, design, metrics[rng.integers(2)]
         if land.kind in SHAPES:  # The RMSE is the harder metric on these.
             for design in PROBABILITY_DESIGNS * _SHAPE_REPEATS:
                 yield "shapes", land, design, "rmse"

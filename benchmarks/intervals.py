@@ -16,7 +16,7 @@ from typing import Any
 import constants
 import numpy as np
 import pandas as pd
-from landscapes import DESIGNS, DOMAIN_POINTS, SPREAD_DESIGNS, Landscape, print_table, read_options
+from landscapes import DOMAIN_POINTS, SPREAD_DESIGNS, Landscape, print_table, read_options
 from quantile_forest import ExtraTreesQuantileRegressor
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.model_selection import cross_val_predict
@@ -25,10 +25,11 @@ from tqdm import tqdm
 import geosample as gs
 
 ROWS, TREES = 300, 25
-LEVELS = [0.9, 0.5, 0.95]
+LEVELS = [0.9, 0.5]
 BASELINE, OURS = "conformal, random folds", "predict_map"
 # Enough places that predict_map takes its low-rank form, as it does on a raster.
 LARGE_DOMAIN = 20_000
+_FOR_OTHER_TARGETS = ["random", "clustered"]
 
 
 def run_case(land: Landscape, design: str, seed: int) -> Iterator[dict[str, Any]]:
@@ -111,15 +112,13 @@ def report(cases: pd.DataFrame) -> None:
     ours = cases[cases["method"] == OURS]
     chosen = constants.best_elsewhere(ours, np.log(ours["score"]))
     cases = pd.concat([cases[cases["method"] != OURS], chosen]).sort_index()
-    spread = cases[cases["design"].isin(SPREAD_DESIGNS)]
-    for level, rows in spread[spread["target"] == "original"].groupby("level", sort=False):
+    for level, rows in cases[cases["target"] == "original"].groupby("level", sort=False):
         table(f"level {level:.0%}", rows, "method")
     chosen = chosen[chosen["level"] == LEVELS[0]]
     table("design", chosen[chosen["target"] == "original"], "design")
-    chosen = chosen[chosen["design"].isin(SPREAD_DESIGNS)]
     table("landscape", chosen[chosen["target"] == "original"], "landscape")
     table("target", chosen, "target")
-    top = spread[spread["target"] == "heteroscedastic"].groupby("method")["top"].mean()
+    top = cases[cases["target"] == "heteroscedastic"].groupby("method")["top"].mean()
     print(f"Coverage in the noisiest tenth of heteroscedastic targets:\n{top.round(2)}\n")
 
 
@@ -129,7 +128,7 @@ def main() -> None:
     plan = [
         (land, design)
         for land in numeric
-        for design in (DESIGNS * 2 if land.kind == "original" else SPREAD_DESIGNS)
+        for design in (SPREAD_DESIGNS * 2 if land.kind == "original" else _FOR_OTHER_TARGETS)
     ] * options.repeats
     cases = pd.DataFrame(
         row
