@@ -62,7 +62,8 @@ class HeldOutFits:
         `example` shows what kind of answer the model gives.
         """
         if folds is None:
-            options = {"group": self.group, "presence": presence} | fold_sizes(self._groups)
+            options = fold_sizes(self._groups)
+            options.update(group=self.group, presence=presence)
             folds = spatial_knndm_cv(self.data, domain, random_state=self.seed, **options)
             all_count = len(self.learner.weighted_rows) == len(self.sites)
             if presence is None and self.sites.all_points and all_count:
