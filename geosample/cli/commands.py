@@ -20,9 +20,11 @@ from geosample.core.arguments import fraction, refuse_unused
 from geosample.evaluation.evaluation import Evaluation
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.forecast_rule import ForecastRule
-from geosample.mapping.plan import APPLICABILITY, INTERVAL, choose_layers
+from geosample.folds.training_polygons import group_codes
+from geosample.mapping.plan import APPLICABILITY, ERROR, INTERVAL, choose_layers
 from geosample.mapping.predict import predict_map
 from geosample.reporting.page import report
+from geosample.space.sites import Sites
 
 
 def run_folds(arguments: Namespace) -> None:
@@ -76,6 +78,10 @@ def run_map(arguments: Namespace) -> None:
         )
         study = Study(sample, scheme, arguments, rasters.names)
         options = _map_options(study, arguments)
+        if sample.group is not None and not set(options["layers"]).isdisjoint(ERROR):
+            options["group"] = group_codes(
+                sample.data[sample.group], sample.data, Sites(sample.data).xy
+            )
         result, shown = study.score()
         mapped = predict_map(
             study.model, study.table, rasters, out=raster, overwrite=overwrite, **options

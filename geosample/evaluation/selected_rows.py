@@ -78,5 +78,5 @@ def selection_caution(learner: Learner, xy: Array) -> str | None:
     return (
         "The features were selected on these same rows. The estimated error ignores that "
         "selection, so it is too low. To allow for it, give as the model a function that selects "
-        "features on its training rows."
+        "features on its training rows"
     )

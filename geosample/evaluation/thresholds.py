@@ -13,7 +13,8 @@ import pandas as pd
 from geosample.core.arrays import Array, subsample
 from geosample.core.errors import FoldError, count, listing
 from geosample.diagnostics.auc import tallies
-from geosample.evaluation.outcomes import Outcomes
+from geosample.evaluation.estimators import parts
+from geosample.evaluation.outcomes import Outcomes, Predictions
 from geosample.evaluation.presence_metrics import ranked, tenth_percentile
 from geosample.folds.design import groups_of
 from geosample.folds.folds import Folds, rule_of
@@ -88,13 +89,23 @@ def learn_threshold(
             "blocks or buffers, or give the threshold as a number."
         )
     train, present = train[weights > 0], present[weights > 0]
-    inner, parts = _inner_folds(xy[train], present), []
+    inner, tested = _inner_folds(xy[train], present), []
     for fold in np.unique(inner):
         place = f"inner fold {fold} of {where}"
         fitted = learner.fit_model(train[inner != fold], place)
-        parts.append(learner.test(fitted, train[inner == fold], place))
-    held_out = Outcomes.join(parts)
+        tested.append(learner.test(fitted, train[inner == fold], place))
+    held_out = Outcomes.join(tested)
     return _max_tss(held_out) if threshold == "max_tss" else tenth_percentile(held_out)
+
+
+def needs_threshold(fitted: Fitted, example: Predictions) -> bool:
+    """Whether the model scores two classes, and the user has not chosen where it cuts them."""
+    from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+
+    if example.scores is None or example.scores.shape[1] != 2:
+        return False
+    with_threshold = FixedThresholdClassifier | TunedThresholdClassifierCV
+    return not any(isinstance(part, with_threshold) for part in parts(fitted.estimator))
 
 
 def at_mean_score(learner: Learner, fitted: Fitted, train: Array) -> Fitted:
@@ -106,7 +117,7 @@ def at_mean_score(learner: Learner, fitted: Fitted, train: Array) -> Fitted:
         return fitted
     rows = train[subsample(len(train), _AVERAGED_ROWS, np.random.default_rng(0))]
     own = learner.test(fitted, rows, "its training rows")
-    if own.scores is None:
+    if not needs_threshold(fitted, own):
         return fitted
     score = ranked(own)[1]
     # Without a presence the mean is 0, which every probability would reach.

@@ -3,15 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from geosample.core.arrays import Array
 from geosample.folds.rule import Rule
 from geosample.folds.training_polygons import polygon_groups
 
 _CHECKED_FOLDS = 10
-
-
-def training_shapes(data: pd.DataFrame, target: Array, xy: Array) -> Array | None:
-    return polygon_groups(data, xy)
 
 
 def shape_caution(rule: Rule, data: pd.DataFrame) -> str | None:

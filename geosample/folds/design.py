@@ -3,9 +3,8 @@
 import pandas as pd
 
 from geosample.core.arrays import Array
-from geosample.core.columns import categories
 from geosample.folds.folds import Folds, rule_of
-from geosample.folds.training_polygons import given_polygons, polygon_groups
+from geosample.folds.training_polygons import group_codes, polygon_groups
 
 
 def design_columns(*schemes: Folds) -> set[str]:
@@ -23,8 +22,7 @@ def groups_of(data: pd.DataFrame, xy: Array, *schemes: Folds) -> Array | None:
             return groups
         for name, values in data.items():
             if str(name) == folds.settings.get("group"):  # Stored folds know only the column.
-                polygons = given_polygons(values, data, xy)
-                return categories(values)[0] if polygons is None else polygons
+                return group_codes(values, data, xy)
     return polygon_groups(data, xy)
 
 

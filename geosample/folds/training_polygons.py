@@ -11,6 +11,7 @@ import pandas as pd
 import scipy
 
 from geosample.core.arrays import Array, dense_codes, subsample
+from geosample.core.columns import categories
 
 SOURCE = "source"
 
@@ -46,8 +47,13 @@ def polygon_groups(table: pd.DataFrame | None, xy: Array, column: Any = SOURCE) 
     return dense_codes(parts[len(labels) + places])[1]
 
 
+def group_codes(values: pd.Series, table: pd.DataFrame | None, xy: Array) -> Array:
+    """The groups that the user gave. If they are the polygons, those that share a cell are one."""
+    polygons = given_polygons(values, table, xy)
+    return categories(values)[0] if polygons is None else polygons
+
+
 def given_polygons(values: pd.Series, table: pd.DataFrame | None, xy: Array) -> Array | None:
-    """As `polygon_groups`, if the `values` given as groups are the polygons."""
     if table is not None and str(values.name).startswith(SOURCE) and values.name in table:
         column = values.name
     elif table is not None and list(table.columns).count(SOURCE) == 1:

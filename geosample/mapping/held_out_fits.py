@@ -10,15 +10,14 @@ from pandas.api.types import is_list_like
 
 from geosample.core.aliases import ColumnOrValues
 from geosample.core.arrays import Array, dense_codes
-from geosample.core.columns import categories
 from geosample.core.errors import FoldError
 from geosample.domain.base import Domain
 from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.importance.permutation import HeldOutImportance
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.outcomes import Predictions
-from geosample.evaluation.training_shapes import training_shapes
 from geosample.folds.folds import Folds, rule_of
+from geosample.folds.training_polygons import SOURCE, group_codes, polygon_groups
 from geosample.mapping.applying import Output
 from geosample.mapping.error.holdouts import Holdouts, fold_sizes, matched_folds
 from geosample.mapping.error.model import ErrorModel
@@ -42,10 +41,11 @@ class HeldOutFits:
 
     def __post_init__(self) -> None:
         if self.group is None:
-            self._groups = training_shapes(self.data, self.learner.y, self.sites.xy)
-            self.group = None if self._groups is None else "source"
+            self._groups = polygon_groups(self.data, self.sites.xy)
+            self.group = None if self._groups is None else SOURCE
         else:
-            self._groups = categories(self.sites.values(self.group, "group"))[0]
+            values = self.sites.values(self.group, "group")
+            self._groups = group_codes(values, self.data, self.sites.xy)
         self._importance: HeldOutImportance | None = None
         self._shared: Folds | None = None
         self._measured: dict[int, Array | FoldError] = {}

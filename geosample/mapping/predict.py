@@ -20,11 +20,10 @@ from geosample.core.errors import count, labels_of
 from geosample.core.parallel import thread_limit
 from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
 from geosample.evaluation.early_stopping import Validation
-from geosample.evaluation.estimators import kept_features, parts
-from geosample.evaluation.fitted import Fitted
+from geosample.evaluation.estimators import kept_features
 from geosample.evaluation.learner import Learner
-from geosample.evaluation.outcomes import Predictions
-from geosample.evaluation.thresholds import Threshold, learn_threshold, places
+from geosample.evaluation.selected_rows import selection_caution
+from geosample.evaluation.thresholds import Threshold, learn_threshold, needs_threshold, places
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.design import has_presences
 from geosample.folds.folds import Folds, rule_of
@@ -180,7 +179,7 @@ def predict_map(
         )
         wanted = choose_layers(named, example, has_background=has_background)
         output.check(inputs, len(wanted))
-        if has_background and threshold is None and _needs_threshold(fitted, example):
+        if has_background and threshold is None and needs_threshold(fitted, example):
             threshold, rows = _PRESENCE_THRESHOLD, np.arange(len(sites))
             cut = learn_threshold(learner, rows, places(data, schemes), threshold, "the data")
             # Hold-outs reuse the number, since learning it again takes five more fits for each.
@@ -209,7 +208,7 @@ def predict_map(
         if plan.needs(MESS):
             plan.envelope = Envelope(known.take(learner.weighted_rows), learner.features)
         surface = apply(inputs, plan.layers(learner.target), plan.compute, output)
-    errors = plan.errors
+    errors, selected = plan.errors, selection_caution(learner, sites.xy)
     used_seed = seed if errors or plan.dissimilarity else None
     coverage = errors.coverage if errors else None
     fixed = dict(constants or {})
@@ -225,18 +224,8 @@ def predict_map(
         fixed,
         inputs.cautions,
     )
-    error = MapError(errors, surface, has_background=has_background) if errors else None
+    error = MapError(errors, surface, selected, has_background=has_background) if errors else None
     return Map(surface, origin, error)
-
-
-def _needs_threshold(fitted: Fitted, example: Predictions) -> bool:
-    """Whether the model scores two classes, and the user has not chosen where it cuts them."""
-    from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
-
-    if example.scores is None or example.scores.shape[1] != 2:
-        return False
-    with_threshold = FixedThresholdClassifier | TunedThresholdClassifierCV
-    return not any(isinstance(part, with_threshold) for part in parts(fitted.estimator))
 
 
 def _refuse_blank_rows(data: gpd.GeoDataFrame, features: list[Hashable]) -> None:

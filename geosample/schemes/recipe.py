@@ -9,7 +9,7 @@ import pandas as pd
 
 from geosample.core.arguments import Seed, refuse_unused, resolve_seed, whole_number
 from geosample.core.arrays import Array, compact
-from geosample.core.columns import categories, strata
+from geosample.core.columns import strata
 from geosample.core.errors import FoldError
 from geosample.folds.cautions import announce, buffer_caution, class_caution
 from geosample.folds.description import Provenance, design_setting
@@ -17,7 +17,7 @@ from geosample.folds.folds import Folds
 from geosample.folds.layout import Layout
 from geosample.folds.margins import parse_margins
 from geosample.folds.rule import MAX_REPEATS, NEVER_TESTED, Rule
-from geosample.folds.training_polygons import SOURCE, given_polygons, polygon_groups
+from geosample.folds.training_polygons import SOURCE, group_codes, polygon_groups
 from geosample.schemes.balance import balance, deal
 from geosample.schemes.groups import is_parted
 from geosample.space.grid import Blocks
@@ -90,9 +90,7 @@ class Recipe:
             return polygons
         if group is None:
             return None
-        values = self.design_values(group, "group")
-        polygons = None if is_default else given_polygons(values, table, xy)
-        return categories(values)[0] if polygons is None else polygons
+        return group_codes(self.design_values(group, "group"), table, xy)
 
     def count_folds(self, n_splits: int | None, n_units: int, units: str) -> int:
         n_folds = max(n_units, 2) if n_splits is None else whole_number("n_splits", n_splits, 2)

@@ -1,3 +1,4 @@
+import re
 import signal
 from pathlib import Path
 
@@ -205,3 +206,14 @@ def test_plots_of_a_continent_train_the_map_of_chile(run):
     study = "--target Species_richness --model linear --layers prediction"
     assert "For 606 rows" in run(f"map {plots} --crs 4326 --rasters {rasters} {study} --out out")
     assert len(read_rows()) == 703
+
+
+def test_random_labels_of_polygons_give_a_map_error_of_chance(run):
+    x, y = (np.mgrid[0:8, 0:7].reshape(2, -1).T * 5000 + [500_000, 5_000_000]).T
+    labels = np.random.default_rng(0).permutation(["crop", "wood"] * 28)
+    shapes = shapely.box(x, y, x + 3000, y + 3000)
+    gpd.GeoDataFrame({"y": labels}, geometry=shapes, crs=32633).to_file("plots.gpkg")
+    write_raster("stack.tif", dict(zip("ab", np.mgrid[:40, :40], strict=True)))
+    out = run(f"{MAP} --target y --model forest --layers expected_error")
+    estimate, random = re.search(r"error: Accuracy (\S+) .* give (\S+)", out).groups()
+    assert [float(estimate), float(random)] == pytest.approx([0.5, 0.5], abs=0.15)

@@ -5,7 +5,7 @@ from imblearn.over_sampling import SMOTE
 from imblearn.pipeline import make_pipeline
 from sklearn import metrics
 from sklearn.dummy import DummyClassifier
-from sklearn.model_selection import TunedThresholdClassifierCV
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
@@ -64,3 +64,5 @@ def test_naming_the_default_metrics_of_presences_changes_no_score():
     ).summary()
     assert named.loc["tss"].equals(usual.loc["tss"])
     assert 0 < named.loc["omission_10", "pooled"] < 0.5
+    own = FixedThresholdClassifier(GaussianNB(), threshold=1.1)
+    assert gs.evaluate(own, data, folds, **study).predictions["predicted"].max() == 0

@@ -139,3 +139,13 @@ def test_the_museums_that_records_came_from_are_no_polygons(folder):
     mapped = gs.predict_map(DecisionTreeClassifier(), rows, folder, **study)
     assert "group" not in mapped.folds.settings
     assert "polygon" not in repr(gs.evaluate(DecisionTreeClassifier(), rows, mapped.folds, **study))
+
+
+def test_a_map_says_that_its_error_ignores_a_selection_on_the_same_rows(folder, plots):
+    folds, study = gs.vfold_cv(plots, n_splits=3, random_state=0), {"target": "y"}
+    chosen = gs.select_features(
+        LinearRegression(), plots, folds, features=["height", "rain"], **study
+    )
+    for function in (gs.predict_map, gs.estimate_map_error):
+        assert "ignores that selection" in repr(function(chosen.model, plots, folder, **study))
+        assert "selection" not in repr(function(LinearRegression(), plots, folder, **study))

@@ -23,6 +23,7 @@ from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.learner import Learner
 from geosample.evaluation.metrics import METRICS
 from geosample.evaluation.outcomes import Predictions
+from geosample.evaluation.selected_rows import selection_caution
 from geosample.mapping.applying import Output, apply
 from geosample.mapping.error.losses import LOSSES
 from geosample.mapping.error.model import ErrorModel, check_sites
@@ -73,9 +74,16 @@ class MapError(Layered):
     >>> ax = gs.estimate_map_error(Ridge(), plots, land.grid, **study).plot()
     """
 
-    def __init__(self, model: ErrorModel, surface: Surface, *, has_background: bool) -> None:
+    def __init__(
+        self,
+        model: ErrorModel,
+        surface: Surface,
+        selection_caution: str | None,
+        *,
+        has_background: bool,
+    ) -> None:
         super().__init__(surface, surface.layers.keys() & {"expected_error"})
-        self._has_background = has_background
+        self._has_background, self._selection_caution = has_background, selection_caution
         loss = surface.tallies["loss"]
         self.metric, self.random_cv, self.n_failed = model.metric, model.random_cv, model.n_failed
         self.estimate, self.interval = model.estimate(loss.mean, loss.count)
@@ -125,6 +133,7 @@ class MapError(Layered):
 def error_cautions(error: MapError) -> list[str]:
     capped = count(error.n_capped, error._surface.noun)
     return [
+        *filter(None, [error._selection_caution]),
         *[_OF_BACKGROUND] * error._has_background,
         *[f"The model failed on {count(error.n_failed, 'hold-out')}"] * (error.n_failed > 0),
         *[f"At {capped}, too far from the data to judge, the error may be far larger"]
@@ -247,4 +256,5 @@ def estimate_map_error(
         errors = held_out.error_model(fitted, inputs, metric, None)
         compute = partial(_expected_errors, learner, fitted, errors)
         surface = apply(inputs, {"expected_error": error_layer(errors)}, compute, output)
-    return MapError(errors, surface, has_background=names_background(fitted))
+    selected = selection_caution(learner, sites.xy)
+    return MapError(errors, surface, selected, has_background=names_background(fitted))
