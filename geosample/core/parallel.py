@@ -113,7 +113,7 @@ def stream_jobs(
     *,
     n_jobs: int | None,
     progress: bool | str,
-    answer_bytes: int,
+    answer_bytes: int = 0,
 ) -> Generator[Answer, None, None]:
     """As `run_jobs`, for tiles: on a thread per core unless told otherwise, in bounded memory."""
     backend = parallel.get_active_backend(prefer="threads")[0]

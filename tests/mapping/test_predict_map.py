@@ -448,7 +448,9 @@ def test_a_selected_model_is_mapped_and_described_by_its_own_features():
     mapped = gs.predict_map(selection.model, plots, land.rasters, target="biomass", layers="mess")
     alone = gs.mess(plots, land.rasters, features=selection.features)
     np.testing.assert_array_equal(mapped["mess"], alone.similarity)
-    assert "from 2 features" in gs.methods(gs.evaluate(selection.model, plots, folds, **study))
+    new = land.sample(150, random_state=1).loc[lambda rows: ~rows.geometry.isin(plots.geometry)]
+    scored = gs.evaluate(selection.model, new, gs.vfold_cv(new, random_state=0), **study)
+    assert "from 2 features" in gs.methods(scored)
 
 
 def test_options_that_would_do_nothing_are_refused():
