@@ -164,15 +164,17 @@ def test_the_mapped_share_stands_beside_an_estimate(tmp_path):
     assert list(bare.summary().columns[4:]) == ["mapped_share"]
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        LogisticRegression(),
-        ExtraTreesClassifier(20, min_samples_leaf=5, random_state=0),
-        elapid.MaxentModel(feature_types=["linear"], use_sklearn=True, random_state=0),
-    ],
-    ids=["logistic", "forest", "Maxent"],
-)
+PRESENCE_MODELS = {
+    "logistic": LogisticRegression(),
+    "forest": ExtraTreesClassifier(20, min_samples_leaf=5, random_state=0),
+}
+if "random_state" in elapid.MaxentModel().get_params():  # Older versions can't be seeded.
+    PRESENCE_MODELS["Maxent"] = elapid.MaxentModel(
+        feature_types=["linear"], use_sklearn=True, random_state=0
+    )
+
+
+@pytest.mark.parametrize("model", PRESENCE_MODELS.values(), ids=PRESENCE_MODELS)
 def test_presences_get_a_learned_threshold(model):
     places = population(lambda a, b, noise: (a + noise > 2.2).astype(int), 800)
     study = STUDY | {"presence": "y", "layers": ["prediction", "prob_1"]}
