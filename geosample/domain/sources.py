@@ -12,6 +12,7 @@ import numpy as np
 from geosample.core.arrays import Array, batches
 from geosample.core.errors import needs_extra
 from geosample.domain.grids import Grid, Window, window_shape
+from geosample.files.geotiff import GDAL_CACHE_BYTES
 
 # Takes layers and a window. Gives each layer's stored numbers.
 Reader: TypeAlias = Callable[[Sequence[int], Window], Sequence[Array]]
@@ -29,7 +30,7 @@ def load_rasterio() -> Any:
 
 def small_gdal_cache() -> AbstractContextManager[Any]:
     """GDAL would keep every block that it passes, up to a twentieth of the machine's memory."""
-    return load_rasterio().Env(GDAL_CACHEMAX=64 * 2**20)
+    return load_rasterio().Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES)
 
 
 @contextmanager

@@ -220,8 +220,7 @@ METRICS = {
     "mae": Metric("MAE", _mae, "numbers"),
 }
 RATES_OF_A_CLASS = ("sensitivity", "recall", "specificity", "precision", "f1")
-BEYOND_CHANCE = ("tss", "balanced_accuracy", "kappa")
-AT_A_THRESHOLD = (*RATES_OF_A_CLASS, "accuracy", *BEYOND_CHANCE)
+AT_A_THRESHOLD = (*RATES_OF_A_CLASS, "accuracy", "tss", "balanced_accuracy", "kappa")
 AUCS = ("roc_auc", "null_auc", "matched_auc")
 PRESENCE_DEFAULTS = ["roc_auc", "matched_auc", "boyce", "tss"]
 NEED_PRESENCES = ("matched_auc", "boyce")

@@ -16,7 +16,7 @@ from geosample.files.atomic import check_replaceable, writing
 
 _SIGNATURE = {"TIFFTAG_SOFTWARE": "geosample"}
 _OVERVIEW_CELLS = 256
-_CACHE_BYTES = 64 * 2**20
+GDAL_CACHE_BYTES = 64 * 2**20
 # GDAL would read these beside a new file, though they describe the one that it replaced.
 _SIDECARS = (".aux.xml", ".ovr", ".msk")
 
@@ -77,7 +77,7 @@ def write(
     factors = [2**level for level in range(1, n_levels + 1)]
     nearest = rasterio.enums.Resampling.nearest  # Only this keeps classes whole, in any band.
     filled: list[tuple[int, int, int]] = []
-    with _replacing(path, overwrite) as draft, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
+    with _replacing(path, overwrite) as draft, rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
         try:
             with rasterio.open(draft, "w", **profile) as file:
                 file.update_tags(**_SIGNATURE)

@@ -208,7 +208,8 @@ def predict_map(
         if plan.needs(MESS):
             plan.envelope = Envelope(known.take(learner.weighted_rows), learner.features)
         surface = apply(inputs, plan.layers(learner.target), plan.compute, output)
-    errors, selected = plan.errors, selection_caution(learner, sites.xy)
+    errors = plan.errors
+    selected = selection_caution(learner, sites.xy) if errors else None
     used_seed = seed if errors or plan.dissimilarity else None
     coverage = errors.coverage if errors else None
     fixed = dict(constants or {})
