@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import geosample as gs
 from geosample.evaluation.evaluation import run_of
-from geosample.evaluation.response import partial_dependence
+from geosample.evaluation.views.response import partial_dependence
 
 FEATURES = ["a", "b", "c"]
 STUDY = {"target": "present", "features": FEATURES}

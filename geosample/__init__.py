@@ -13,9 +13,6 @@ from geosample.diagnostics.sorting_bias import (
     spatial_sorting_bias,
 )
 from geosample.diagnostics.variogram import Variogram, autocorrelation_range, variogram
-from geosample.domain.coordinates import from_xy
-from geosample.domain.extraction import extract
-from geosample.domain.rasters import Rasters
 from geosample.domain.sampling import sample_domain
 from geosample.evaluation.compare import compare
 from geosample.evaluation.comparison import Comparison
@@ -24,9 +21,9 @@ from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.importance.intrinsic import model_importance
 from geosample.evaluation.importance.permutation import permutation_importance
 from geosample.evaluation.importance.result import Importance, plot_importance_ranks
-from geosample.evaluation.scales import ScoreProfile
 from geosample.evaluation.selection.result import Selection
 from geosample.evaluation.selection.search import select_features
+from geosample.evaluation.views.scales import ScoreProfile
 from geosample.folds.fold import Fold
 from geosample.folds.folds import Folds, read_folds
 from geosample.mapping.applicability import Applicability, area_of_applicability
@@ -34,6 +31,8 @@ from geosample.mapping.error.estimate import MapError, estimate_map_error
 from geosample.mapping.map import Map
 from geosample.mapping.mess import Similarity, mess
 from geosample.mapping.predict import predict_map
+from geosample.raster.extraction import extract
+from geosample.raster.rasters import Rasters
 from geosample.reporting.methods import methods
 from geosample.reporting.page import report
 from geosample.schemes.block import spatial_block_cv
@@ -45,6 +44,7 @@ from geosample.schemes.location import spatial_leave_location_out_cv
 from geosample.schemes.nndm import spatial_nndm_cv
 from geosample.schemes.thinning import thin
 from geosample.schemes.vfold import spatial_buffer_vfold_cv, vfold_cv
+from geosample.space.coordinates import from_xy
 from geosample.space.projection import project
 
 __version__ = "0.3.0"

@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge
 import geosample as gs
 from geosample.core.result import Result
 from geosample.evaluation.evaluation import run_of
-from geosample.evaluation.scales import scores_by_distance
+from geosample.evaluation.views.scales import scores_by_distance
 from tests.support import scattered, study_area
 
 # It names the target, a feature, the groups, a model and a scheme. The dollars are bad TeX.

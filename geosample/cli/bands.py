@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from geosample.cli.reading.inputs import find_column
 from geosample.cli.sample import Sample
 from geosample.core.arguments import refuse_unused, whole_number
 from geosample.core.columns import is_measurement
 from geosample.core.errors import count, in_prose, labels_of, warn
 from geosample.domain.cells import RasterDomain
-from geosample.domain.extraction import describe_conflicts, extract
-from geosample.domain.rasters import Rasters
 from geosample.domain.sampling import sample_domain
 from geosample.files.layers import field_names
+from geosample.files.tables.inputs import find_column
+from geosample.raster.extraction import describe_conflicts, extract
+from geosample.raster.rasters import Rasters
 
 _BACKGROUND = 10_000
 # A column stands for its band if they differ by this share of its spread, or of its classes.

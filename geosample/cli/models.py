@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from geosample.cli.reading.dates import as_dates, refuse_ambiguous_dates
-from geosample.cli.reading.inputs import refuse_respellings
 from geosample.core import numerals
 from geosample.core.columns import MAX_CLASS_CODES, is_geometry, without_dates
 from geosample.core.errors import labels_of, listing
+from geosample.files.tables.dates import as_dates, refuse_ambiguous_dates
+from geosample.files.tables.inputs import refuse_respellings
 
 MODELS = ("forest", "boosting", "linear", "tree")
 _MAX_LEVELS = 50

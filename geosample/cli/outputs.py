@@ -8,9 +8,9 @@ from typing import Any
 
 from geosample import plotting
 from geosample.cli.rasters import domain_rasters
-from geosample.domain.rasters import Rasters, files_of
 from geosample.files import geopackage, geotiff
 from geosample.files.atomic import check_replaceable, replacing, writing
+from geosample.raster.rasters import Rasters, files_of
 
 _PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".tif", ".tiff")
 _LAYERS = {"folds": ["rows", "regions"], "evaluation": ["scores", "predictions"]}

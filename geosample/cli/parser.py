@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from geosample.cli.models import MODELS
 from geosample.cli.schemes import SCHEME_OPTIONS, SCHEMES, flag
-from geosample.evaluation.thresholds import LEARNED_ON_FOLDS
+from geosample.models.thresholds import LEARNED_ON_FOLDS
 
 _RULES = (*LEARNED_ON_FOLDS, "prevalence")
 

@@ -2,14 +2,14 @@
 
 from argparse import Namespace
 
-from geosample.cli.reading.options import among
 from geosample.core.arguments import refuse_unused
 from geosample.core.errors import listing
 from geosample.domain.cells import RasterDomain
-from geosample.domain.coordinates import matching_names
-from geosample.domain.raster_files import holds_rasters
-from geosample.domain.rasters import Rasters, bands_of
+from geosample.files.tables.options import among
 from geosample.mapping.map_features import refuse_maps
+from geosample.raster.raster_files import holds_rasters
+from geosample.raster.rasters import Rasters, bands_of
+from geosample.space.coordinates import matching_names
 
 
 def domain_rasters(arguments: Namespace) -> Rasters | None:

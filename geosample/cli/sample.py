@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from geosample.cli import species
-from geosample.cli.reading import inputs
 from geosample.cli.schemes import flag
 from geosample.core.columns import flags, is_measurement
 from geosample.core.errors import count, in_prose
 from geosample.core.result import Account, Result
-from geosample.domain.coordinates import known_crs, matching_names
-from geosample.domain.rasters import Rasters
+from geosample.files.tables import inputs
+from geosample.raster.rasters import Rasters
 from geosample.schemes.thinning import thin
+from geosample.space.coordinates import known_crs, matching_names
 from geosample.space.crs import crs_name
 from geosample.space.projection import project
 

@@ -11,11 +11,11 @@ from typing import Any
 import geopandas as gpd
 
 from geosample.cli.rasters import domain_rasters
-from geosample.cli.reading import inputs
 from geosample.core.errors import FoldError
-from geosample.domain.rasters import Rasters
+from geosample.files.tables import inputs
 from geosample.folds.folds import Folds
 from geosample.folds.training_polygons import SOURCE
+from geosample.raster.rasters import Rasters
 from geosample.schemes.block import METHODS, spatial_block_cv
 from geosample.schemes.clustering import spatial_clustering_cv
 from geosample.schemes.forecast import forecast_cv

@@ -7,7 +7,7 @@ import pandas as pd
 
 from geosample.core.arrays import Array
 from geosample.core.errors import listing
-from geosample.domain.coordinates import matching_names
+from geosample.space.coordinates import matching_names
 
 # Subspecies and synonyms differ in their scientific name, so `species` comes first.
 _NAME_COLUMNS = ("species", "acceptedScientificName", "scientificName", "speciesName", "taxonName")

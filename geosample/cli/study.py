@@ -11,24 +11,24 @@ import numpy as np
 import pandas as pd
 
 from geosample.cli import models
-from geosample.cli.reading import inputs
 from geosample.cli.sample import Sample
 from geosample.cli.schemes import Scheme
 from geosample.core.columns import is_measurement
 from geosample.core.errors import FoldError, count, in_prose
 from geosample.core.result import Result
-from geosample.evaluation import notes
 from geosample.evaluation.compare import compare
-from geosample.evaluation.default_features import choose_features, describe_left_out
 from geosample.evaluation.evaluation import Evaluation, run_of
 from geosample.evaluation.headline import headline
-from geosample.evaluation.metrics import AT_A_THRESHOLD, PRESENCE_DEFAULTS
 from geosample.evaluation.run import has_fold_means
 from geosample.evaluation.selection.result import Selection
 from geosample.evaluation.selection.search import select_features
+from geosample.evaluation.views import notes
 from geosample.files.layers import field_names
+from geosample.files.tables import inputs
 from geosample.folds.design import design_columns
 from geosample.folds.folds import Folds
+from geosample.metrics.catalogue import AT_A_THRESHOLD, PRESENCE_DEFAULTS
+from geosample.models.default_features import choose_features, describe_left_out
 from geosample.schemes.vfold import vfold_cv
 
 LOCATION = ("location x", "location y")

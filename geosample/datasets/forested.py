@@ -9,7 +9,7 @@ import geopandas as gpd
 
 from geosample.core.arguments import one_of
 from geosample.core.errors import needs_extra
-from geosample.domain.coordinates import from_xy
+from geosample.space.coordinates import from_xy
 
 BASE_URL = (
     "https://raw.githubusercontent.com/simonpcouch/forested/"

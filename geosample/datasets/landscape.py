@@ -18,10 +18,10 @@ from geosample.core.arguments import (
 )
 from geosample.core.arrays import Array
 from geosample.core.errors import needs_extra
-from geosample.domain.bands import Band
-from geosample.domain.grids import Grid
-from geosample.domain.raster_objects import ArraySource
-from geosample.domain.rasters import Rasters
+from geosample.raster.bands import Band
+from geosample.raster.grids import Grid
+from geosample.raster.raster_objects import ArraySource
+from geosample.raster.rasters import Rasters
 from geosample.space.neighbours import NeighbourIndex
 from geosample.space.units import Distance, Unit
 

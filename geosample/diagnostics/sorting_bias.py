@@ -17,8 +17,8 @@ from geosample.core.arrays import Array
 from geosample.core.columns import flags
 from geosample.core.result import Account, Result
 from geosample.diagnostics.auc import roc_auc
-from geosample.domain.coordinates import coordinate_columns
 from geosample.folds.folds import Folds, rule_of
+from geosample.space.coordinates import coordinate_columns
 from geosample.space.sites import Sites
 from geosample.space.units import Unit
 

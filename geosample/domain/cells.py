@@ -12,14 +12,14 @@ from pyproj import CRS
 
 from geosample.core.arrays import Array, batches
 from geosample.core.errors import CRSError
-from geosample.domain.bands import Band, any_of, by_source, table_of
 from geosample.domain.base import Chunk, Domain, Holes
 from geosample.domain.drawing import draw_cells
-from geosample.domain.gaps import fills_met
-from geosample.domain.grids import Window, window_shape
-from geosample.domain.rasters import Rasters, bands_of, files_of, may_resample
-from geosample.domain.reading import read_cells, read_window, values_at
-from geosample.domain.windows import tile_side, windows
+from geosample.raster.bands import Band, any_of, by_source, table_of
+from geosample.raster.gaps import fills_met
+from geosample.raster.grids import Window, window_shape
+from geosample.raster.rasters import Rasters, bands_of, files_of, may_resample
+from geosample.raster.reading import read_cells, read_window, values_at
+from geosample.raster.windows import tile_side, windows
 
 
 class RasterDomain(Domain):

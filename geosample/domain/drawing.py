@@ -9,8 +9,8 @@ import numpy as np
 
 from geosample.core.arrays import Array
 from geosample.core.parallel import in_threads
-from geosample.domain.grids import Window, overlap, window_shape
-from geosample.domain.reading import scan_threads
+from geosample.raster.grids import Window, overlap, window_shape
+from geosample.raster.reading import scan_threads
 
 if TYPE_CHECKING:
     from geosample.domain.cells import RasterDomain

@@ -14,7 +14,7 @@ from geosample.domain.base import Domain
 from geosample.domain.cells import RasterDomain
 from geosample.domain.points import PointDomain
 from geosample.domain.polygons import PolygonDomain
-from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
+from geosample.raster.rasters import RasterLike, as_rasters, is_raster_like
 from geosample.space.neighbours import NeighbourIndex
 from geosample.space.sites import Sites
 

@@ -15,16 +15,16 @@ from geosample.core.arguments import Seed, refuse_unused, resolve_seed, whole_nu
 from geosample.core.arrays import Array, complement
 from geosample.core.columns import numbers
 from geosample.core.errors import CRSError, count, listing, refuse_rows, warn
-from geosample.domain.bands import Band
 from geosample.domain.cells import RasterDomain
-from geosample.domain.coverage import Footprints, holds_centres
 from geosample.domain.drawing import Preference, draw_cells
-from geosample.domain.gaps import describe_fills, fills_met
-from geosample.domain.grids import Grid
 from geosample.domain.opening import DomainLike
 from geosample.domain.polygons import random_points
-from geosample.domain.rasters import RasterLike, Rasters, as_rasters, bands_of, is_raster_like
-from geosample.domain.reading import user_column, values_at
+from geosample.raster.bands import Band
+from geosample.raster.coverage import Footprints, holds_centres
+from geosample.raster.gaps import describe_fills, fills_met
+from geosample.raster.grids import Grid
+from geosample.raster.rasters import RasterLike, Rasters, as_rasters, bands_of, is_raster_like
+from geosample.raster.reading import user_column, values_at
 from geosample.space.sites import Sites
 
 

@@ -8,11 +8,11 @@ import geopandas as gpd
 from geosample.core.aliases import ColumnOrValues, Columns, Metrics, Model, Progress
 from geosample.core.errors import listing
 from geosample.evaluation.comparison import Comparison
-from geosample.evaluation.early_stopping import Validation
 from geosample.evaluation.fitting import evaluate_all
-from geosample.evaluation.learner import Learner
-from geosample.evaluation.thresholds import Threshold
 from geosample.folds.folds import Folds
+from geosample.models.early_stopping import Validation
+from geosample.models.learner import Learner
+from geosample.models.thresholds import Threshold
 
 
 def compare(

@@ -13,10 +13,12 @@ from geosample.core.arguments import Seed, one_of, resolve_seed
 from geosample.core.arrays import members
 from geosample.core.errors import listing
 from geosample.core.result import Account, Result
-from geosample.evaluation import account, curves, intervals, notes
+from geosample.evaluation import intervals
 from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.headline import headline, headline_metric
 from geosample.evaluation.run import Run, has_fold_means
+from geosample.evaluation.views import account, notes
+from geosample.metrics import curves
 from geosample.space.units import Distance
 
 if TYPE_CHECKING:

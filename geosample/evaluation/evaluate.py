@@ -6,12 +6,12 @@ from typing import Any
 import geopandas as gpd
 
 from geosample.core.aliases import ColumnOrValues, Columns, Metrics, Model, Progress
-from geosample.evaluation.early_stopping import Validation
 from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.fitting import evaluate_all
-from geosample.evaluation.learner import Learner
-from geosample.evaluation.thresholds import Threshold
 from geosample.folds.folds import Folds
+from geosample.models.early_stopping import Validation
+from geosample.models.learner import Learner
+from geosample.models.thresholds import Threshold
 
 
 def evaluate(

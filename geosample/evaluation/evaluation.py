@@ -12,12 +12,14 @@ from geosample.core.aliases import ColumnOrValues, FilePath
 from geosample.core.arguments import Seed
 from geosample.core.result import Account
 from geosample.diagnostics.variables import MAIN_COLUMNS
-from geosample.evaluation import account, confusion, curves, intervals, notes, scales, storage
-from geosample.evaluation.groups import find_groups, scores_by
+from geosample.evaluation import intervals, storage
 from geosample.evaluation.headline import headline
-from geosample.evaluation.pictures import Pictures
 from geosample.evaluation.run import Run
-from geosample.evaluation.scales import ScoreProfile
+from geosample.evaluation.views import account, confusion, notes, scales
+from geosample.evaluation.views.groups import find_groups, scores_by
+from geosample.evaluation.views.pictures import Pictures
+from geosample.evaluation.views.scales import ScoreProfile
+from geosample.metrics import curves
 from geosample.space.units import Distance
 
 

@@ -11,22 +11,22 @@ from geosample.core.arrays import Array
 from geosample.core.columns import snapshot
 from geosample.core.errors import FoldError
 from geosample.core.parallel import run_jobs
-from geosample.evaluation import prior_shift
-from geosample.evaluation.default_features import warn_of_left_out
-from geosample.evaluation.fitted import Fitted
-from geosample.evaluation.learner import Learner
-from geosample.evaluation.metrics import METRICS, PRESENCE_DEFAULTS, choose_metrics, name_metrics
-from geosample.evaluation.outcomes import HeldOut, Outcomes, Predictions
-from geosample.evaluation.own_metrics import needs_model
-from geosample.evaluation.presence_metrics import training_facts
 from geosample.evaluation.run import Run
-from geosample.evaluation.selected_rows import refuse_selected
-from geosample.evaluation.thresholds import at_mean_score
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.cautions import announce
 from geosample.folds.design import has_presences
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.rule import Rule
+from geosample.metrics import prior_shift
+from geosample.metrics.catalogue import METRICS, PRESENCE_DEFAULTS, choose_metrics, name_metrics
+from geosample.metrics.own_metrics import needs_model
+from geosample.metrics.presence_metrics import training_facts
+from geosample.models.default_features import warn_of_left_out
+from geosample.models.fitted import Fitted
+from geosample.models.learner import Learner
+from geosample.models.outcomes import HeldOut, Outcomes, Predictions
+from geosample.models.selected_rows import refuse_selected
+from geosample.models.thresholds import at_mean_score
 
 
 def evaluate_all(

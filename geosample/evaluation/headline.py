@@ -4,9 +4,9 @@ import numpy as np
 
 from geosample.core.result import number
 from geosample.evaluation import intervals
-from geosample.evaluation.metrics import PRESENCE_DEFAULTS
 from geosample.evaluation.run import Run
 from geosample.folds.folds import folds_in_prose
+from geosample.metrics.catalogue import PRESENCE_DEFAULTS
 
 
 def headline_metric(run: Run) -> str:

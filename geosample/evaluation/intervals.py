@@ -16,13 +16,13 @@ from geosample.core.arrays import Array
 from geosample.core.errors import warn
 from geosample.diagnostics.bootstrap import undefined_caution
 from geosample.diagnostics.resampling import Statistic, resample, resample_runs
-from geosample.evaluation.block_scores import (
+from geosample.evaluation.run import Run
+from geosample.metrics.block_scores import (
     block_scores,
     has_shortcut,
     natural_range,
     score_of_chance,
 )
-from geosample.evaluation.run import Run
 from geosample.space.units import Distance
 
 LEVEL, _N_RESAMPLES = 0.9, 999

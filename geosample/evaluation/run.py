@@ -10,21 +10,21 @@ import numpy as np
 import pandas as pd
 
 from geosample.core.arguments import one_of
-from geosample.evaluation.fitted import Fitted
-from geosample.evaluation.learner import Learner
-from geosample.evaluation.metrics import (
+from geosample.evaluation.training_shapes import shape_caution
+from geosample.folds.cautions import class_caution
+from geosample.folds.folds import Folds, rule_of
+from geosample.folds.rule import Rule
+from geosample.metrics.catalogue import (
     AT_A_THRESHOLD,
     METRICS,
     NEED_PRESENCES,
     RATES_OF_A_CLASS,
     Metric,
 )
-from geosample.evaluation.outcomes import HeldOut, Outcomes
-from geosample.evaluation.presence_metrics import FEWEST_IN_ALL
-from geosample.evaluation.training_shapes import shape_caution
-from geosample.folds.cautions import class_caution
-from geosample.folds.folds import Folds, rule_of
-from geosample.folds.rule import Rule
+from geosample.metrics.presence_metrics import FEWEST_IN_ALL
+from geosample.models.fitted import Fitted
+from geosample.models.learner import Learner
+from geosample.models.outcomes import HeldOut, Outcomes
 from geosample.schemes.vfold import RANDOM
 
 _OWN, _MEAN = "the model's own", "the mean score"

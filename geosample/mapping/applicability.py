@@ -18,7 +18,6 @@ from geosample.core.result import Account, percent
 from geosample.diagnostics.variables import MAX_PAIRED_ROWS
 from geosample.domain.base import Chunk, Domain
 from geosample.domain.opening import open_domain
-from geosample.domain.rasters import RasterLike
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.folds import Folds, folds_in_prose, rule_of
 from geosample.folds.rule import Rule
@@ -26,6 +25,7 @@ from geosample.mapping.applying import Output, apply
 from geosample.mapping.inputs import as_declared
 from geosample.mapping.layered import Layered
 from geosample.mapping.surface import Layer, Surface, Tally
+from geosample.raster.rasters import RasterLike
 from geosample.space.feature_index import FeatureIndex, mean_distance
 from geosample.space.features import FeatureSpace, has_unseen_level
 

@@ -12,10 +12,10 @@ from geosample.core.errors import warn
 from geosample.core.parallel import stream_jobs
 from geosample.domain.base import Chunk, Domain, Holes
 from geosample.domain.cells import RasterDomain
-from geosample.domain.gaps import describe_fills
 from geosample.domain.points import PointDomain
 from geosample.mapping.raster_surface import RasterSurface
 from geosample.mapping.surface import Encoder, Layer, PointSurface, Surface, Tally
+from geosample.raster.gaps import describe_fills
 
 Compute: TypeAlias = Callable[[Chunk], dict[str, Array]]
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from geosample.core.arrays import Array, subsample
 from geosample.core.errors import in_prose
-from geosample.domain.bands import Band
-from geosample.domain.reading import values_at
+from geosample.raster.bands import Band
+from geosample.raster.reading import values_at
 from geosample.space.sites import Sites
 
 _CHECKED_ROWS, _FEWEST_VALUES = 12, 6

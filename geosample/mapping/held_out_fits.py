@@ -12,15 +12,15 @@ from geosample.core.aliases import ColumnOrValues
 from geosample.core.arrays import Array, dense_codes
 from geosample.core.errors import FoldError
 from geosample.domain.base import Domain
-from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.importance.permutation import HeldOutImportance
-from geosample.evaluation.learner import Learner
-from geosample.evaluation.outcomes import Predictions
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.training_polygons import SOURCE, group_codes, polygon_groups
 from geosample.mapping.applying import Output
 from geosample.mapping.error.holdouts import Holdouts, fold_sizes, matched_folds
 from geosample.mapping.error.model import ErrorModel
+from geosample.models.fitted import Fitted
+from geosample.models.learner import Learner
+from geosample.models.outcomes import Predictions
 from geosample.schemes.knndm import spatial_knndm_cv
 from geosample.space.sites import Sites
 

@@ -15,12 +15,12 @@ from geosample.domain.base import Chunk, Domain
 from geosample.domain.cells import RasterDomain
 from geosample.domain.opening import open_domain
 from geosample.domain.polygons import PolygonDomain
-from geosample.evaluation import estimators
-from geosample.evaluation.fitted import Fitted
-from geosample.evaluation.learner import Learner
-from geosample.evaluation.outcomes import Predictions
 from geosample.folds.cautions import announce
 from geosample.mapping.band_units import unit_caution
+from geosample.models import estimators
+from geosample.models.fitted import Fitted
+from geosample.models.learner import Learner
+from geosample.models.outcomes import Predictions
 from geosample.space.features import has_unseen_level
 from geosample.space.sites import Sites
 

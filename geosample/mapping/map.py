@@ -10,23 +10,23 @@ import pandas as pd
 
 from geosample.core.errors import count, in_prose
 from geosample.core.result import Account, number, percent
-from geosample.evaluation.account import (
+from geosample.evaluation.views.account import (
     are_categorical,
     categorical_features,
     describe_model,
     describe_use,
 )
-from geosample.evaluation.default_features import describe_left_out
-from geosample.evaluation.estimators import final_step
-from geosample.evaluation.fitted import Fitted
-from geosample.evaluation.learner import Learner
-from geosample.evaluation.thresholds import Threshold
 from geosample.folds.folds import Folds
 from geosample.mapping.applicability import applicability_account
 from geosample.mapping.error.estimate import MapError, error_cautions, share_tally
 from geosample.mapping.layered import Layered
 from geosample.mapping.mess import mess_account
 from geosample.mapping.surface import Surface, Tally
+from geosample.models.default_features import describe_left_out
+from geosample.models.estimators import final_step
+from geosample.models.fitted import Fitted
+from geosample.models.learner import Learner
+from geosample.models.thresholds import Threshold
 
 _MOSTLY_INSIDE = 0.9
 _ON_ONE_SCALE = ("lower", "prediction", "upper")

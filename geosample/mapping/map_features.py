@@ -10,11 +10,11 @@ from pandas.api.types import is_list_like, is_numeric_dtype
 
 from geosample.core.columns import column, numbers, per_row
 from geosample.core.errors import listing
-from geosample.domain.raster_files import maps_among
-from geosample.domain.rasters import Rasters, bands_of
-from geosample.evaluation.default_features import choose_features, warn_of_left_out
 from geosample.folds.design import design_columns
 from geosample.folds.folds import Folds
+from geosample.models.default_features import choose_features, warn_of_left_out
+from geosample.raster.raster_files import maps_among
+from geosample.raster.rasters import Rasters, bands_of
 from geosample.space.crs import crs_name
 from geosample.space.sites import Sites
 

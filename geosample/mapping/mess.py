@@ -15,11 +15,11 @@ from geosample.core.errors import refuse_rows
 from geosample.core.result import Account, percent
 from geosample.domain.base import Chunk
 from geosample.domain.opening import open_domain
-from geosample.domain.rasters import RasterLike
 from geosample.mapping.applying import Output, apply
 from geosample.mapping.inputs import as_declared
 from geosample.mapping.layered import Layered
 from geosample.mapping.surface import Layer, Surface, Tally
+from geosample.raster.rasters import RasterLike
 
 
 class Envelope:

@@ -9,14 +9,14 @@ import pandas as pd
 from geosample.core.arguments import one_of
 from geosample.core.arrays import Array
 from geosample.domain.base import Chunk
-from geosample.evaluation.fitted import Fitted
-from geosample.evaluation.outcomes import Predictions
 from geosample.mapping.applicability import Dissimilarity
 from geosample.mapping.error.estimate import error_layer, error_values
 from geosample.mapping.error.model import ErrorModel
 from geosample.mapping.inputs import ModelInputs
 from geosample.mapping.mess import Envelope
 from geosample.mapping.surface import Layer
+from geosample.models.fitted import Fitted
+from geosample.models.outcomes import Predictions
 
 INTERVAL = ("lower", "upper")
 ERROR = (*INTERVAL, "expected_error")

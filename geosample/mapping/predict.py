@@ -18,12 +18,6 @@ from geosample.core.arguments import (
 from geosample.core.columns import flags
 from geosample.core.errors import count, labels_of
 from geosample.core.parallel import thread_limit
-from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
-from geosample.evaluation.early_stopping import Validation
-from geosample.evaluation.estimators import kept_features
-from geosample.evaluation.learner import Learner
-from geosample.evaluation.selected_rows import selection_caution
-from geosample.evaluation.thresholds import Threshold, learn_threshold, needs_threshold, places
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.design import has_presences
 from geosample.folds.folds import Folds, rule_of
@@ -38,6 +32,12 @@ from geosample.mapping.map import Map, Origin
 from geosample.mapping.map_features import map_features, with_added_features
 from geosample.mapping.mess import Envelope
 from geosample.mapping.plan import APPLICABILITY, ERROR, INTERVAL, MESS, Plan, choose_layers
+from geosample.models.early_stopping import Validation
+from geosample.models.estimators import kept_features
+from geosample.models.learner import Learner
+from geosample.models.selected_rows import selection_caution
+from geosample.models.thresholds import Threshold, learn_threshold, needs_threshold, places
+from geosample.raster.rasters import RasterLike, as_rasters, is_raster_like
 from geosample.space.sites import Sites
 
 _LEVEL = 0.9

@@ -16,15 +16,15 @@ from pandas.api.types import is_bool_dtype
 from geosample import plotting
 from geosample.core.arrays import Array
 from geosample.core.errors import count
-from geosample.domain.bands import by_source
 from geosample.domain.cells import RasterDomain
-from geosample.domain.grids import Window
-from geosample.domain.rasters import bands_of
-from geosample.domain.sources import open_dataset
 from geosample.files import geotiff
 from geosample.files.atomic import latest, writing
 from geosample.files.draft_folder import stamp
 from geosample.mapping.surface import Encoder, Layer, Surface
+from geosample.raster.bands import by_source
+from geosample.raster.grids import Window
+from geosample.raster.rasters import bands_of
+from geosample.raster.sources import open_dataset
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,7 +7,7 @@ from typing import Any
 
 from geosample.core.errors import listing
 from geosample.core.result import Account, Result
-from geosample.evaluation.account import ModelSentence, UseSentence
+from geosample.evaluation.views.account import ModelSentence, UseSentence
 
 _LIBRARIES = {"geopandas": "GeoPandas", "scikit-learn": "scikit-learn"}
 

@@ -14,7 +14,7 @@ from geosample.core.arguments import Seed, resolve_seed
 from geosample.core.arrays import Array, members
 from geosample.core.errors import count, warn
 from geosample.domain.cells import RasterDomain
-from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
+from geosample.raster.rasters import RasterLike, as_rasters, is_raster_like
 from geosample.space.neighbours import NeighbourIndex
 from geosample.space.sites import Sites
 from geosample.space.units import Distance, Unit

@@ -15,7 +15,7 @@ import pytest
 
 import geosample as gs
 from geosample.cli import main, models
-from geosample.cli.reading.inputs import read_input
+from geosample.files.tables.inputs import read_input
 from tests.support import real_data
 
 INPUTS = Path(__file__).parents[1] / "inputs"

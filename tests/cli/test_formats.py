@@ -14,7 +14,7 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from geosample.cli.reading.inputs import read_input
+from geosample.files.tables.inputs import read_input
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 CLEAN = pd.read_csv(INPUTS / "clean.csv")

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from geosample.cli import models
-from geosample.cli.reading import inputs
+from geosample.files.tables import inputs
 
 CLEAN = "lon,lat,depth,code,site\n15.125,45.5,1.25,007,a\n15.5,45.75,1000,008,b c\n16,46,,009,é\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")

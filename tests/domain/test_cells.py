@@ -13,7 +13,7 @@ from rasterio import Affine
 from shapely import box
 
 import geosample as gs
-from tests.domain.rasters import NINE, TEN_METRES, TILED, all_cells, at, domain_of, write
+from tests.raster.rasters import NINE, TEN_METRES, TILED, all_cells, at, domain_of, write
 from tests.support import UTM, landscape
 
 LAYOUTS = [{}, TILED, {"tiled": True, "blockxsize": 512, "blockysize": 512, "sparse_ok": True}]

@@ -18,8 +18,8 @@ from xgboost import XGBClassifier
 
 import geosample as gs
 from geosample.core.result import number
-from geosample.evaluation.learner import Learner
-from geosample.evaluation.selected_rows import selection_caution
+from geosample.models.learner import Learner
+from geosample.models.selected_rows import selection_caution
 from tests.support import scattered, study_area
 
 

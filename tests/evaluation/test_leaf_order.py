@@ -5,8 +5,8 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from geosample.evaluation.estimators import leaf_order
-from geosample.evaluation.fitted import Fitted
+from geosample.models.estimators import leaf_order
+from geosample.models.fitted import Fitted
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(10_000, 3)), columns=list("abc"))
 GAPPED = X.assign(c=X["c"].mask(X["a"] > 1))

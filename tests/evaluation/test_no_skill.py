@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from xgboost import XGBClassifier
 
 import geosample as gs
-from geosample.evaluation.metrics import METRICS
+from geosample.metrics.catalogue import METRICS
 from tests.support import SCHEMES, points, scattered
 
 pytestmark = pytest.mark.filterwarnings("ignore:No row of class", "ignore:.*too few blocks")

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import geosample as gs
-from geosample.evaluation import notes
+from geosample.evaluation.views import notes
 from tests.support import FEATURES, landscape
 
 

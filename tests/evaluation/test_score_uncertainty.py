@@ -10,11 +10,11 @@ from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 
 import geosample as gs
-from geosample.evaluation.block_scores import _SHORTCUTS, block_scores
 from geosample.evaluation.evaluation import run_of
 from geosample.evaluation.intervals import differences, intervals
-from geosample.evaluation.metrics import METRICS
-from geosample.evaluation.scales import scores_by_distance, scores_by_scale
+from geosample.evaluation.views.scales import scores_by_distance, scores_by_scale
+from geosample.metrics.block_scores import _SHORTCUTS, block_scores
+from geosample.metrics.catalogue import METRICS
 from tests.support import distance_table, lattice, scattered
 
 DATA = scattered().assign(y=lambda rows: 2 * rows["u"] + rows["v"], w=np.arange(150) % 3 * 1.0)

@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import geosample as gs
-from tests.domain.rasters import write
+from tests.raster.rasters import write
 from tests.support import ROOT
 
 

@@ -352,7 +352,7 @@ def test_a_sparse_raster_takes_bounded_memory():
 
 
 def test_processes_and_a_dask_cluster_give_the_same_map(monkeypatch):
-    monkeypatch.setattr("geosample.domain.windows._WINDOW_CELLS", 256**2)
+    monkeypatch.setattr("geosample.raster.windows._WINDOW_CELLS", 256**2)
     options = {"layers": ["prediction", "mess"], "domain": write("in.tif", bands())}
     expected = mapped(**options).to_xarray()
     with joblib.parallel_config(backend="loky"):

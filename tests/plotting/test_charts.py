@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import geosample as gs
 from geosample.evaluation.evaluation import run_of
-from geosample.evaluation.scales import scores_by_distance, scores_by_scale
+from geosample.evaluation.views.scales import scores_by_distance, scores_by_scale
 from geosample.plotting.style import PALETTE
 from tests.support import distance_table, reference, scattered
 

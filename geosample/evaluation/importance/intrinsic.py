@@ -11,10 +11,10 @@ from geosample.core.aliases import Progress
 from geosample.core.arrays import Array, subsample
 from geosample.core.parallel import run_jobs
 from geosample.evaluation.evaluation import Evaluation, run_of
-from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.importance.result import Importance
-from geosample.evaluation.learner import Learner
 from geosample.folds.rule import Rule
+from geosample.models.fitted import Fitted
+from geosample.models.learner import Learner
 
 _TRACED_ROWS = 5_000
 

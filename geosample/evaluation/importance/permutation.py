@@ -15,11 +15,11 @@ from geosample.core.columns import column_names
 from geosample.core.errors import FoldError
 from geosample.core.parallel import run_jobs
 from geosample.evaluation.evaluation import Evaluation, run_of
-from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.importance.result import Importance, Name
-from geosample.evaluation.learner import Learner
-from geosample.evaluation.metrics import METRICS, Metric, choose_metrics, name_metrics
 from geosample.folds.rule import Rule
+from geosample.metrics.catalogue import METRICS, Metric, choose_metrics, name_metrics
+from geosample.models.fitted import Fitted
+from geosample.models.learner import Learner
 
 MAX_REPEATS = 1_000
 _VALUES_AT_ONCE = 4_000_000

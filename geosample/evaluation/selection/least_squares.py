@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from geosample.core.arrays import Array
-from geosample.evaluation.fitted import Fitted
-from geosample.evaluation.learner import Learner
+from geosample.models.fitted import Fitted
+from geosample.models.learner import Learner
 
 _MAX_STORED = 10_000_000
 # Cross-products square the condition number. Up to this one, ten digits are left.

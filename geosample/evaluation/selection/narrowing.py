@@ -15,9 +15,9 @@ from sklearn.pipeline import Pipeline
 
 from geosample.core.arrays import Array
 from geosample.core.columns import column_names, feature_table
-from geosample.evaluation.adapters import unfitted_copy
-from geosample.evaluation.estimators import parts
-from geosample.evaluation.selected_rows import SelectedRows
+from geosample.models.adapters import unfitted_copy
+from geosample.models.estimators import parts
+from geosample.models.selected_rows import SelectedRows
 
 Names = list[Hashable]
 

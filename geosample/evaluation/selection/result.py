@@ -12,10 +12,10 @@ from geosample import plotting
 from geosample.core.aliases import Model
 from geosample.core.errors import count, listing
 from geosample.core.result import Account, Result, number
-from geosample.evaluation.default_features import describe_left_out
-from geosample.evaluation.selected_rows import NESTED_CALL
 from geosample.evaluation.selection.trials import Ranking, Trial
 from geosample.folds.folds import folds_in_prose
+from geosample.models.default_features import describe_left_out
+from geosample.models.selected_rows import NESTED_CALL
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

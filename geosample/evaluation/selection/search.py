@@ -11,19 +11,19 @@ from geosample.core.aliases import ColumnOrValues, Columns, MetricLike, Model, P
 from geosample.core.arguments import one_of, whole_number
 from geosample.core.errors import listing
 from geosample.core.parallel import job_pool
-from geosample.evaluation.default_features import warn_of_left_out
-from geosample.evaluation.early_stopping import Validation
 from geosample.evaluation.fitting import FoldJob
-from geosample.evaluation.learner import Learner
-from geosample.evaluation.metrics import name_metrics
-from geosample.evaluation.selected_rows import SelectedRows
 from geosample.evaluation.selection.result import Selection
 from geosample.evaluation.selection.subsets import Study
 from geosample.evaluation.selection.trials import Ranking, Trial
-from geosample.evaluation.thresholds import Threshold
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.cautions import announce
 from geosample.folds.folds import Folds, rule_of
+from geosample.metrics.catalogue import name_metrics
+from geosample.models.default_features import warn_of_left_out
+from geosample.models.early_stopping import Validation
+from geosample.models.learner import Learner
+from geosample.models.selected_rows import SelectedRows
+from geosample.models.thresholds import Threshold
 
 _MAX_SETS = 2**12 - 1
 

@@ -10,11 +10,11 @@ import pandas as pd
 
 from geosample.core.arrays import Array
 from geosample.core.errors import FoldError, listing
-from geosample.evaluation.estimators import parts
-from geosample.evaluation.fitted import Fitted
 from geosample.evaluation.fitting import FoldJob, fit_fold
-from geosample.evaluation.learner import Learner
 from geosample.evaluation.selection.least_squares import LeastSquares
+from geosample.models.estimators import parts
+from geosample.models.fitted import Fitted
+from geosample.models.learner import Learner
 
 Subset = tuple[Hashable, ...]
 

@@ -11,11 +11,11 @@ import pandas as pd
 from geosample.core.errors import FoldError, listing
 from geosample.core.parallel import JobPool
 from geosample.evaluation.fitting import gather
-from geosample.evaluation.metrics import METRICS, NEED_PRESENCES, Metric, choose_metrics
-from geosample.evaluation.outcomes import HeldOut, Outcomes
 from geosample.evaluation.run import Run, has_fold_means
 from geosample.evaluation.selection.subsets import Study, Subset, fit_folds
 from geosample.folds.folds import Folds
+from geosample.metrics.catalogue import METRICS, NEED_PRESENCES, Metric, choose_metrics
+from geosample.models.outcomes import HeldOut, Outcomes
 
 # Not R²: a fold whose target hardly varies would outweigh all the others.
 _DEFAULT_METRICS = ("rmse", "roc_auc", "accuracy")

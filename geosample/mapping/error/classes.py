@@ -4,11 +4,11 @@ import numpy as np
 import scipy
 
 from geosample.core.arrays import Array, one_hot
-from geosample.evaluation.outcomes import Predictions
 from geosample.mapping.error.holdouts import HeldOut
 from geosample.mapping.error.interval import ErrorInterval
 from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.losses import ClassLoss
+from geosample.models.outcomes import Predictions
 
 # Added to a probability before its logarithm is taken, since no source is ever quite certain.
 _DOUBT = 0.05

@@ -17,13 +17,6 @@ from geosample.core.errors import count
 from geosample.core.parallel import thread_limit
 from geosample.core.result import Account, number
 from geosample.domain.base import Chunk
-from geosample.domain.rasters import RasterLike, as_rasters, is_raster_like
-from geosample.evaluation.estimators import kept_features
-from geosample.evaluation.fitted import Fitted
-from geosample.evaluation.learner import Learner
-from geosample.evaluation.metrics import METRICS
-from geosample.evaluation.outcomes import Predictions
-from geosample.evaluation.selected_rows import selection_caution
 from geosample.mapping.applying import Output, apply
 from geosample.mapping.error.losses import LOSSES
 from geosample.mapping.error.model import ErrorModel, check_sites
@@ -32,6 +25,13 @@ from geosample.mapping.inputs import ModelInputs
 from geosample.mapping.layered import Layered
 from geosample.mapping.map_features import map_features
 from geosample.mapping.surface import Layer, Surface
+from geosample.metrics.catalogue import METRICS
+from geosample.models.estimators import kept_features
+from geosample.models.fitted import Fitted
+from geosample.models.learner import Learner
+from geosample.models.outcomes import Predictions
+from geosample.models.selected_rows import selection_caution
+from geosample.raster.rasters import RasterLike, as_rasters, is_raster_like
 from geosample.space.sites import Sites
 
 _BACKGROUND = re.compile(r"background|bg|pseudo.?abs\w*", re.IGNORECASE)

@@ -13,11 +13,11 @@ from geosample.core.errors import FoldError
 from geosample.core.parallel import run_jobs
 from geosample.domain.base import Domain
 from geosample.evaluation.importance.permutation import HeldOutImportance
-from geosample.evaluation.learner import Learner
-from geosample.evaluation.outcomes import Outcomes
 from geosample.folds.folds import Folds, rule_of
 from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.scaling import Points
+from geosample.models.learner import Learner
+from geosample.models.outcomes import Outcomes
 from geosample.schemes import clusterers
 from geosample.schemes.knndm import AT_RANDOM, spatial_knndm_cv
 from geosample.space.neighbours import NeighbourIndex

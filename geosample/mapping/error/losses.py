@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from geosample.core.arrays import Array, one_hot
-from geosample.evaluation.outcomes import Outcomes, Predictions
+from geosample.models.outcomes import Outcomes, Predictions
 
 
 class Loss(ABC):

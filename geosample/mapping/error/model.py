@@ -9,10 +9,6 @@ from geosample.core.arrays import Array, one_hot, subsample
 from geosample.core.errors import listing
 from geosample.core.parallel import meanwhile, thread_count
 from geosample.domain.base import Chunk, Domain
-from geosample.evaluation.fitted import Fitted
-from geosample.evaluation.learner import Learner
-from geosample.evaluation.metrics import METRICS
-from geosample.evaluation.outcomes import Predictions
 from geosample.mapping.error.classes import ClassDistribution
 from geosample.mapping.error.fitted_process import FittedProcess
 from geosample.mapping.error.holdouts import HeldOut, Holdouts, sampling_weights
@@ -21,6 +17,10 @@ from geosample.mapping.error.losses import LOSSES, ClassLoss, QuantityLoss
 from geosample.mapping.error.low_rank import LowRankPosterior
 from geosample.mapping.error.quantities import QuantityDistribution
 from geosample.mapping.error.scaling import Anamorphosis, Points, Scaling
+from geosample.metrics.catalogue import METRICS
+from geosample.models.fitted import Fitted
+from geosample.models.learner import Learner
+from geosample.models.outcomes import Predictions
 from geosample.space.sites import Sites
 
 MIN_ROWS = 30

@@ -4,13 +4,13 @@ import numpy as np
 import scipy
 
 from geosample.core.arrays import Array, batches
-from geosample.evaluation.outcomes import Predictions
 from geosample.mapping.error.holdouts import HeldOut
 from geosample.mapping.error.interval import ErrorInterval
 from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.losses import QuantityLoss
 from geosample.mapping.error.scaling import Anamorphosis
 from geosample.mapping.error.spread import Spread
+from geosample.models.outcomes import Predictions
 
 # Quadrature over a standard normal variable. Even nodes suit an integrand with kinks.
 _NODES = np.linspace(-3.6, 3.6, 21)

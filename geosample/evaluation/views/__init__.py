@@ -1,0 +1,1 @@
+"""Tables, notes and plots derived from an evaluation."""

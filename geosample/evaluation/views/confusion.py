@@ -1,0 +1,37 @@
+"""Which classes are taken for which, over all folds together."""
+
+import numpy as np
+import pandas as pd
+
+from geosample.evaluation.run import Run
+from geosample.metrics.catalogue import rates
+
+
+def confusion_matrix(run: Run) -> pd.DataFrame:
+    outcomes, weights = run.outcomes, run.held_out.row_weights
+    if outcomes.classes is None:
+        raise ValueError(
+            "A regressor has no classes to confuse. For its errors, use plot_calibration() or "
+            "plot_residuals()."
+        )
+    classes, size = outcomes.classes, len(outcomes.classes)
+    counts = np.bincount(outcomes.observed * size + outcomes.predicted, weights, size**2)
+    table = pd.DataFrame(
+        counts.reshape(size, size), classes.rename("observed"), classes.rename("predicted")
+    )
+    return table.astype(np.int64) if (weights == 1).all() else table
+
+
+def class_report(run: Run) -> pd.DataFrame:
+    matrix = confusion_matrix(run)
+    counts = matrix.to_numpy()
+    hit, observed, predicted = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
+    found = rates(hit, observed - hit, predicted - hit, counts.sum() - observed - predicted + hit)
+    columns = {
+        "n": observed,
+        "producers_accuracy": found["sensitivity"],
+        "users_accuracy": found["precision"],
+        "f1": found["f1"],
+        "unlearned_folds": run.held_out.unlearned_folds,
+    }
+    return pd.DataFrame(columns, matrix.index.rename("class"))

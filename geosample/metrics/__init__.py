@@ -1,0 +1,1 @@
+"""Scores from observed and predicted values."""

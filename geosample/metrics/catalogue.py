@@ -1,0 +1,265 @@
+"""Metrics computed from stored predictions. An undefined one is NaN, never a stand-in number."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from geosample.core.arrays import Array, one_hot
+from geosample.diagnostics.auc import roc_auc
+from geosample.metrics import own_metrics, presence_metrics
+from geosample.metrics.beyond_chance import beyond_chance
+from geosample.models.fitted import Fitted
+from geosample.models.outcomes import Outcomes, Predictions
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`needs` is "numbers", "classes", "scores", "probabilities", "decision", "presences" or None.
+
+    `on_model` scores a fitted model on a table, for a scorer that needs more than predictions.
+    `reads` names the field of `Outcomes` that `training_facts` must fill in for it, and
+    `corrected_by` the one that corrects its pooled score for the shift between folds.
+    """
+
+    label: str
+    score: Callable[[Outcomes], float]
+    needs: str | None = None
+    on_model: Callable[[Fitted, Any, Outcomes], float] | None = None
+    reads: str | None = None
+    higher_is_better: bool | None = None
+    corrected_by: str | None = None
+
+    def rewards_more(self, outcomes: Outcomes) -> bool:
+        """Whether higher is better: found by scoring right answers, and the same in a muddle."""
+        if self.higher_is_better is not None:
+            return self.higher_is_better
+        if self.on_model is not None:
+            return True  # As with every scorer.
+        observed = outcomes.observed
+        scores = None if outcomes.scores is None else one_hot(observed, outcomes.scores.shape[1])
+        perfect = replace(outcomes.as_predicted, predicted=observed, scores=scores, decision=scores)
+        reversed_ranks = np.sort(observed)[::-1][np.argsort(np.argsort(observed))]
+        return not self.score(perfect) < self.score(replace(perfect, observed=reversed_ranks))
+
+    def unmet_need(self, outcomes: Predictions) -> str | None:
+        is_classifier = outcomes.classes is not None
+        available = {
+            "numbers": (not is_classifier, "a regressor"),
+            "classes": (is_classifier, "a classifier"),
+            "scores": (outcomes.scores is not None, "a classifier with probabilities or scores"),
+            "probabilities": (outcomes.has_probabilities, "a classifier with predict_proba"),
+            "presences": (
+                outcomes.scores is not None and outcomes.positive is not None,
+                "a classifier with probabilities or scores, and two classes or a pos_label",
+            ),
+            "decision": (
+                outcomes.decision_values is not None,
+                "a classifier with decision_function",
+            ),
+        }
+        return None if self.needs is None or available[self.needs][0] else available[self.needs][1]
+
+
+def _ratio(part: float, whole: float) -> float:
+    return float(part / whole) if whole else np.nan
+
+
+def _mse(o: Outcomes) -> float:
+    return o.mean(o.residuals**2)
+
+
+def _rmse(o: Outcomes) -> float:
+    return _mse(o) ** 0.5
+
+
+def _mae(o: Outcomes) -> float:
+    return o.mean(np.abs(o.residuals))
+
+
+def _accuracy(o: Outcomes) -> float:
+    return o.mean(o.observed == o.predicted)
+
+
+def _r2(o: Outcomes) -> float:
+    if np.ptp(o.observed) == 0:
+        return np.nan
+    return 1 - _ratio(_mse(o), o.mean((o.observed - o.mean(o.observed)) ** 2))
+
+
+def _scores(o: Outcomes) -> Array:
+    assert o.scores is not None
+    return o.scores
+
+
+def _auc(o: Outcomes) -> float:
+    scores = o.ranking
+    assert scores is not None
+    classes = [o.positive] if o.positive is not None else np.unique(o.observed)
+    return float(np.mean([roc_auc(o.observed == c, scores[:, c], o.weights) for c in classes]))
+
+
+def _brier(o: Outcomes) -> float:
+    errors = _scores(o).copy()
+    errors[np.arange(len(o)), o.observed] -= 1
+    return o.mean((errors**2).sum(axis=1)) / (2 if errors.shape[1] == 2 else 1)
+
+
+def _log_loss(o: Outcomes) -> float:
+    tiny = np.finfo(float).eps
+    return o.mean(-np.log(_scores(o)[np.arange(len(o)), o.observed].clip(tiny, 1 - tiny)))
+
+
+def _deviance(o: Outcomes) -> float:
+    return 2 * _log_loss(o)
+
+
+def rates(hit: Any, missed: Any, false_alarm: Any, rejected: Any) -> dict[str, Any]:
+    """The usual rates from the four cells of a confusion table; NaN where one is undefined."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        sensitivity, specificity = hit / (hit + missed), rejected / (rejected + false_alarm)
+        return {
+            "sensitivity": sensitivity,
+            "specificity": specificity,
+            "tss": sensitivity + specificity - 1,
+            "precision": hit / (hit + false_alarm),
+            "f1": 2 * hit / (2 * hit + missed + false_alarm),
+        }
+
+
+class _Margins(NamedTuple):
+    """By class, the weight of the rows rightly predicted, observed, and predicted."""
+
+    hit: Array
+    observed: Array
+    predicted: Array
+    positive: int | None
+
+
+def _margins(o: Outcomes) -> _Margins:
+    weights = o.row_weights
+    size = 0 if o.classes is None else len(o.classes)
+    hit = np.bincount(o.observed, weights * (o.observed == o.predicted), size)
+    observed, predicted = (np.bincount(each, weights, size) for each in (o.observed, o.predicted))
+    return _Margins(hit, observed, predicted, o.positive)
+
+
+def _rate(name: str, o: Outcomes) -> float:
+    return _mean_rate(name, _margins(o))
+
+
+def _mean_rate(name: str, margins: _Margins) -> float:
+    """A rate for the positive class or, without one, its mean over the classes that define it."""
+    hit, observed, predicted, positive = margins
+    rejected = observed.sum() - observed - predicted + hit
+    rejected = np.where(rejected > 1e-12, rejected, 0)
+    values = rates(hit, observed - hit, predicted - hit, rejected)[name]
+    if positive is not None:
+        return float(values[positive])
+    return _ratio(np.nansum(values), np.isfinite(values).sum())
+
+
+def _balanced_accuracy(margins: _Margins) -> float:
+    return _mean_rate("sensitivity", margins._replace(positive=None))
+
+
+def _kappa(margins: _Margins) -> float:
+    hit, observed, predicted, _ = margins
+    expected = observed @ predicted
+    return _ratio(hit.sum() * observed.sum() - expected, observed.sum() ** 2 - expected)
+
+
+def _of_margins(label: str, score: Callable[[_Margins], float]) -> Metric:
+    corrected = partial(beyond_chance, partial(_from_margins, score))
+    return Metric(label, corrected, "classes", corrected_by="chance_rates")
+
+
+def _from_margins(score: Callable[[_Margins], float], o: Outcomes) -> float:
+    return score(_margins(o))
+
+
+def _of_presences(label: str, score: Any, reads: str | None, *, higher: bool) -> Metric:
+    ranks = score in (presence_metrics.matched_auc, presence_metrics.boyce)
+    corrected_by = "comparable" if ranks else None
+    return Metric(label, score, "presences", None, reads, higher, corrected_by)
+
+
+METRICS = {
+    "roc_auc": Metric("ROC AUC", _auc, "scores", corrected_by="comparable"),
+    "accuracy": Metric("Accuracy", _accuracy, "classes"),
+    "brier": Metric("Brier score", _brier, "probabilities"),
+    "log_loss": Metric("Log loss", _log_loss, "probabilities"),
+    "deviance": Metric("Mean deviance", _deviance, "probabilities"),
+    "tss": _of_margins("TSS", partial(_mean_rate, "tss")),
+    "sensitivity": Metric("Sensitivity", partial(_rate, "sensitivity"), "classes"),
+    "recall": Metric("Recall", partial(_rate, "sensitivity"), "classes"),
+    "specificity": Metric("Specificity", partial(_rate, "specificity"), "classes"),
+    "precision": Metric("Precision", partial(_rate, "precision"), "classes"),
+    "f1": Metric("F1", partial(_rate, "f1"), "classes"),
+    "balanced_accuracy": _of_margins("Balanced accuracy", _balanced_accuracy),
+    "kappa": _of_margins("Cohen's kappa", _kappa),
+    "null_auc": _of_presences("Null AUC", presence_metrics.null_auc, "to_presence", higher=True),
+    "matched_auc": _of_presences(
+        "Matched AUC", presence_metrics.matched_auc, "to_presence", higher=True
+    ),
+    "omission_10": _of_presences(
+        "Omission rate (10th percentile)",
+        presence_metrics.omission_10,
+        "training_p10",
+        higher=False,
+    ),
+    "auc_diff": _of_presences(
+        "Training minus test AUC", presence_metrics.auc_diff, "training_auc", higher=False
+    ),
+    "boyce": _of_presences("Boyce index", presence_metrics.boyce, None, higher=True),
+    "r2": Metric("R²", _r2, "numbers"),
+    "rmse": Metric("RMSE", _rmse, "numbers"),
+    "mse": Metric("MSE", _mse, "numbers"),
+    "mae": Metric("MAE", _mae, "numbers"),
+}
+RATES_OF_A_CLASS = ("sensitivity", "recall", "specificity", "precision", "f1")
+AT_A_THRESHOLD = (*RATES_OF_A_CLASS, "accuracy", "tss", "balanced_accuracy", "kappa")
+AUCS = ("roc_auc", "null_auc", "matched_auc")
+PRESENCE_DEFAULTS = ["roc_auc", "matched_auc", "boyce", "tss"]
+NEED_PRESENCES = ("matched_auc", "boyce")
+_DEFAULTS = ("roc_auc", "accuracy", "brier", "r2", "rmse", "mae")
+_RESERVED = ("fold", "repeat", "name", "geometry", "n", "n_train", "n_test", "threshold")
+
+
+def name_metrics(metrics: Any) -> dict[str, Any] | None:
+    """The user's metrics by name, checked before anything is fitted."""
+    if metrics is None:
+        return None
+    if not isinstance(metrics, Mapping):
+        listed = [metrics] if isinstance(metrics, str) or callable(metrics) else list(metrics)
+        metrics = {own_metrics.name_of(metric): metric for metric in listed}
+        if len(metrics) < len(listed):
+            raise ValueError("Two metrics have the same name. Pass a dict of names to metrics.")
+    if not metrics or not set(_RESERVED).isdisjoint(metrics):
+        raise ValueError(f"metrics must hold at least one metric, named none of {_RESERVED}.")
+    for metric in metrics.values():
+        own_metrics.check(metric, known=list(METRICS))
+    return dict(metrics)
+
+
+def choose_metrics(
+    named: dict[str, Any] | None, outcomes: Outcomes, *, has_background: bool = False
+) -> dict[str, Metric]:
+    """The metrics asked for, or the default ones that suit the outcomes."""
+    if named is None:
+        of_presences = has_background and not METRICS["boyce"].unmet_need(outcomes)
+        defaults = PRESENCE_DEFAULTS if of_presences else _DEFAULTS
+        return {name: METRICS[name] for name in defaults if not METRICS[name].unmet_need(outcomes)}
+    chosen = {name: _build(name, metric, outcomes) for name, metric in named.items()}
+    for name, metric in chosen.items():
+        if needed := metric.unmet_need(outcomes):
+            raise ValueError(f"The metric {name!r} needs {needed}, which this model is not.")
+    return chosen
+
+
+def _build(name: str, metric: Any, outcomes: Outcomes) -> Metric:
+    if isinstance(metric, str) and metric in METRICS:
+        return METRICS[metric]
+    return Metric(str(name), **own_metrics.adapt(name, metric, outcomes))

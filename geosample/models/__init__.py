@@ -1,0 +1,1 @@
+"""A user's estimator made uniform: labels, weights, thresholds and early stopping."""

@@ -1,0 +1,1 @@
+"""Rasters: grids, bands, reading, cell areas and extraction."""

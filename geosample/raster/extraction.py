@@ -1,0 +1,218 @@
+"""The values of rasters at the rows of a frame."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from geosample.core.aliases import Geometry
+from geosample.core.arguments import one_of, refuse_unused
+from geosample.core.arrays import Array, complement
+from geosample.core.errors import CRSError, count, labels_of, listing, warn
+from geosample.raster.bands import Band
+from geosample.raster.gaps import describe_fills, fills_met
+from geosample.raster.rasters import RasterLike, as_rasters, bands_of
+from geosample.raster.reading import user_column, values_at
+from geosample.raster.zonal import cells_under, values_under
+from geosample.space.crs import check_degrees, crs_name
+from geosample.space.sites import Sites
+
+_LEAST_COVERAGE = 0.5
+
+
+def extract(
+    data: Geometry,
+    rasters: RasterLike,
+    *,
+    how: Literal["mean", "cells"] = "mean",
+    coverage: bool = False,
+) -> gpd.GeoDataFrame:
+    """Add a column to the data for each band of some rasters.
+
+    Each layer is read on its own grid and in its own CRS. Gaps are NaN, and one warning counts
+    them. Numbers come as float64, and classes as a pandas Categorical.
+
+    Parameters
+    ----------
+    data : GeoDataFrame or GeoSeries
+        Points, lines or polygons, in any CRS. A point takes its cell: on an edge, the one to the
+        right and below, with the raster's outer edges counting as inside.
+    rasters : Rasters, or anything it opens
+    how : "mean" or "cells"
+        With "mean", a shape takes the mean of the cells that have data, weighted by the area (for
+        a line, the length) that it covers in each; in a categorical band, the class that covers
+        most. With "cells", it becomes a point for each cell of the first band whose centre it
+        holds, or that a line crosses. A polygon that holds no centre takes the cell it covers most.
+    coverage : bool
+        With "mean", add the column `coverage`: the share of each shape that lies on cells with
+        data, in the band that covers least of it. Shares under a half are always warned of.
+
+    Returns
+    -------
+    GeoDataFrame
+        A copy with the same rows, order, index and CRS. With ``how="cells"``, a row per cell on a
+        new index, with its shape's columns, and that shape's index label in `source`.
+
+    See Also
+    --------
+    Rasters : Names, classes and nodata of the bands.
+    sample_domain : Random cells with their values.
+
+    Examples
+    --------
+    >>> land = gs.datasets.make_landscape()
+    >>> plots = land.sample(50)
+    >>> found = gs.extract(plots[["biomass", "geometry"]], land.rasters)
+    >>> found["elevation"].equals(plots["elevation"])
+    True
+    >>> list(gs.extract(land.area, land.rasters, how="cells").columns)
+    ['geometry', 'source', 'elevation', 'rainfall', 'temperature', 'slope', 'noise', 'soil']
+    """
+    one_of("how", how, ["mean", "cells"])
+    one_of("coverage", coverage, [False, True])
+    if coverage and how == "cells":
+        refuse_unused("with how='cells'", coverage=coverage)
+    sites, bands = Sites(data), bands_of(as_rasters(rasters))
+    if sites.crs is None:
+        raise CRSError(
+            "The data has no CRS, so it can't be placed on the rasters. Fix: "
+            "data = data.set_crs(..., allow_override=True) with the CRS it is in."
+        )
+    if sites.crs.is_geographic and np.abs(sites.xy[:, 1]).max() > 90:
+        check_degrees(sites.xy)
+    frame = data.to_frame("geometry") if isinstance(data, gpd.GeoSeries) else data
+    _refuse_taken_names(frame, bands, "source" if how == "cells" else coverage and "coverage")
+    owners = np.arange(len(sites))
+    if how == "cells":
+        attributes = pd.DataFrame(frame.drop(columns=frame.active_geometry_name))
+        frame, owners, numbers, overlaps = _by_cell(frame, sites, bands)
+        caution = describe_conflicts(attributes, owners, frame.geometry)
+    else:
+        numbers, overlaps, shares = _by_row(sites, bands)
+        caution = _describe_coverage(shares, sites.index)
+    if not overlaps.all():
+        _refuse_apart(sites, bands[overlaps.argmin()])
+    gaps = _describe_gaps(np.isnan(numbers), bands, owners, sites.index, how)
+    if message := " ".join(filter(None, [caution, gaps, describe_fills(fills_met(bands))])):
+        warn(message)
+    columns = {band.name: user_column(band, row) for band, row in zip(bands, numbers, strict=True)}
+    if coverage:
+        columns["coverage"] = shares
+    # One join, since pandas warns of a frame that grows by hundreds of single columns.
+    joined = pd.concat([frame, pd.DataFrame(columns, index=frame.index)], axis=1)
+    joined.attrs = frame.attrs
+    return joined
+
+
+def _by_row(sites: Sites, bands: Sequence[Band]) -> tuple[Array, Array, Array]:
+    if sites.all_points:
+        numbers, overlaps = values_at(bands, sites.xy, sites.crs)
+        return numbers, overlaps, np.where(np.isnan(numbers).any(axis=0), 0.0, 1.0)
+    return values_under(bands, sites.shapes, sites.crs)
+
+
+def _by_cell(
+    frame: gpd.GeoDataFrame, sites: Sites, bands: Sequence[Band]
+) -> tuple[gpd.GeoDataFrame, Array, Array, Array]:
+    grid = bands[0].source.grid
+    owners, rows, columns = cells_under(bands[0], sites.shapes, sites.crs)
+    if not len(owners):
+        _refuse_apart(sites, bands[0])
+    numbers, overlaps = values_at(bands, grid.centres(rows, columns, grid.crs), grid.crs)
+    # A shape off the grid keeps one row, so that it is not lost unseen.
+    outside = complement(len(sites), owners)
+    places = np.append(
+        shapely.points(grid.centres(rows, columns, sites.crs)), shapely.points(sites.xy[outside])
+    )
+    numbers = np.hstack([numbers, np.full((len(bands), len(outside)), np.nan)])
+    owners = np.append(owners, outside)
+    order = np.argsort(owners, kind="stable")
+    cells = frame.take(owners[order]).reset_index(drop=True)
+    cells[frame.active_geometry_name] = gpd.GeoSeries(places[order], crs=frame.crs)
+    cells["source"] = sites.index.to_flat_index().take(owners[order])
+    return cells, owners[order], numbers.take(order, axis=1), overlaps
+
+
+def _refuse_taken_names(frame: gpd.GeoDataFrame, bands: Sequence[Band], added: object) -> None:
+    names = [band.name for band in bands]
+    if taken := [name for name in names if name in frame.columns]:
+        raise ValueError(
+            f"The data has columns named like bands: {listing(taken, 30)}. Drop or rename them, or "
+            "rename the bands with gs.Rasters(..., names=[...])."
+        )
+    if added and added in [*names, *frame.columns]:
+        raise ValueError(
+            f"extract adds the column {added!r}, but a column or band has that name. Rename it."
+        )
+
+
+def _refuse_apart(sites: Sites, band: Band) -> None:
+    x0, y0, x1, y1 = sites.bounds
+    raise ValueError(
+        f"The data does not overlap the band {band.name!r}. It runs from ({x0:.7g}, {y0:.7g}) "
+        f"to ({x1:.7g}, {y1:.7g}) in {crs_name(sites.crs)}, and the band has {band.source.grid}. "
+        "Check both CRSs, and that x and y are not swapped."
+    )
+
+
+def describe_conflicts(attributes: pd.DataFrame, owners: Array, cells: gpd.GeoSeries) -> str | None:
+    """Cells in several shapes whose `attributes` differ. `owners` are the cells' shapes."""
+    xy = cells.get_coordinates().reset_index(drop=True)
+    shared = xy[xy.duplicated(keep=False)]
+    if shared.empty:
+        return None
+    places, shapes = shared.groupby(["x", "y"]).ngroup().to_numpy(), owners[shared.index]
+    differs = {}
+    for name, values in attributes.items():
+        codes = pd.Series(pd.factorize(values.astype(str))[0][shapes])
+        if (rows := (codes.groupby(places).transform("nunique") > 1).to_numpy()).any():
+            differs[name] = rows
+    # A column in which every shape differs is more likely an identifier than a label.
+    labels = [n for n in attributes if attributes[n].astype(str).duplicated().any(axis=None)]
+    differs = {name: rows for name, rows in differs.items() if name in labels or not labels}
+    if not differs:
+        return None
+    rows = np.any(list(differs.values()), axis=0)
+    which = labels_of(attributes.index[np.unique(shapes[rows])])
+    return (
+        f"Shapes overlap ({which}), and give conflicting values of {listing(differs)} to "
+        f"{count(len(set(places[rows])), 'cell')}. Such a cell has a row for each shape. Correct "
+        "the shapes, or drop those rows."
+    )
+
+
+def _describe_coverage(shares: Array, index: pd.Index) -> str | None:
+    scant = np.flatnonzero((shares > 0) & (shares < _LEAST_COVERAGE))
+    if not len(scant):
+        return None
+    worst = scant[np.argsort(shares[scant], kind="stable")][:5]
+    listed = ", ".join(f"{100 * shares[at]:.2g}% at {labels_of(index[[at]])}" for at in worst)
+    return (
+        f"Cells with data cover less than half of {count(len(scant), 'shape')} ({listed}"
+        f"{', ...' * (len(scant) > len(worst))}), so the values describe only that part."
+    )
+
+
+def _describe_gaps(
+    gaps: Array, bands: Sequence[Band], owners: Array, index: pd.Index, how: str
+) -> str | None:
+    has_gap = gaps.any(axis=0)
+    if not has_gap.any():
+        return None
+    counts = [f"{b.name} {n:,}" for b, n in zip(bands, gaps.sum(axis=1), strict=True) if n]
+    by_band = ", ".join(counts[:12]) + (", ..." if len(counts) > 12 else "")
+    lost = index[complement(len(index), owners[~has_gap])]
+    if how == "mean":
+        which = f" ({labels_of(lost)})."
+    elif len(lost):
+        named = f"{lost.name or 'index'} {listing(lost, 30)}"
+        which = f". No cell has data in every band under {count(len(lost), 'shape')} ({named})."
+    else:
+        which = "."
+    return (
+        f"NaN was given to {has_gap.sum():,} of {count(len(owners), 'row')}, on nodata or off the "
+        f"rasters{which} Gaps by band: {by_band}. To leave those rows out, use .dropna(subset=...)."
+    )
