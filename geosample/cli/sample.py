@@ -12,7 +12,7 @@ from geosample.cli import species
 from geosample.cli.schemes import flag
 from geosample.core.columns import flags, is_measurement
 from geosample.core.errors import count, in_prose
-from geosample.core.result import Account, Result
+from geosample.core.result import Narrative, Result
 from geosample.files.tables import inputs
 from geosample.raster.rasters import Rasters
 from geosample.schemes.thinning import thin
@@ -123,8 +123,8 @@ class Sample(Result):
     def _pictures(self) -> list[Callable[[], Any]]:
         return []
 
-    def _account(self) -> Account:
-        return Account(method=[f"{step}." for step in self._steps])
+    def _narrative(self) -> Narrative:
+        return Narrative(method=[f"{step}." for step in self._steps])
 
 
 def _read(arguments: Namespace, bands: Sequence[str]) -> gpd.GeoDataFrame:

@@ -17,16 +17,16 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Account:
+class Narrative:
     """What a result tells a reviewer, in whole sentences: how good, how measured, and where not."""
 
     quality: Sequence[str] = ()
     method: Sequence[str] = ()
     limits: Sequence[str] = ()
 
-    def __add__(self, other: Account) -> Account:
+    def __add__(self, other: Narrative) -> Narrative:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Account(*(list(dict.fromkeys([*ours, *theirs])) for ours, theirs in pairs))
+        return Narrative(*(list(dict.fromkeys([*ours, *theirs])) for ours, theirs in pairs))
 
 
 class Result(ABC):
@@ -54,8 +54,8 @@ class Result(ABC):
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """The result as a picture."""
 
-    def _account(self) -> Account:
-        return Account()
+    def _narrative(self) -> Narrative:
+        return Narrative()
 
     def _pictures(self) -> list[Callable[[], Axes]]:
         """What a report draws."""

@@ -18,7 +18,7 @@ from geosample.core.arguments import Seed, resolve_seed
 from geosample.core.arrays import Array
 from geosample.core.errors import count
 from geosample.core.parallel import job_pool
-from geosample.core.result import Account, Result
+from geosample.core.result import Narrative, Result
 from geosample.diagnostics.resampling import MAX_UNDEFINED, Resamples, repeated, resample
 from geosample.folds.cautions import announce
 from geosample.space.sites import Sites
@@ -87,8 +87,8 @@ class Bootstrap(Result):
             *([f"Undefined in {count(undefined, 'resample')}"] if undefined else []),
         ]
 
-    def _account(self) -> Account:
-        return Account(method=[f"{self.title}: {'; '.join(self.notes)}."])
+    def _narrative(self) -> Narrative:
+        return Narrative(method=[f"{self.title}: {'; '.join(self.notes)}."])
 
     def summary(self) -> pd.DataFrame:
         """The estimate and its uncertainty.

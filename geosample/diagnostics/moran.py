@@ -17,7 +17,7 @@ from geosample.core.aliases import Columns
 from geosample.core.arguments import Seed, resolve_seed, whole_number
 from geosample.core.arrays import Array, batches, subsample
 from geosample.core.errors import count, in_prose, listing
-from geosample.core.result import Account, Result
+from geosample.core.result import Narrative, Result
 from geosample.diagnostics import weights as spatial_weights
 from geosample.diagnostics.given_weights import Graph, between_places
 from geosample.diagnostics.variables import MAX_PAIRED_ROWS, MIN_ROWS, Variables, places_note
@@ -73,9 +73,9 @@ class Moran(Result):
         alone = [f"{count(isolated, 'place')} without a neighbour"] if isolated else []
         return places_note(n, n_rows) + alone
 
-    def _account(self) -> Account:
+    def _narrative(self) -> Narrative:
         columns = in_prose(self.table.index)
-        return Account(method=[f"Moran's I of {columns} was computed with {self.weights}."])
+        return Narrative(method=[f"Moran's I of {columns} was computed with {self.weights}."])
 
     def summary(self) -> pd.DataFrame:
         """The result as a table.

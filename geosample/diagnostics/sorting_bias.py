@@ -15,7 +15,7 @@ from geosample.core.aliases import ColumnOrValues, Geometry
 from geosample.core.arguments import Seed, resolve_seed
 from geosample.core.arrays import Array
 from geosample.core.columns import flags
-from geosample.core.result import Account, Result
+from geosample.core.result import Narrative, Result
 from geosample.diagnostics.auc import roc_auc
 from geosample.folds.folds import Folds, rule_of
 from geosample.space.coordinates import coordinate_columns
@@ -65,9 +65,9 @@ class SortingBias(Result):
     def title(self) -> str:
         return f"Spatial sorting bias {self.ssb:.2f} (1 is unbiased)"
 
-    def _account(self) -> Account:
+    def _narrative(self) -> Narrative:
         method = "Spatial sorting bias was measured after Hijmans (2012, doi:10.1890/11-0826.1)."
-        return Account([f"{self.title}."], [method])
+        return Narrative([f"{self.title}."], [method])
 
     def summary(self) -> pd.DataFrame:
         """The test presences and absences: how many, and how far from a training presence.

@@ -15,7 +15,7 @@ from geosample.core.aliases import Columns
 from geosample.core.arguments import Seed, one_of
 from geosample.core.arrays import Array
 from geosample.core.errors import count
-from geosample.core.result import Account
+from geosample.core.result import Narrative
 from geosample.diagnostics.lags import ByLag, Lags
 from geosample.diagnostics.variables import Variables, places_note
 from geosample.diagnostics.variogram_fit import MODELS, interpret
@@ -75,10 +75,10 @@ class Variogram(ByLag):
             )
         return [fit, *places_note(self.n, self.n_rows)]
 
-    def _account(self) -> Account:
+    def _narrative(self) -> Narrative:
         fit = f"A {self.model} variogram was fitted to {self.column} at {count(self.n, 'place')}"
         found = "no range" if self.range is None else f"a range of {self._unit.show(self.range)}"
-        return Account(method=[f"{fit}, and showed {found}."])
+        return Narrative(method=[f"{fit}, and showed {found}."])
 
     def require_range(self) -> float:
         """The range, to pass as `cellsize` or `buffer`; a ValueError with the reason if it is None.

@@ -17,15 +17,17 @@ MAX_POINTS = 1_000_000
 
 
 @dataclass(frozen=True)
-class Holes:
+class MissingData:
     """How many places lack some `bands`, but not all; and the fill values met, with their bands."""
 
     count: int = 0
     bands: frozenset[str] = frozenset()
     fills: frozenset[tuple[str, float]] = frozenset()
 
-    def __add__(self, other: "Holes") -> "Holes":
-        return Holes(self.count + other.count, self.bands | other.bands, self.fills | other.fills)
+    def __add__(self, other: "MissingData") -> "MissingData":
+        return MissingData(
+            self.count + other.count, self.bands | other.bands, self.fills | other.fills
+        )
 
 
 @dataclass
@@ -33,7 +35,7 @@ class Chunk:
     """Some places of a domain that have data.
 
     `positions` places them within the part they were read from. `areas` is the ground that each
-    stands for, or None if that is the same all over the domain. `holes` are the places left out
+    stands for, or None if that is the same all over the domain. `missing` are the places left out
     though they have some features.
     """
 
@@ -41,7 +43,7 @@ class Chunk:
     positions: Array
     locate: Callable[[], Array]
     areas: Array | None = None
-    holes: Holes = field(default_factory=Holes)
+    missing: MissingData = field(default_factory=MissingData)
 
     def __len__(self) -> int:
         return len(self.positions)

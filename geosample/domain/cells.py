@@ -12,7 +12,7 @@ from pyproj import CRS
 
 from geosample.core.arrays import Array, batches
 from geosample.core.errors import CRSError
-from geosample.domain.base import Chunk, Domain, Holes
+from geosample.domain.base import Chunk, Domain, MissingData
 from geosample.domain.drawing import draw_cells
 from geosample.raster.bands import Band, any_of, by_source, table_of
 from geosample.raster.gaps import fills_met
@@ -86,17 +86,19 @@ class RasterDomain(Domain):
         return next(self.pieces(part, prod(window_shape(part))))
 
     def pieces(self, part: Window, size: int) -> Iterator[Chunk]:
-        for positions, numbers, holes in self.numbers_in(part, size):
-            yield self._chunk(part, positions, numbers, holes)
+        for positions, numbers, left_out in self.numbers_in(part, size):
+            yield self._chunk(part, positions, numbers, left_out)
 
-    def _chunk(self, part: Window, positions: Array, numbers: Array, holes: Holes) -> Chunk:
+    def _chunk(
+        self, part: Window, positions: Array, numbers: Array, left_out: MissingData
+    ) -> Chunk:
         areas = self.grid.areas(*self.cells(part, positions)) if self.grid.is_uneven else None
         return Chunk(
             table_of(self.bands, numbers),
             positions,
             lambda: self.grid.centres(*self.cells(part, positions), self.crs),
             areas,
-            replace(holes, fills=fills_met(self.bands)),
+            replace(left_out, fills=fills_met(self.bands)),
         )
 
     def sample(self, n: int, rng: np.random.Generator) -> Chunk:
@@ -117,7 +119,7 @@ class RasterDomain(Domain):
         rows, columns = np.divmod(positions, window_shape(window)[1])
         return rows + window[0].start, columns + window[1].start
 
-    def numbers_in(self, window: Window, size: int) -> Iterator[tuple[Array, Array, Holes]]:
+    def numbers_in(self, window: Window, size: int) -> Iterator[tuple[Array, Array, MissingData]]:
         """The flat positions of a window's cells that have data, and a row of numbers per band.
 
         They come `size` cells at a time, since numbers take up to eight times the stored bytes.
@@ -125,7 +127,7 @@ class RasterDomain(Domain):
         layers = read_window(self._aligned, window)
         masks = [gaps for _, gaps in layers]
         gaps = any_of(masks)
-        holes = _holes(self._aligned, masks, gaps)
+        left_out = _missing_data(self._aligned, masks, gaps)
         valid = np.arange(len(layers[0][0])) if gaps is None else np.flatnonzero(~gaps)
         n_pieces = max(-(-len(valid) // size), 1)
         for run in list(batches(len(valid), -(-len(valid) // n_pieces))) or [slice(0, 0)]:
@@ -139,10 +141,10 @@ class RasterDomain(Domain):
                 self._resample(numbers, *self.cells(window, positions))
                 missing = list(np.isnan(numbers))
                 kept = np.flatnonzero(~(in_any := reduce(np.logical_or, missing)))
-                holes += _holes(self.bands, missing, in_any)
+                left_out += _missing_data(self.bands, missing, in_any)
                 positions, numbers = positions[kept], numbers.take(kept, axis=1)
-            yield positions, numbers, holes
-            holes = Holes()
+            yield positions, numbers, left_out
+            left_out = MissingData()
 
     def numbers_at(self, rows: Array, columns: Array) -> Array:
         """A row of numbers per band, with NaN for gaps."""
@@ -158,11 +160,13 @@ class RasterDomain(Domain):
         numbers[list(map(self.bands.index, self._resampled))] = found
 
 
-def _holes(bands: Sequence[Band], masks: Sequence[Array | None], union: Array | None) -> Holes:
+def _missing_data(
+    bands: Sequence[Band], masks: Sequence[Array | None], union: Array | None
+) -> MissingData:
     """From each band's gaps, and the `union` of them."""
     if union is None:
-        return Holes()
+        return MissingData()
     known = {band.name: mask for band, mask in zip(bands, masks, strict=True) if mask is not None}
     in_all = np.count_nonzero(reduce(np.logical_and, known.values())) * (len(known) == len(bands))
     lacking = (name for name, mask in known.items() if np.count_nonzero(mask) > in_all)
-    return Holes(int(np.count_nonzero(union) - in_all), frozenset(lacking))
+    return MissingData(int(np.count_nonzero(union) - in_all), frozenset(lacking))

@@ -12,12 +12,12 @@ from geosample import plotting
 from geosample.core.arguments import Seed, one_of, resolve_seed
 from geosample.core.arrays import members
 from geosample.core.errors import listing
-from geosample.core.result import Account, Result
+from geosample.core.result import Narrative, Result
 from geosample.evaluation import intervals
 from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.headline import headline, headline_metric
 from geosample.evaluation.run import Run, has_fold_means
-from geosample.evaluation.views import account, notes
+from geosample.evaluation.views import narrative, notes
 from geosample.metrics import curves
 from geosample.space.units import Distance
 
@@ -70,8 +70,8 @@ class Comparison(Result):
         scores = [f"{m}, {s}: {headline(run)}" for (m, s), run in self._runs.items()]
         return [*scores, *notes.of_runs(self._runs)]
 
-    def _account(self) -> Account:
-        return account.of_runs(self._runs)
+    def _narrative(self) -> Narrative:
+        return narrative.of_runs(self._runs)
 
     @property
     def main_score(self) -> Literal["pooled"]:

@@ -10,12 +10,12 @@ import pandas as pd
 
 from geosample.core.aliases import ColumnOrValues, FilePath
 from geosample.core.arguments import Seed
-from geosample.core.result import Account
+from geosample.core.result import Narrative
 from geosample.diagnostics.variables import MAIN_COLUMNS
 from geosample.evaluation import intervals, storage
 from geosample.evaluation.headline import headline
 from geosample.evaluation.run import Run
-from geosample.evaluation.views import account, confusion, notes, scales
+from geosample.evaluation.views import confusion, narrative, notes, scales
 from geosample.evaluation.views.groups import find_groups, scores_by
 from geosample.evaluation.views.pictures import Pictures
 from geosample.evaluation.views.scales import ScoreProfile
@@ -63,8 +63,8 @@ class Evaluation(Pictures):
     def notes(self) -> list[str]:
         return [headline(self._run), self.folds.title, *notes.of_runs({(None, None): self._run})]
 
-    def _account(self) -> Account:
-        return account.of_runs({(None, None): self._run})
+    def _narrative(self) -> Narrative:
+        return narrative.of_runs({(None, None): self._run})
 
     def _pictures(self) -> list[Callable[[], Any]]:
         is_regressor = self._run.outcomes.classes is None

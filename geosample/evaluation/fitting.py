@@ -24,7 +24,7 @@ from geosample.metrics.presence_metrics import training_facts
 from geosample.models.default_features import warn_of_left_out
 from geosample.models.fitted import Fitted
 from geosample.models.learner import Learner
-from geosample.models.outcomes import HeldOut, Outcomes, Predictions
+from geosample.models.outcomes import Outcomes, OutOfFold, Predictions
 from geosample.models.selected_rows import refuse_selected
 from geosample.models.thresholds import at_mean_score
 
@@ -125,15 +125,17 @@ def fit_fold(plans: list[FoldJob], item: tuple[int, int]) -> FoldResult:
         result.shares = totals / totals.sum()
         if plan.is_pooled and len(plan.rule) > 1:
             try:
-                with learner.blamed(f"on new combinations of feature values in fold {fold}"):
+                with learner.naming_failure(
+                    f"on new combinations of feature values in fold {fold}"
+                ):
                     result.probes = fitted.predict(learner.as_input(plan.probes))
             except FoldError as error:
                 result.probes = error
     return result
 
 
-def gather(results: list[FoldResult]) -> HeldOut:
-    held = HeldOut(
+def gather(results: list[FoldResult]) -> OutOfFold:
+    held = OutOfFold(
         [result.test for result in results],
         Outcomes.join([result.outcomes for result in results]),
         np.array([result.n_train for result in results]),

@@ -24,7 +24,7 @@ from geosample.metrics.catalogue import (
 from geosample.metrics.presence_metrics import FEWEST_IN_ALL
 from geosample.models.fitted import Fitted
 from geosample.models.learner import Learner
-from geosample.models.outcomes import HeldOut, Outcomes
+from geosample.models.outcomes import Outcomes, OutOfFold
 from geosample.schemes.vfold import RANDOM
 
 _OWN, _MEAN = "the model's own", "the mean score"
@@ -35,7 +35,7 @@ class Run:
     folds: Folds
     learner: Learner
     data: pd.DataFrame
-    held_out: HeldOut
+    held_out: OutOfFold
     metrics: dict[str, Metric]
     fitted: list[Fitted] | None
     null_aucs: dict[str, float] | None = None  # Measured when first shown.

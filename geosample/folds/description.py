@@ -9,7 +9,7 @@ import pandas as pd
 
 from geosample.core.columns import strata
 from geosample.core.errors import CRSError, count
-from geosample.core.result import Account, captioned
+from geosample.core.result import Narrative, captioned
 from geosample.folds.rule import Rule
 from geosample.space.crs import crs_name
 
@@ -109,7 +109,7 @@ def in_sentence(rule: Rule, provenance: Provenance) -> str:
     return count(rule.per_repeat, f"{kind} fold") + repeats
 
 
-def account(rule: Rule, provenance: Provenance) -> Account:
+def narrative(rule: Rule, provenance: Provenance) -> Narrative:
     source = _SOURCES.get(provenance.settings.get("places", provenance.scheme).split()[0])
     details = "; ".join(filter(None, [provenance.details_and_seed, source]))
     rows = f"{count(len(rule.sites), 'row')}, in {crs_name(rule.sites.crs)}"
@@ -117,7 +117,7 @@ def account(rule: Rule, provenance: Provenance) -> Account:
     method += f" ({details})" if details else ""
     if rule.radius is None and (spare := _n_in_no_fold(rule)):
         method += f", with {len(rule.sites) - spare:,} of them tested"
-    return Account(method=[f"{method}."], limits=provenance.cautions)
+    return Narrative(method=[f"{method}."], limits=provenance.cautions)
 
 
 def as_text(rule: Rule, provenance: Provenance) -> str:

@@ -17,7 +17,7 @@ from geosample import plotting
 from geosample.core.aliases import ColumnOrValues, FilePath, Geometry
 from geosample.core.arguments import refuse_unused, whole_number
 from geosample.core.arrays import Array
-from geosample.core.result import Account, Result
+from geosample.core.result import Narrative, Result
 from geosample.folds import description, given, pictures, storage
 from geosample.folds.alignment import check_same_rows, in_permutation_test
 from geosample.folds.description import Provenance
@@ -255,8 +255,8 @@ class Folds(Result):
         """The rows, CRS, settings, seed and cautions, a line each."""
         return description.notes(self._rule, self._provenance)
 
-    def _account(self) -> Account:
-        return description.account(self._rule, self._provenance)
+    def _narrative(self) -> Narrative:
+        return description.narrative(self._rule, self._provenance)
 
     def _pictures(self) -> list[Callable[[], Axes]]:
         return [self.plot] if self._rule.timeline is None else [self.plot, self.plot_time]

@@ -14,7 +14,7 @@ from geosample.core.aliases import Columns, FilePath, Progress
 from geosample.core.arrays import Array, subsample
 from geosample.core.columns import column_names
 from geosample.core.parallel import thread_limit
-from geosample.core.result import Account, percent
+from geosample.core.result import Narrative, percent
 from geosample.diagnostics.variables import MAX_PAIRED_ROWS
 from geosample.domain.base import Chunk, Domain
 from geosample.domain.opening import open_domain
@@ -24,7 +24,7 @@ from geosample.folds.rule import Rule
 from geosample.mapping.applying import Output, apply
 from geosample.mapping.inputs import as_declared
 from geosample.mapping.layered import Layered
-from geosample.mapping.surface import Layer, Surface, Tally
+from geosample.mapping.surface import Layer, LayerStatistics, Surface
 from geosample.raster.rasters import RasterLike
 from geosample.space.feature_index import FeatureIndex, mean_distance
 from geosample.space.features import FeatureSpace, has_unseen_level
@@ -143,18 +143,20 @@ class Applicability(Layered):
 
     @property
     def title(self) -> str:
-        return f"Area of applicability: {percent(self._surface.tallies['applicable'].mean)} inside"
+        return (
+            f"Area of applicability: {percent(self._surface.statistics['applicable'].mean)} inside"
+        )
 
     @property
     def notes(self) -> list[str]:
         return [f"Threshold {self.threshold:.3g}", *super().notes]
 
-    def _account(self) -> Account:
-        inside = self._surface.tallies["applicable"]
-        return applicability_account(inside, self._folds, weighted=self._model.is_weighted)
+    def _narrative(self) -> Narrative:
+        inside = self._surface.statistics["applicable"]
+        return applicability_narrative(inside, self._folds, weighted=self._model.is_weighted)
 
 
-def applicability_account(inside: Tally, folds: Folds, *, weighted: bool) -> Account:
+def applicability_narrative(inside: LayerStatistics, folds: Folds, *, weighted: bool) -> Narrative:
     method = (
         "The area of applicability (Meyer and Pebesma 2021, doi:10.1111/2041-210X.13650) was found "
         f"on {'weighted' if weighted else 'equally weighted'} features, with its threshold from "
@@ -167,7 +169,7 @@ def applicability_account(inside: Tally, folds: Folds, *, weighted: bool) -> Acc
             "There, conditions are more unlike the sample than those of the test rows were, "
             "outliers aside, so no score holds."
         )
-    return Account(method=[method], limits=[limit])
+    return Narrative(method=[method], limits=[limit])
 
 
 def area_of_applicability(

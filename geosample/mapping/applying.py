@@ -10,11 +10,11 @@ from geosample.core.aliases import FilePath, Progress
 from geosample.core.arrays import Array
 from geosample.core.errors import warn
 from geosample.core.parallel import stream_jobs
-from geosample.domain.base import Chunk, Domain, Holes
+from geosample.domain.base import Chunk, Domain, MissingData
 from geosample.domain.cells import RasterDomain
 from geosample.domain.points import PointDomain
 from geosample.mapping.raster_surface import RasterSurface
-from geosample.mapping.surface import Encoder, Layer, PointSurface, Surface, Tally
+from geosample.mapping.surface import Encoder, Layer, LayerStatistics, PointSurface, Surface
 from geosample.raster.gaps import describe_fills
 
 Compute: TypeAlias = Callable[[Chunk], dict[str, Array]]
@@ -66,17 +66,17 @@ def apply(domain: Domain, layers: dict[str, Layer], compute: Compute, output: Ou
             answer_bytes=max(map(surface.encoder.n_bytes, keys), default=0),
         )
         with closing(tiles):  # Its workers must stop if the writing fails.
-            for key, (values, tallies, holes) in zip(keys, tiles, strict=True):
-                _add(surface.tallies, tallies)
-                surface.holes += holes
+            for key, (values, statistics, missing) in zip(keys, tiles, strict=True):
+                _add(surface.statistics, statistics)
+                surface.missing += missing
                 if values is not None:
                     yield key, values
-        if not surface.tallies:
+        if not surface.statistics:
             raise ValueError("The domain is empty: no cell has data in every band that is used.")
 
     with closing(parts()) as computed:
         surface.fill(computed)
-    if caution := describe_fills(surface.holes.fills):
+    if caution := describe_fills(surface.missing.fills):
         warn(caution)
     return surface
 
@@ -90,23 +90,26 @@ def _piece_size(domain: Domain, layers: dict[str, Layer]) -> int:
 
 def _compute(
     shared: tuple[Domain, Compute, Encoder, int], part: Any
-) -> tuple[Array | None, dict[str, Tally], Holes]:
+) -> tuple[Array | None, dict[str, LayerStatistics], MissingData]:
     """The part's layers as they are stored, or None if it has no data."""
     domain, compute, encoder, size = shared
-    stored, holes, layers = None, Holes(), encoder.layers
-    tallies: dict[str, Tally] = {}
+    stored, missing, layers = None, MissingData(), encoder.layers
+    statistics: dict[str, LayerStatistics] = {}
     for chunk in domain.pieces(part, size):
-        holes += chunk.holes
+        missing += chunk.missing
         if not len(chunk):
             continue
         values = compute(chunk)
         classes = {name: layers[name].classes if name in layers else None for name in values}
-        _add(tallies, {name: Tally.of(values[name], chunk.areas, classes[name]) for name in values})
+        _add(
+            statistics,
+            {name: LayerStatistics.of(values[name], chunk.areas, classes[name]) for name in values},
+        )
         stored = encoder.blank(part) if stored is None else stored
         encoder.put(stored, chunk.positions, values)
-    return stored, tallies, holes
+    return stored, statistics, missing
 
 
-def _add(tallies: dict[str, Tally], others: dict[str, Tally]) -> None:
-    for name, tally in others.items():
-        tallies[name] = tallies.get(name, Tally()) + tally
+def _add(statistics: dict[str, LayerStatistics], others: dict[str, LayerStatistics]) -> None:
+    for name, stats in others.items():
+        statistics[name] = statistics.get(name, LayerStatistics()) + stats

@@ -100,7 +100,7 @@ class ModelInputs(Domain):
         # A model may overwrite its input, which does no harm to cells that were read for it alone.
         is_spare = is_last_use and not self.levels and isinstance(self._places, RasterDomain)
         try:
-            with self._learner.blamed("to predict the domain"):
+            with self._learner.naming_failure("to predict the domain"):
                 return chunk, None, fitted.predict(chunk.table if is_spare else chunk.table.copy())
         except FoldError:
             if not (unseen := has_unseen_level(chunk.table, self.levels)).any():

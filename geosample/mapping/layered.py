@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import xarray
     from matplotlib.axes import Axes
 
-_NOTED_HOLES = 0.005
+_NOTED_MISSING = 0.005
 
 
 class Layered(Result):
@@ -51,17 +51,17 @@ class Layered(Result):
     @property
     def notes(self) -> list[str]:
         empty = f"{count(self.n_empty, self._surface.noun)} with no features left out"
-        fills = [f"{code:.10g} in {band}" for band, code in sorted(self._surface.holes.fills)]
+        fills = [f"{code:.10g} in {band}" for band, code in sorted(self._surface.missing.fills)]
         read = [f"Fill values read as nodata: {in_prose(fills, 8)}"] if fills else []
-        return [empty] * bool(self.n_empty) + self._holes + read
+        return [empty] * bool(self.n_empty) + self._missing_notes + read
 
     @property
-    def _holes(self) -> list[str]:
-        holes = self._surface.holes
-        mapped = max(tally.count for tally in self._surface.tallies.values())
-        if (share := holes.count / (holes.count + mapped)) < _NOTED_HOLES:
+    def _missing_notes(self) -> list[str]:
+        missing = self._surface.missing
+        mapped = max(stats.count for stats in self._surface.statistics.values())
+        if (share := missing.count / (missing.count + mapped)) < _NOTED_MISSING:
             return []
-        bands = in_prose(sorted(holes.bands), 8)
+        bands = in_prose(sorted(missing.bands), 8)
         return [
             f"About {percent(share)} of the cells that have data are blank, for gaps in {bands}"
         ]
@@ -82,13 +82,13 @@ class Layered(Result):
         """
         rows: dict[str, list[float]] = {}
         for name in self._layers:
-            tally, classes = self._surface.tallies[name], self._surface.layers[name].classes
-            if classes is None or name == "applicable" or not tally.count:
-                rows[name] = [tally.count, tally.mean, tally.low, tally.high]
+            stats, classes = self._surface.statistics[name], self._surface.layers[name].classes
+            if classes is None or name == "applicable" or not stats.count:
+                rows[name] = [stats.count, stats.mean, stats.low, stats.high]
             else:
-                shares = zip(classes, tally.by_class / tally.area, strict=True)
+                shares = zip(classes, stats.by_class / stats.area, strict=True)
                 rows |= {
-                    f"{name}: {label}": [tally.count, share, np.nan, np.nan]
+                    f"{name}: {label}": [stats.count, share, np.nan, np.nan]
                     for label, share in shares
                 }
         table = pd.DataFrame(rows, ["n", "mean", "min", "max"]).T.astype({"n": int})

@@ -9,19 +9,19 @@ import numpy as np
 import pandas as pd
 
 from geosample.core.errors import count, in_prose
-from geosample.core.result import Account, number, percent
-from geosample.evaluation.views.account import (
+from geosample.core.result import Narrative, number, percent
+from geosample.evaluation.views.narrative import (
     are_categorical,
     categorical_features,
     describe_model,
     describe_use,
 )
 from geosample.folds.folds import Folds
-from geosample.mapping.applicability import applicability_account
-from geosample.mapping.error.estimate import MapError, error_cautions, share_tally
+from geosample.mapping.applicability import applicability_narrative
+from geosample.mapping.error.estimate import MapError, error_cautions, share_name
 from geosample.mapping.layered import Layered
-from geosample.mapping.mess import mess_account
-from geosample.mapping.surface import Surface, Tally
+from geosample.mapping.mess import mess_narrative
+from geosample.mapping.surface import LayerStatistics, Surface
 from geosample.models.default_features import describe_left_out
 from geosample.models.estimators import final_step
 from geosample.models.fitted import Fitted
@@ -100,7 +100,7 @@ class Map(Layered):
 
     @property
     def notes(self) -> list[str]:
-        origin, tallies, noun = self._origin, self._surface.tallies, self._surface.noun
+        origin, statistics, noun = self._origin, self._surface.statistics, self._surface.noun
         learner, fitted = origin.learner, origin.fitted
         rows = f"{type(final_step(fitted.estimator)).__name__} on {count(len(learner.y), 'row')}"
         notes = [f"{rows} and {count(len(learner.features), 'feature')}"]
@@ -117,11 +117,11 @@ class Map(Layered):
         if origin.coverage is not None:
             held = f"hold {percent(origin.coverage)} of the rows that calibrated them"
             notes.append(f"{_exactly(origin.level)} intervals {held}")
-        if "applicable" in tallies:
-            inside = tallies["applicable"].mean
+        if "applicable" in statistics:
+            inside = statistics["applicable"].mean
             notes.append(f"{percent(inside).capitalize()} of the area is like enough to the data")
             notes += [self._extrapolation] * bool(self.error and inside < _MOSTLY_INSIDE)
-        if refused := tallies.get("refused", Tally()).count:
+        if refused := statistics.get("refused", LayerStatistics()).count:
             notes.append(f"No prediction for {count(refused, noun)} of a class that the data lacks")
         return notes + super().notes + [f"Caution: {caution}" for caution in origin.cautions]
 
@@ -146,14 +146,16 @@ class Map(Layered):
 
     @property
     def _class_shares(self) -> pd.DataFrame:
-        tallies = self._surface.tallies
+        statistics = self._surface.statistics
         if self.classes is None or "prediction" not in self._layers:
             return pd.DataFrame()
-        mapped = tallies["prediction"].by_class / (tallies["prediction"].area or np.nan)
+        mapped = statistics["prediction"].by_class / (statistics["prediction"].area or np.nan)
         shares = pd.DataFrame({"mapped_share": mapped}, self.classes)
         # Background is no absence, so its share would only tell how much of it was drawn.
         if self.error is not None and not self.error._has_background:
-            shares["estimated_share"] = [tallies[share_tally(at)].mean for at in range(len(shares))]
+            shares["estimated_share"] = [
+                statistics[share_name(at)].mean for at in range(len(shares))
+            ]
         return shares
 
     @property
@@ -172,12 +174,12 @@ class Map(Layered):
 
     @property
     def _extrapolation(self) -> str:
-        outside = percent(1 - self._surface.tallies["applicable"].mean)
+        outside = percent(1 - self._surface.statistics["applicable"].mean)
         return f"On the {outside} of the map that is unlike the data, the error may be far larger"
 
     def _method(self) -> list[str]:
-        origin, learner, tallies = self._origin, self._origin.learner, self._surface.tallies
-        places = count(max(tally.count for tally in tallies.values()), self._surface.noun)
+        origin, learner, statistics = self._origin, self._origin.learner, self._surface.statistics
+        places = count(max(stats.count for stats in statistics.values()), self._surface.noun)
         seed = "" if self.seed is None else f" (seed {self.seed})"
         given = f"all {count(len(learner.y), 'row')} and {count(len(learner.features), 'feature')}"
         fixed = [f"{name} set to {value}" for name, value in origin.constants.items()]
@@ -194,23 +196,31 @@ class Map(Layered):
             describe_use(learner, f"For the map of {learner.target},", use),
         ]
 
-    def _account(self) -> Account:
-        origin, tallies = self._origin, self._surface.tallies
-        holes = [f"{note}." for note in self._holes]
-        account = Account(origin.cautions, self._method(), holes)
-        account += self.error._account() if self.error else Account()
+    def _narrative(self) -> Narrative:
+        origin, statistics = self._origin, self._surface.statistics
+        missing = [f"{note}." for note in self._missing_notes]
+        narrative = Narrative(origin.cautions, self._method(), missing)
+        narrative += self.error._narrative() if self.error else Narrative()
         if origin.coverage is not None:
             calibrated = (
                 f"The {_exactly(origin.level)} prediction intervals were calibrated on those rows, "
                 f"and held {percent(origin.coverage)} of them."
             )
-            account += Account(method=[calibrated])
-        if self.error and "applicable" in tallies and tallies["applicable"].mean < _MOSTLY_INSIDE:
-            account += Account([f"{self._extrapolation}."])
+            narrative += Narrative(method=[calibrated])
+        if (
+            self.error
+            and "applicable" in statistics
+            and statistics["applicable"].mean < _MOSTLY_INSIDE
+        ):
+            narrative += Narrative([f"{self._extrapolation}."])
         if self.folds is not None:
             weighted = self.weights is not None and self.weights.nunique() > 1
-            account += applicability_account(tallies["applicable"], self.folds, weighted=weighted)
-        return account + (mess_account(tallies["novel"]) if "novel" in tallies else Account())
+            narrative += applicability_narrative(
+                statistics["applicable"], self.folds, weighted=weighted
+            )
+        return narrative + (
+            mess_narrative(statistics["novel"]) if "novel" in statistics else Narrative()
+        )
 
     def _pictures(self) -> list[Callable[[], Any]]:
         hidden = {"applicable"} if "dissimilarity" in self._layers else set()
@@ -227,15 +237,15 @@ class Map(Layered):
         return {"scale_of": np.concatenate([self._surface.drawn(name) for name in alike])}
 
     def _title_of(self, layer: str) -> str:
-        tallies, second = self._surface.tallies, ""
+        statistics, second = self._surface.statistics, ""
         if layer == "expected_error" and self.error is not None:
             second = self.error.title
         elif layer in ("lower", "upper"):
             second = f"{layer.capitalize()} end of the {_exactly(self._origin.level)} interval"
         elif layer in ("dissimilarity", "applicable", "density"):
-            second = f"Area of applicability: {percent(tallies['applicable'].mean)} inside"
+            second = f"Area of applicability: {percent(statistics['applicable'].mean)} inside"
         elif layer in ("mess", "limiting"):
-            second = f"MESS: {percent(tallies['novel'].mean)} outside the training range"
+            second = f"MESS: {percent(statistics['novel'].mean)} outside the training range"
         return f"{self.title}\n{second}".strip()
 
 

@@ -12,13 +12,13 @@ from geosample.core.aliases import Columns, FilePath, Progress
 from geosample.core.arrays import Array
 from geosample.core.columns import column, column_names, numbers, without_dates
 from geosample.core.errors import refuse_rows
-from geosample.core.result import Account, percent
+from geosample.core.result import Narrative, percent
 from geosample.domain.base import Chunk
 from geosample.domain.opening import open_domain
 from geosample.mapping.applying import Output, apply
 from geosample.mapping.inputs import as_declared
 from geosample.mapping.layered import Layered
-from geosample.mapping.surface import Layer, Surface, Tally
+from geosample.mapping.surface import Layer, LayerStatistics, Surface
 from geosample.raster.rasters import RasterLike
 
 
@@ -115,14 +115,14 @@ class Similarity(Layered):
 
     @property
     def title(self) -> str:
-        return f"MESS: {percent(self._surface.tallies['novel'].mean)} outside the training range"
+        return f"MESS: {percent(self._surface.statistics['novel'].mean)} outside the training range"
 
-    def _account(self) -> Account:
-        return mess_account(self._surface.tallies["novel"])
+    def _narrative(self) -> Narrative:
+        return mess_narrative(self._surface.statistics["novel"])
 
 
-def mess_account(novel: Tally) -> Account:
-    return Account(
+def mess_narrative(novel: LayerStatistics) -> Narrative:
+    return Narrative(
         method=["Extrapolation was mapped by MESS (Elith et al. 2010)."],
         limits=[
             f"On {percent(novel.mean)} of the map, some feature is outside its range in the sample."

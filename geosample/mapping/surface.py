@@ -16,7 +16,7 @@ import pandas as pd
 
 from geosample import plotting
 from geosample.core.arrays import Array
-from geosample.domain.base import Holes
+from geosample.domain.base import MissingData
 from geosample.domain.points import PointDomain
 from geosample.files import geopackage, index_fields
 from geosample.files.layers import layer as as_layer
@@ -48,7 +48,7 @@ class Layer:
 
 
 @dataclass
-class Tally:
+class LayerStatistics:
     """The running statistics of one layer, by ground area."""
 
     count: int = 0
@@ -59,7 +59,7 @@ class Tally:
     by_class: Any = 0.0
 
     @classmethod
-    def of(cls, values: Array, areas: Array | None, classes: pd.Index | None) -> Tally:
+    def of(cls, values: Array, areas: Array | None, classes: pd.Index | None) -> LayerStatistics:
         if not (known := ~np.isnan(values)).all():
             values, areas = values[known], None if areas is None else areas[known]
         if not len(values):
@@ -69,8 +69,8 @@ class Tally:
         shares = 0.0 if classes is None else np.bincount(values.astype(int), areas, len(classes))
         return cls(len(values), area, total, float(values.min()), float(values.max()), shares)
 
-    def __add__(self, other: Tally) -> Tally:
-        return Tally(
+    def __add__(self, other: LayerStatistics) -> LayerStatistics:
+        return LayerStatistics(
             self.count + other.count,
             self.area + other.area,
             self.total + other.total,
@@ -113,7 +113,7 @@ class Encoder:
 
 
 class Surface(ABC):
-    """Named layers with their tallies. Values that are no layer are only tallied."""
+    """Named layers with their statistics. Values that are no layer are only tallied."""
 
     noun: str
     encoder: Encoder
@@ -121,8 +121,8 @@ class Surface(ABC):
 
     def __init__(self, layers: dict[str, Layer], out: Path | None, overwrite: bool) -> None:
         self.layers, self._out, self._overwrite = layers, out, overwrite
-        self.tallies: dict[str, Tally] = {}
-        self.n_empty, self.holes = 0, Holes()
+        self.statistics: dict[str, LayerStatistics] = {}
+        self.n_empty, self.missing = 0, MissingData()
 
     @abstractmethod
     def parts(self) -> Sequence[Any]:

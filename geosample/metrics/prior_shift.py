@@ -12,7 +12,7 @@ import pandas as pd
 import scipy
 
 from geosample.core.arrays import Array, members, subsample
-from geosample.models.outcomes import HeldOut, Outcomes, Predictions
+from geosample.models.outcomes import Outcomes, OutOfFold, Predictions
 
 _FEWEST_PROBES, _MOST_PROBES, _PROBES_IN_ALL_FOLDS = 500, 5_000, 1_000_000
 _MIXED_ROWS = 8
@@ -43,7 +43,7 @@ def probe_rows(X: pd.DataFrame, n_folds: int) -> pd.DataFrame:
     return pd.concat(columns, axis=1)
 
 
-def without_shift(held: HeldOut, probes: list[Predictions]) -> Outcomes:
+def without_shift(held: OutOfFold, probes: list[Predictions]) -> Outcomes:
     """The outcomes, with `comparable` and `chance_rates` if the folds' models differ enough."""
     outcomes = held.outcomes
     assert outcomes.classes is not None

@@ -130,7 +130,7 @@ class Learner:
         from geosample.models.adapters import translate_to_codes, unfitted_copy
 
         doing = f"to fit {where}, on {len(train):,} rows"
-        with self.blamed(doing):
+        with self.naming_failure(doing):
             is_estimator = hasattr(self.model, "fit")
             template = self.model if is_estimator else self.model(self._data.iloc[train])
         estimators.refuse_frozen(template)
@@ -141,7 +141,7 @@ class Learner:
                 weights = None if self.weights is None else self.weights[rows]
                 return early_stopping.Rows(self.table(rows), target_of(rows), weights)
 
-            with self.blamed(doing):
+            with self.naming_failure(doing):
                 model = unfitted_copy(template)
                 if labels is not None and labels.tolist() != list(range(len(labels))):
                     translate_to_codes(model, labels)
@@ -206,11 +206,11 @@ class Learner:
         return Outcomes(**vars(predictions), observed=observed, weights=weights)
 
     def test(self, fitted: Fitted, rows: Array, where: str, *, decision: bool = False) -> Outcomes:
-        with self.blamed(f"to predict {where}"):
+        with self.naming_failure(f"to predict {where}"):
             return self.observe(fitted.predict(self.table(rows), decision=decision), rows)
 
     @contextmanager
-    def blamed(self, doing: str) -> Iterator[None]:
+    def naming_failure(self, doing: str) -> Iterator[None]:
         """Report an error as the model's, with the likely cause."""
         try:
             yield

@@ -128,7 +128,7 @@ class Outcomes(Predictions):
         return self.observed == position, scores[:, position], self.classes[position]
 
 
-class HeldOut:
+class OutOfFold:
     """The outcomes of all folds end to end, with the row and the fold of each.
 
     `on_model` has, by fold, the metrics that had to be scored on the fitted model itself.

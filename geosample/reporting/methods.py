@@ -6,8 +6,8 @@ from importlib.metadata import version
 from typing import Any
 
 from geosample.core.errors import listing
-from geosample.core.result import Account, Result
-from geosample.evaluation.views.account import ModelSentence, UseSentence
+from geosample.core.result import Narrative, Result
+from geosample.evaluation.views.narrative import ModelSentence, UseSentence
 
 _LIBRARIES = {"geopandas": "GeoPandas", "scikit-learn": "scikit-learn"}
 
@@ -24,18 +24,18 @@ def as_results(given: Any) -> list[Result]:
     return listed
 
 
-def combined(results: list[Result]) -> Account:
+def combined(results: list[Result]) -> Narrative:
     """What all the results say, each thing once."""
-    return sum((result._account() for result in results), Account())
+    return sum((result._narrative() for result in results), Narrative())
 
 
-def paragraph(account: Account) -> str:
+def paragraph(narrative: Narrative) -> str:
     libraries = ", ".join(f"{name} {version(package)}" for package, name in _LIBRARIES.items())
     software = (
         f"The analysis used geosample {version('geosample-cv')}, with {libraries} and Python "
         f"{platform.python_version()}."
     )
-    return " ".join([*_with_each_model_once(account.method), software])
+    return " ".join([*_with_each_model_once(narrative.method), software])
 
 
 def _with_each_model_once(sentences: Sequence[str]) -> list[str]:

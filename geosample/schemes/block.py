@@ -10,7 +10,7 @@ from geosample.core.arguments import Seed, one_of
 from geosample.core.arrays import Array
 from geosample.core.errors import FoldError
 from geosample.folds.folds import Folds
-from geosample.schemes.recipe import DEFAULT_SPLITS, Recipe
+from geosample.schemes.builder import DEFAULT_SPLITS, FoldBuilder
 from geosample.schemes.tiling import tile
 from geosample.space.grid import Blocks
 from geosample.space.units import Distance
@@ -99,7 +99,7 @@ def spatial_block_cv(
     one_of("method", method, METHODS)
     if n_splits == "auto":
         n_splits = 2 if method == "checkerboard" else DEFAULT_SPLITS
-    recipe = Recipe(
+    builder = FoldBuilder(
         "Block folds",
         data,
         radius=radius,
@@ -109,25 +109,25 @@ def spatial_block_cv(
         n_repeats=n_repeats,
         random_state=random_state,
     )
-    tiles = tile(recipe, cellsize, grid, blocks, shape, origin)
+    tiles = tile(builder, cellsize, grid, blocks, shape, origin)
     if method != "random":
-        recipe.settings["method"] = method
+        builder.settings["method"] = method
     if method in ("random", "balanced"):
         if method == "balanced" and n_splits is None:
             raise ValueError("method='balanced' can't apply with one fold per block. Set n_splits.")
-        labels = recipe.spread(
+        labels = builder.spread(
             tiles.of_row, n_splits, "occupied blocks", balanced=method == "balanced"
         )
-        return recipe.folds(labels, blocks=tiles)
-    recipe.deterministic(f"with method={method!r}")
+        return builder.folds(labels, blocks=tiles)
+    builder.deterministic(f"with method={method!r}")
     if method == "checkerboard":
         if shape != "square" or blocks is not None:
             raise ValueError("method='checkerboard' needs a grid of squares.")
         fold_of = _checkerboard(tiles, n_splits)
     else:
         steps = _snake(tiles) if method == "snake" else np.arange(len(tiles))
-        fold_of = steps % recipe.count_folds(n_splits, len(tiles), "occupied blocks")
-    return recipe.folds(fold_of[tiles.of_row][None], blocks=tiles)
+        fold_of = steps % builder.count_folds(n_splits, len(tiles), "occupied blocks")
+    return builder.folds(fold_of[tiles.of_row][None], blocks=tiles)
 
 
 def _snake(tiles: Blocks) -> Array:

@@ -11,8 +11,8 @@ from geosample.core.arrays import Array
 from geosample.core.errors import FoldError
 from geosample.folds.folds import Folds
 from geosample.schemes import clusterers
+from geosample.schemes.builder import DEFAULT_SPLITS, FoldBuilder
 from geosample.schemes.groups import group_means
-from geosample.schemes.recipe import DEFAULT_SPLITS, Recipe
 from geosample.space.features import FeatureSpace
 from geosample.space.units import Distance
 
@@ -77,7 +77,7 @@ def spatial_clustering_cv(
     >>> gs.spatial_clustering_cv(towns, n_splits=2).labels().tolist()
     [0, 0, 1, 1, 1]
     """
-    recipe = Recipe(
+    builder = FoldBuilder(
         "Cluster folds",
         data,
         radius=radius,
@@ -90,61 +90,61 @@ def spatial_clustering_cv(
     is_own = hasattr(method, "fit_predict")
     if n_splits == "auto":
         n_splits = None if is_own else DEFAULT_SPLITS
-    recipe.settings["method"] = type(method).__name__ if is_own else str(method)
-    coords, units = _coordinates(recipe, data, features, spatial_weight)
-    if recipe.groups is not None:
-        coords, units = group_means(coords, recipe.groups), "groups with distinct means"
+    builder.settings["method"] = type(method).__name__ if is_own else str(method)
+    coords, units = _coordinates(builder, data, features, spatial_weight)
+    if builder.groups is not None:
+        coords, units = group_means(coords, builder.groups), "groups with distinct means"
     if is_own:
         refuse_unused("to a clusterer of your own", n_clusters=n_clusters)
         is_random = getattr(method, "random_state", 0) is None
     else:
         one_of("method", method, ["kmeans", "ward"])
-        n_clusters = _count_clusters(recipe, coords, units, n_splits, n_clusters)
+        n_clusters = _count_clusters(builder, coords, units, n_splits, n_clusters)
         is_random = method == "kmeans"
 
     def draw() -> Array:
         if n_clusters is None:
-            found = clusterers.own_clusters(method, coords, recipe.rng)
+            found = clusterers.own_clusters(method, coords, builder.rng)
         elif method == "ward":
             found = clusterers.ward(coords, n_clusters)
         else:
             # The best of several starts would be the same in every repeat, and gains little
             # where clusters are many.
-            n_starts = _STARTS if recipe.n_repeats == 1 and n_clusters <= _MANY_CLUSTERS else 1
-            found = clusterers.kmeans(coords, n_clusters, recipe.rng, n_starts=n_starts)
-        found = found if recipe.groups is None else found[recipe.groups]
-        clusters = _west_to_east(found.astype(np.intp), recipe.sites.xy)
-        n_folds = recipe.count_folds(n_splits, clusters.max() + 1, "clusters")
+            n_starts = _STARTS if builder.n_repeats == 1 and n_clusters <= _MANY_CLUSTERS else 1
+            found = clusterers.kmeans(coords, n_clusters, builder.rng, n_starts=n_starts)
+        found = found if builder.groups is None else found[builder.groups]
+        clusters = _west_to_east(found.astype(np.intp), builder.sites.xy)
+        n_folds = builder.count_folds(n_splits, clusters.max() + 1, "clusters")
         if n_folds <= clusters.max():
-            return recipe.assign(clusters, np.ones(n_folds), balanced=True)
+            return builder.assign(clusters, np.ones(n_folds), balanced=True)
         refuse_unused("with as many folds as clusters", stratify=stratify)
         if not is_random:
-            recipe.once(f"with method={method!r}")
+            builder.once(f"with method={method!r}")
         return clusters
 
-    labels = recipe.repeat(draw)
+    labels = builder.repeat(draw)
     if np.ptp(labels.max(axis=1)):
         raise FoldError(
             "The clusterer found another number of clusters in each repeat. Set n_splits."
         )
-    return recipe.folds(labels)
+    return builder.folds(labels)
 
 
 def _coordinates(
-    recipe: Recipe, data: Any, features: Any, spatial_weight: float | None
+    builder: FoldBuilder, data: Any, features: Any, spatial_weight: float | None
 ) -> tuple[Array, str]:
     """What is clustered, and what to call its distinct rows."""
     if features is None:
         refuse_unused("without features", spatial_weight=spatial_weight)
-        recipe.sites.check_crs()
-        return recipe.sites.neighbours.coords, "distinct sites"
+        builder.sites.check_crs()
+        return builder.sites.neighbours.coords, "distinct sites"
     space = FeatureSpace(data, features)
     coords = space.place(data)
-    recipe.settings["on"] = " + ".join(map(str, space.names))
+    builder.settings["on"] = " + ".join(map(str, space.names))
     if spatial_weight is not None and (share := fraction("spatial_weight", spatial_weight)):
-        recipe.settings["spatial_weight"] = f"{share:g}"
-        recipe.sites.check_crs()
-        places = recipe.sites.neighbours.coords - recipe.sites.neighbours.coords[0]
+        builder.settings["spatial_weight"] = f"{share:g}"
+        builder.sites.check_crs()
+        places = builder.sites.neighbours.coords - builder.sites.neighbours.coords[0]
         # One scale for all axes of location, so that the map keeps its shape.
         ratio = (coords.var(axis=0).sum() or 1.0) / (places.var(axis=0).sum() or 1.0)
         coords = np.hstack([np.sqrt(1 - share) * coords, np.sqrt(share * ratio) * places])
@@ -152,23 +152,23 @@ def _coordinates(
 
 
 def _count_clusters(
-    recipe: Recipe, coords: Array, units: str, n_splits: int | None, n_clusters: int | None
+    builder: FoldBuilder, coords: Array, units: str, n_splits: int | None, n_clusters: int | None
 ) -> int:
     if n_splits is None and n_clusters is None:
         raise ValueError("n_splits=None means one fold per cluster, so give n_clusters too.")
     n_folds = 2 if n_splits is None else whole_number("n_splits", n_splits, 2)
     if n_clusters is None:
-        wanted = n_folds * (1 if recipe.classes is None else _CLUSTERS_PER_STRATIFIED_FOLD)
+        wanted = n_folds * (1 if builder.classes is None else _CLUSTERS_PER_STRATIFIED_FOLD)
     else:
         wanted = whole_number("n_clusters", n_clusters, n_folds)
     distinct = clusterers.distinct_rows(coords, wanted)
-    recipe.count_folds(n_folds, distinct, units)
+    builder.count_folds(n_folds, distinct, units)
     if n_clusters is not None and distinct < wanted:
         raise FoldError(f"n_clusters={wanted:,} needs as many {units}; the data has {distinct:,}.")
     if (wanted := min(wanted, distinct)) > MAX_CLUSTERS:
         raise ValueError(f"{wanted:,} clusters is past the limit of {MAX_CLUSTERS:,}. Use blocks.")
     if wanted != n_splits:
-        recipe.settings["clusters"] = str(wanted)
+        builder.settings["clusters"] = str(wanted)
     return wanted
 
 

@@ -14,8 +14,8 @@ from geosample.folds.folds import Folds, provenance_of, rule_of
 from geosample.folds.forecast_rule import ForecastRule
 from geosample.folds.layout import Layout
 from geosample.folds.timeline import Calendar
+from geosample.schemes.builder import FoldBuilder
 from geosample.schemes.durations import Duration, parse_duration, shift
-from geosample.schemes.recipe import Recipe
 
 
 def forecast_cv(
@@ -72,8 +72,8 @@ def forecast_cv(
     ..ooo.T.
     ...ooo.T
     """
-    recipe = Recipe("Forecast", data)
-    calendar = Calendar(recipe.design_values(time, "time"))
+    builder = FoldBuilder("Forecast", data)
+    calendar = Calendar(builder.design_values(time, "time"))
     calendar.require("A forecast", measured=False)
     given = {"horizon": horizon, "gap": gap, "window": window}
     lengths = {
@@ -81,18 +81,18 @@ def forecast_cv(
         for name, value in given.items()
         if value is not None
     }
-    settings = recipe.settings | {name: str(given[name]) for name in lengths}
+    settings = builder.settings | {name: str(given[name]) for name in lengths}
     edges = _edges(calendar, whole_number("n_splits", n_splits, 1), lengths.get("horizon"))
     spans = np.column_stack([*_past(calendar, edges[:-1], lengths), edges[:-1], edges[1:]])
     names = list(map(calendar.timeline.span, edges[:-1], edges[1:] - 1))
     if places is None:
-        rule = ForecastRule(recipe.sites, calendar.timeline, spans, None)
-        return Folds(rule, Layout(rule, None), Provenance(recipe.scheme, settings, None, names))
+        rule = ForecastRule(builder.sites, calendar.timeline, spans, None)
+        return Folds(rule, Layout(rule, None), Provenance(builder.scheme, settings, None, names))
     inner = rule_of(places, "places")
     if inner.timeline is not None:
         raise ValueError("places has a time of its own. Give folds that hold out places alone.")
     check_same_rows(inner.sites, data, "data")
-    rule = ForecastRule(recipe.sites, calendar.timeline, spans, inner)
+    rule = ForecastRule(builder.sites, calendar.timeline, spans, inner)
     theirs = provenance_of(places)
     labels = theirs.names or [f"places {fold}" for fold in range(len(places))]
     provenance = Provenance(

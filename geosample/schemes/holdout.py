@@ -8,7 +8,7 @@ import numpy as np
 from geosample.core.aliases import ColumnOrValues, Geometry
 from geosample.core.arguments import Seed, inner_fraction
 from geosample.folds.folds import Folds
-from geosample.schemes.recipe import Recipe
+from geosample.schemes.builder import FoldBuilder
 from geosample.schemes.tiling import tile
 from geosample.space.units import Distance
 
@@ -58,7 +58,7 @@ def spatial_holdout(
     (400, 100)
     """
     inner_fraction("test_size", test_size)
-    recipe = Recipe(
+    builder = FoldBuilder(
         "Block hold-out",
         data,
         radius=radius,
@@ -68,9 +68,9 @@ def spatial_holdout(
         n_repeats=n_repeats,
         random_state=random_state,
     )
-    tiles = tile(recipe, cellsize, grid, blocks, shape, origin)
-    recipe.count_folds(2, len(tiles), "occupied blocks")
-    recipe.settings["test_size"] = f"{test_size:g}"
+    tiles = tile(builder, cellsize, grid, blocks, shape, origin)
+    builder.count_folds(2, len(tiles), "occupied blocks")
+    builder.settings["test_size"] = f"{test_size:g}"
     shares = np.array([1 - test_size, test_size])
-    labels = recipe.repeat(lambda: recipe.assign(tiles.of_row, shares, balanced=True) - 1)
-    return recipe.folds(labels, blocks=tiles)
+    labels = builder.repeat(lambda: builder.assign(tiles.of_row, shares, balanced=True) - 1)
+    return builder.folds(labels, blocks=tiles)

@@ -16,9 +16,9 @@ from geosample.domain.points import PointDomain
 from geosample.folds.cautions import domain_caution
 from geosample.folds.folds import Folds
 from geosample.schemes import clusterers
+from geosample.schemes.builder import DEFAULT_SPLITS, FoldBuilder
 from geosample.schemes.knndm_search import FoldSearch, fold_search, nearest, split_search
 from geosample.schemes.presences import Presences
-from geosample.schemes.recipe import DEFAULT_SPLITS, Recipe
 from geosample.space.feature_index import FeatureIndex
 from geosample.space.features import FeatureSpace
 from geosample.space.neighbours import NeighbourIndex
@@ -117,51 +117,53 @@ def spatial_knndm_cv(
     True
     """
     scheme = "kNNDM folds" if test_size is None else "kNNDM hold-out"
-    recipe = Recipe(scheme, data, n_repeats=n_repeats, random_state=random_state)
+    builder = FoldBuilder(scheme, data, n_repeats=n_repeats, random_state=random_state)
     whole_number("n_repeats", n_repeats, 1, MAX_REPEATS)
-    sites = recipe.sites
-    n_folds = _count_folds(recipe, n_splits, max_fold, test_size)
-    presences = Presences(recipe, presence)
+    sites = builder.sites
+    n_folds = _count_folds(builder, n_splits, max_fold, test_size)
+    presences = Presences(builder, presence)
     if features is None:
         sites.check_crs()
         everyone, matched = sites.neighbours, presences.sites.neighbours
         wanted = prediction_distances(presences.sites, domain, n_points)
-        recipe.cautions.append(domain_caution(presences.sites, wanted))
+        builder.cautions.append(domain_caution(presences.sites, wanted))
     else:
-        everyone, places = _in_feature_space(recipe, domain, features, n_points)
+        everyone, places = _in_feature_space(builder, domain, features, n_points)
         matched = everyone[presences.rows]
         wanted = FeatureIndex(matched.coords).distances(places)
-        recipe.cautions.append(_FAR_FEATURES if wanted.min() > matched.diagonal() else None)
+        builder.cautions.append(_FAR_FEATURES if wanted.min() > matched.diagonal() else None)
     which = " with a presence" if presences.has_background else ""
     units = "distinct sites" if features is None else "distinct rows of features"
-    recipe.count_folds(n_folds, clusterers.distinct_rows(matched.xy, n_folds), units + which)
+    builder.count_folds(n_folds, clusterers.distinct_rows(matched.xy, n_folds), units + which)
     matched_groups = None
-    if (groups := recipe.find_groups(group)) is not None:
+    if (groups := builder.find_groups(group)) is not None:
         groups = pd.factorize(groups)[0]
         matched_groups = dense_codes(groups[presences.rows])[1]
-        recipe.count_folds(n_folds, int(matched_groups.max()) + 1, "groups" + which)
+        builder.count_folds(n_folds, int(matched_groups.max()) + 1, "groups" + which)
     elif (groups := _revisited(everyone, wanted)) is not None:
         matched_groups = dense_codes(groups[presences.rows])[1]
     if test_size is None:
-        search = fold_search(matched, wanted, matched_groups, recipe.rng, n_folds, max_fold)
+        search = fold_search(matched, wanted, matched_groups, builder.rng, n_folds, max_fold)
     else:
-        search = split_search(matched, wanted, matched_groups, recipe.rng, test_size)
+        search = split_search(matched, wanted, matched_groups, builder.rng, test_size)
     draw = partial(search.best_labels, in_features=features is not None)
-    labels = recipe.repeat(draw if test_size is None else lambda: draw() - 1)
+    labels = builder.repeat(draw if test_size is None else lambda: draw() - 1)
     if all(search.dealt_at_random) and groups is None and not presences.has_background:
-        recipe.settings["dealt"] = AT_RANDOM
+        builder.settings["dealt"] = AT_RANDOM
     if test_size is not None:
-        recipe.cautions.append(_split_caution(labels, search, test_size))
+        builder.cautions.append(_split_caution(labels, search, test_size))
     elif group is not None:
         _check_largest(labels, search.bounds[1])
     else:
-        recipe.cautions.append(_crowding_caution(labels, search.bounds[1]))
+        builder.cautions.append(_crowding_caution(labels, search.bounds[1]))
     if presences.has_background:
         labels = labels[:, presences.leaders(*nearest(matched, everyone), groups)]
-    return recipe.folds(labels)
+    return builder.folds(labels)
 
 
-def _count_folds(recipe: Recipe, n_splits: int, max_fold: float, test_size: float | None) -> int:
+def _count_folds(
+    builder: FoldBuilder, n_splits: int, max_fold: float, test_size: float | None
+) -> int:
     if test_size is not None:
         inner_fraction("test_size", test_size)
         refuse_unused(
@@ -169,7 +171,7 @@ def _count_folds(recipe: Recipe, n_splits: int, max_fold: float, test_size: floa
             n_splits=None if n_splits in (1, DEFAULT_SPLITS) else n_splits,
             max_fold=None if max_fold == _MAX_FOLD else max_fold,
         )
-        recipe.settings["test_size"] = f"{test_size:g}"
+        builder.settings["test_size"] = f"{test_size:g}"
         return 2
     n_folds = whole_number("n_splits", n_splits, 2, MAX_SPLITS)
     if fraction("max_fold", max_fold) * n_folds < 1 - 1e-9:
@@ -177,20 +179,20 @@ def _count_folds(recipe: Recipe, n_splits: int, max_fold: float, test_size: floa
             f"{n_folds} folds of at most max_fold={max_fold:g} can't hold all the rows. Use a "
             f"max_fold of at least {1 / n_folds:.3g}, or more folds."
         )
-    recipe.settings["max_fold"] = f"{max_fold:g}"
+    builder.settings["max_fold"] = f"{max_fold:g}"
     return n_folds
 
 
 def _in_feature_space(
-    recipe: Recipe, domain: DomainLike | Domain, features: Columns, n_points: int | None
+    builder: FoldBuilder, domain: DomainLike | Domain, features: Columns, n_points: int | None
 ) -> tuple[NeighbourIndex, Array]:
     """The data's rows, and the coordinates of the places that stand for the domain."""
-    if (table := recipe.sites.table) is None:
+    if (table := builder.sites.table) is None:
         raise ValueError("features names columns, but data is bare geometry. Pass a GeoDataFrame.")
     space = FeatureSpace(table, features)
-    recipe.settings["matched on"] = listing(space.names, 30)
+    builder.settings["matched on"] = listing(space.names, 30)
     if not isinstance(domain, Domain):
-        domain = open_domain(domain, recipe.sites, space.names)
+        domain = open_domain(domain, builder.sites, space.names)
     if isinstance(domain, PointDomain):
         refuse_unused("to a domain of points, which are used as given", n_points=n_points)
         n_points = _MOST_GIVEN_POINTS

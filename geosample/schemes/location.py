@@ -16,8 +16,8 @@ from geosample.folds.folds import Folds
 from geosample.folds.rule import NEVER_TESTED
 from geosample.folds.timeline import Calendar, Timeline
 from geosample.folds.training_polygons import SOURCE, given_polygons
+from geosample.schemes.builder import FoldBuilder
 from geosample.schemes.durations import Duration, parse_duration, periods_of, shift
-from geosample.schemes.recipe import Recipe
 from geosample.space.units import Distance
 
 MAX_TIME_SPLITS = 1_000
@@ -94,7 +94,7 @@ def spatial_leave_location_out_cv(
         # A radius would pull a location's other periods into the test set, leaving none to train.
         refuse_unused("together with time", radius=radius)
     left_out = [name for name, given in (("location", group), ("time", time)) if given is not None]
-    recipe = Recipe(
+    builder = FoldBuilder(
         f"Leave-{'-and-'.join(left_out)}-out",
         data,
         radius=radius,
@@ -104,32 +104,32 @@ def spatial_leave_location_out_cv(
         random_state=random_state,
     )
     if group is None:
-        return _by_period(recipe, _periods(recipe, time, period, time_buffer, n_splits), n_splits)
-    locations, places = _locations(recipe, group)
+        return _by_period(builder, _periods(builder, time, period, time_buffer, n_splits), n_splits)
+    locations, places = _locations(builder, group)
     if time is None:
-        labels = recipe.spread(locations, n_splits, "groups")
+        labels = builder.spread(locations, n_splits, "groups")
         names = [str(place) for place in places] if labels.max() + 1 == len(places) else None
         # A radius would otherwise test a part of a polygon and train on the rest.
-        is_whole = radius is not None and recipe.settings.get("group") == SOURCE
-        return recipe.folds(labels, names=names, groups=locations, apart=(locations,) * is_whole)
-    periods = _periods(recipe, time, period, time_buffer, n_splits)
-    n_folds = recipe.count_folds(n_splits, len(places), "groups")
+        is_whole = radius is not None and builder.settings.get("group") == SOURCE
+        return builder.folds(labels, names=names, groups=locations, apart=(locations,) * is_whole)
+    periods = _periods(builder, time, period, time_buffer, n_splits)
+    n_folds = builder.count_folds(n_splits, len(places), "groups")
     if n_splits is None:
-        return _each_pair(recipe, locations, places, periods)
+        return _each_pair(builder, locations, places, periods)
     if n_folds > MAX_TIME_SPLITS:
         raise ValueError(f"With time, n_splits can be {MAX_TIME_SPLITS:,} at most.")
-    runs = periods.runs(recipe.count_folds(n_folds, len(periods.names), "periods"))
-    labels = recipe.repeat(lambda: _paired(recipe, locations, periods.codes, runs, n_folds))
+    runs = periods.runs(builder.count_folds(n_folds, len(periods.names), "periods"))
+    labels = builder.repeat(lambda: _paired(builder, locations, periods.codes, runs, n_folds))
     # A whole run is withheld, also the times in it that no test row has.
     apart = (locations, periods.codes if runs is None else runs)
-    return recipe.folds(labels, apart=apart, timeline=periods.timeline)
+    return builder.folds(labels, apart=apart, timeline=periods.timeline)
 
 
-def _locations(recipe: Recipe, group: ColumnOrValues) -> tuple[Array, pd.Index]:
+def _locations(builder: FoldBuilder, group: ColumnOrValues) -> tuple[Array, pd.Index]:
     """Each row's location, and their names. Polygons that share cells are one location."""
-    values = recipe.design_values(group, "group")
+    values = builder.design_values(group, "group")
     codes, names = categories(values)
-    if (polygons := given_polygons(values, recipe.sites.table, recipe.sites.xy)) is None:
+    if (polygons := given_polygons(values, builder.sites.table, builder.sites.xy)) is None:
         return codes, names
     joined = pd.Series(codes).groupby(polygons).unique()
     return polygons, pd.Index([" + ".join(map(str, names[np.sort(own)])) for own in joined])
@@ -146,45 +146,47 @@ class _Periods(NamedTuple):
 
 
 def _periods(
-    recipe: Recipe,
+    builder: FoldBuilder,
     time: Any,
     period: Duration | None,
     time_buffer: Duration | None,
     n_splits: int | None,
 ) -> _Periods:
-    calendar = Calendar(recipe.design_values(time, "time"))
+    calendar = Calendar(builder.design_values(time, "time"))
     timeline, codes, names = calendar.timeline, calendar.codes, calendar.labels
     if period is not None:
         codes, names = periods_of(calendar, period)
-        recipe.settings["period"] = str(period)
+        builder.settings["period"] = str(period)
     elif n_splits is not None:
         calendar.check_order()
         codes, names = timeline.steps, timeline.times
     if time_buffer is not None:
         length = parse_duration("time_buffer", time_buffer, calendar, positive=False)
         timeline = calendar.buffered(shift(calendar.axis, length, 1, keep_month_end=True))
-        recipe.settings["time_buffer"] = str(time_buffer)
+        builder.settings["time_buffer"] = str(time_buffer)
     return _Periods(codes, names, timeline, calendar.axis is not None)
 
 
-def _by_period(recipe: Recipe, periods: _Periods, n_splits: int | None) -> Folds:
+def _by_period(builder: FoldBuilder, periods: _Periods, n_splits: int | None) -> Folds:
     line = periods.timeline
     if n_splits is None:
-        labels, names = recipe.spread(periods.codes, None, "periods"), periods.names.astype(str)
-        return recipe.folds(labels, names=list(names), timeline=line)
-    runs = periods.runs(recipe.count_folds(n_splits, len(periods.names), "periods"))
+        labels, names = builder.spread(periods.codes, None, "periods"), periods.names.astype(str)
+        return builder.folds(labels, names=list(names), timeline=line)
+    runs = periods.runs(builder.count_folds(n_splits, len(periods.names), "periods"))
     if runs is None:
-        return recipe.folds(recipe.spread(periods.codes, n_splits, "periods"), timeline=line)
-    recipe.deterministic("to runs of consecutive periods")
+        return builder.folds(builder.spread(periods.codes, n_splits, "periods"), timeline=line)
+    builder.deterministic("to runs of consecutive periods")
     ends = pd.Series(line.steps).groupby(runs).agg(["min", "max"])
     spans = list(map(line.span, ends["min"], ends["max"]))
-    return recipe.folds(runs[None], names=spans, timeline=line)
+    return builder.folds(runs[None], names=spans, timeline=line)
 
 
-def _each_pair(recipe: Recipe, locations: Array, places: pd.Index, periods: _Periods) -> Folds:
+def _each_pair(
+    builder: FoldBuilder, locations: Array, places: pd.Index, periods: _Periods
+) -> Folds:
     times = periods.names
-    recipe.count_folds(None, len(times), "periods")
-    recipe.deterministic("with one fold per location and period")
+    builder.count_folds(None, len(times), "periods")
+    builder.deterministic("with one fold per location and period")
     pairs, labels = dense_codes(locations * len(times) + periods.codes)
     if len(pairs) >= (_MAX_PAIRS if len(times) <= _FEW_PERIODS else MAX_TIME_SPLITS):
         raise FoldError(
@@ -195,18 +197,18 @@ def _each_pair(recipe: Recipe, locations: Array, places: pd.Index, periods: _Per
     at, when = places[pairs // len(times)], times[pairs % len(times)]
     names = [f"{place}, {period}" for place, period in zip(at, when, strict=True)]
     apart = (locations, periods.codes)
-    return recipe.folds(labels[None], names=names, apart=apart, timeline=periods.timeline)
+    return builder.folds(labels[None], names=names, apart=apart, timeline=periods.timeline)
 
 
 def _paired(
-    recipe: Recipe, locations: Array, periods: Array, runs: Array | None, n_folds: int
+    builder: FoldBuilder, locations: Array, periods: Array, runs: Array | None, n_folds: int
 ) -> Array:
     """Sets of locations matched to sets of periods so that the most rows are tested."""
-    by_place = recipe.assign(locations, np.ones(n_folds))
-    by_time = recipe.assign(periods, np.ones(n_folds)) if runs is None else runs
+    by_place = builder.assign(locations, np.ones(n_folds))
+    by_time = builder.assign(periods, np.ones(n_folds)) if runs is None else runs
     rows = np.zeros((n_folds, n_folds))
     np.add.at(rows, (by_place, by_time), 1)
-    worth = np.where(rows > 0, rows + recipe.rng.random(rows.shape) / n_folds, -len(locations))
+    worth = np.where(rows > 0, rows + builder.rng.random(rows.shape) / n_folds, -len(locations))
     folds, partner = scipy.optimize.linear_sum_assignment(worth, maximize=True)
     if not rows[folds, partner].all():
         raise FoldError(

@@ -13,8 +13,8 @@ from geosample.core.errors import FoldError
 from geosample.domain.opening import DomainLike, prediction_distances
 from geosample.folds.cautions import domain_caution
 from geosample.folds.folds import Folds
+from geosample.schemes.builder import FoldBuilder
 from geosample.schemes.presences import Presences
-from geosample.schemes.recipe import Recipe
 from geosample.space.neighbours import NeighbourIndex
 from geosample.space.units import Distance
 
@@ -80,31 +80,31 @@ def spatial_nndm_cv(
     >>> matched.wasserstein < plain.wasserstein / 10
     True
     """
-    recipe = Recipe("NNDM leave-one-out", data, group=None)
-    recipe.sites.check_crs(edge_to_edge=True)
-    presences = Presences(recipe, presence)
+    builder = FoldBuilder("NNDM leave-one-out", data, group=None)
+    builder.sites.check_crs(edge_to_edge=True)
+    presences = Presences(builder, presence)
     centres = presences.mask if presences.has_background else None
-    if recipe.groups is not None:
-        presences.keep_one_per_group(recipe.groups)
+    if builder.groups is not None:
+        presences.keep_one_per_group(builder.groups)
     sites = presences.sites
-    recipe.count_folds(None, len(sites), "rows" if recipe.groups is None else "polygons")
-    recipe.settings["min_train"] = f"{fraction('min_train', min_train):g}"
+    builder.count_folds(None, len(sites), "rows" if builder.groups is None else "polygons")
+    builder.settings["min_train"] = f"{fraction('min_train', min_train):g}"
     wanted = np.sort(prediction_distances(sites, domain, n_points))
-    recipe.cautions.append(domain_caution(sites, wanted))
+    builder.cautions.append(domain_caution(sites, wanted))
     # Past the farthest domain point nothing is ever removed.
     horizon = wanted[-1]
     if max_distance is not None:
         horizon = min(horizon, sites.unit.parse("max_distance", max_distance))
-        recipe.settings["max_distance"] = sites.unit.show(max_distance)
+        builder.settings["max_distance"] = sites.unit.show(max_distance)
     buffers = _Matcher(sites.neighbours, wanted, min_train).exclusion_distances(horizon)
-    if recipe.groups is not None:
-        nearest = sites.neighbours.nearest(recipe.sites.neighbours)
-        labels = presences.leaders(*nearest, recipe.groups)
-        return recipe.folds(labels[None], buffers=buffers, centres=centres)
+    if builder.groups is not None:
+        nearest = sites.neighbours.nearest(builder.sites.neighbours)
+        labels = presences.leaders(*nearest, builder.groups)
+        return builder.folds(labels[None], buffers=buffers, centres=centres)
     if not presences.has_background:
-        return recipe.folds(np.arange(len(sites))[None], buffers=buffers)
-    labels, apart = _share_background(presences, recipe.sites.neighbours)
-    return recipe.folds(labels[None], buffers=buffers, centres=centres, apart=apart)
+        return builder.folds(np.arange(len(sites))[None], buffers=buffers)
+    labels, apart = _share_background(presences, builder.sites.neighbours)
+    return builder.folds(labels[None], buffers=buffers, centres=centres, apart=apart)
 
 
 def _share_background(

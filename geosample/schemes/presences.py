@@ -9,19 +9,19 @@ from geosample.core.aliases import ColumnOrValues
 from geosample.core.arrays import Array, dense_codes
 from geosample.core.columns import flags
 from geosample.core.errors import FoldError
+from geosample.schemes.builder import FoldBuilder
 from geosample.schemes.groups import group_means
-from geosample.schemes.recipe import Recipe
 from geosample.space.sites import Sites
 
 
 class Presences:
     """The rows whose distances are matched: those that `presence` marks, or without it, all."""
 
-    def __init__(self, recipe: Recipe, presence: ColumnOrValues | None) -> None:
-        self._everyone = recipe.sites
-        self.mask = np.ones(len(recipe.sites), dtype=bool)
+    def __init__(self, builder: FoldBuilder, presence: ColumnOrValues | None) -> None:
+        self._everyone = builder.sites
+        self.mask = np.ones(len(builder.sites), dtype=bool)
         if presence is not None:
-            self.mask = flags(recipe.design_values(presence, "presence"), "presence")
+            self.mask = flags(builder.design_values(presence, "presence"), "presence")
         self.rows = self.mask.nonzero()[0]
         self.has_background = not self.mask.all()
         if self.has_background and len(self.rows) < 2:

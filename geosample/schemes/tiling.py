@@ -7,8 +7,8 @@ import numpy as np
 from geosample.core.arguments import one_of, refuse_unused, whole_number
 from geosample.core.arrays import Array
 from geosample.core.errors import warn
+from geosample.schemes.builder import FoldBuilder
 from geosample.schemes.groups import whole_in_blocks
-from geosample.schemes.recipe import Recipe
 from geosample.space.grid import MAX_CELLS_ACROSS, Blocks, hexagons, own_blocks, squares
 from geosample.space.units import Distance
 
@@ -18,23 +18,23 @@ _ENOUGH_ROWS_TO_TELL = 20
 
 
 def tile(
-    recipe: Recipe,
+    builder: FoldBuilder,
     cellsize: Distance | None,
     grid: tuple[int, int] | None,
     blocks: Any,
     shape: str,
     origin: tuple[float, float] | None,
 ) -> Blocks:
-    """The occupied blocks. Notes their size among the recipe's settings."""
-    sites = recipe.sites
+    """The occupied blocks. Notes their size among the builder's settings."""
+    sites = builder.sites
     sites.check_crs()
     one_of("shape", shape, ["square", "hexagon"])
     if blocks is not None:
         hexagon = None if shape == "square" else shape
         refuse_unused("with blocks", cellsize=cellsize, grid=grid, origin=origin, shape=hexagon)
         tiles = own_blocks(sites, blocks)
-        recipe.settings["blocks"] = f"{len(tiles):,} given polygons"
-        return _with_groups(recipe, tiles)
+        builder.settings["blocks"] = f"{len(tiles):,} given polygons"
+        return _with_groups(builder, tiles)
     corner = sites.bounds[:2] if origin is None else _origin(origin)
     if cellsize is not None:
         refuse_unused("with cellsize", grid=grid)
@@ -51,9 +51,9 @@ def tile(
         tiles = hexagons(sites.xy, corner, size[0])
     else:
         tiles = squares(sites.xy, corner, size, cover=cover)
-    recipe.settings["hexagons of" if shape == "hexagon" else "cells of"] = shown
+    builder.settings["hexagons of" if shape == "hexagon" else "cells of"] = shown
     if origin is not None:
-        recipe.settings["origin"] = "({:.12g}, {:.12g})".format(*corner)
+        builder.settings["origin"] = "({:.12g}, {:.12g})".format(*corner)
     chosen = cellsize is not None or grid is not None
     if chosen and len(tiles) >= _NEARLY_ALL * len(sites) >= _ENOUGH_ROWS_TO_TELL:
         warn(
@@ -61,11 +61,11 @@ def tile(
             f"random folds. The data spans {sites.extent()}; a bare cellsize is in "
             f"{sites.unit.name}, not degrees."
         )
-    return _with_groups(recipe, tiles)
+    return _with_groups(builder, tiles)
 
 
-def _with_groups(recipe: Recipe, tiles: Blocks) -> Blocks:
-    return tiles if recipe.groups is None else whole_in_blocks(tiles, recipe.groups)
+def _with_groups(builder: FoldBuilder, tiles: Blocks) -> Blocks:
+    return tiles if builder.groups is None else whole_in_blocks(tiles, builder.groups)
 
 
 def _grid(grid: Any) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from geosample.core.arrays import Array, dense_codes
 from geosample.core.columns import flags
 from geosample.folds.folds import Folds
 from geosample.folds.rule import NEVER_TESTED
-from geosample.schemes.recipe import Recipe
+from geosample.schemes.builder import FoldBuilder
 from geosample.space.units import Distance
 
 RANDOM = "Random folds"
@@ -52,7 +52,7 @@ def vfold_cv(
     >>> [len(fold.test) for fold in gs.vfold_cv(plots, n_splits=4, stratify="forest")]
     [25, 25, 25, 25]
     """
-    recipe = Recipe(
+    builder = FoldBuilder(
         RANDOM,
         data,
         group=group,
@@ -60,7 +60,7 @@ def vfold_cv(
         n_repeats=n_repeats,
         random_state=random_state,
     )
-    return _deal_rows(recipe, np.arange(len(recipe.sites)), n_splits, "rows")
+    return _deal_rows(builder, np.arange(len(builder.sites)), n_splits, "rows")
 
 
 def spatial_buffer_vfold_cv(
@@ -110,7 +110,7 @@ def spatial_buffer_vfold_cv(
     >>> gs.spatial_buffer_vfold_cv(line, buffer="1 km", n_splits=None)[2].train
     array([0, 4, 5])
     """
-    recipe = Recipe(
+    builder = FoldBuilder(
         "Buffered leave-one-out" if n_splits is None else "Buffered random folds",
         data,
         radius=radius,
@@ -120,29 +120,29 @@ def spatial_buffer_vfold_cv(
         n_repeats=n_repeats,
         random_state=random_state,
     )
-    recipe.sites.check_crs()
+    builder.sites.check_crs()
     if where is None:
-        return _deal_rows(recipe, np.arange(len(recipe.sites)), n_splits, "rows")
-    chosen = flags(recipe.design_values(where, "where"), "where").nonzero()[0]
-    return _deal_rows(recipe, chosen, n_splits, "rows chosen by where")
+        return _deal_rows(builder, np.arange(len(builder.sites)), n_splits, "rows")
+    chosen = flags(builder.design_values(where, "where"), "where").nonzero()[0]
+    return _deal_rows(builder, chosen, n_splits, "rows chosen by where")
 
 
-def _deal_rows(recipe: Recipe, rows: Array, n_splits: int | None, units: str) -> Folds:
-    if recipe.groups is not None and len(rows):
-        group_of = np.full(len(recipe.sites), NEVER_TESTED)
-        group_of[rows] = dense_codes(recipe.groups[rows])[1]
-        labels = recipe.spread(group_of, n_splits, units.replace("rows", "groups"))
-        return recipe.folds(labels, background_only=units != "rows")
-    n_folds = recipe.count_folds(n_splits, len(rows), units)
+def _deal_rows(builder: FoldBuilder, rows: Array, n_splits: int | None, units: str) -> Folds:
+    if builder.groups is not None and len(rows):
+        group_of = np.full(len(builder.sites), NEVER_TESTED)
+        group_of[rows] = dense_codes(builder.groups[rows])[1]
+        labels = builder.spread(group_of, n_splits, units.replace("rows", "groups"))
+        return builder.folds(labels, background_only=units != "rows")
+    n_folds = builder.count_folds(n_splits, len(rows), units)
     if n_folds == len(rows):
-        recipe.deterministic("to leave-one-out")
+        builder.deterministic("to leave-one-out")
 
     def draw() -> Array:
-        order = rows if n_folds == len(rows) else recipe.rng.permutation(rows)
-        if recipe.classes is not None:
-            order = order[np.argsort(recipe.classes[order], kind="stable")]
-        labels = np.full(len(recipe.sites), NEVER_TESTED, dtype=np.int32)
+        order = rows if n_folds == len(rows) else builder.rng.permutation(rows)
+        if builder.classes is not None:
+            order = order[np.argsort(builder.classes[order], kind="stable")]
+        labels = np.full(len(builder.sites), NEVER_TESTED, dtype=np.int32)
         labels[order] = np.arange(len(order), dtype=np.int32) % n_folds
         return labels
 
-    return recipe.folds(recipe.repeat(draw), background_only=units != "rows")
+    return builder.folds(builder.repeat(draw), background_only=units != "rows")

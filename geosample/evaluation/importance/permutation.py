@@ -157,7 +157,7 @@ def _falls(plan: _Shuffling, fold: int, fitted: Fitted | None = None) -> Array:
             for group, from_all in copies[batch]
         ]
         X = _shuffled(source, shuffles, own.columns)
-        with learner.blamed(f"to predict fold {fold}"):
+        with learner.naming_failure(f"to predict fold {fold}"):
             asked = X if metric.on_model is None else X.copy()
             predictions = fitted.predict(asked, decision=metric not in METRICS.values())
         outcomes = learner.observe(predictions, np.tile(test, len(X) // n))

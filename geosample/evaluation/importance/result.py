@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 import pandas as pd
 
 from geosample import plotting
-from geosample.core.result import Account, Result
+from geosample.core.result import Narrative, Result
 from geosample.diagnostics.moran import Moran
 
 if TYPE_CHECKING:
@@ -57,8 +57,8 @@ class Importance(Result):
     def title(self) -> str:
         return f"Importance: {self.measure}"
 
-    def _account(self) -> Account:
-        return Account(method=[f"Feature importance was averaged over folds ({self.measure})."])
+    def _narrative(self) -> Narrative:
+        return Narrative(method=[f"Feature importance was averaged over folds ({self.measure})."])
 
     def summary(self) -> pd.DataFrame:
         """The result as a table.

@@ -11,7 +11,7 @@ import pandas as pd
 from geosample import plotting
 from geosample.core.aliases import Model
 from geosample.core.errors import count, listing
-from geosample.core.result import Account, Result, number
+from geosample.core.result import Narrative, Result, number
 from geosample.evaluation.selection.trials import Ranking, Trial
 from geosample.folds.folds import folds_in_prose
 from geosample.models.default_features import describe_left_out
@@ -158,7 +158,7 @@ class Selection(Result):
             ax=ax,
         )
 
-    def _account(self) -> Account:
+    def _narrative(self) -> Narrative:
         source = " (Meyer et al. 2018)" * (self.method == "forward")
         method = (
             f"Features were chosen by {self.method} selection{source}, which compared "
@@ -166,7 +166,7 @@ class Selection(Result):
             f"{folds_in_prose(self.folds)} and kept {listing(self.features, 30)}."
         )
         optimism = "A score on the folds that chose the features is optimistic."
-        return self.folds._account() + Account(method=[method], limits=[optimism])
+        return self.folds._narrative() + Narrative(method=[method], limits=[optimism])
 
     def _undefined_folds(self) -> list[str]:
         fewest, most = self.table["n"].agg(["min", "max"])

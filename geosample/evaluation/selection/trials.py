@@ -15,7 +15,7 @@ from geosample.evaluation.run import Run, has_fold_means
 from geosample.evaluation.selection.subsets import Study, Subset, fit_folds
 from geosample.folds.folds import Folds
 from geosample.metrics.catalogue import METRICS, NEED_PRESENCES, Metric, choose_metrics
-from geosample.models.outcomes import HeldOut, Outcomes
+from geosample.models.outcomes import Outcomes, OutOfFold
 
 # Not R²: a fold whose target hardly varies would outweigh all the others.
 _DEFAULT_METRICS = ("rmse", "roc_auc", "accuracy")
@@ -73,7 +73,7 @@ class Ranking:
             return -np.inf
         return score * np.sign(self.goal) if np.isinf(self.goal) else -abs(score - self.goal)
 
-    def _predict(self, subsets: list[Subset]) -> Iterator[tuple[Subset, HeldOut]]:
+    def _predict(self, subsets: list[Subset]) -> Iterator[tuple[Subset, OutOfFold]]:
         n_folds, n_workers = len(self._folds), self._pool.n_workers
         # A set's folds go out together, unless there are too few sets to keep the workers busy.
         n_jobs = 1 if n_workers == 1 else -(-_JOBS_PER_WORKER * n_workers // len(subsets))
@@ -87,12 +87,12 @@ class Ranking:
                 yield subsets[job // len(spans)], gather(results)
                 results = []
 
-    def _settle_metric(self, held_out: HeldOut) -> None:
+    def _settle_metric(self, held_out: OutOfFold) -> None:
         metrics = _one_metric(self._plan.metrics, held_out.outcomes)
         self.first = Run(self._folds, self._plan.learner, self._data, held_out, metrics, None)
         self.goal = _goal(next(iter(metrics.values())), held_out.pooled())
 
-    def _trial(self, subset: Subset, held_out: HeldOut) -> Trial:
+    def _trial(self, subset: Subset, held_out: OutOfFold) -> Trial:
         if not hasattr(self, "first"):
             self._settle_metric(held_out)
         run = replace(self.first, held_out=held_out)

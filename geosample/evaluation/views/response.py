@@ -46,7 +46,7 @@ def _means(run: Run, fold: int, train: Array, grid: pd.Series, label: Hashable) 
     asked = np.tile(rows, len(grid))
     X = learner.table(asked).reset_index(drop=True)
     X[grid.name] = grid.repeat(len(rows)).array
-    with learner.blamed(f"to predict {where}"):
+    with learner.naming_failure(f"to predict {where}"):
         outcomes = learner.observe(fitted.predict(X), asked)
     found = outcomes.predicted
     if outcomes.classes is not None:

@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 
 from geosample.core.arrays import Array, one_hot
-from geosample.mapping.error.holdouts import HeldOut
+from geosample.mapping.error.holdouts import CalibrationRows
 from geosample.mapping.error.interval import ErrorInterval
 from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.losses import ClassLoss
@@ -25,7 +25,7 @@ class ClassDistribution:
     kriging_prior, model_prior = (1.0, 10.0), (0.2, 30.0)
     error_interval = ErrorInterval(kriging_weight=0.65, below=1.75, above=1.75)
 
-    def __init__(self, loss: ClassLoss, held: HeldOut) -> None:
+    def __init__(self, loss: ClassLoss, held: CalibrationRows) -> None:
         self._loss, n_classes = loss, held.posterior.mean.shape[1]
         intercepts = [(0.0, _INTERCEPT_PRECISION)] * n_classes
         prior, precision = np.array([self.kriging_prior, self.model_prior, *intercepts]).T

@@ -15,7 +15,7 @@ from geosample.core.arguments import Seed, one_of, resolve_seed
 from geosample.core.arrays import Array
 from geosample.core.errors import count
 from geosample.core.parallel import thread_limit
-from geosample.core.result import Account, number
+from geosample.core.result import Narrative, number
 from geosample.domain.base import Chunk
 from geosample.mapping.applying import Output, apply
 from geosample.mapping.error.losses import LOSSES
@@ -84,11 +84,11 @@ class MapError(Layered):
     ) -> None:
         super().__init__(surface, surface.layers.keys() & {"expected_error"})
         self._has_background, self._selection_caution = has_background, selection_caution
-        loss = surface.tallies["loss"]
+        loss = surface.statistics["loss"]
         self.metric, self.random_cv, self.n_failed = model.metric, model.random_cv, model.n_failed
         self.estimate, self.interval = model.estimate(loss.mean, loss.count)
         self._holdouts, self._has_sampling_weights = model.holdouts, model.has_sampling_weights
-        self.n_capped = surface.tallies["capped"].count
+        self.n_capped = surface.statistics["capped"].count
 
     @property
     def expected_error(self) -> pd.Series | Array:
@@ -101,10 +101,10 @@ class MapError(Layered):
 
     @property
     def notes(self) -> list[str]:
-        over = f"Over {count(self._surface.tallies['loss'].count, self._surface.noun)}"
+        over = f"Over {count(self._surface.statistics['loss'].count, self._surface.noun)}"
         return [f"{over}; a model-based estimate", *error_cautions(self), *super().notes]
 
-    def _account(self) -> Account:
+    def _narrative(self) -> Narrative:
         estimate, low, high, random = (number(value, 3) for value in self.summary().iloc[0])
         quality = (
             f"{METRICS[self.metric].label} over the whole map is estimated at {estimate} (90% "
@@ -121,7 +121,9 @@ class MapError(Layered):
             "The map's error can't allow for ground that the sample gives no hint of. If the rows "
             "miss a kind of place, or were picked as clear examples, it is too hopeful."
         )
-        return Account([quality, *(f"{note}." for note in error_cautions(self))], [method], [limit])
+        return Narrative(
+            [quality, *(f"{note}." for note in error_cautions(self))], [method], [limit]
+        )
 
     def summary(self) -> pd.DataFrame:
         """The `estimate`, the `low` and `high` ends of its interval, and `random_cv`."""
@@ -150,17 +152,17 @@ def error_layer(model: ErrorModel) -> Layer:
     return Layer(model.loss.label)
 
 
-def share_tally(position: int) -> str:
-    """The name of the tally whose mean is the estimated share of a class."""
+def share_name(position: int) -> str:
+    """The name of the stats whose mean is the estimated share of a class."""
     return f"share of class {position}"
 
 
 def error_values(model: ErrorModel, chunk: Chunk, predictions: Predictions) -> dict[str, Any]:
-    """The error's layers, and what `MapError` tallies."""
+    """The error's layers, and what `MapError` statistics."""
     errors = model.predict(chunk, predictions)
     values = {} if errors.lower is None else {"lower": errors.lower, "upper": errors.upper}
     if errors.probabilities is not None:
-        values |= {share_tally(at): column for at, column in enumerate(errors.probabilities.T)}
+        values |= {share_name(at): column for at, column in enumerate(errors.probabilities.T)}
     return values | {
         "expected_error": model.loss.as_error(errors.loss),
         "loss": errors.loss,
@@ -171,7 +173,7 @@ def error_values(model: ErrorModel, chunk: Chunk, predictions: Predictions) -> d
 def _expected_errors(
     learner: Learner, fitted: Fitted, model: ErrorModel, chunk: Chunk
 ) -> dict[str, Array]:
-    with learner.blamed("to predict the domain"):
+    with learner.naming_failure("to predict the domain"):
         predictions = fitted.predict(chunk.table.copy())
     return error_values(model, chunk, predictions)
 

@@ -150,7 +150,7 @@ def matched_folds(
         return spatial_knndm_cv(centres, domain, group=groups, random_state=seed, **options)
 
 
-class HeldOut:
+class CalibrationRows:
     """The model's `outcomes` and the process's `posterior` on rows that neither saw.
 
     `weights` sum to one, and make the rows' distances to their training rows resemble the

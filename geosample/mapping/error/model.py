@@ -11,7 +11,7 @@ from geosample.core.parallel import meanwhile, thread_count
 from geosample.domain.base import Chunk, Domain
 from geosample.mapping.error.classes import ClassDistribution
 from geosample.mapping.error.fitted_process import FittedProcess
-from geosample.mapping.error.holdouts import HeldOut, Holdouts, sampling_weights
+from geosample.mapping.error.holdouts import CalibrationRows, Holdouts, sampling_weights
 from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.losses import LOSSES, ClassLoss, QuantityLoss
 from geosample.mapping.error.low_rank import LowRankPosterior
@@ -72,7 +72,7 @@ class ErrorModel:
         drawn = domain.sample(2 * _EXACT_PLACES, rng)
         chosen = subsample(len(drawn), _SAMPLED_PLACES, rng)
         table, xy = drawn.table.take(chosen), drawn.xy[chosen]
-        with learner.blamed("to predict the domain"):
+        with learner.naming_failure("to predict the domain"):
             predictions = fitted.predict(table.copy())
         _check_metric(metric, predictions)
         self._limit = self.loss.limit(predictions)
@@ -101,7 +101,7 @@ class ErrorModel:
         with meanwhile(partial(FittedProcess, *given, thread_count())) as answer:
             done = holdouts.fit(n_jobs, progress)
             kriging = answer()
-            held = HeldOut(done, kriging.held_out, points, weights, places, rng)
+            held = CalibrationRows(done, kriging.held_out, points, weights, places, rng)
         self.n_failed = len(holdouts.planned) - len(done)
         self.holdouts = holdouts.description
         self._process = kriging.low_rank or kriging.process
@@ -161,7 +161,7 @@ class ErrorModel:
         """The mean loss's relative variance from sampling, and that from kriging."""
         return self._sampling_variance + self._loss_variance / n_places, self._kriging_variance
 
-    def _measure_sampling(self, held: HeldOut) -> None:
+    def _measure_sampling(self, held: CalibrationRows) -> None:
         """The relative variances of one row's loss, and of the mean of its unexpected part."""
         actual = self.loss.actual(held.outcomes)
         expected = self._distribution.expected_loss(held.posterior, held.outcomes)

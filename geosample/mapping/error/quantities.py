@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 
 from geosample.core.arrays import Array, batches
-from geosample.mapping.error.holdouts import HeldOut
+from geosample.mapping.error.holdouts import CalibrationRows
 from geosample.mapping.error.interval import ErrorInterval
 from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.losses import QuantityLoss
@@ -37,7 +37,7 @@ class QuantityDistribution:
     error_interval = ErrorInterval(kriging_weight=1.2, below=1.8, above=3.0)
 
     def __init__(
-        self, loss: QuantityLoss, anamorphosis: Anamorphosis, observed: Array, held: HeldOut
+        self, loss: QuantityLoss, anamorphosis: Anamorphosis, observed: Array, held: CalibrationRows
     ) -> None:
         self._loss, self._anamorphosis = loss, anamorphosis
         self._bounds, self._observed_range = natural_range(observed), anamorphosis.values[[0, -1]]
@@ -81,11 +81,11 @@ class QuantityDistribution:
         lower, upper = (self._values(mean + side * deviations * deviation) for side in (-1, 1))
         return np.minimum(lower, predictions.predicted), np.maximum(upper, predictions.predicted)
 
-    def coverage(self, held: HeldOut, deviations: float) -> float:
+    def coverage(self, held: CalibrationRows, deviations: float) -> float:
         lower, upper = self.interval(held.posterior, held.outcomes, deviations)
         return held.mean((lower <= held.outcomes.observed) & (held.outcomes.observed <= upper))
 
-    def conformal_deviations(self, held: HeldOut, level: float) -> float:
+    def conformal_deviations(self, held: CalibrationRows, level: float) -> float:
         """The width that covers `level` of the held-out rows, shrunk towards the nominal one."""
         nominal = scipy.special.ndtri(0.5 + level / 2)
         low, high = np.log([0.1, 10])
@@ -98,7 +98,7 @@ class QuantityDistribution:
         freedom = _DEGREES_OF_FREEDOM * max(1, held.n_rows / 1_000)
         return float(np.exp(trust * high) * scipy.special.stdtrit(freedom, 0.5 + level / 2))
 
-    def _stack(self, held: HeldOut) -> None:
+    def _stack(self, held: CalibrationRows) -> None:
         """Correct the posterior's mean, and then its variance, on the hold-outs.
 
         The model may know what the process does not, and the process ignores sampling weights.
@@ -116,7 +116,7 @@ class QuantityDistribution:
         mean = self._mean(posterior, held.outcomes)
         self._spread = Spread(posterior.features, mean, after, held.counts, self.spread_prior)
 
-    def _shrunk_ratio(self, held: HeldOut, actual: Array) -> float:
+    def _shrunk_ratio(self, held: CalibrationRows, actual: Array) -> float:
         """The ratio of real to expected loss, shrunk towards 1 by at most three standard errors."""
         expected = self._projections(held.posterior, held.outcomes, _NODE_WEIGHTS)
         real, foreseen = held.mean(actual), held.mean(expected)

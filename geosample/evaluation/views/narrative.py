@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from geosample.core.errors import count, in_prose
-from geosample.core.result import Account, number
+from geosample.core.result import Narrative, number
 from geosample.evaluation.headline import headline, headline_metric
 from geosample.evaluation.run import Run
 from geosample.evaluation.views import notes
@@ -97,9 +97,9 @@ def _brief(model: Any) -> str:
     return f"{type(model).__name__}({settings})"
 
 
-def of_runs(runs: Mapping[tuple[Hashable, Hashable], Run]) -> Account:
+def of_runs(runs: Mapping[tuple[Hashable, Hashable], Run]) -> Narrative:
     """For runs by model and scheme."""
-    account, n_models = Account(), len({model for model, _ in runs})
+    narrative, n_models = Narrative(), len({model for model, _ in runs})
     for (model, _), run in runs.items():
         others = ", ".join(
             f"{run.metric_label(name)} {'undefined' if np.isnan(score) else number(score, 3)}"
@@ -110,12 +110,12 @@ def of_runs(runs: Mapping[tuple[Hashable, Hashable], Run]) -> Account:
             others
         )
         quality = " ".join([quality, *(f"{note}." for note in notes.baselines(run))])
-        account += run.folds._account() + Account([quality], _method(run), run.cautions)
+        narrative += run.folds._narrative() + Narrative([quality], _method(run), run.cautions)
     reach = (
         "A cross-validated score describes predictions made as far from the training rows as the "
         "test rows were, in conditions that the sample holds."
     )
-    return account + Account(limits=[reach])
+    return narrative + Narrative(limits=[reach])
 
 
 def _method(run: Run) -> list[str]:

@@ -33,7 +33,7 @@ DEFAULT_SPLITS = 10
 UNGROUPED: Any = object()  # For a scheme that handles its groups itself.
 
 
-class Recipe:
+class FoldBuilder:
     """A scheme's checked options, on the way to its `Folds`."""
 
     def __init__(
