@@ -101,3 +101,17 @@ def in_prose(items: Iterable[object], limit: int = 20) -> str:
     if len(words) > limit:
         first, last = words[:limit], f"{len(words) - limit:,} more"
     return f"{', '.join(first)} and {last}" if first else last
+
+
+# The option for each argument, such as {"n_splits": "--n-splits"}, while a command runs.
+COMMAND_OPTIONS: dict[str, str] = {}
+
+
+def argument(name: str, value: object = ..., *, python: str | None = None) -> str:
+    """An argument as the user writes it: "n_splits=4" in Python, "--n-splits 4" in a command.
+
+    `python` replaces the Python form, for an argument of another function.
+    """
+    if option := COMMAND_OPTIONS.get(name):
+        return option if value is ... or value is True else f"{option} {value}"
+    return python or (name if value is ... else f"{name}={value!r}")
