@@ -11,11 +11,11 @@ from pyproj import CRS
 from geosample.core.arrays import Array
 from geosample.core.errors import needs_extra
 from geosample.raster.grids import Grid, Window, reprojected, window_shape
+from geosample.space.distance import EARTH_RADIUS
 
 _CELLS_AT_ONCE = 1_000_000
 # Edges bend in another CRS: one of this length by about a metre.
 _STRAIGHT_METRES = 5_000
-_EARTH_RADIUS = 6_371_000
 _SLIVER = 1e-7
 # Moves a centre off a boundary that two polygons share, so that just one of them has it.
 _NUDGE = 1e-7
@@ -156,7 +156,7 @@ def _in_crs(shapes: Array, crs: CRS, grid: Grid) -> Array:
     """The shapes in the grid's CRS; None for those that are off its map."""
     if crs == grid.crs:
         return shapes.copy()
-    metres = crs.axis_info[0].unit_conversion_factor * (_EARTH_RADIUS if crs.is_geographic else 1)
+    metres = crs.axis_info[0].unit_conversion_factor * (EARTH_RADIUS if crs.is_geographic else 1)
     shapes = _valid(shapes.copy())
     long = shapely.length(shapes) > _STRAIGHT_METRES / metres
     shapes[long] = shapely.segmentize(shapes[long], _STRAIGHT_METRES / metres)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import scipy
@@ -11,8 +11,8 @@ from pyproj.exceptions import ProjError
 
 from geosample.core.arrays import Array
 from geosample.core.errors import CRSError
+from geosample.raster.cell_areas import area_lattice
 from geosample.space.crs import crs_name
-from geosample.space.distance import to_lon_lat, unit_vectors
 
 if TYPE_CHECKING:
     from affine import Affine
@@ -22,7 +22,6 @@ Window: TypeAlias = tuple[slice, slice]
 # Both in cells.
 _SAME_PLACE = 0.01
 _ROUNDING = 1e-7
-_AREA_NODES = 65
 _UNIFORM_AREAS = 0.99
 
 
@@ -137,50 +136,34 @@ class Grid:
         there = other.in_cells(reprojected(self.corners, self.crs, other.crs))
         return bool(np.abs(there - self.in_cells(self.corners)).max() <= _SAME_PLACE)
 
-    @property
-    def is_uneven(self) -> bool:
-        return self._area_nodes is not None
+    def window_areas_km2(self, window: Window) -> Array:
+        """The ground area in km² of each cell of a window, as an array of the window's shape."""
+        return self.areas_km2(*np.mgrid[window])
 
-    def areas(self, rows: Array, columns: Array) -> Array | None:
-        """Ground areas as shares of the largest cell's, or None if all are the same to 1%."""
-        nodes = self._area_nodes
-        if nodes is None:
-            return None
-        if nodes.ndim == 1:
-            return nodes[rows]
-        steps = (_AREA_NODES - 1) / np.maximum(np.array(self.shape) - 1, 1)
+    def areas_km2(self, rows: Array, columns: Array) -> Array:
+        """The ground area in km² of the cells at these integer rows and columns."""
+        lattice = self._area_lattice
+        if lattice.shape == (self.shape[0], 1):
+            return lattice[rows, 0]
+        steps = (np.array(lattice.shape) - 1) / np.maximum(np.array(self.shape) - 1, 1)
         return scipy.ndimage.map_coordinates(
-            nodes, [rows * steps[0], columns * steps[1]], order=1, mode="nearest"
+            lattice, [rows * steps[0], columns * steps[1]], order=1, mode="nearest"
         )
 
     @cached_property
-    def _area_nodes(self) -> Array | None:
-        """The area by row in plain lon/lat, and otherwise on a lattice to interpolate from."""
-        if not (self.crs.is_geographic or self.crs.is_projected):
-            return None
-        if self.turn and not (self.transform.b or self.transform.d or self.crs.is_derived):
-            areas = self._ground_areas(np.arange(self.shape[0]), np.zeros(self.shape[0]))
-        else:
-            axes = (np.linspace(0, n - 1, _AREA_NODES) for n in self.shape)
-            rows, columns = np.meshgrid(*axes, indexing="ij")
-            areas = self._ground_areas(rows.ravel(), columns.ravel()).reshape(rows.shape)
-        on_earth = np.isfinite(areas)
-        if not on_earth.any():
-            return None
-        areas = np.where(on_earth, areas, np.median(areas[on_earth]))
-        areas /= areas.max()
-        return None if areas.min() >= _UNIFORM_AREAS else areas.clip(1e-12)
+    def is_uneven(self) -> bool:
+        """Whether the ground areas of the cells differ by more than 1%."""
+        return bool(self._area_lattice.min() < _UNIFORM_AREAS * self._area_lattice.max())
 
-    def _ground_areas(self, rows: Array, columns: Array) -> Array:
-        body: Any = self.crs.ellipsoid
-        eccentricity_squared = 1 - (body.semi_minor_metre / body.semi_major_metre) ** 2
-        with np.errstate(invalid="ignore"):
-            here, right, below = (
-                unit_vectors(*to_lon_lat(self.crs, self.place(rows + down, columns + across)))
-                for down, across in ((0.5, 0.5), (0.5, 0.51), (0.51, 0.5))
-            )
-            on_sphere = np.linalg.norm(np.cross(right - here, below - here), axis=1)
-        return on_sphere / (1 - eccentricity_squared * here[:, 2] ** 2) ** 2
+    def areas(self, rows: Array, columns: Array) -> Array | None:
+        """Ground areas relative to the largest cell, as weights. None unless `is_uneven`."""
+        if not self.is_uneven:
+            return None
+        return (self.areas_km2(rows, columns) / self._area_lattice.max()).clip(1e-12)
+
+    @cached_property
+    def _area_lattice(self) -> Array:
+        return area_lattice(self.crs, self.transform, self.shape)
 
     def __str__(self) -> str:
         t, unit = self.transform, self.crs.axis_info[0].unit_name

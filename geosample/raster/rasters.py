@@ -45,7 +45,13 @@ class XarrayObject(Protocol):
     def coords(self) -> object: ...
 
 
-RasterSource: TypeAlias = Union["Rasters", FilePath, OpenDataset, XarrayObject]
+class RasterResult(Protocol):
+    """A result that has raster layers, such as a `Map`."""
+
+    def _as_rasters(self) -> "Rasters": ...
+
+
+RasterSource: TypeAlias = Union["Rasters", FilePath, OpenDataset, XarrayObject, RasterResult]
 RasterLike: TypeAlias = RasterSource | Sequence[RasterSource] | Mapping[str, RasterSource]
 
 
@@ -58,7 +64,7 @@ class Rasters:
 
     Parameters
     ----------
-    sources : path, folder, rasterio dataset, xarray object, or a list or dict of them
+    sources : path, folder, rasterio dataset, xarray object, Map, or a list or dict of them
         Any format that GDAL reads, a zip archive, or a pattern such as ``"climate/*.tif"``. A band
         is named by its key in a dict, else by its description, else by the file's stem, with `_1`,
         `_2`... in a file of several. Side-by-side tiles with the same bands become one raster.
@@ -258,6 +264,8 @@ def _draw(band: Band, side: int, ax: "Axes | None") -> "Axes":
 def _bands(given: Any) -> list[Band]:
     if isinstance(given, Rasters):
         return list(given._bands)
+    if _is_raster_result(given):
+        return _bands(given._as_rasters())
     if isinstance(given, Band):
         return [given]
     if isinstance(given, str | PathLike):
@@ -282,9 +290,13 @@ def _bands(given: Any) -> list[Band]:
     )
 
 
+def _is_raster_result(given: object) -> bool:
+    return hasattr(type(given), "_as_rasters")
+
+
 def is_raster_like(given: object) -> bool:
     """Whether something is of a kind that `Rasters` opens."""
-    if isinstance(given, Rasters | str | PathLike):
+    if isinstance(given, Rasters | str | PathLike) or _is_raster_result(given):
         return True
     if comes_from(given, "rasterio") or comes_from(given, "xarray"):
         return True

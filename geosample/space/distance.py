@@ -10,6 +10,8 @@ from pyproj import CRS, Transformer
 from geosample.core.arrays import Array
 from geosample.space.units import Unit
 
+EARTH_RADIUS = 6_371_000
+
 
 @lru_cache(maxsize=32)
 def _to_geodetic(crs: CRS) -> tuple[Transformer, float]:
@@ -33,6 +35,12 @@ def from_lon_lat(crs: CRS, lon: Array, lat: Array) -> Array:
 def unit_vectors(lon: Array, lat: Array) -> Array:
     lon, lat = np.radians(lon), np.radians(lat)
     return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+
+
+def is_earth(crs: CRS) -> bool:
+    """Whether a geographic or projected CRS belongs to the Earth, and not to another planet."""
+    body: Any = crs.ellipsoid
+    return abs(body.semi_major_metre / EARTH_RADIUS - 1) < 0.01
 
 
 def unit_of(crs: CRS) -> Unit:

@@ -16,7 +16,7 @@ from geosample.core.arrays import Array, batches
 from geosample.core.errors import CRSError
 from geosample.core.parallel import in_threads
 from geosample.space.crs import check_crs
-from geosample.space.distance import unit_vectors
+from geosample.space.distance import is_earth, unit_vectors
 from geosample.space.geometry import geometry_of, outermost, refuse_non_finite, transformed
 from geosample.space.sites import Sites
 
@@ -24,7 +24,6 @@ Frame = TypeVar("Frame", gpd.GeoDataFrame, gpd.GeoSeries)
 
 _WGS84 = CRS.from_epsg(4326)
 _POINTS_PER_JOB = 100_000
-_EARTH_RADIUS = 6_371_000
 _MAX_UTM_ERROR = 0.005
 _HEMISPHERE = np.cos(np.radians(75))
 # Equal Earth centred on Greenwich, the Pacific and the Americas, with the longitude of each seam.
@@ -151,9 +150,9 @@ def _suitable_crs(sites: Sites) -> CRS:
 
 def _globe(crs: Any) -> CRS:
     """Plain lon/lat on the CRS's planet: with no rotated pole or other meridian."""
-    body = crs.ellipsoid
-    if abs(body.semi_major_metre / _EARTH_RADIUS - 1) < 0.01:
+    if is_earth(crs):
         return _WGS84
+    body = crs.ellipsoid
     return CRS(proj="longlat", a=body.semi_major_metre, b=body.semi_minor_metre)
 
 

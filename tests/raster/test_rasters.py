@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 from rasterio.vrt import WarpedVRT
 
 import geosample as gs
+from geosample.raster.rasters import bands_of
 from tests.raster.rasters import NINE, all_cells, at, domain_of, write
 from tests.support import landscape
 
@@ -170,3 +171,17 @@ def test_plot_gives_each_band_a_panel():
 def test_another_nodata_value_adds_to_the_usual_one(nodata, expected):
     path = write(values=np.array([[0, -9999, 3]], dtype="int16"))
     assert all_cells(domain_of(gs.Rasters(path, nodata=nodata))).iloc[:, 0].tolist() == expected
+
+
+def test_a_result_with_raster_layers_is_accepted_as_rasters():
+    land = gs.datasets.make_landscape()
+
+    class Result:
+        def _as_rasters(self):
+            return gs.Rasters(bands_of(land.rasters, ["slope"]))
+
+    assert gs.Rasters(Result()).names == gs.Rasters([Result()]).names == ["slope"]
+    assert gs.Rasters({"now": Result(), "later": Result()}).names == ["now", "later"]
+    for given in (Result(), [Result()], {"slope": Result()}):
+        drawn = gs.sample_domain(given, 5, random_state=0)
+        assert gs.extract(drawn.geometry, given)["slope"].equals(drawn["slope"])
