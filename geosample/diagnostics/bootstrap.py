@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from numbers import Real
 from typing import TYPE_CHECKING, TypeVar
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-from joblib import parallel_config
 
 from geosample import plotting
 from geosample.core.aliases import Progress
 from geosample.core.arguments import Seed, resolve_seed
 from geosample.core.arrays import Array
 from geosample.core.errors import count
-from geosample.core.parallel import job_pool
+from geosample.core.parallel import progress_bar
 from geosample.core.result import Narrative, Result
 from geosample.diagnostics.resampling import MAX_UNDEFINED, Resamples, repeated, resample
 from geosample.folds.cautions import announce
@@ -186,13 +184,15 @@ def block_bootstrap(
         drawn.index = pd.RangeIndex(len(drawn))  # Repeated labels would break alignment.
         return _one_number(statistic(drawn))
 
-    with ExitStack() as stack:
-        with parallel_config(backend="sequential"):  # The statistic runs in this process.
-            pool = stack.enter_context(job_pool(None, n_jobs=1, progress=progress, unit="resample"))
+    with progress_bar(progress, unit="resample") as bar:
 
         def of_resamples(block_of: Array, counts: Array) -> Array:
-            values = pool.run(lambda _, times: of_rows(block_of, times), list(counts))
-            return np.array(list(values))[:, None]
+            bar.total += len(counts)
+            values = np.empty((len(counts), 1))
+            for position, times in enumerate(counts):
+                values[position] = of_rows(block_of, times)
+                bar.update()
+            return values
 
         resamples = resample(
             sites,

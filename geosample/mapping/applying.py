@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from geosample.core.aliases import FilePath, Progress
 from geosample.core.arrays import Array
 from geosample.core.errors import warn
-from geosample.core.parallel import stream_jobs
+from geosample.core.parallel import run_jobs
 from geosample.domain.base import Chunk, Domain, MissingData
 from geosample.domain.cells import RasterDomain
 from geosample.domain.points import PointDomain
@@ -57,13 +57,15 @@ def apply(domain: Domain, layers: dict[str, Layer], compute: Compute, output: Ou
     keys, size = surface.parts(), _piece_size(domain, layers)
 
     def parts() -> Generator[tuple[Any, Array], None, None]:
-        tiles = stream_jobs(
+        tiles = run_jobs(
             _compute,
             (domain, compute, surface.encoder, size),
             keys,
             n_jobs=output.n_jobs,
             progress=output.progress,
-            answer_bytes=max(map(surface.encoder.n_bytes, keys), default=0),
+            unit="tile",
+            prefer_threads=True,
+            result_bytes=max(map(surface.encoder.n_bytes, keys), default=0),
         )
         with closing(tiles):  # Its workers must stop if the writing fails.
             for key, (values, statistics, missing) in zip(keys, tiles, strict=True):

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-from contextlib import ExitStack
 from functools import cache
 from itertools import combinations
 
@@ -288,16 +287,13 @@ class Courier:
         return GridSearchCV(Ridge(), {"alpha": [1]}, cv=2)
 
 
-@pytest.mark.parametrize("backend", ["loky", "dask"])
-def test_workers_get_the_data_once(backend, tmp_path):
+def test_dask_workers_get_the_data_once_per_step(tmp_path):
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with ExitStack() as stack:
-        if backend == "dask":
-            stack.enter_context(Client(host="127.0.0.1", **options))
-        with joblib.parallel_config(backend=backend):
-            found = select(Courier(tmp_path / "log"), n_jobs=2)
+    with Client(host="127.0.0.1", **options), joblib.parallel_config(backend="dask"):
+        found = select(Courier(tmp_path / "log"), n_jobs=2)
     visits = (tmp_path / "log").read_text().split()
-    assert 1 <= len(visits) == len(set(visits)) <= 2
+    assert 1 <= len(set(visits)) <= 2
+    assert max(map(visits.count, visits)) <= found.table["n_features"].nunique()
     pd.testing.assert_frame_equal(found.table, select(Ridge()).table)
     again = gs.evaluate(unguarded(found), survey(), found.folds, metrics="rmse", **STUDY)
     assert again.summary()["mean"].item() == pytest.approx(found.score)

@@ -10,7 +10,7 @@ import geopandas as gpd
 from geosample.core.aliases import ColumnOrValues, Columns, MetricLike, Model, Progress
 from geosample.core.arguments import one_of, whole_number
 from geosample.core.errors import listing
-from geosample.core.parallel import job_pool
+from geosample.core.parallel import progress_bar
 from geosample.evaluation.fitting import FoldJob
 from geosample.evaluation.selection.result import Selection
 from geosample.evaluation.selection.subsets import Study
@@ -128,8 +128,8 @@ def select_features(
         min_features = min(2 if method == "forward" else 1, len(candidates))
     smallest = whole_number("min_features", min_features, 1, len(candidates))
     study = Study(FoldJob(learner, rule_of(folds), named, keep_models=False, is_selecting=True))
-    with job_pool(study, n_jobs=n_jobs, progress=progress, unit="job") as pool:
-        ranking = Ranking(pool, study, folds, data)
+    with progress_bar(progress, unit="job") as bar:
+        ranking = Ranking(study, folds, data, n_jobs, bar)
         winner, leaders = _SEARCHES[method](ranking, candidates, smallest)
     announce(*(caution for caution in ranking.first.cautions if caution not in folds.cautions))
     kept = list(winner.features)

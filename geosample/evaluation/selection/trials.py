@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import effective_n_jobs
+from tqdm import tqdm
 
 from geosample.core.errors import FoldError, listing
-from geosample.core.parallel import JobPool
+from geosample.core.parallel import run_jobs
 from geosample.evaluation.fitting import gather
 from geosample.evaluation.run import Run, has_fold_means
 from geosample.evaluation.selection.subsets import Study, Subset, fit_folds
@@ -42,8 +44,11 @@ class Ranking:
     first: Run
     goal: float
 
-    def __init__(self, pool: JobPool, study: Study, folds: Folds, data: pd.DataFrame) -> None:
-        self._pool, self._plan, self._folds, self._data = pool, study.plan, folds, data
+    def __init__(
+        self, study: Study, folds: Folds, data: pd.DataFrame, n_jobs: int | None, bar: tqdm
+    ) -> None:
+        self._study, self._plan, self._folds, self._data = study, study.plan, folds, data
+        self._n_jobs, self._bar = n_jobs, bar
         self.trials: list[Trial] = []
         self.column = ""
 
@@ -74,14 +79,16 @@ class Ranking:
         return score * np.sign(self.goal) if np.isinf(self.goal) else -abs(score - self.goal)
 
     def _predict(self, subsets: list[Subset]) -> Iterator[tuple[Subset, OutOfFold]]:
-        n_folds, n_workers = len(self._folds), self._pool.n_workers
+        n_folds, n_workers = len(self._folds), effective_n_jobs(self._n_jobs)
         # A set's folds go out together, unless there are too few sets to keep the workers busy.
         n_jobs = 1 if n_workers == 1 else -(-_JOBS_PER_WORKER * n_workers // len(subsets))
         spans = [span.tolist() for span in np.array_split(range(n_folds), min(n_jobs, n_folds))]
         jobs = [(subset, span, self.column != "mean") for subset in subsets for span in spans]
-        answers = self._pool.run(fit_folds, jobs)
+        answers = run_jobs(fit_folds, self._study, jobs, n_jobs=self._n_jobs, progress=False)
+        self._bar.total += len(jobs)
         results = []
         for job, answer in enumerate(answers):
+            self._bar.update()
             results += answer
             if len(results) == n_folds:
                 yield subsets[job // len(spans)], gather(results)

@@ -1,13 +1,12 @@
 """A model of the map's errors: kriged expected losses, calibrated on hold-outs."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from geosample.core.arrays import Array, one_hot, subsample
 from geosample.core.errors import listing
-from geosample.core.parallel import meanwhile, thread_count
+from geosample.core.parallel import thread_count, thread_limit
 from geosample.domain.base import Chunk, Domain
 from geosample.mapping.error.classes import ClassDistribution
 from geosample.mapping.error.fitted_process import FittedProcess
@@ -98,9 +97,10 @@ class ErrorModel:
                 self._class_factors = values.sum(axis=0) / (weights @ values).clip(1e-9)
         low_rank_xy = xy if len(drawn) > _EXACT_PLACES else None
         given = points, values, holdouts.planned, places, low_rank_xy, self._locate, rng
-        with meanwhile(partial(FittedProcess, *given, thread_count())) as answer:
-            done = holdouts.fit(n_jobs, progress)
-            kriging = answer()
+        done = holdouts.fit(n_jobs, progress)
+        n_threads = thread_count()
+        with thread_limit(1):  # The threads of BLAS would compete with those of the kriging.
+            kriging = FittedProcess(*given, n_threads)
             held = CalibrationRows(done, kriging.held_out, points, weights, places, rng)
         self.n_failed = len(holdouts.planned) - len(done)
         self.holdouts = holdouts.description
