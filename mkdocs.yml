@@ -19,8 +19,9 @@ validation:
   anchors: warn
   omitted_files: warn
 nav:
+  - Home: index.md
   - Jobs:
-      - index.md
+      - cross-validation.md
       - maps.md
       - presence-background.md
       - time-and-groups.md

@@ -2,8 +2,8 @@
 
 import ast
 import inspect
-import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -29,11 +29,20 @@ def test_the_code_on_a_page_runs(page):
     shutil.copytree(ROOT / "data", "data")
     code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
     Path("page.py").write_text(code, encoding="utf-8")
-    command = [sys.executable, "-W", "error::UserWarning", "page.py"]
-    subprocess.run(command, check=True, env={**os.environ, "MPLBACKEND": "agg"})
+    if "__main__" in code:  # The page starts processes, which must import it as a script.
+        subprocess.run([sys.executable, "-W", "error::UserWarning", "page.py"], check=True)
+    else:
+        runpy.run_path("page.py")
     for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
         for line in re.findall(r"(?:^|&& )geosample (.*)", block, re.MULTILINE):
             assert main(shlex.split(line)) == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_files_that_a_page_names_exist(page):
+    text = page.read_text(encoding="utf-8")
+    for target in re.findall(r"`((?:benchmarks|geosample|tests)/[\w./-]+)`", text):
+        assert (ROOT / target).exists()
     for target in re.findall(r'(?:\]\(|src=")(?!http|#)([^)"#]+)', text):
         assert (page.parent / target).exists()
 
