@@ -1,1 +1,1 @@
-"""Writing files so that no failure, crash or other program can damage them."""
+"""Write files so that a failure, a crash or another program cannot damage them."""

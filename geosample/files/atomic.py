@@ -1,8 +1,8 @@
-"""The files of one run, which all appear together or not at all.
+"""Write the files of one run so that either all of them appear or none does.
 
-Every writer works inside `writing()`, and so joins any run that is under way. Files are first
-written as drafts. They are moved into place when the outermost block ends, and moved back if a
-later one fails. The last change needs no undoing, so a GeoPackage's transaction goes there.
+Every writer works inside a `writing()` block. Nested blocks belong to the same run. Files are first
+written as drafts, and are moved into place when the outermost block ends. If a move fails, the
+earlier moves are undone. The last change is never undone, so a GeoPackage is committed last.
 """
 
 import os
@@ -14,12 +14,13 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from geosample.core.errors import argument
 from geosample.core.signals import uninterrupted
 from geosample.files.draft_folder import DraftFolder, clean_up, flush, stamp
 
 
 class LastChange(NamedTuple):
-    """`make` is atomic. From `evidence`, a later run can tell whether it happened."""
+    """The atomic step that completes a run. `evidence` tells a later run whether it happened."""
 
     make: Callable[[], None]
     evidence: dict[str, Any]
@@ -27,31 +28,31 @@ class LastChange(NamedTuple):
 
 class Database(Protocol):
     def prepare(self) -> AbstractContextManager[LastChange | None]:
-        """Do all the work but the last change, if there is any to make."""
+        """Do all the work except the last change, and return that change if there is one."""
 
 
 class Outputs:
+    """The drafts of one run, and the input files that it must not replace."""
+
     def __init__(self) -> None:
         self.database: Database | None = None
         self.is_committed = False
-        self._inputs: list[Path] = []
+        self.inputs: list[Path] = []
         self._folders: dict[Path, DraftFolder] = {}
         self._drafts: dict[Path, tuple[Path, bool]] = {}
 
-    def protect(self, inputs: Iterable[Path]) -> None:
-        """Refuse to write to these files, which the run reads."""
-        self._inputs += inputs
-
     def check(self, path: Path, overwrite: bool) -> None:
-        """Refuse a file that can't be replaced."""
+        """Raise an error if `path` cannot be written or replaced."""
         self.check_permission(path)
         if not path.exists():
             return
         if not overwrite:
-            raise FileExistsError(f"{path} exists. Choose another name, or pass overwrite=True.")
+            raise FileExistsError(
+                f"{path} exists. Choose another name, or use {argument('overwrite', True)}."
+            )
         if os.name == "nt":
             try:
-                path.rename(path)  # Windows refuses this while the file is open anywhere.
+                path.rename(path)  # Windows refuses this while any program has the file open.
             except PermissionError:
                 raise PermissionError(
                     f"{path} is open in another program, so it can't be replaced. Close it there, "
@@ -62,23 +63,25 @@ class Outputs:
         if not path.parent.is_dir():
             raise FileNotFoundError(f"The folder {path.parent} does not exist. Create it first.")
         if path.is_dir():
-            raise IsADirectoryError(f"{path} is a folder. Name a file.")
-        clean_up(path.resolve().parent)  # A killed run may have left the file out of its place.
-        if path.exists() and any(other.exists() and path.samefile(other) for other in self._inputs):
+            raise IsADirectoryError(f"{path} is a folder. Give the name of a file.")
+        clean_up(path.resolve().parent)  # A killed run may have moved the file away.
+        if path.exists() and any(other.exists() and path.samefile(other) for other in self.inputs):
             raise ValueError(f"{path} is one of the files being read. Choose another name.")
         for place in (path.resolve(), path.resolve().parent):
             if place.exists() and not os.access(place, os.W_OK):
-                raise PermissionError(f"{place} is read-only. Choose another, or make it writable.")
+                raise PermissionError(
+                    f"{place} is read-only. Make it writable, or write elsewhere."
+                )
 
     def draft(self, path: Path, overwrite: bool) -> Path:
-        """Where to write the new `path`. If nothing is written there, `path` is removed."""
+        """Return the path of a draft for `path`. If no draft is written, `path` is removed."""
         self.check(path, overwrite)
         draft = self.folder_beside(path) / path.name
         self._drafts[path.resolve()] = draft, overwrite
         return draft
 
     def folder_beside(self, path: Path) -> Path:
-        """A folder from which a file can be moved to `path`."""
+        """Return a folder on the same file system as `path`, so that a move is atomic."""
         return self._folder(path.resolve().parent).new
 
     def temporary_folder(self) -> Path:
@@ -93,18 +96,19 @@ class Outputs:
     def _commit(self) -> None:
         with self.database.prepare() if self.database else nullcontext() as last:
             for target, (draft, overwrite) in self._drafts.items():
-                self.check(target, overwrite)  # It may have appeared or been opened meanwhile.
+                self.check(target, overwrite)  # The file may have been created or opened since.
                 if draft.exists():
                     flush(draft)
                     if target.exists():
                         shutil.copymode(target, draft)
             moves = {t: d for t, (d, _) in self._drafts.items() if d.exists() or t.exists()}
             if last is None and moves:
-                last = _replacement(*_pop_written(moves))
+                target = next(target for target, draft in moves.items() if draft.exists())
+                last = _replacement(target, moves.pop(target))
             if last is not None:
-                self._swap(moves, last)
+                self._move_into_place(moves, last)
 
-    def _swap(self, moves: dict[Path, Path], last: LastChange) -> None:
+    def _move_into_place(self, moves: dict[Path, Path], last: LastChange) -> None:
         for parent, folder in self._folders.items():
             if names := {t.name: draft for t, draft in moves.items() if t.parent == parent}:
                 folder.write_journal(names, last.evidence)
@@ -129,10 +133,10 @@ _RUN: ContextVar[Outputs | None] = ContextVar("outputs", default=None)
 
 @contextmanager
 def writing(inputs: Iterable[Path] = ()) -> Iterator[Outputs]:
-    """The run that is under way, or else a new one that ends with this block."""
+    """Join the current run, or start a new run that is committed when this block ends."""
     running = _RUN.get()
     outputs = running or Outputs()
-    outputs.protect(inputs)
+    outputs.inputs += inputs
     if running:
         yield outputs
         return
@@ -147,7 +151,7 @@ def writing(inputs: Iterable[Path] = ()) -> Iterator[Outputs]:
 
 @contextmanager
 def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
-    """A draft to write to, which takes the place of `path` if the whole run goes well."""
+    """Yield a draft to write to, which replaces `path` if the whole run succeeds."""
     with writing() as outputs:
         yield outputs.draft(path, overwrite)
 
@@ -158,14 +162,9 @@ def check_replaceable(path: Path, overwrite: bool) -> None:
 
 
 def latest(path: Path) -> Path:
-    """The draft of `path` while its run is under way, and otherwise the file itself."""
+    """Return the draft of `path` if the current run has one, and otherwise `path` itself."""
     outputs = _RUN.get()
     return outputs._drafts[path][0] if outputs and path in outputs._drafts else path
-
-
-def _pop_written(moves: dict[Path, Path]) -> tuple[Path, Path]:
-    target = next(target for target, draft in moves.items() if draft.exists())
-    return target, moves.pop(target)
 
 
 def _replacement(target: Path, draft: Path) -> LastChange:

@@ -1,7 +1,7 @@
-"""A hidden folder in which a run prepares its files, and what a later run does if it was killed.
+"""The hidden folder in which a run prepares its files, and recovery after a killed run.
 
-The folder holds the drafts in `new`. While they are moved into place, it also holds the files that
-they replace in `old`, and a journal from which those can be put back.
+The drafts are in the subfolder `new`. While they are moved into place, the files that they replace
+are kept in `old`, and a journal records how to restore them.
 """
 
 import json
@@ -20,11 +20,11 @@ _ABANDONED_SECONDS = 24 * 3600
 
 
 class DraftFolder:
-    """It is locked for as long as its process lives. SQLite's locks work on every system."""
+    """A folder that is locked while its process runs. An SQLite lock works on every system."""
 
     def __init__(self, parent: Path, mode: int = 0o777) -> None:
         clean_up(parent)
-        # Not from `tempfile`: on Windows, files made there stay private to their owner when moved.
+        # `tempfile` is unsuitable: on Windows, its files stay private after they are moved.
         self._path = parent / f"{_PREFIX}{secrets.token_hex(4)}"
         self._path.mkdir(mode)
         self._lock = _lock(self._path)
@@ -52,19 +52,19 @@ class DraftFolder:
 
 
 def clean_up(parent: Path) -> None:
-    """Close the folders of runs that were killed."""
+    """Undo the moves of runs that were killed, and remove their folders."""
     for folder in parent.glob(_PREFIX + "[0-9a-z_]" * 8):
-        with suppress(OSError, ValueError, KeyError):  # It may be another user's.
+        with suppress(OSError, ValueError, KeyError):  # The folder may belong to another user.
             if folder.is_symlink() or not folder.is_dir():
                 continue
-            # Without `new`, its run may be about to take the lock.
+            # A folder without `new` may belong to a run that is about to take the lock.
             is_old = time.time() - folder.stat().st_mtime > _ABANDONED_SECONDS
             if (is_old or (folder / "new").exists()) and (lock := _lock(folder)):
                 _close(folder, lock, lambda change: _was_made(**change))
 
 
 def stamp(path: Path) -> list[int] | None:
-    """What tells one version of a file from another, and stays the same when it is moved."""
+    """Identify a version of a file by its size and time, which a move does not change."""
     if not path.exists():
         return None
     status = path.stat()
@@ -77,7 +77,7 @@ def flush(path: Path) -> None:
 
 
 def _lock(folder: Path) -> sqlite3.Connection | None:
-    """None if another run holds the lock, or the file system has no locks."""
+    """Lock `folder`. Return None if another run has the lock or the file system has no locks."""
     db = None
     try:
         db = sqlite3.connect(folder / "lock", 0, isolation_level=None, check_same_thread=False)
@@ -93,7 +93,7 @@ def _lock(folder: Path) -> sqlite3.Connection | None:
 def _close(
     folder: Path, lock: sqlite3.Connection | None, was_made: Callable[[dict[str, Any]], bool]
 ) -> None:
-    """If the old files can't be put back, the folder stays, and a later run tries again."""
+    """Remove `folder`. If the old files cannot be restored, keep it for a later run to retry."""
     try:
         if (path := folder / "journal.json").exists():
             journal = json.loads(path.read_text("utf-8"))
@@ -103,7 +103,7 @@ def _close(
         if lock:
             lock.close()
     with suppress(OSError):
-        path.unlink(missing_ok=True)  # First, since it must never outlast the old files.
+        path.unlink(missing_ok=True)  # The journal must be removed before the old files.
         shutil.rmtree(folder)
 
 
@@ -119,7 +119,7 @@ def _undo(folder: Path, stamps: dict[str, list[list[int] | None]]) -> None:
 
 
 def _was_made(path: str, file: list[int] | None = None, written: str | None = None) -> bool:
-    """Whether `path` has the stamp `file`, or holds a table that was `written` at that time."""
+    """Whether `path` has the stamp `file`, or contains a table last changed at `written`."""
     if written is None or not Path(path).exists():
         return written is None and stamp(Path(path)) == file
     try:

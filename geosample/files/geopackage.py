@@ -1,7 +1,7 @@
-"""A named set of layers in a GeoPackage, beside whatever else it holds and whoever has it open.
+"""Write a named set of layers to a GeoPackage that may have other layers and other users.
 
-GDAL writes the layers to a private draft, and one SQLite transaction copies them over. While that
-runs nothing else here may open the file: closing any handle on it would drop this process's locks.
+GDAL writes the layers to a draft, and one SQLite transaction copies them to the file. No other code
+may open the file during the transaction: closing any handle to it releases this process's locks.
 """
 
 import errno
@@ -21,7 +21,7 @@ import pandas as pd
 import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from geosample.core.errors import listing
+from geosample.core.errors import argument, listing
 from geosample.files.atomic import LastChange, Outputs, writing
 from geosample.files.draft import write_draft
 from geosample.files.draft_folder import flush
@@ -31,7 +31,7 @@ from geosample.files.vector_paths import readable_path
 FORMAT_VERSION = 2
 LOCK_SECONDS = 10.0
 _PREFIX = "geosample_"
-_KEYS = {"fold", "position"}  # Each layer of ours has one of these fields.
+_KEY_FIELDS = {"fold", "position"}  # Every layer that geosample writes has one of these fields.
 
 
 class _NotADatabase(FileExistsError):
@@ -45,7 +45,7 @@ def write(
     contents: dict[str, Any],
     overwrite: bool,
 ) -> dict[str, dict[str, Any]]:
-    """Write `layers`, and a table ``geosample_<kind>`` that lists them and holds `contents`.
+    """Write `layers`, and a table ``geosample_<kind>`` that lists them and stores `contents`.
 
     Returns the contents of the other sets in the file, by kind.
     """
@@ -65,20 +65,20 @@ def write(
 
 @dataclass
 class ExistingFile:
-    """What is at a path. `contents` are those of our sets, by kind."""
+    """The file at the target path. `contents` has the contents of its layer sets, by kind."""
 
     is_other_format: bool = False
-    version: str = "1.2"  # The newest that older GIS programs open without a warning.
+    version: str = "1.2"  # The newest version that older GIS programs open without a warning.
     contents: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 class _Update:
-    """The sets of layers that a run adds to one file. `sets` has their layers, and `overwrite`."""
+    """The layer sets that a run adds to one file. `sets` has their layer names and `overwrite`."""
 
     def __init__(self, outputs: Outputs, target: Path, existing: ExistingFile) -> None:
         self._outputs, self._is_other_format = outputs, existing.is_other_format
         self.target, self.contents = target, existing.contents
-        # On a local disk, since GDAL's many small writes are slow over a network.
+        # The draft is on a local disk, because GDAL's many small writes are slow over a network.
         self.draft = outputs.temporary_folder() / "layers.draft.gpkg"
         self.sets: dict[str, tuple[list[str], bool]] = {}
 
@@ -108,8 +108,8 @@ class _Update:
 
     def _create_from(self, copy: Path) -> None:
         try:
-            os.link(copy, self.target.resolve())  # Unlike a rename, it never replaces a newcomer.
-        except OSError:  # There is one, or the file system has no links.
+            os.link(copy, self.target.resolve())  # Unlike a rename, this never replaces a file.
+        except OSError:  # Another process created the file, or the file system has no links.
             with self._transaction() as commit:
                 commit()
 
@@ -121,7 +121,7 @@ class _Update:
             for kind, (layers, overwrite) in self.sets.items():
                 stale = _check_contents(db, self.target, kind, layers, overwrite)
                 transplant(db, [*layers, _PREFIX + kind])
-                for name in stale:  # Emptied, not dropped, so that a GIS project still finds them.
+                for name in stale:  # The empty layer stays, so that GIS projects still open.
                     db.execute(f"DELETE FROM main.{quoted(name)}")
                 listed = json.dumps([*layers, *stale])
                 db.execute(f"UPDATE main.{_PREFIX}{kind} SET layers = ?", (listed,))
@@ -129,14 +129,14 @@ class _Update:
 
 
 def _is_new(target: Path) -> bool:
-    """Whether a whole file can be put here. SQLite would play a stray journal into it."""
+    """Whether there is no file, and no leftover journal that SQLite would apply to a new one."""
     return not any(Path(f"{target.resolve()}{end}").exists() for end in ("", "-journal", "-wal"))
 
 
 def check_writable(
     target: Path, kind: str, names: Collection[str], overwrite: bool
 ) -> ExistingFile:
-    """Refuse a write that would lose something, or that another program's lock would stop."""
+    """Raise an error if the write would lose data, or if another program has locked the file."""
     if target.suffix.lower() != ".gpkg" or target.is_dir():
         raise ValueError(f"{target.name} must be a GeoPackage file, with a name ending in .gpkg.")
     with writing() as outputs:
@@ -148,7 +148,7 @@ def check_writable(
                 db.execute("BEGIN IMMEDIATE")
                 _check_contents(db, target, kind, names, overwrite)
                 (version,) = db.execute("PRAGMA user_version").fetchone()
-                # Version 1.4 has other triggers for the spatial index than all before it.
+                # Version 1.4 changed the triggers of the spatial index.
                 return ExistingFile(False, "1.4" if version >= 10400 else "1.2", _contents(db))
         except _NotADatabase:
             if not overwrite:
@@ -158,10 +158,10 @@ def check_writable(
 
 
 def read_contents(path: Path, kind: str) -> dict[str, Any] | None:
-    """The `contents` that were written with a set; None if the file has no such set."""
+    """Return the `contents` of a layer set, or None if the file has no such set."""
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
-    # Opening it here first undoes what a crashed writer left, which GDAL's reader can't.
+    # Opening the file with SQLite rolls back a crashed write. GDAL's reader cannot do that.
     with suppress(OSError), _connection(path) as db:
         registered = "SELECT 1 FROM gpkg_contents WHERE table_name = ?"
         if not db.execute(registered, (_PREFIX + kind,)).fetchone():
@@ -178,39 +178,40 @@ def read_contents(path: Path, kind: str) -> dict[str, Any] | None:
 
 @contextmanager
 def _connection(path: Path) -> Iterator[sqlite3.Connection]:
-    """An open file, in which whatever is not committed is undone."""
+    """Open the database, and roll back uncommitted changes after an error."""
     was_absent = not path.exists()
     try:
-        # Not as a URI, in which SQLite refuses the name of a file server.
+        # SQLite rejects a URI that names a file server, so this is a plain path.
         with closing(sqlite3.connect(path.resolve(), LOCK_SECONDS, isolation_level=None)) as db:
             try:
                 yield db
             except BaseException:
                 with suppress(sqlite3.Error, OSError):
-                    _undo(db, path, was_absent)
+                    _roll_back(db, path, was_absent)
                 raise
     except sqlite3.Error as error:
-        raise _explained(error, path) from error
+        raise _as_os_error(error, path) from error
 
 
-def _undo(db: sqlite3.Connection, path: Path, was_absent: bool) -> None:
+def _roll_back(db: sqlite3.Connection, path: Path, was_absent: bool) -> None:
     db.rollback()
     db.execute("PRAGMA busy_timeout = 0")
-    # After a failed write SQLite plays its journal back only on the next read.
+    # After a failed write, SQLite rolls its journal back only on the next read.
     if not names_in(db) and was_absent:
         db.execute("PRAGMA main.journal_mode = MEMORY")
-        db.execute("BEGIN EXCLUSIVE")  # Nobody else has started on it, then.
+        db.execute("BEGIN EXCLUSIVE")  # This fails if another process is writing to the file.
         if not path.stat().st_size:
-            if os.name == "nt":  # It can't remove an open file, and so none that another run uses.
+            if os.name == "nt":  # Windows cannot remove an open file.
                 db.close()
             path.resolve().unlink()
 
 
-def _explained(error: sqlite3.Error, path: Path) -> OSError:
+def _as_os_error(error: sqlite3.Error, path: Path) -> OSError:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if code == sqlite3.SQLITE_NOTADB:
         return _NotADatabase(
-            f"{path} exists and is not a GeoPackage. Choose another name, or pass overwrite=True."
+            f"{path} exists and is not a GeoPackage. Choose another name, or use "
+            f"{argument('overwrite', True)}."
         )
     if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         return TimeoutError(
@@ -224,22 +225,23 @@ def _explained(error: sqlite3.Error, path: Path) -> OSError:
 def _check_contents(
     db: sqlite3.Connection, target: Path, kind: str, names: Collection[str], overwrite: bool
 ) -> list[str]:
-    """Refuse to replace what isn't ours to. Returns our earlier layers that `names` lacks."""
+    """Protect the user's tables, and return the set's earlier layers that are not in `names`."""
     existing, ours = names_in(db), []
     if existing and "gpkg_contents" not in existing:
         raise FileExistsError(f"{target} is a database, but not a GeoPackage. Choose another name.")
     if _PREFIX + kind in existing:
         if not overwrite:
             raise FileExistsError(
-                f"{target} holds {kind} already. Choose another name, or pass overwrite=True."
+                f"{target} already contains the {kind}. Choose another name, or use "
+                f"{argument('overwrite', True)}."
             )
         listed = _manifest(pd.read_sql(f"SELECT * FROM main.{_PREFIX}{kind}", db), target, kind)[0]
-        # A user may have put a table of their own in the place of one of ours.
+        # The user may have replaced one of these layers with their own.
         layers = {name for (name,) in db.execute("SELECT table_name FROM main.gpkg_contents")}
-        ours = [name for name in listed if name in layers and _KEYS & {*fields_of(db, name)}]
+        ours = [name for name in listed if name in layers and _KEY_FIELDS & {*fields_of(db, name)}]
     if taken := [name for name in names if name in existing and name not in ours]:
         raise FileExistsError(
-            f"{target} has a layer or table {listing(taken)} that geosample did not write, and "
+            f"{target} has a layer or table {listing(taken)} that geosample did not write and "
             "will not replace. Choose another file."
         )
     return [name for name in ours if name not in names]
@@ -248,7 +250,7 @@ def _check_contents(
 def _contents(db: sqlite3.Connection) -> dict[str, dict[str, Any]]:
     found = {}
     for table in (name for name in names_in(db) if name.startswith(_PREFIX)):
-        with suppress(sqlite3.OperationalError, TypeError, ValueError):  # Not one of ours.
+        with suppress(sqlite3.OperationalError, TypeError, ValueError):  # A user's table.
             (text,) = db.execute(f"SELECT contents FROM main.{quoted(table)}").fetchone()
             found[table.removeprefix(_PREFIX)] = json.loads(text)
     return found
@@ -260,7 +262,7 @@ def _manifest(table: pd.DataFrame, path: Path, kind: str) -> tuple[list[str], di
     manifest = table.iloc[0]
     if manifest["format_version"] > FORMAT_VERSION:
         raise ValueError(
-            f"{path} has format version {manifest['format_version']}, newer than this geosample "
-            f"knows ({FORMAT_VERSION}). Upgrade geosample."
+            f"{path} has format version {manifest['format_version']}, newer than the "
+            f"supported version {FORMAT_VERSION}. Upgrade geosample."
         )
     return json.loads(manifest["layers"]), json.loads(manifest["contents"])

@@ -1,4 +1,4 @@
-"""A tiled, compressed GeoTIFF with overviews, which appears whole or not at all."""
+"""Write a tiled, compressed GeoTIFF with overviews, atomically."""
 
 import math
 import shutil
@@ -17,7 +17,7 @@ from geosample.files.atomic import check_replaceable, writing
 _SIGNATURE = {"TIFFTAG_SOFTWARE": "geosample"}
 _OVERVIEW_CELLS = 256
 GDAL_CACHE_BYTES = 64 * 2**20
-# GDAL would read these beside a new file, though they describe the one that it replaced.
+# These describe the replaced file, but GDAL would read them with the new one.
 _SIDECARS = (".aux.xml", ".ovr", ".msk")
 
 
@@ -44,7 +44,7 @@ def write(
     tile: int,
     dtype: np.dtype,
 ) -> None:
-    """Floats with NaN for nodata. `bands` has the tags by name, and a window a 2-D array for each.
+    """Write float bands with NaN for nodata. `bands` has the tags of each band, by name.
 
     `grid` has a `crs`, `transform` and `shape`. Windows start on multiples of `tile`.
     """
@@ -75,7 +75,7 @@ def write(
     }
     n_levels = max(math.ceil(math.log2(max(grid.shape) / _OVERVIEW_CELLS)), 1)
     factors = [2**level for level in range(1, n_levels + 1)]
-    nearest = rasterio.enums.Resampling.nearest  # Only this keeps classes whole, in any band.
+    nearest = rasterio.enums.Resampling.nearest  # Other methods would mix class codes.
     filled: list[tuple[int, int, int]] = []
     with _replacing(path, overwrite) as draft, rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
         try:
@@ -89,8 +89,8 @@ def write(
                     filled += _filled_tiles(window, values, tile)
                 file.build_overviews(factors, nearest)
             if _count_absent_overviews(draft, filled):
-                # Either they passed between a few values, or a thread failed to write them. Without
-                # threads, GDAL says so.
+                # An overview tile is absent if it sampled only nodata, or if a thread failed to
+                # write it. GDAL reports such a failure only when it uses one thread.
                 with rasterio.open(draft, "r+", num_threads=1) as file:
                     file.build_overviews(factors, nearest)
                 _count_absent_overviews(draft, filled)
@@ -110,7 +110,7 @@ def copy(source: Path, path: Path, overwrite: bool) -> None:
 
 @contextmanager
 def _replacing(path: Path, overwrite: bool) -> Iterator[Path]:
-    """As `replacing`, with the sidecars. A CRS that GeoTIFF's keys can't hold is kept in one."""
+    """Like `replacing`, but also replace or remove the sidecar files."""
     with writing() as outputs:
         yield (draft := outputs.draft(path, overwrite))
         for sidecar, ending in _sidecars(path).items():
@@ -133,9 +133,9 @@ def _filled_tiles(
 
 
 def _count_absent_overviews(path: Path, filled: list[tuple[int, int, int]]) -> int:
-    """Of the tiles above the `filled` ones. Raises if one of those is lost, or any is cut short.
+    """Count the absent overviews of the `filled` tiles. Raise if a tile is lost or truncated.
 
-    GDAL writes what it has cached as it closes a file, and keeps quiet if that fails.
+    GDAL writes its cache when it closes a file, and does not report a failure there.
     """
     import rasterio
     from rasterio.errors import RasterioIOError
@@ -155,5 +155,5 @@ def _count_absent_overviews(path: Path, filled: list[tuple[int, int, int]]) -> i
             and max(ends, default=0) <= size
             and all(0 < end(*tile) <= size for tile in filled)
         ):
-            raise RasterioIOError("some tiles did not reach the disk")
+            raise RasterioIOError("some tiles were not written")
     return ends.count(0)

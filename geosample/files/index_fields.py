@@ -1,4 +1,4 @@
-"""A pandas index as plain GeoPackage fields, and back without loss."""
+"""Convert a pandas index to plain GeoPackage fields and back, without loss."""
 
 import datetime
 import json
@@ -12,7 +12,7 @@ from geosample.files.layers import field_names
 
 
 def to_fields(index: pd.Index, taken: list[str]) -> tuple[dict[str, Array], list[dict[str, Any]]]:
-    """One field per level, named clear of `taken`, and the notes that `from_fields` needs."""
+    """Return a field per level, with a name not in `taken`, and metadata for `from_fields`."""
     wanted = ["index" if name is None else name for name in index.names]
     fields, notes = {}, []
     try:
@@ -24,8 +24,8 @@ def to_fields(index: pd.Index, taken: list[str]) -> tuple[dict[str, Array], list
         restored = None
     if restored is None or not restored.equals(index):
         raise ValueError(
-            f"An index of {index.inferred_type} values can't be stored without loss. Build the "
-            "folds on data.reset_index(), or on an index of numbers, text or dates."
+            f"An index of {index.inferred_type} values can't be stored without loss. Use "
+            "data.reset_index(), or an index of numbers, text or dates."
         )
     return fields, notes
 
@@ -48,11 +48,11 @@ def _encode(level: pd.Index) -> tuple[Array, dict[str, Any]]:
         if dtype.kind in "bif" or (dtype.kind == "u" and level.max() < 2**63):
             plain = {"b": bool, "f": float}.get(dtype.kind, np.int64)
             return level.to_numpy(dtype=plain), {"dtype": str(dtype), "as": "value"}
-        # GDAL cuts text short at a NUL.
+        # GDAL truncates text at a NUL character.
         if level.inferred_type == "string" and not level.str.contains("\0", regex=False).any():
             return level.to_numpy(dtype=object), {"dtype": str(dtype), "as": "value"}
     if dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype):
-        # A GeoPackage's own timestamps stop at milliseconds.
+        # GeoPackage timestamps have only millisecond precision, so text is used.
         return np.array([str(value) for value in level], object), {
             "dtype": str(dtype),
             "as": "time",

@@ -1,4 +1,4 @@
-"""Frames in the form that a GeoPackage layer takes."""
+"""Convert data frames to the names and types that a GeoPackage layer allows."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ _RESERVED_FIELDS = {"fid", "geom", "geometry"}
 
 
 def field_names(wanted: list[Any], taken: list[str]) -> list[str]:
-    """Names that differ from each other and from `taken` in any letter case, as SQLite needs."""
+    """Make names unique and different from `taken`, ignoring letter case as SQLite does."""
     used = _RESERVED_FIELDS | {name.lower() for name in taken}
     names = []
     for name in map(str, wanted):
@@ -24,6 +24,7 @@ def field_names(wanted: list[Any], taken: list[str]) -> list[str]:
 
 def layer(columns: pd.DataFrame, geometry: Any, crs: Any) -> gpd.GeoDataFrame:
     table = columns.reset_index(drop=True).set_axis(field_names(list(columns), []), axis=1)
+    table = table.infer_objects()  # Otherwise the first batch of rows would decide a field's type.
     for name, kind in table.dtypes.items():
         is_huge = kind.kind == "u" and (table[name] >= 2**63).any()
         if is_huge or kind.kind in "mc" or isinstance(kind, pd.PeriodDtype | pd.IntervalDtype):
@@ -31,9 +32,9 @@ def layer(columns: pd.DataFrame, geometry: Any, crs: Any) -> gpd.GeoDataFrame:
         elif kind == np.float16:
             table[name] = table[name].astype(np.float32)
         elif isinstance(kind, pd.DatetimeTZDtype):
-            table[name] = table[name].dt.tz_convert("UTC")  # Its times are in UTC.
+            table[name] = table[name].dt.tz_convert("UTC")  # A GeoPackage stores times in UTC.
     shapes = np.asarray(geometry, dtype=object)
-    # Nor has it bare rings, on which GDAL crashes. WKB stores them as lines.
+    # GDAL crashes on a LinearRing. A round trip through WKB converts it to a LineString.
     rings = shapely.get_type_id(shapes) == shapely.GeometryType.LINEARRING
     if rings.any():
         shapes = shapes.copy()
@@ -43,7 +44,7 @@ def layer(columns: pd.DataFrame, geometry: Any, crs: Any) -> gpd.GeoDataFrame:
 
 
 def as_multi(areas: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
-    """Areas as multipolygons throughout, since ArcGIS needs one geometry type in a layer."""
+    """Convert all areas to multipolygons, because ArcGIS needs one geometry type per layer."""
     parts, owner = shapely.get_parts(np.asarray(areas.geometry.array), return_index=True)
     is_area = shapely.get_type_id(parts) == shapely.GeometryType.POLYGON
     multi = np.full(len(areas), shapely.MultiPolygon(), dtype=object)

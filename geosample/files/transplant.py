@@ -1,6 +1,6 @@
-"""Copying layers in plain SQL from an attached GeoPackage, `draft`, to the one that is open.
+"""Copy layers with plain SQL from an attached GeoPackage, `draft`, to the open GeoPackage.
 
-GDAL commits each layer on its own, so a crash between two would leave a file half written. These
+GDAL commits each layer on its own, so a crash could leave only some of them written. These
 statements all run in the caller's one transaction.
 """
 
@@ -9,9 +9,9 @@ import sys
 from collections.abc import Collection
 from typing import Any
 
-_REGISTERS = ("gpkg_contents", "gpkg_geometry_columns", "gpkg_ogr_contents", "gpkg_extensions")
+_CATALOGS = ("gpkg_contents", "gpkg_geometry_columns", "gpkg_ogr_contents", "gpkg_extensions")
 _ANNOTATIONS = ("gpkg_data_columns", "gpkg_metadata_reference")
-_SYSTEMS = "gpkg_spatial_ref_sys"
+_CRS_TABLE = "gpkg_spatial_ref_sys"
 _WKT2 = "definition_12_063"
 _FIRST_CUSTOM_ID = 100_000
 
@@ -30,16 +30,16 @@ def fields_of(db: sqlite3.Connection, table: str, schema: str = "main") -> list[
 
 
 def transplant(db: sqlite3.Connection, layers: Collection[str]) -> None:
-    """Replace `layers`, with their spatial indexes, triggers and entries in the registers."""
+    """Replace `layers`, with their spatial indexes, triggers and entries in the catalog tables."""
     existing = names_in(db)
     if not existing:
         for pragma in ("application_id", "user_version"):
             (value,) = db.execute(f"PRAGMA draft.{pragma}").fetchone()
             db.execute(f"PRAGMA main.{pragma} = {value}")
-    for table in {_SYSTEMS, *_REGISTERS} - existing:
+    for table in {_CRS_TABLE, *_CATALOGS} - existing:
         _create(db, table, "table")
-    if _SYSTEMS not in existing:
-        db.execute(f"INSERT INTO main.{_SYSTEMS} SELECT * FROM draft.{_SYSTEMS}")
+    if _CRS_TABLE not in existing:
+        db.execute(f"INSERT INTO main.{_CRS_TABLE} SELECT * FROM draft.{_CRS_TABLE}")
     for name in layers:
         _drop(db, name)
         _copy(db, name)
@@ -56,14 +56,14 @@ def _drop(db: sqlite3.Connection, name: str) -> None:
     indexes = [f"rtree_{name}_{column}" for (column,) in db.execute(query, (name,))]
     for table in (name, *indexes):
         db.execute(f"DROP TABLE IF EXISTS main.{quoted(table)}")
-    for table in names_in(db) & {*_REGISTERS, *_ANNOTATIONS}:
+    for table in names_in(db) & {*_CATALOGS, *_ANNOTATIONS}:
         db.execute(f"DELETE FROM main.{table} WHERE lower(table_name) = ?", (name,))
 
 
 def _copy(db: sqlite3.Connection, name: str) -> None:
     query = "SELECT srs_id FROM draft.gpkg_geometry_columns WHERE table_name = ?"
     spatial = db.execute(query, (name,)).fetchone()
-    srs_id, values = spatial and _adopt_crs(db, spatial[0]), "*"
+    srs_id, values = spatial and _register_crs(db, spatial[0]), "*"
     if spatial and srs_id != spatial[0]:
         # Each geometry repeats the id, in bytes 5 to 8 of its header.
         header = srs_id.to_bytes(4, sys.byteorder, signed=True).hex()
@@ -74,31 +74,31 @@ def _copy(db: sqlite3.Connection, name: str) -> None:
     db.execute(f"INSERT INTO main.{quoted(name)} SELECT {values} FROM draft.{quoted(name)}")
     if spatial:
         _create(db, f"rtree_{name}_geom", "table")
-        # The tree's own pages copy ten times as fast as it could be built again.
+        # Copying the pages of the index is ten times as fast as rebuilding it.
         for part in (quoted(f"rtree_{name}_geom_{end}") for end in ("node", "parent", "rowid")):
             db.execute(f"INSERT OR REPLACE INTO main.{part} SELECT * FROM draft.{part}")
     _create(db, name, "trigger")
-    for table in _REGISTERS:
+    for table in _CATALOGS:
         for row in _records(db, f"SELECT * FROM draft.{table} WHERE table_name = ?", name):
             _insert(db, table, row | ({"srs_id": srs_id} if spatial and "srs_id" in row else {}))
 
 
-def _adopt_crs(db: sqlite3.Connection, srs_id: int) -> int:
-    """The id here of the draft's CRS. Two files can give one id to different CRSs."""
-    (wanted,) = _records(db, f"SELECT * FROM draft.{_SYSTEMS} WHERE srs_id = ?", srs_id)
-    known = {row["srs_id"]: row for row in _records(db, f"SELECT * FROM main.{_SYSTEMS}")}
+def _register_crs(db: sqlite3.Connection, srs_id: int) -> int:
+    """Return the id of the draft's CRS in the open file, where it may differ. Add it if absent."""
+    (wanted,) = _records(db, f"SELECT * FROM draft.{_CRS_TABLE} WHERE srs_id = ?", srs_id)
+    known = {row["srs_id"]: row for row in _records(db, f"SELECT * FROM main.{_CRS_TABLE}")}
     if same := [key for key, row in known.items() if _identity(row) == _identity(wanted)]:
         return srs_id if srs_id in same else same[0]
     if srs_id in known:
         wanted["srs_id"] = max(*known, _FIRST_CUSTOM_ID) + 1
-    if _WKT2 in fields_of(db, _SYSTEMS):
+    if _WKT2 in fields_of(db, _CRS_TABLE):
         wanted.setdefault(_WKT2, "undefined")
     elif _WKT2 in wanted:
-        db.execute(f"ALTER TABLE {_SYSTEMS} ADD COLUMN {_WKT2} TEXT NOT NULL DEFAULT 'undefined'")
+        db.execute(f"ALTER TABLE {_CRS_TABLE} ADD COLUMN {_WKT2} TEXT NOT NULL DEFAULT 'undefined'")
         query = "SELECT * FROM draft.gpkg_extensions WHERE column_name = ?"
         for row in _records(db, query, _WKT2):
             _insert(db, "gpkg_extensions", row)
-    _insert(db, _SYSTEMS, wanted)
+    _insert(db, _CRS_TABLE, wanted)
     return int(wanted["srs_id"])
 
 

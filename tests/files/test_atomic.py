@@ -2,8 +2,6 @@
 
 import os
 import signal
-import subprocess
-import sys
 import tempfile
 from contextlib import nullcontext
 from itertools import count
@@ -14,9 +12,9 @@ import pytest
 from shapely import Point
 
 from geosample.files import geopackage
-from geosample.files.atomic import replacing, writing
+from geosample.files.atomic import Outputs, replacing, writing
 from geosample.files.draft_folder import clean_up
-from tests.support import ROOT
+from tests.files.processes import exit_code
 
 FILES = ["a.txt", "b.txt", "other/c.txt"]
 
@@ -48,7 +46,7 @@ def start(has_earlier_run, with_database):
 
 
 def state(with_database):
-    """What the files hold, which has to be the same in all."""
+    """The text in the files, which must be the same in all of them."""
     found = {Path(name).read_text() if Path(name).exists() else None for name in FILES}
     for kind in ("folds", "evaluation") if with_database else ():
         is_there = Path("r.gpkg").exists()
@@ -60,7 +58,7 @@ def state(with_database):
 
 
 def at_step(patch, number, event):
-    """Have `event` happen at the given one of the steps that change the disk."""
+    """Call `event` before step `number` of the steps that change the disk."""
     steps = count()
 
     def stepping(function):
@@ -96,7 +94,7 @@ def test_a_failure_at_any_step_changes_nothing(monkeypatch, has_earlier_run, wit
     assert state(with_database) == "new"
 
 
-def test_a_commit_that_fails_has_the_other_files_put_back(monkeypatch):
+def test_a_commit_that_fails_restores_the_other_files(monkeypatch):
     start(True, True)
     connect = geopackage.sqlite3.connect
 
@@ -112,18 +110,11 @@ def test_a_commit_that_fails_has_the_other_files_put_back(monkeypatch):
     assert state(True) == "old"
 
 
-def killed(number, with_database):
-    code = f"""
-import os, sys, tempfile
-sys.path.insert(0, {str(ROOT)!r})
-from tests.files.test_atomic import *
-from geosample.files.atomic import Outputs
-tempfile.tempdir = os.path.abspath("temp")
-at_step(setattr, {number}, lambda: os._exit(9))
-Outputs._close = lambda _: os._exit(8)
-write_all("new", {with_database})
-"""
-    return subprocess.run([sys.executable, "-c", code], capture_output=True).returncode
+def write_until_killed(number, with_database):
+    tempfile.tempdir = os.path.abspath("temp")
+    at_step(setattr, number, lambda: os._exit(9))
+    Outputs._close = lambda _: os._exit(8)
+    write_all("new", with_database)
 
 
 @pytest.mark.parametrize(
@@ -136,9 +127,9 @@ write_all("new", {with_database})
         (99, False, "new"),
     ],
 )
-def test_the_next_run_puts_right_what_a_killed_one_left(number, with_database, expected):
+def test_the_next_run_recovers_from_a_killed_run(number, with_database, expected):
     start(True, with_database)
-    assert killed(number, with_database) == (9 if expected == "old" else 8)
+    assert exit_code(write_until_killed, number, with_database) == (9 if expected == "old" else 8)
     assert list(Path().glob(".geosample-*"))
     assert bool(list(Path().glob(".geosample-*/old/*"))) == (number > 0)
     for folder in (".", "other", "temp"):
@@ -148,12 +139,10 @@ def test_the_next_run_puts_right_what_a_killed_one_left(number, with_database, e
 
 
 def test_the_drafts_of_a_live_run_are_left_alone():
-    code = "from geosample.files.draft_folder import *; clean_up(Path())"
     with replacing(Path("a.txt"), overwrite=False) as draft:
         draft.write_text("new")
         clean_up(Path())
-        path = {"PYTHONPATH": str(ROOT)}
-        subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | path)
+        assert exit_code(clean_up, Path()) == 0
     assert Path("a.txt").read_text() == "new"
 
 

@@ -1,6 +1,7 @@
-"""No write damages a file, whoever else has it open and whenever the process dies."""
+"""No write damages a file, even if another program has it open or the process is killed."""
 
 import os
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -13,28 +14,21 @@ import pyogrio
 import pytest
 
 import geosample as gs
-from geosample.files import geopackage
+from geosample.files import geopackage, transplant
 from geosample.files.atomic import replacing
-from tests.support import ROOT, scattered, splits
+from tests.files.processes import CONTEXT, exit_code, running
+from tests.support import scattered, splits
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses limits, user ids or links")
-PRELUDE = f"""
-import os, sys
-sys.path.insert(0, {str(ROOT)!r})
-import geosample as gs
-data = gs.datasets.make_landscape(resolution=80).grid
-folds = gs.spatial_block_cv(data, random_state=0)
-"""
+
+
+def other_folds():
+    return gs.spatial_block_cv(gs.datasets.make_landscape(resolution=25).grid, random_state=0)
 
 
 def query(sql, path="f.gpkg"):
     with closing(sqlite3.connect(path)) as db, db:
         return db.execute(sql).fetchall()
-
-
-def python(code):
-    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
-    return subprocess.Popen([sys.executable, "-u", "-c", code], text=True, **pipes)
 
 
 @contextmanager
@@ -46,7 +40,8 @@ db = sqlite3.connect("f.gpkg", isolation_level=None)
 for line in sys.stdin:
     print(db.execute(line).fetchall())
 """
-    with python(code) as process:
+    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-uSc", code], text=True, **pipes) as process:
 
         def run(sql):
             print(sql, file=process.stdin, flush=True)
@@ -57,7 +52,7 @@ for line in sys.stdin:
         yield process, run
 
 
-def assert_sound(path="f.gpkg"):
+def assert_valid(path="f.gpkg"):
     assert query("PRAGMA integrity_check", path) == [("ok",)]
     assert query("PRAGMA foreign_key_check", path) == []
     for (name,) in query("SELECT table_name FROM gpkg_geometry_columns", path):
@@ -83,7 +78,7 @@ def test_a_file_held_open_as_qgis_does_keeps_both_sets_of_edits(folds):
         assert run("SELECT count(*) FROM rows") == "[(150,)]"
     assert query("SELECT * FROM notes") == [("first",), ("before",), ("after",)]
     assert splits(gs.read_folds("f.gpkg")) == splits(folds)
-    assert_sound()
+    assert_valid()
 
 
 @pytest.mark.parametrize("mode", ["WAL", "DELETE"])
@@ -95,7 +90,7 @@ def test_a_file_that_is_being_edited_is_left_alone(folds, monkeypatch, mode, loc
             folds.to_file("f.gpkg", overwrite=True)
         run("COMMIT")
     assert query("SELECT * FROM notes") == []
-    assert_sound()
+    assert_valid()
 
 
 @pytest.mark.parametrize("first", ["write", "read"])
@@ -109,68 +104,72 @@ def test_the_journal_of_a_crashed_editor_is_rolled_back(folds, first):
         folds.to_file("f.gpkg", overwrite=True)
     assert splits(gs.read_folds("f.gpkg")) == splits(folds)
     assert query("SELECT * FROM notes") == [("first",)]
-    assert_sound()
+    assert_valid()
+
+
+def write_until_killed():
+    copy = transplant._copy
+
+    def copy_and_exit(db, name):
+        db.execute("PRAGMA cache_size = 1")
+        copy(db, name)
+        if name == "regions":
+            os._exit(9)
+
+    transplant._copy, tempfile.tempdir = copy_and_exit, "."
+    other_folds().to_file("f.gpkg", overwrite=True)
 
 
 def test_a_writer_that_is_killed_midway_leaves_the_earlier_folds(folds):
     folds.to_file("f.gpkg")
-    code = """
-from geosample.files import transplant
-copy = transplant._copy
-def die(db, name):
-    db.execute("PRAGMA cache_size = 1")
-    copy(db, name)
-    if name == "regions":
-        os._exit(9)
-transplant._copy = die
-import tempfile
-tempfile.tempdir = "."
-folds.to_file("f.gpkg", overwrite=True)
-"""
-    with python(PRELUDE + code) as process:
-        assert process.wait() == 9
+    assert exit_code(write_until_killed) == 9
+    assert Path("f.gpkg-journal").stat().st_size
     assert splits(gs.read_folds("f.gpkg")) == splits(folds)
-    assert_sound()
+    assert_valid()
+
+
+def write_at_the_same_time(result, barrier, paths):
+    for path in paths:
+        barrier.wait(60)
+        result.to_file(path)
 
 
 def test_two_processes_write_folds_and_scores_to_one_new_file():
-    code = """
-from sklearn.linear_model import Ridge
-result = gs.evaluate(Ridge(), data, folds, target="biomass", features=["slope"])
-print("ready")
-for line in sys.stdin:
-    print({}.to_file(line.strip()))
-"""
-    with python(PRELUDE + code.format("folds")) as a, python(PRELUDE + code.format("result")) as b:
-        assert a.stdout.readline() == b.stdout.readline() == "ready\n"
-        for path in ("0.gpkg", "1.gpkg", "2.gpkg"):
-            for process in (a, b):
-                print(path, file=process.stdin, flush=True)
-            assert a.stdout.readline() == b.stdout.readline() == "None\n"
-            assert {"rows", "blocks", "scores", "predictions"} <= set(gpd.list_layers(path)["name"])
+    from sklearn.linear_model import Ridge
+
+    data = gs.datasets.make_landscape(resolution=25).grid
+    folds = other_folds()
+    result = gs.evaluate(Ridge(), data, folds, target="biomass", features=["slope"])
+    barrier, paths = CONTEXT.Barrier(2), ["0.gpkg", "1.gpkg", "2.gpkg"]
+    with running(write_at_the_same_time, folds, barrier, paths) as process:
+        write_at_the_same_time(result, barrier, paths)
+    assert process.exitcode == 0
+    for path in paths:
+        assert {"rows", "blocks", "scores", "predictions"} <= set(gpd.list_layers(path)["name"])
+
+
+def write_with_growing_size_limits():
+    import resource
+
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    before, folds = Path("f.gpkg").read_bytes(), other_folds()
+    for limit in range(40_000, 2_000_000, 40_000):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
+        try:
+            folds.to_file("f.gpkg")
+            break
+        except OSError:
+            assert Path("f.gpkg").read_bytes() == before
+            assert os.listdir() == ["f.gpkg"]
+    assert limit > len(before)
 
 
 @posix_only
 def test_a_disk_that_fills_at_any_point_changes_nothing(folds):
-    query("CREATE TABLE ballast AS SELECT zeroblob(500000)")
-    code = """
-import pathlib, resource, signal
-signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-before = pathlib.Path("f.gpkg").read_bytes()
-for limit in range(40_000, 2_000_000, 40_000):
-    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
-    try:
-        folds.to_file("f.gpkg")
-        break
-    except OSError:
-        assert pathlib.Path("f.gpkg").read_bytes() == before
-        assert os.listdir() == ["f.gpkg"]
-print(limit > len(before))
-"""
-    with python(PRELUDE + code) as process:
-        assert process.stdout.read() == "True\n"
+    query("CREATE TABLE ballast AS SELECT zeroblob(200000)")
+    assert exit_code(write_with_growing_size_limits) == 0
     assert len(gs.read_folds("f.gpkg")) == 10
-    assert_sound()
+    assert_valid()
 
 
 def without_links(monkeypatch):
@@ -205,9 +204,9 @@ def test_a_file_on_a_network_share(folds, monkeypatch):
 
 
 @pytest.mark.parametrize("version", ["1.2", "1.3", "1.4"])
-@pytest.mark.parametrize("many_rows", [1, 10**6])
-def test_layers_get_the_triggers_of_their_files_version(monkeypatch, version, many_rows):
-    monkeypatch.setattr("geosample.files.draft.MANY_ROWS", many_rows)
+@pytest.mark.parametrize("rows_per_call", [120, 10**6])
+def test_layers_get_the_triggers_of_their_files_version(monkeypatch, version, rows_per_call):
+    monkeypatch.setattr("geosample.files.draft._ROWS_PER_CALL", rows_per_call)
     scattered().to_file("f.gpkg", layer="mine", dataset_options={"VERSION": version})
     gs.vfold_cv(scattered()).to_file("f.gpkg")
     mine, ours = (
@@ -218,7 +217,7 @@ def test_layers_get_the_triggers_of_their_files_version(monkeypatch, version, ma
         for name in ("mine", "rows")
     )
     assert ours == mine != []
-    assert_sound()
+    assert_valid()
 
 
 def test_a_disk_that_fills_during_the_transaction_changes_nothing(folds, monkeypatch):
@@ -234,7 +233,7 @@ def test_a_disk_that_fills_during_the_transaction_changes_nothing(folds, monkeyp
     assert Path("f.gpkg").read_bytes() == before
 
 
-def test_the_log_of_a_deleted_file_is_not_played_into_a_new_one(folds):
+def test_the_log_of_a_deleted_file_is_not_applied_to_a_new_one(folds):
     with closing(sqlite3.connect("f.gpkg")) as db:
         db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE late AS SELECT 1")
         Path("new.gpkg-wal").write_bytes(Path("f.gpkg-wal").read_bytes())
@@ -250,19 +249,18 @@ def test_a_failed_first_write_leaves_no_file(monkeypatch):
     assert not list(Path().iterdir())
 
 
+def write_without_permission(folds, folder):
+    folds.to_file("warm-up.gpkg")  # Imports modules that an ordinary user may be unable to read.
+    os.chdir(folder)
+    if os.geteuid() == 0:
+        os.setuid(65534)
+    for path in ("f.gpkg", "text.gpkg", "shut/f.gpkg"):
+        with pytest.raises(PermissionError, match="read-only"):
+            folds.to_file(path, overwrite=True)
+
+
 @posix_only
 def test_read_only_files_and_folders_as_a_user_who_is_not_root(folds):
-    code = """
-folds.to_file("warm-up.gpkg")  # Loads what a plain user may not be allowed to.
-os.chdir({folder!r})
-if os.geteuid() == 0:
-    os.setuid(65534)
-for path in ("f.gpkg", "text.gpkg", "shut/f.gpkg"):
-    try:
-        folds.to_file(path, overwrite=True)
-    except PermissionError as error:
-        print("read-only" in str(error))
-"""
     before = Path("f.gpkg").read_bytes()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "shut").mkdir()
@@ -271,8 +269,7 @@ for path in ("f.gpkg", "text.gpkg", "shut/f.gpkg"):
             Path(folder, name).write_bytes(b"notes" if "text" in name else before)
         for name, mode in {**files, "shut": 0o555, ".": 0o777}.items():
             Path(folder, name).chmod(mode)
-        with python(PRELUDE + code.format(folder=folder)) as process:
-            assert process.stdout.read().split() == ["True"] * 3
+        assert exit_code(write_without_permission, folds, folder) == 0
         assert [Path(folder, name).read_bytes() for name in files] == [before, b"notes", before]
 
 
@@ -292,7 +289,7 @@ def test_plain_tables_under_our_names_are_kept(folds, sql):
     assert Path("f.gpkg").read_bytes() == before
 
 
-def test_a_layer_put_in_the_place_of_ours_and_other_databases_are_kept(folds):
+def test_a_layer_that_replaced_ours_and_other_databases_are_kept(folds):
     folds.to_file("f.gpkg")
     scattered().to_file("f.gpkg", layer="regions")
     query("CREATE TABLE mine (a)", "plain.gpkg")
@@ -319,11 +316,11 @@ def test_each_layer_keeps_its_own_crs(ours, theirs):
     )
     assert int.from_bytes(header, "little") == srs_id
     assert gs.read_folds("f.gpkg").regions.crs == data.crs
-    assert_sound()
+    assert_valid()
 
 
 @posix_only
-def test_links_stay_links_and_a_gis_can_go_on_editing(folds):
+def test_links_stay_links_and_a_gis_can_still_edit(folds):
     os.link("f.gpkg", "hard.gpkg")
     os.symlink("f.gpkg", "soft.gpkg")
     folds.to_file("soft.gpkg")
@@ -331,7 +328,7 @@ def test_links_stay_links_and_a_gis_can_go_on_editing(folds):
     assert "Random" in repr(gs.read_folds("hard.gpkg"))
     gpd.read_file("f.gpkg", layer="rows").to_file("f.gpkg", layer="rows", mode="a")
     assert query("SELECT count(*) FROM rtree_rows_geom") == [(300,)]
-    assert_sound()
+    assert_valid()
 
 
 def test_a_whole_file_is_replaced_only_by_a_finished_one():

@@ -118,7 +118,7 @@ def test_other_layers_and_earlier_folds_are_safe():
     data.to_file("f.gpkg", layer="mine")
     first, second = gs.spatial_block_cv(data), gs.vfold_cv(data)
     first.to_file("f.gpkg")
-    with pytest.raises(FileExistsError, match="holds folds already"):
+    with pytest.raises(FileExistsError, match="already contains the folds"):
         second.to_file("f.gpkg")
     assert splits(gs.read_folds("f.gpkg")) == splits(first)
     second.to_file("f.gpkg", overwrite=True)
