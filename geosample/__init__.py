@@ -27,10 +27,12 @@ from geosample.evaluation.views.scales import ScoreProfile
 from geosample.folds.fold import Fold
 from geosample.folds.folds import Folds, read_folds
 from geosample.mapping.applicability import Applicability, area_of_applicability
-from geosample.mapping.error.estimate import MapError, estimate_map_error
+from geosample.mapping.error.result import MapError
+from geosample.mapping.fit import fit_map
 from geosample.mapping.map import Map
+from geosample.mapping.map_model import MapModel
 from geosample.mapping.mess import Similarity, mess
-from geosample.mapping.predict import predict_map
+from geosample.mapping.predict import estimate_map_error, predict_map
 from geosample.raster.extraction import extract
 from geosample.raster.rasters import Rasters
 from geosample.reporting.methods import methods
@@ -63,6 +65,7 @@ __all__ = [
     "Importance",
     "Map",
     "MapError",
+    "MapModel",
     "Moran",
     "Rasters",
     "ScoreProfile",
@@ -79,6 +82,7 @@ __all__ = [
     "estimate_map_error",
     "evaluate",
     "extract",
+    "fit_map",
     "fold_distances",
     "fold_sorting_bias",
     "forecast_cv",

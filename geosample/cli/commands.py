@@ -21,7 +21,7 @@ from geosample.evaluation.evaluation import Evaluation
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.forecast_rule import ForecastRule
 from geosample.folds.training_polygons import group_codes
-from geosample.mapping.plan import APPLICABILITY, ERROR, INTERVAL, choose_layers
+from geosample.mapping.layers import APPLICABILITY, ERROR, INTERVAL, choose_layers
 from geosample.mapping.predict import predict_map
 from geosample.reporting.page import report
 from geosample.space.sites import Sites

@@ -1,4 +1,4 @@
-"""The area of applicability: where new rows are like enough to the training rows."""
+"""The area of applicability: where conditions are similar to those of the training rows."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ from geosample.folds.alignment import check_same_rows
 from geosample.folds.folds import Folds, folds_in_prose, rule_of
 from geosample.folds.rule import Rule
 from geosample.mapping.applying import Output, apply
-from geosample.mapping.inputs import as_declared
 from geosample.mapping.layered import Layered
+from geosample.mapping.map_features import declared_table
 from geosample.mapping.surface import Layer, LayerStatistics, Surface
 from geosample.raster.rasters import RasterLike
 from geosample.space.feature_index import FeatureIndex, mean_distance
@@ -36,29 +36,40 @@ class Dissimilarity:
     """The dissimilarity index and its threshold, fitted to the training rows."""
 
     def __init__(
-        self, data: Any, rule: Rule, features: Any, weights: Any, learned: Array | None = None
+        self,
+        table: pd.DataFrame,
+        weights: Any,
+        threshold: Rule | float,
+        rows: Array | None = None,
     ) -> None:
-        """Given the `learned` rows, others are passed over, and so are any that lack a feature."""
-        is_used = np.ones(len(data), dtype=bool)
-        if learned is not None:
-            is_used = np.isin(np.arange(len(data)), learned) & data[
-                features
-            ].notna().to_numpy().all(axis=1)
+        """`threshold` is a number, or the folds to derive it from.
+
+        Given `rows`, only those that also have every feature are used.
+        """
+        is_used = np.ones(len(table), dtype=bool)
+        if rows is not None:
+            is_used = np.isin(np.arange(len(table)), rows) & table.notna().to_numpy().all(axis=1)
         self.is_weighted = weights is not None
-        self.space = FeatureSpace(data[is_used], features, weights)
-        known = self.space.place(data[is_used])
+        self.space = FeatureSpace(table[is_used], list(table.columns), weights)
+        known = self.space.place(table[is_used])
         paired = subsample(len(known), MAX_PAIRED_ROWS, np.random.default_rng(0))
         self._scale = mean_distance(known[paired]) if len(known) > 1 else 0.0
         if self._scale == 0:
             raise ValueError("Every feature is constant in data, so dissimilarity is undefined.")
-        self._index, place = FeatureIndex(known), is_used.cumsum() - 1
+        self._index = FeatureIndex(known)
+        self.threshold = (
+            self._threshold_from(threshold, is_used) if isinstance(threshold, Rule) else threshold
+        )
+
+    def _threshold_from(self, rule: Rule, is_used: Array) -> float:
+        place = is_used.cumsum() - 1
         roles = (
             (test, np.append(test, near)) for test, near in map(rule.held_out, range(len(rule)))
         )
         used = ((place[test[is_used[test]]], place[held[is_used[held]]]) for test, held in roles)
         own = self._index.distances_outside(pair for pair in used if len(pair[0])) / self._scale
         low, high = np.quantile(own, [0.25, 0.75])
-        self.threshold = float(min(high + 1.5 * (high - low), own.max()))
+        return float(min(high + 1.5 * (high - low), own.max()))
 
     @property
     def layers(self) -> dict[str, Layer]:
@@ -87,18 +98,18 @@ class Dissimilarity:
 
 
 class Applicability(Layered):
-    """What `area_of_applicability` returns. Its values are Series on points, 2-D arrays on rasters.
+    """The result of `area_of_applicability`: Series for points, and 2-D arrays for rasters.
 
     Attributes
     ----------
     dissimilarity : Series or ndarray
         NaN where a feature is missing.
     threshold : float
-        The greatest dissimilarity that the folds put to the test, outliers aside.
+        The largest dissimilarity that cross-validation covered, without outliers.
 
     See Also
     --------
-    area_of_applicability : Makes it.
+    area_of_applicability : Returns it.
 
     Examples
     --------
@@ -165,9 +176,9 @@ def applicability_narrative(inside: LayerStatistics, folds: Folds, *, weighted: 
     limit = "All of the map lies inside the area of applicability."
     if inside.low < 1:
         limit = (
-            f"Of the map, {percent(1 - inside.mean)} lies outside the area of applicability. "
-            "There, conditions are more unlike the sample than those of the test rows were, "
-            "outliers aside, so no score holds."
+            f"{percent(1 - inside.mean).capitalize()} of the map lies outside the area of "
+            "applicability. Conditions there differ more from the training data than "
+            "cross-validation covered, so the scores do not apply."
         )
     return Narrative(method=[method], limits=[limit])
 
@@ -185,12 +196,12 @@ def area_of_applicability(
     n_jobs: int | None = None,
     progress: Progress = "auto",
 ) -> Applicability:
-    """Find the new rows whose features are near enough to the data's for the score to apply.
+    """Find the new rows whose features are similar enough to the data for its score to apply.
 
     Dissimilarity is the distance in feature space to the nearest row of `data`, over the mean
     distance between its rows. The threshold is Q3 + 1.5 IQR of the rows' own dissimilarities, each
-    measured to its fold's training rows, capped at their maximum. Past 20,000 rows, that mean is
-    taken over a fixed sample.
+    measured to its fold's training rows, capped at their maximum. Above 20,000 rows, that mean
+    is taken over a fixed sample.
 
     Parameters
     ----------
@@ -216,7 +227,7 @@ def area_of_applicability(
 
     See Also
     --------
-    mess : Judges each feature on its own, and names the one that is out of range.
+    mess : Checks each feature separately, and names the one that is out of range.
     predict_map : Maps applicability beside the prediction.
 
     References
@@ -236,7 +247,7 @@ def area_of_applicability(
     check_same_rows(rule.sites, data, "data")
     names = column_names(data, features, "features")
     domain = open_domain(new_data, None, names, "new_data")
-    model = Dissimilarity(as_declared(data, names, domain), rule, names, weights)
+    model = Dissimilarity(declared_table(data, names, domain), weights, rule)
     layers = {name: layer for name, layer in model.layers.items() if density or name != "density"}
     compute, output = (
         partial(model.predict, density=density),

@@ -16,6 +16,7 @@ from geosample.domain.points import PointDomain
 from geosample.mapping.raster_surface import RasterSurface
 from geosample.mapping.surface import Encoder, Layer, LayerStatistics, PointSurface, Surface
 from geosample.raster.gaps import describe_fills
+from geosample.raster.rasters import Rasters
 
 Compute: TypeAlias = Callable[[Chunk], dict[str, Array]]
 
@@ -42,9 +43,21 @@ class Output:
         elif self.path is not None:
             PointSurface.check(self.path, self.overwrite)
 
+    def check_before_fitting(self, given: Any, n_layers: int) -> None:
+        """As `check`, for rasters or points whose features are not chosen yet."""
+        if isinstance(given, Rasters):
+            self.check(RasterDomain(given, given.crs, resample=True), n_layers)
+        elif self.path is not None:
+            PointSurface.check(self.path, self.overwrite)
 
-def apply(domain: Domain, layers: dict[str, Layer], compute: Compute, output: Output) -> Surface:
-    """`compute` gives a value per place for each layer, and any others that are only tallied."""
+
+def apply(
+    domain: Domain, layers: dict[str, Layer], compute: Compute, output: Output, n_classes: int = 0
+) -> Surface:
+    """`compute` gives each layer's values, and may give others of which only statistics are kept.
+
+    `n_classes` is the number of probabilities that it may hold for each place.
+    """
     output.check(domain, len(layers))
     places = domain.places
     surface: Surface
@@ -54,7 +67,7 @@ def apply(domain: Domain, layers: dict[str, Layer], compute: Compute, output: Ou
         assert isinstance(places, PointDomain)
         surface = PointSurface(places, layers, output.path, output.overwrite)
 
-    keys, size = surface.parts(), _piece_size(domain, layers)
+    keys, size = surface.parts(), _piece_size(domain, len(layers) + 2 * n_classes)
 
     def parts() -> Generator[tuple[Any, Array], None, None]:
         tiles = run_jobs(
@@ -83,10 +96,10 @@ def apply(domain: Domain, layers: dict[str, Layer], compute: Compute, output: Ou
     return surface
 
 
-def _piece_size(domain: Domain, layers: dict[str, Layer]) -> int:
-    """How many places are computed at once, so that memory is bounded however deep a cell is."""
+def _piece_size(domain: Domain, n_results: int) -> int:
+    """How many places are computed at once, so that memory is bounded for any number of bands."""
     n_bands = len(domain.places.bands) if isinstance(domain.places, RasterDomain) else 0
-    n_values = n_bands + 2 * domain.n_classes + len(layers)
+    n_values = n_bands + n_results
     return max(min(_PLACES_AT_ONCE, _VALUES_AT_ONCE // n_values), 1)
 
 

@@ -1,4 +1,4 @@
-"""What results with a value for every place share."""
+"""The base class of results that have a value for every place."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 
@@ -15,7 +16,8 @@ from geosample.core.arguments import one_of
 from geosample.core.arrays import Array
 from geosample.core.errors import count, in_prose, listing, needs_extra
 from geosample.core.result import Result, number, percent
-from geosample.mapping.surface import Surface
+from geosample.mapping.surface import PointSurface, Surface
+from geosample.raster.rasters import Rasters
 
 if TYPE_CHECKING:
     import xarray
@@ -45,7 +47,7 @@ class Layered(Result):
 
     @property
     def n_empty(self) -> int:
-        """The points that lack every feature, as sea cells do. They are left out."""
+        """The number of points that lack every feature. They are left out."""
         return self._surface.n_empty
 
     @property
@@ -62,9 +64,7 @@ class Layered(Result):
         if (share := missing.count / (missing.count + mapped)) < _NOTED_MISSING:
             return []
         bands = in_prose(sorted(missing.bands), 8)
-        return [
-            f"About {percent(share)} of the cells that have data are blank, for gaps in {bands}"
-        ]
+        return [f"About {percent(share)} of the cells with data are blank: {bands} had nodata"]
 
     def __getitem__(self, layer: str) -> pd.Series | Array:
         if layer not in self._layers:
@@ -141,6 +141,16 @@ class Layered(Result):
         for name in self._layers:
             dataset[name].attrs["grid_mapping"] = "spatial_ref"
         return dataset
+
+    def _as_rasters(self) -> Rasters:
+        """This lets `Rasters` open the layers, and so every function that takes rasters."""
+        self._check_layers()
+        return self._surface.as_rasters(self._layers)
+
+    def _as_points(self) -> gpd.GeoDataFrame:
+        """The layers of a result on points, with the points' geometry and index."""
+        assert isinstance(self._surface, PointSurface)
+        return self._surface.sites.frame({name: self._surface[name].array for name in self._layers})
 
     def _check_layers(self) -> None:
         if not self._layers:

@@ -16,8 +16,8 @@ from geosample.core.result import Narrative, percent
 from geosample.domain.base import Chunk
 from geosample.domain.opening import open_domain
 from geosample.mapping.applying import Output, apply
-from geosample.mapping.inputs import as_declared
 from geosample.mapping.layered import Layered
+from geosample.mapping.map_features import declared_table
 from geosample.mapping.surface import Layer, LayerStatistics, Surface
 from geosample.raster.rasters import RasterLike
 
@@ -79,7 +79,7 @@ def _similarity(known: Array, values: Array) -> Array:
 
 
 class Similarity(Layered):
-    """What `mess` returns. Its values are Series on points, and 2-D arrays on rasters.
+    """The result of `mess`: Series for points, and 2-D arrays for rasters.
 
     Attributes
     ----------
@@ -87,12 +87,12 @@ class Similarity(Layered):
         From 100, at the training median of every feature, to 0 at the end of some feature's range.
         Below 0, it is how far beyond that range a place lies, in percent of its width.
     limiting : Series or ndarray
-        The feature with the lowest similarity: its name, or in a raster its place in `features`.
+        The feature with the lowest similarity: its name, or in a raster its position in `features`.
     features : list of column names
 
     See Also
     --------
-    mess : Makes it.
+    mess : Returns it.
 
     Examples
     --------
@@ -178,6 +178,6 @@ def mess(
         raise TypeError(f"data must be a GeoDataFrame; got {type(data).__name__}.")
     names = column_names(data, features, "features")
     domain = open_domain(new_data, None, names, "new_data")
-    model = Envelope(as_declared(data, names, domain), names)
+    model = Envelope(declared_table(data, names, domain), names)
     output = Output(out, overwrite, n_jobs, progress)
     return Similarity(apply(domain, model.layers, model.predict, output), names)

@@ -1,48 +1,23 @@
-"""From a model, plots and a domain to a map."""
+"""Fitting and mapping in one call."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import geopandas as gpd
-import numpy as np
 
 from geosample.core.aliases import ColumnOrValues, Columns, FilePath, Model, Progress
-from geosample.core.arguments import (
-    Seed,
-    inner_fraction,
-    one_of,
-    refuse_unused,
-    resolve_seed,
-)
-from geosample.core.columns import flags
-from geosample.core.errors import count, labels_of
-from geosample.core.parallel import thread_limit
-from geosample.folds.alignment import check_same_rows
-from geosample.folds.design import has_presences
-from geosample.folds.folds import Folds, rule_of
-from geosample.mapping.applicability import Dissimilarity
-from geosample.mapping.applying import Output, apply
-from geosample.mapping.error.estimate import MapError, names_background
+from geosample.core.arguments import Seed, one_of
+from geosample.folds.folds import Folds
+from geosample.mapping.applying import Output
 from geosample.mapping.error.losses import LOSSES
-from geosample.mapping.error.model import check_sites
-from geosample.mapping.held_out_fits import HeldOutFits, without_group
-from geosample.mapping.inputs import ModelInputs, as_declared
-from geosample.mapping.map import Map, Origin
-from geosample.mapping.map_features import map_features, with_added_features
-from geosample.mapping.mess import Envelope
-from geosample.mapping.plan import APPLICABILITY, ERROR, INTERVAL, MESS, Plan, choose_layers
+from geosample.mapping.error.result import MapError
+from geosample.mapping.fit import fit_map
+from geosample.mapping.map import Map
 from geosample.models.early_stopping import Validation
-from geosample.models.estimators import kept_features
-from geosample.models.learner import Learner
-from geosample.models.selected_rows import selection_caution
-from geosample.models.thresholds import Threshold, learn_threshold, needs_threshold, places
+from geosample.models.thresholds import Threshold
 from geosample.raster.rasters import RasterLike, as_rasters, is_raster_like
-from geosample.space.sites import Sites
 
-_LEVEL = 0.9
-# Unlike the prevalence, it also suits scores that are no probabilities, such as Maxent's.
-_PRESENCE_THRESHOLD: Threshold = "max_tss"
+_FEWEST_DEFAULT_LAYERS = 4
 
 
 def predict_map(
@@ -70,55 +45,21 @@ def predict_map(
     n_jobs: int | None = None,
     progress: Progress = "auto",
 ) -> Map:
-    """Fit a model on all the data, and map its predictions with how far to trust them.
+    """Fit a model on all the data, and map its predictions and their reliability.
+
+    This is `fit_map` followed by `MapModel.predict` on the same domain. The result's `map_model`
+    can map other years and places.
 
     Parameters
     ----------
-    model, target, pos_label, threshold, validation, progress
-        As in `evaluate`.
-    data : GeoDataFrame
-        The rows to learn from, with the features, as `extract` gives them.
-    domain : rasters or GeoDataFrame
-        Anything that `Rasters` opens, or points that carry the features. They match by name.
-    features : list of column names, optional
-        By default the bands, with any `constants` and `coordinates`. For points, those of
-        `evaluate`'s default features that the domain has.
-    folds : Folds, optional
-        The folds of `data` that set how dissimilar an applicable place may be. By default five
-        kNNDM folds against the domain.
-    group : column name or values, optional
-        Rows with the same value are held out together, for the map's error and in the default
-        `folds`. By default the groups are the training polygons, if the rows are their cells.
-    level : float
-        The probability that the true value lies between `lower` and `upper`.
-    layers : list of str, optional
-        Only these are computed. By default "prediction"; "prob_<class>" for each class, or
-        "lower" and "upper" for a regressor; "expected_error", "dissimilarity" and "applicable".
-        There are also "density", "mess" and "limiting".
-    constants : dict, optional
-        Values for features that the domain doesn't carry, such as ``{"year": 2030}``.
-    coordinates : (name, name), optional
-        Two features that hold each place's x and y in the data's CRS. They are added to `data` if
-        it lacks them.
-    out : str or Path, optional
-        A GeoTIFF to stream the layers to, which the map then reads from; for points, a GeoPackage.
-        Without it, up to 500 million values are held in memory.
-    overwrite : bool
-        Replace `out` if it exists. An input is never replaced.
-    random_state : int or NumPy generator, optional
-        Fixes the hold-outs and folds. The model needs a seed of its own.
-    metric : str, optional
-        Of the map's error, as in `estimate_map_error`; by default "rmse" or "accuracy".
-    sample_weight : column name or values, optional
-        Weights for the fit. The map's error and the intervals read them as sampling weights: the
-        share of the domain that each row stands for. Weights that give every class the same total
-        only balance the fit, and are not read so.
-    presence : column name or values, optional
-        Marks the presences among background rows, so that the default folds match theirs alone.
-        Then, or if `folds` were given it, "expected_error" is no default layer, since it depends
-        on how much background was drawn, and `threshold` is "max_tss" by default.
+    model, data, target, features, folds, group, level, layers, constants, coordinates
+        As in `fit_map`.
+    random_state, metric, pos_label, sample_weight, presence, threshold, validation
+        As in `fit_map`.
+    domain, out, overwrite, progress
+        As in `MapModel.predict`.
     n_jobs : int, optional
-        Fits and tiles to run at once. By default tiles use a thread per core.
+        The number of fits and tiles to run at once. By default, tiles use one thread per core.
 
     Returns
     -------
@@ -126,8 +67,8 @@ def predict_map(
 
     See Also
     --------
-    extract : Gives plots the rasters' values.
-    estimate_map_error, area_of_applicability, mess : The layers' own functions.
+    extract : Adds the rasters' values to plots.
+    estimate_map_error, area_of_applicability, mess : Compute single layers.
 
     Examples
     --------
@@ -140,100 +81,113 @@ def predict_map(
     >>> mapped["prediction"].shape
     (50, 50)
     """
-    one_of("metric", metric, [None, *LOSSES])
-    inner_fraction("level", level)
-    data, added = with_added_features(data, constants, coordinates)
-    sites, output = Sites(data), Output(out, overwrite, n_jobs, progress)
-    if folds is not None:
-        check_same_rows(rule_of(folds).sites, data, "data")
-    if presence is not None:
-        flags(sites.values(presence, "presence"), "presence")
     domain = as_rasters(domain) if is_raster_like(domain) else domain
-    options: dict[str, Any] = {
-        "target": target,
-        "pos_label": pos_label,
-        "sample_weight": sample_weight,
-    }
-    features = kept_features(model) if features is None else features
-    features, left_out = map_features(
-        data, without_group(domain, group), features, added, folds, options
+    layers = [layers] if isinstance(layers, str) else layers
+    n_layers = _FEWEST_DEFAULT_LAYERS if layers is None else len(layers)
+    Output(out, overwrite).check_before_fitting(domain, n_layers)
+    shared: dict[str, Any] = {"constants": constants, "n_jobs": n_jobs, "progress": progress}
+    map_model = fit_map(
+        model,
+        data,
+        domain,
+        target=target,
+        features=features,
+        folds=folds,
+        group=group,
+        level=level,
+        layers=layers,
+        coordinates=coordinates,
+        random_state=random_state,
+        metric=metric,
+        pos_label=pos_label,
+        sample_weight=sample_weight,
+        presence=presence,
+        threshold=threshold,
+        validation=validation,
+        **shared,
     )
-    options |= {"features": features, "threshold": threshold, "validation": validation}
-    schemes = [] if folds is None else [folds]
-    learner = Learner(model, data, schemes=schemes, **options)
-    learner.left_out = left_out
-    _refuse_blank_rows(data, [name for name in learner.features if name not in added])
-    inputs = ModelInputs(domain, sites, learner, constants, coordinates or ())
-    named = None if layers is None else [layers] if isinstance(layers, str) else list(layers)
-    output.check(inputs, len(ERROR) + 1 if named is None else len(named))
-    if named is None or set(named) & set(ERROR):
-        check_sites(sites, len(learner.weighted_rows))
-    seed = resolve_seed(random_state)
-    with thread_limit(n_jobs):
-        fitted = learner.fit(np.arange(len(sites)), "the data")
-        example = learner.test(fitted, np.arange(1), "the data")
-        has_background = (
-            names_background(fitted)
-            or presence is not None
-            or (folds is not None and has_presences(folds))
-        )
-        wanted = choose_layers(named, example, has_background=has_background)
-        output.check(inputs, len(wanted))
-        if has_background and threshold is None and needs_threshold(fitted, example):
-            threshold, rows = _PRESENCE_THRESHOLD, np.arange(len(sites))
-            cut = learn_threshold(learner, rows, places(data, schemes), threshold, "the data")
-            # Hold-outs reuse the number, since learning it again takes five more fits for each.
-            fitted, learner.threshold = replace(fitted, threshold=cut), cut
-        plan = Plan(inputs, fitted, wanted, has_background)
-        if level != _LEVEL and not plan.needs(INTERVAL):
-            refuse_unused("without the layer 'lower' or 'upper'", level=level)
-        if not plan.needs(ERROR):
-            refuse_unused("without the layer 'expected_error'", metric=metric)
-        if not plan.needs(APPLICABILITY):
-            refuse_unused("without the layer 'applicable' or 'dissimilarity'", folds=folds)
-        if not plan.needs(ERROR) and (folds is not None or not plan.needs(APPLICABILITY)):
-            refuse_unused("without the layer 'expected_error' or default folds", group=group)
-        held_out = HeldOutFits(learner, data, sites, group, seed, output)
-        known, weights = as_declared(data, learner.features, inputs), None
-        if plan.needs(APPLICABILITY):
-            folds = held_out.choose_folds(inputs, folds, presence, example)
-        if plan.needs(ERROR):
-            wanted_level = level if plan.needs(INTERVAL) else None
-            plan.errors = held_out.error_model(fitted, inputs, metric, wanted_level)
-        if folds is not None:
-            weights = held_out.feature_weights()
-            plan.dissimilarity = Dissimilarity(
-                known, rule_of(folds), learner.features, weights, learner.weighted_rows
-            )
-        if plan.needs(MESS):
-            plan.envelope = Envelope(known.take(learner.weighted_rows), learner.features)
-        surface = apply(inputs, plan.layers(learner.target), plan.compute, output)
-    errors = plan.errors
-    selected = selection_caution(learner, sites.xy) if errors else None
-    used_seed = seed if errors or plan.dissimilarity else None
-    coverage = errors.coverage if errors else None
-    fixed = dict(constants or {})
-    origin = Origin(
-        learner,
-        fitted,
-        threshold,
-        level,
-        used_seed,
-        coverage,
-        folds,
-        weights,
-        fixed,
-        inputs.cautions,
-    )
-    error = MapError(errors, surface, selected, has_background=has_background) if errors else None
-    return Map(surface, origin, error)
+    return map_model.predict(domain, out=out, overwrite=overwrite, **shared)
 
 
-def _refuse_blank_rows(data: gpd.GeoDataFrame, features: list[Hashable]) -> None:
-    """Boosters would take them, and their distance would widen the area of applicability."""
-    if features and (blank := data[features].isna().to_numpy().all(axis=1)).any():
-        raise ValueError(
-            f"{count(int(blank.sum()), 'row')} of data ({labels_of(data.index[blank])}) lack every "
-            "feature, as rows off the rasters do. Leave them out: "
-            "data.dropna(subset=features, how='all')."
-        )
+def estimate_map_error(
+    model: Model,
+    data: gpd.GeoDataFrame,
+    domain: RasterLike | gpd.GeoDataFrame,
+    *,
+    target: ColumnOrValues,
+    features: Columns | None = None,
+    metric: Literal["rmse", "mae", "brier", "accuracy"] = "rmse",
+    group: ColumnOrValues | None = None,
+    sample_weight: ColumnOrValues | None = None,
+    out: FilePath | None = None,
+    overwrite: bool = False,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
+) -> MapError:
+    """Estimate the error of the map that the model, fitted on all the data, makes of the domain.
+
+    A Gaussian process on the features and location predicts the truth at each domain point, with a
+    variance that grows away from the data. That gives the loss to expect from the model's
+    prediction there. Random and kNNDM hold-outs then show how far such expectations miss the real
+    losses, and correct them. It takes eleven fits, or six if kNNDM deals at random. The process
+    sees a seeded sample of at most 2,000 rows, and the hold-outs are scored on at most 10,000.
+
+    Parameters
+    ----------
+    model, target, features, group, sample_weight, out, overwrite, n_jobs, progress
+        As in `predict_map`.
+    data : GeoDataFrame
+        At least 30 rows. Lines and polygons stand at their centroids.
+    domain : rasters or GeoDataFrame
+        The cells to be mapped, which count by ground area; or points with the features, which
+        count equally.
+    metric : str
+        "rmse" or "mae" for a regressor; "brier" or "accuracy" for a classifier.
+    random_state : int or NumPy generator, optional
+        Fixes the hold-outs. The result does not depend on `n_jobs`.
+
+    Returns
+    -------
+    MapError
+
+    See Also
+    --------
+    predict_map : Maps the prediction and its intervals too.
+    spatial_knndm_cv : Folds that imitate the map, for tuning.
+
+    Examples
+    --------
+    Random folds flatter a model of a clustered sample. Here the truth is known:
+
+    >>> from sklearn.linear_model import Ridge
+    >>> land = gs.datasets.make_landscape(resolution=100)
+    >>> plots = land.sample(200, design="clustered")
+    >>> error = gs.estimate_map_error(
+    ...     Ridge(), plots, land.grid, target="biomass", features=land.features, random_state=0
+    ... )
+    >>> model = Ridge().fit(plots[land.features], plots["biomass"])
+    >>> misses = land.grid["biomass"] - model.predict(land.grid[land.features])
+    >>> truth = np.sqrt(np.mean(misses**2))
+    >>> bool(error.random_cv < truth), bool(error.interval[0] < truth < error.interval[1])
+    (True, True)
+    """
+    one_of("metric", metric, LOSSES)
+    error = predict_map(
+        model,
+        data,
+        domain,
+        target=target,
+        features=features,
+        layers="expected_error",
+        metric=metric,
+        group=group,
+        sample_weight=sample_weight,
+        out=out,
+        overwrite=overwrite,
+        random_state=random_state,
+        n_jobs=n_jobs,
+        progress=progress,
+    ).error
+    assert error is not None
+    return error

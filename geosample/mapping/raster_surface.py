@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -21,9 +21,11 @@ from geosample.files import geotiff
 from geosample.files.atomic import latest, writing
 from geosample.files.draft_folder import stamp
 from geosample.mapping.surface import Encoder, Layer, Surface
-from geosample.raster.bands import by_source
+from geosample.raster.bands import Band, by_source
+from geosample.raster.class_names import tagged_classes
 from geosample.raster.grids import Window
-from geosample.raster.rasters import bands_of
+from geosample.raster.raster_objects import ArraySource
+from geosample.raster.rasters import Rasters, bands_of
 from geosample.raster.sources import open_dataset
 
 if TYPE_CHECKING:
@@ -42,7 +44,6 @@ class RasterSurface(Surface):
     ) -> None:
         super().__init__(layers, out, overwrite)
         self.grid, self._inputs = domain.grid, _Inputs.of(domain)
-        self.categorical = domain.rasters.categorical
         codes = [np.abs(layer.codes).max() for layer in layers.values() if layer.codes is not None]
         dtype = np.float32 if max(codes, default=0) <= _LARGEST_EXACT_CODE else np.float64
         self.encoder = Encoder(layers, np.dtype(dtype), uses_codes=True)
@@ -51,13 +52,13 @@ class RasterSurface(Surface):
 
     @staticmethod
     def check(domain: RasterDomain, n_layers: int, out: Path | None, overwrite: bool) -> None:
-        """Refuse at once what could not be stored at the end."""
+        """Raise before the work starts if the layers could not be stored."""
         if out is not None:
             _Inputs.of(domain).check(out, overwrite)
         elif n_layers * math.prod(domain.grid.shape) > MAX_VALUES:
             raise ValueError(
-                f"{count(n_layers, 'layer')} of {math.prod(domain.grid.shape):,} cells are past "
-                f"the {MAX_VALUES:,} values held in memory. Stream them with out='map.tif'."
+                f"{count(n_layers, 'layer')} of {math.prod(domain.grid.shape):,} cells exceed the "
+                f"limit of {MAX_VALUES:,} values in memory. Stream them with out='map.tif'."
             )
 
     def parts(self) -> list[Window]:
@@ -115,11 +116,23 @@ class RasterSurface(Surface):
         tags, dtype = {name: self._tags(name) for name in names}, self.encoder.dtype
         geotiff.write(path, self.grid, tags, parts, overwrite, tile=self._tile, dtype=dtype)
 
+    def as_rasters(self, names: list[str]) -> Rasters:
+        if self._out is not None:
+            return Rasters(cast(Any, bands_of(Rasters(self._file), names)))
+        source = ArraySource(self.grid, dict(enumerate(self._values, 1)), "the map")
+        source.is_map, source.files = True, self._inputs.paths
+        bands = []
+        for name in names:
+            classes = tagged_classes(self._tags(name), is_map=True)
+            number = list(self.layers).index(name) + 1
+            bands.append(Band(source, number, name, self.encoder.dtype, classes=classes))
+        return Rasters(cast(Any, bands))
+
     def xarray_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
         t, (height, width) = self.grid.transform, self.grid.shape
         rows, columns = np.arange(height) + 0.5, np.arange(width) + 0.5
         coords: dict[str, Any] = {"y": t.f + t.e * rows, "x": t.c + t.a * columns}
-        if t.b or t.d:  # A turned grid has a coordinate for every cell.
+        if t.b or t.d:  # A rotated grid has a coordinate for every cell.
             places = self.grid.place(rows.repeat(width), np.tile(columns, height))
             xc, yc = places.T.reshape(2, height, width)
             coords = {"xc": (("y", "x"), xc), "yc": (("y", "x"), yc)}

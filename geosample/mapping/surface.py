@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,8 @@ from geosample.domain.base import MissingData
 from geosample.domain.points import PointDomain
 from geosample.files import geopackage, index_fields
 from geosample.files.layers import layer as as_layer
+from geosample.raster.rasters import Rasters
+from geosample.space.sites import Sites
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -113,11 +115,10 @@ class Encoder:
 
 
 class Surface(ABC):
-    """Named layers with their statistics. Values that are no layer are only tallied."""
+    """Named layers with their statistics. Other values have statistics only."""
 
     noun: str
     encoder: Encoder
-    categorical: Collection[str] = ()  # The bands that the domain declares so.
 
     def __init__(self, layers: dict[str, Layer], out: Path | None, overwrite: bool) -> None:
         self.layers, self._out, self._overwrite = layers, out, overwrite
@@ -146,6 +147,9 @@ class Surface(ABC):
     def to_file(self, path: Path, names: list[str], overwrite: bool) -> None: ...
 
     @abstractmethod
+    def as_rasters(self, names: list[str]) -> Rasters: ...
+
+    @abstractmethod
     def xarray_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The variables and the coordinates of a Dataset."""
 
@@ -160,6 +164,13 @@ class PointSurface(Surface):
         self._domain, self.n_empty = domain, int((~domain.has_data).sum())
         self.encoder = Encoder(layers, np.dtype(float), uses_codes=False)
         self._values = {name: np.full(len(domain.index), np.nan) for name in layers}
+
+    @property
+    def sites(self) -> Sites:
+        return self._domain.own_sites
+
+    def as_rasters(self, names: list[str]) -> Rasters:
+        raise TypeError("This map was made on points, so it cannot be used as rasters.")
 
     @staticmethod
     def check(out: Path, overwrite: bool) -> None:
@@ -176,14 +187,14 @@ class PointSurface(Surface):
             self.to_file(self._out, list(self.layers), self._overwrite)
 
     def to_file(self, path: Path, names: list[str], overwrite: bool) -> None:
-        rows = self._domain.own_sites
+        rows = self.sites
         fields = {"position": np.arange(len(rows))} | {name: self[name].array for name in names}
         table = pd.DataFrame(fields | index_fields.to_fields(rows.index, list(fields))[0])
         layers = {"map": as_layer(table, rows.shapes, rows.crs)}
         geopackage.write(path, "map", layers, {"layers": names}, overwrite)
 
     def xarray_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        rows = self._domain.own_sites
+        rows = self.sites
         coords: dict[str, Any] = {
             axis: ("point", at) for axis, at in zip("xy", rows.xy.T, strict=True)
         }
@@ -207,7 +218,7 @@ class PointSurface(Surface):
         return self._values[name]
 
     def plot(self, name: str, title: str, ax: Axes | None, **look: Any) -> Axes:
-        rows, values, layer = self._domain.own_sites, self.drawn(name), self.layers[name]
+        rows, values, layer = self.sites, self.drawn(name), self.layers[name]
         if layer.classes is None:
             return plotting.maps.value_map(
                 rows, values, label=layer.label, title=title, ax=ax, **look

@@ -282,8 +282,11 @@ def test_saving_later_xarray_and_pictures():
         ({"features": ["a", "kind"]}, "'kind'"),
         ({"data": plots().drop(columns="b")}, "lacks the bands 'b'.*gs.extract"),
         ({"constants": {"a": 1}}, "is a band"),
-        ({"constants": {"kind": "forest"}}, "but features doesn't"),
-        ({"data": plots().assign(e=1, n=2), "coordinates": ("e", "n")}, "not the rows' place"),
+        ({"constants": {"kind": "forest"}}, "but features does not"),
+        (
+            {"data": plots().assign(e=1, n=2), "coordinates": ("e", "n")},
+            "not hold the rows' coordinates",
+        ),
         ({"folds": gs.vfold_cv(plots()), **ONLY}, "folds can't apply"),
         ({"folds": gs.vfold_cv(plots(50))}, "built on 50 rows"),
         ({"data": plots().to_crs(4326)}, "gs.project"),
@@ -368,7 +371,7 @@ def test_classes_are_cut_at_the_threshold(threshold):
         GaussianNB(), target="kind", threshold=threshold, layers=["prediction", "prob_forest"]
     )
     assert np.array_equal(result["prediction"] == 0, result["prob_forest"] >= result.threshold)
-    assert f"threshold {result.threshold:.3g}" in repr(result)
+    assert f"Threshold: {result.threshold:.3g}" in repr(result)
 
 
 def trending():
@@ -479,7 +482,7 @@ def test_an_error_that_rests_on_background_says_so():
         mapped = gs.predict_map(
             model, plots, land.grid, features="temperature", layers=layers, **options
         )
-        assert ("how much background" in repr(mapped)) == has_background
+        assert ("number of background" in repr(mapped)) == has_background
 
 
 def test_plots_off_the_rasters_are_refused_even_if_the_model_would_take_them():

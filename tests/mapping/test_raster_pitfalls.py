@@ -103,7 +103,7 @@ def test_cells_that_one_band_leaves_blank_are_counted(folder, plots):
     assert "blank" not in repr(predicted(plots, write(folder, height=height, rain=rain)))
     rain[-10:] = np.nan
     mapped = predicted(plots, write(folder, rain=rain))
-    assert "About 20% of the cells that have data are blank, for gaps in rain" in mapped.notes
+    assert "About 20% of the cells with data are blank: rain had nodata" in mapped.notes
 
 
 @pytest.fixture

@@ -1,12 +1,13 @@
 """All that the error model takes from its Gaussian process. None of it needs the user's model."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from geosample.core.arrays import Array, batches, subsample
 from geosample.core.parallel import in_threads
-from geosample.mapping.error.holdouts import Holdout
+from geosample.mapping.error.holdouts import Holdout, set_apart
 from geosample.mapping.error.kriging import GaussianProcess, Posterior
 from geosample.mapping.error.low_rank import LowRankPosterior
 from geosample.mapping.error.scaling import Points
@@ -29,6 +30,7 @@ class FittedProcess:
         self,
         points: Points,
         values: Array,
+        is_changed: Array,
         holdouts: list[Holdout],
         places: Points,
         xy: Array | None,
@@ -38,7 +40,13 @@ class FittedProcess:
     ) -> None:
         kriged = subsample(len(points), _KRIGED_ROWS, rng)
         tuning = subsample(len(kriged), _TUNING_ROWS, rng)
-        self.process = process = GaussianProcess.fit(points[kriged], values[kriged], tuning)
+        process = GaussianProcess.fit(points[kriged], values[kriged], tuning)
+        if is_changed[kriged].any():
+            apart = set_apart(points, is_changed)[kriged]
+            covariance = process.kernel.between(apart, apart)
+            covariance[np.diag_indices(len(apart))] += process.kernel.nugget
+            process = replace(process, points=apart, covariance=covariance)
+        self.process = process
         self.few = subsample(len(places), _COVARIANCE_PLACES, rng)
         self.at_few = process.posterior(places[self.few])
         self.covariance = process.posterior_covariance(places[self.few])

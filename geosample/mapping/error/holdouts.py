@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
 
-from geosample.core.arrays import Array, subsample
+from geosample.core.aliases import Progress
+from geosample.core.arrays import Array, dense_codes, subsample
 from geosample.core.errors import FoldError
 from geosample.core.parallel import run_jobs
 from geosample.domain.base import Domain
@@ -29,99 +30,115 @@ _NEAREST_SHARE = 0.02
 # The imbalance averages 1 in probability samples, and is seldom above the second of these values.
 _IMBALANCE_RANGE = (1.5, 4.0)
 _CLUSTERS = 30
+_BEYOND_ANY_RANGE = 1e4  # In units of the spread of the data.
 
 
 @dataclass(frozen=True, eq=False)
 class Holdout:
-    """One fold of a layout: `labels` has each row's fold, and `test` the held rows to predict."""
+    """One fold. Positions count only the rows that have weight.
 
-    labels: Array
-    fold: int
-    test: Array
-    is_random: bool
-
-    @property
-    def is_training(self) -> Array:
-        return self.labels != self.fold
-
-
-class Holdouts:
-    """Random folds, and kNNDM `folds` where the rows stand at more than one site.
-
-    Both are of the learner's rows that have weight, and positions count those alone. Rows with the
-    same code in `groups` share a fold.
-    Given `importance` on those same folds, each of their fits measures it too, into `importances`.
+    `test` are the held-out rows that are predicted. `outcomes` is None if the model failed.
     """
 
-    def __init__(
-        self,
-        learner: Learner,
-        folds: Folds | None,
-        groups: Array | None,
-        rng: np.random.Generator,
-        importance: HeldOutImportance | None = None,
-    ) -> None:
-        self._learner, self._importance, self.groups = learner, importance, groups
-        self.importances: dict[int, Array | FoldError] = {}
-        rows = learner.weighted_rows
-        self._matched = None if folds is None else rule_of(folds).labels[0]
-        layouts = [] if self._matched is None else [self._matched]
-        if folds is None or folds.settings.get("dealt") != AT_RANDOM:  # Else they serve as both.
-            units = np.arange(len(rows)) if groups is None else groups
-            layouts.insert(0, (rng.permutation(units.max() + 1) % N_FOLDS).astype(np.int8)[units])
-        tested = subsample(len(rows), _TESTED_ROWS, rng)
-        self.planned = [
-            Holdout(labels, int(fold), tested[labels[tested] == fold], labels is layouts[0])
-            for labels in layouts
-            for fold in np.unique(labels[tested])
-        ]
+    is_training: Array
+    test: Array
+    is_random: bool
+    outcomes: Outcomes | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Holdouts:
+    """The model's predictions in random folds and kNNDM folds, which keep `groups` whole."""
+
+    folds: list[Holdout]
+    groups: Array | None
+
+    @property
+    def scored(self) -> list[tuple[Holdout, Outcomes]]:
+        return [(fold, fold.outcomes) for fold in self.folds if fold.outcomes is not None]
+
+    @property
+    def n_failed(self) -> int:
+        return len(self.folds) - len(self.scored)
 
     @property
     def default_weights(self) -> Array:
         """Each group counts once, since a large polygon tells little more than a small one."""
         if self.groups is None:
-            return np.ones(len(self._learner.weighted_rows))
+            return np.ones(len(self.folds[0].is_training))
         return 1 / np.bincount(self.groups)[self.groups]
 
     @property
     def description(self) -> str:
-        n_random = sum(holdout.is_random for holdout in self.planned)
-        n_matched = len(self.planned) - n_random
+        n_random = sum(holdout.is_random for holdout in self.folds)
+        n_matched = len(self.folds) - n_random
         folds = f"{n_random} random{f' and {n_matched} kNNDM' * bool(n_matched)} hold-outs"
         if self.groups is not None:
             folds += f" that keep each of {self.groups.max() + 1:,} groups of rows whole"
         return folds
 
-    def fit(self, n_jobs: int | None, progress: bool | str) -> list[tuple[Holdout, Outcomes]]:
-        """Each hold-out that the model could predict."""
-        n_planned = len(self.planned)
-        jobs = run_jobs(Holdouts._fit, self, range(n_planned), n_jobs=n_jobs, progress=progress)
-        done, failures = [], []
-        for holdout, (outcomes, importance) in zip(self.planned, list(jobs), strict=True):
-            if isinstance(outcomes, str):
-                failures.append(outcomes)
-            else:
-                done.append((holdout, outcomes))
-            if importance is not None:
-                self.importances[holdout.fold] = importance
-        if len(done) < n_planned / 2 or not any(holdout.is_random for holdout, _ in done):
-            raise FoldError(
-                f"Only {len(done)} of {n_planned} hold-outs could be scored. {failures[0]}"
-            )
-        return done
 
-    def _fit(self, number: int) -> tuple[Outcomes | str, Array | FoldError | None]:
-        learner, holdout, rows = self._learner, self.planned[number], self._learner.weighted_rows
-        try:
-            fitted = learner.fit(rows[holdout.is_training], f"hold-out {number}")
-            outcomes = learner.test(fitted, rows[holdout.test], f"hold-out {number}")
-        except FoldError as error:
-            # A cluster can take a whole class or category with it, and the user can't change these
-            # folds as they could their own.
-            return str(error), None
-        if holdout.labels is not self._matched or self._importance is None:
-            return outcomes, None
-        return outcomes, self._importance.in_fold(holdout.fold, fitted)
+def fit_holdouts(
+    learner: Learner,
+    matched: Folds | None,
+    groups: Array | None,
+    importance: HeldOutImportance | None,
+    seed: int,
+    n_jobs: int | None,
+    progress: Progress,
+) -> tuple[Holdouts, dict[int, Array | FoldError]]:
+    """Fit the model in random folds and in the `matched` folds.
+
+    Given `importance` on the matched folds, their fits measure it too. It is returned by fold.
+    """
+    rng, n_rows = np.random.default_rng(seed), len(learner.weighted_rows)
+    groups = _of_weighted_rows(groups, learner)
+    matched_labels = None if matched is None else rule_of(matched).labels[0]
+    layouts = [] if matched_labels is None else [matched_labels]
+    if matched is None or matched.settings.get("dealt") != AT_RANDOM:  # Otherwise they are both.
+        units = np.arange(n_rows) if groups is None else groups
+        layouts.insert(0, (rng.permutation(units.max() + 1) % N_FOLDS)[units])
+    tested = subsample(n_rows, _TESTED_ROWS, rng)
+    jobs: list[tuple[int, Holdout, int | None]] = []
+    for labels in layouts:
+        for fold in np.unique(labels[tested]).tolist():
+            holdout = Holdout(labels != fold, tested[labels[tested] == fold], labels is layouts[0])
+            jobs.append((len(jobs), holdout, fold if labels is matched_labels else None))
+
+    folds, failures, importances = [], [], {}
+    answers = run_jobs(_fit, (learner, importance), jobs, n_jobs=n_jobs, progress=progress)
+    for (_, holdout, fold), (outcomes, measured) in zip(jobs, list(answers), strict=True):
+        if isinstance(outcomes, str):
+            failures.append(outcomes)
+        folds.append(holdout if isinstance(outcomes, str) else replace(holdout, outcomes=outcomes))
+        if fold is not None and measured is not None:
+            importances[fold] = measured
+    holdouts = Holdouts(folds, groups)
+    if len(failures) > len(folds) / 2 or not any(fold.is_random for fold, _ in holdouts.scored):
+        raise FoldError(
+            f"Only {len(holdouts.scored)} of {len(folds)} hold-outs could be scored. {failures[0]}"
+        )
+    return holdouts, importances
+
+
+def _fit(
+    shared: tuple[Learner, HeldOutImportance | None], job: tuple[int, Holdout, int | None]
+) -> tuple[Outcomes | str, Array | FoldError | None]:
+    (learner, importance), (number, holdout, matched_fold) = shared, job
+    rows, where = learner.weighted_rows, f"hold-out {number}"
+    try:
+        fitted = learner.fit(rows[holdout.is_training], where)
+        outcomes = learner.test(fitted, rows[holdout.test], where)
+    except FoldError as error:
+        # A cluster can contain a whole class or category, and the user cannot change these folds.
+        return str(error), None
+    if matched_fold is None or importance is None:
+        return outcomes, None
+    return outcomes, importance.in_fold(matched_fold, fitted)
+
+
+def _of_weighted_rows(groups: Array | None, learner: Learner) -> Array | None:
+    return None if groups is None else dense_codes(groups[learner.weighted_rows])[1]
 
 
 def fold_sizes(groups: Array | None) -> dict[str, Any]:
@@ -140,6 +157,7 @@ def matched_folds(
     learner: Learner, sites: Sites, groups: Array | None, domain: Domain, seed: int
 ) -> Folds | None:
     """kNNDM folds of the centroids of the rows that have weight; None if all share one site."""
+    groups = _of_weighted_rows(groups, learner)
     xy, options = sites.xy[learner.weighted_rows], fold_sizes(groups)
     options["n_splits"] = min(options["n_splits"], clusterers.distinct_rows(xy, N_FOLDS))
     if options["n_splits"] == 1:
@@ -168,6 +186,7 @@ class CalibrationRows:
         points: Points,
         sampling_weights: Array,
         places: Points,
+        is_changed: Array,
         rng: np.random.Generator,
     ) -> None:
         data = NeighbourIndex(points.location)
@@ -175,14 +194,16 @@ class CalibrationRows:
         self.posterior = Posterior.join([posteriors[holdout] for holdout, _ in done])
         self.outcomes = Outcomes.join([outcomes for _, outcomes in done])
         self.is_random = np.concatenate([np.full(len(h.test), h.is_random) for h, _ in done])
-        wanted = data.nearest(NeighbourIndex(places.location))[0]
+        evidence = NeighbourIndex(set_apart(points, is_changed).location)
+        wanted = evidence.nearest(NeighbourIndex(places.location))[0]
         rows = np.hstack([h.test for h, _ in done])
         self.weights = _matching_weights(np.concatenate(distances), wanted, sampling_weights[rows])
         tested, self._row = np.unique(rows, return_inverse=True)
         self.n_rows = len(tested)
         self.counts = self.weights / (np.bincount(self._row, self.weights) ** 2).sum()
         imbalance = _imbalance(points[tested], sampling_weights[tested], places)
-        self.unevenness = float(np.interp(imbalance, _IMBALANCE_RANGE, [0, 1]))
+        unevenness = np.interp(imbalance, _IMBALANCE_RANGE, [0, 1])
+        self.unevenness = float(max(unevenness, is_changed.mean()))
         self._cluster = _clusters(points.location[tested], rng)[self._row]
 
     def mean(self, values: Array) -> float:
@@ -192,6 +213,16 @@ class CalibrationRows:
         """Cluster-robust, since near rows err together; but never below that of separate rows."""
         shares = self.weights * (values - self.mean(values))
         return max(float((np.bincount(g, shares) ** 2).sum()) for g in (self._cluster, self._row))
+
+
+def set_apart(points: Points, is_changed: Array) -> Points:
+    """The changed rows moved together beyond the range of any spatial correlation.
+
+    They still inform the effect of the features, but no longer that of location.
+    """
+    location = points.location.copy()
+    location[is_changed, 0] += _BEYOND_ANY_RANGE
+    return Points(points.features, location)
 
 
 def sampling_weights(learner: Learner, has_classes: bool) -> Array | None:

@@ -1,8 +1,10 @@
 """A model of the map's errors: kriged expected losses, calibrated on hold-outs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from geosample.core.arrays import Array, one_hot, subsample
 from geosample.core.errors import listing
@@ -17,7 +19,6 @@ from geosample.mapping.error.low_rank import LowRankPosterior
 from geosample.mapping.error.quantities import QuantityDistribution
 from geosample.mapping.error.scaling import Anamorphosis, Points, Scaling
 from geosample.metrics.catalogue import METRICS
-from geosample.models.fitted import Fitted
 from geosample.models.learner import Learner
 from geosample.models.outcomes import Predictions
 from geosample.space.sites import Sites
@@ -43,10 +44,10 @@ class PlaceErrors:
 
 
 class ErrorModel:
-    """Fitted once, and then asked about any chunk of the domain.
+    """The errors in one domain, estimated from stored hold-outs without fitting the user's model.
 
-    `loss` is the metric's `Loss`, `random_cv` the metric under random folds, and `n_failed` the
-    `holdouts` that the model failed on. `coverage` is the share of held-out rows inside their
+    `loss` is the metric's `Loss`, and `random_cv` the metric under random folds.
+    `coverage` is the share of held-out rows inside their
     prediction interval, if there are intervals. `has_sampling_weights` is whether the rows' weights
     were read as the shares of the domain that they stand for.
     """
@@ -55,25 +56,27 @@ class ErrorModel:
         self,
         learner: Learner,
         sites: Sites,
-        fitted: Fitted,
-        domain: Domain,
         holdouts: Holdouts,
+        domain: Domain,
+        predict: Callable[[pd.DataFrame], Predictions],
+        is_changed: Array,
         *,
         metric: str,
         level: float | None,
         rng: np.random.Generator,
-        n_jobs: int | None,
-        progress: bool | str,
     ) -> None:
-        """`fitted` is the model on all rows. With `level`, a regressor gets intervals."""
+        """`predict` applies the model on all rows. With `level`, a regressor gets intervals.
+
+        `is_changed` marks the rows at whose place the domain has other feature values.
+        """
         self.metric, self.loss, self._distance = metric, LOSSES[metric], sites.metric
+        self.holdouts, is_changed = holdouts, is_changed[learner.weighted_rows]
+        self.changed_share = float(is_changed.mean())
         # Twice the limit, since a sample leaves out places of a class that the data lacks.
         drawn = domain.sample(2 * _EXACT_PLACES, rng)
         chosen = subsample(len(drawn), _SAMPLED_PLACES, rng)
         table, xy = drawn.table.take(chosen), drawn.xy[chosen]
-        with learner.naming_failure("to predict the domain"):
-            predictions = fitted.predict(table.copy())
-        _check_metric(metric, predictions)
+        predictions = predict(table.copy())
         self._limit = self.loss.limit(predictions)
         rows = learner.weighted_rows
         known, coords = learner.X.take(rows), sites.neighbours.coords[rows]
@@ -96,14 +99,13 @@ class ErrorModel:
                 # A class's cells say more about its share than the number of its polygons does.
                 self._class_factors = values.sum(axis=0) / (weights @ values).clip(1e-9)
         low_rank_xy = xy if len(drawn) > _EXACT_PLACES else None
-        given = points, values, holdouts.planned, places, low_rank_xy, self._locate, rng
-        done = holdouts.fit(n_jobs, progress)
+        given = points, values, is_changed, holdouts.folds, places, low_rank_xy, self._locate, rng
         n_threads = thread_count()
         with thread_limit(1):  # The threads of BLAS would compete with those of the kriging.
             kriging = FittedProcess(*given, n_threads)
-            held = CalibrationRows(done, kriging.held_out, points, weights, places, rng)
-        self.n_failed = len(holdouts.planned) - len(done)
-        self.holdouts = holdouts.description
+            held = CalibrationRows(
+                holdouts.scored, kriging.held_out, points, weights, places, is_changed, rng
+            )
         self._process = kriging.low_rank or kriging.process
         self._distribution: ClassDistribution | QuantityDistribution
         self.coverage: float | None = None
@@ -191,7 +193,7 @@ def check_sites(sites: Sites, n_rows: int) -> None:
         )
 
 
-def _check_metric(metric: str, predictions: Predictions) -> None:
+def check_metric(metric: str, predictions: Predictions) -> None:
     if needed := METRICS[metric].unmet_need(predictions):
         fitting = [name for name in LOSSES if not METRICS[name].unmet_need(predictions)]
         raise ValueError(

@@ -1,0 +1,138 @@
+"""The estimated error of a whole map."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geosample.core.arrays import Array
+from geosample.core.errors import count
+from geosample.core.result import Narrative, number, percent
+from geosample.domain.base import Chunk
+from geosample.mapping.error.model import ErrorModel
+from geosample.mapping.layered import Layered
+from geosample.mapping.state import FittedState
+from geosample.mapping.surface import Surface
+from geosample.metrics.catalogue import METRICS
+from geosample.models.outcomes import Predictions
+
+_NOTED_CHANGE = 0.05
+
+
+class MapError(Layered):
+    """The expected error of a map, which `estimate_map_error` returns.
+
+    Attributes
+    ----------
+    metric : str
+    estimate : float
+        The metric to expect over the domain, from the model fitted on all the data.
+    interval : (float, float)
+        The low and high ends of a 90% interval for it.
+    expected_error : Series or ndarray
+        On the points' index, or on the raster's grid. Its mean by area is the estimate for "mae"
+        and "brier", and its root mean square for "rmse". For "accuracy" it is the probability of a
+        wrong class.
+    random_cv : float
+        The metric under random folds, to compare.
+    n_failed : int
+        Hold-outs left out because the model raised an error, such as for a missing class.
+    n_capped : int
+        For a regressor, the places whose expected error is capped by the worst hold-out error, or
+        that have a feature far outside the data's range. Their real error may be much larger.
+
+    See Also
+    --------
+    estimate_map_error, predict_map : Return it.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> land = gs.datasets.make_landscape(resolution=50)
+    >>> plots, study = land.sample(100), {"target": "biomass", "features": land.features}
+    >>> ax = gs.estimate_map_error(Ridge(), plots, land.grid, **study).plot()
+    """
+
+    def __init__(self, model: ErrorModel, surface: Surface, state: FittedState) -> None:
+        super().__init__(surface, surface.layers.keys() & {"expected_error"})
+        self._model, self._state, loss = model, state, surface.statistics["loss"]
+        self.metric, self.random_cv = model.metric, model.random_cv
+        self.estimate, self.interval = model.estimate(loss.mean, loss.count)
+        self.n_failed, self.n_capped = model.holdouts.n_failed, surface.statistics["capped"].count
+
+    @property
+    def expected_error(self) -> pd.Series | Array:
+        return self["expected_error"]
+
+    @property
+    def title(self) -> str:
+        estimate, low, high = (number(value, 3) for value in (self.estimate, *self.interval))
+        return f"Map error: {METRICS[self.metric].label} {estimate} (90% interval {low} to {high})"
+
+    @property
+    def notes(self) -> list[str]:
+        over = f"Over {count(self._surface.statistics['loss'].count, self._surface.noun)}"
+        return [f"{over}; a model-based estimate", *self._warnings, *super().notes]
+
+    @property
+    def _warnings(self) -> list[str]:
+        found = [self._state.selection_warning] if self._state.selection_warning else []
+        if self._state.has_background:
+            found.append(
+                "This error counts background as absence, so it depends on the number of "
+                "background points"
+            )
+        if (changed := self._model.changed_share) >= _NOTED_CHANGE:
+            found.append(
+                f"At {percent(changed)} of the training rows the domain has other feature values, "
+                "so these rows were not used as evidence about their surroundings"
+            )
+        if self.n_failed:
+            found.append(f"The model failed on {count(self.n_failed, 'hold-out')}")
+        if self.n_capped:
+            capped = count(self.n_capped, self._surface.noun)
+            found.append(f"At {capped} far from the training data, the error may be much larger")
+        return found
+
+    def _narrative(self) -> Narrative:
+        estimate, low, high, random = (number(value, 3) for value in self.summary().iloc[0])
+        quality = (
+            f"{METRICS[self.metric].label} over the whole map is estimated at {estimate} (90% "
+            f"interval {low} to {high}). Random folds give {random}."
+        )
+        method = (
+            "The estimate of the map error is model-based: it comes from the training data, not "
+            "from an independent probability sample. The target was kriged over the map, and the "
+            f"expected losses were calibrated on {self._model.holdouts.description}"
+            f"{', using the sampling weights' * self._model.has_sampling_weights}. The "
+            "constants of this method were fitted on nine benchmark landscapes."
+        )
+        limit = (
+            "The map error is estimated from the training data. It is too optimistic if the "
+            "sample misses some kinds of places, or was chosen as clear examples of each class."
+        )
+        return Narrative([quality, *(f"{note}." for note in self._warnings)], [method], [limit])
+
+    def summary(self) -> pd.DataFrame:
+        """The `estimate`, the `low` and `high` ends of its interval, and `random_cv`."""
+        row = [self.estimate, *self.interval, self.random_cv]
+        index = pd.Index([self.metric], name="metric")
+        return pd.DataFrame([row], index, ["estimate", "low", "high", "random_cv"])
+
+
+def share_name(position: int) -> str:
+    """The name of the values whose mean is the estimated share of a class."""
+    return f"share of class {position}"
+
+
+def error_values(model: ErrorModel, chunk: Chunk, predictions: Predictions) -> dict[str, Any]:
+    """The error's layers, and the values whose statistics `MapError` needs."""
+    errors = model.predict(chunk, predictions)
+    values = {} if errors.lower is None else {"lower": errors.lower, "upper": errors.upper}
+    if errors.probabilities is not None:
+        values |= {share_name(at): column for at, column in enumerate(errors.probabilities.T)}
+    return values | {
+        "expected_error": model.loss.as_error(errors.loss),
+        "loss": errors.loss,
+        "capped": np.where(errors.is_capped, 1.0, np.nan),
+    }

@@ -1,0 +1,230 @@
+"""A fitted model that maps any domain."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from geosample import plotting
+from geosample.core.aliases import FilePath, Progress
+from geosample.core.columns import categories
+from geosample.core.errors import listing, warn
+from geosample.core.parallel import thread_limit
+from geosample.core.result import Narrative, Result
+from geosample.mapping import description
+from geosample.mapping.applying import Output, apply
+from geosample.mapping.error.model import ErrorModel
+from geosample.mapping.feature_domain import FeatureDomain
+from geosample.mapping.layers import (
+    APPLICABILITY,
+    ERROR,
+    INTERVAL,
+    MESS,
+    LayerCalculator,
+    any_of,
+    choose_layers,
+)
+from geosample.mapping.map import Map
+from geosample.mapping.map_features import check_constants
+from geosample.mapping.mess import Envelope
+from geosample.mapping.row_values import changed_rows, unit_warning
+from geosample.mapping.state import FittedState
+from geosample.raster.rasters import RasterLike, as_rasters, is_raster_like
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class MapModel(Result):
+    """A fitted model with its training data and hold-out predictions. `fit_map` returns it.
+
+    Attributes
+    ----------
+    model : estimator
+        The model, fitted on all the data.
+    target : column name
+    features : list of column names
+    classes : list or None
+        A classifier's classes, in sorted order.
+    threshold : float or None
+        The probability from which the positive class is predicted, if one was given or learned.
+    folds : Folds or None
+        The folds that set the threshold of the area of applicability, if a layer needs them.
+    seed : int
+        The `random_state` that gives the same hold-outs and folds again.
+
+    See Also
+    --------
+    fit_map : Returns it.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> land = gs.datasets.make_landscape(resolution=50)
+    >>> study = {"target": "biomass", "features": land.features, "layers": "prediction"}
+    >>> fitted = gs.fit_map(Ridge(), land.sample(100), land.rasters, **study)
+    >>> fitted.predict(land.rasters)["prediction"].shape
+    (50, 50)
+    """
+
+    def __init__(self, state: FittedState) -> None:
+        self._state, fitted = state, state.fitted
+        self.model, self.threshold = fitted.with_own_labels, fitted.threshold
+        self.target, self.features = state.learner.target, state.schema.names
+        self.classes = None if fitted.classes is None else fitted.classes.tolist()
+        self.folds, self.seed = state.folds, state.seed
+
+    @property
+    def data(self) -> gpd.GeoDataFrame:
+        """The training rows: their features, target and geometry."""
+        return self._state.data
+
+    @property
+    def weights(self) -> pd.Series | None:
+        """The weight of each feature in `dissimilarity`: its importance on held-out rows."""
+        return None if self._state.weights is None else self._state.weights.copy()
+
+    def predict(
+        self,
+        domain: RasterLike | gpd.GeoDataFrame,
+        *,
+        layers: str | Sequence[str] | None = None,
+        constants: Mapping[Hashable, object] | None = None,
+        out: FilePath | None = None,
+        overwrite: bool = False,
+        n_jobs: int | None = None,
+        progress: Progress = "auto",
+    ) -> Map:
+        """Map a domain, without fitting the model again.
+
+        The same feature values always get the same prediction and the same `applicable`. The map
+        error and the intervals are estimated for this domain, from the stored hold-out
+        predictions. If the domain's values at a training row differ from the row's own, as in
+        another year, that row is no longer evidence about the area around it.
+
+        Parameters
+        ----------
+        domain : rasters or GeoDataFrame
+            Anything that `Rasters` opens, or points that have the features, in any CRS.
+        layers : list of str, optional
+            By default, the `layers` of `fit_map`.
+        constants : dict, optional
+            Values for features that the domain lacks. By default, the `constants` of `fit_map`.
+        out : str or Path, optional
+            A GeoTIFF to stream the layers to, which the map then reads from; for points, a
+            GeoPackage. Without it, up to 500 million values are held in memory.
+        overwrite : bool
+            Replace `out` if it exists. An input is never replaced.
+        n_jobs : int, optional
+            The number of tiles to compute at once. By default, one thread per core.
+        progress : bool or "auto"
+            As in `evaluate`.
+
+        Returns
+        -------
+        Map
+        """
+        state, names = self._state, self._choose_layers(layers)
+        constants = check_constants(constants, state.schema.table)
+        given = as_rasters(domain) if is_raster_like(domain) else domain
+        opened = FeatureDomain(given, state.schema, constants)
+        output = Output(out, overwrite, n_jobs, progress)
+        output.check(opened, len(names))
+        if units := unit_warning(opened):
+            warn(units)
+        with thread_limit(n_jobs):
+            calculator = LayerCalculator(
+                state,
+                opened,
+                names,
+                self._error_model(opened, names) if any_of(ERROR, names) else None,
+                state.dissimilarity if any_of(APPLICABILITY, names) else None,
+                self._envelope() if any_of(MESS, names) else None,
+            )
+            n_classes = len(self.classes or ())
+            surface = apply(opened, calculator.layers, calculator.compute, output, n_classes)
+        return Map(self, calculator, surface, units)
+
+    def _choose_layers(self, layers: str | Sequence[str] | None) -> list[str]:
+        state = self._state
+        if layers is None:
+            return state.layers
+        names = choose_layers(layers, state.example, has_background=state.has_background)
+        unprepared = [*ERROR * (not state.holdouts), *APPLICABILITY * (not state.dissimilarity)]
+        if lacking := [name for name in names if name in unprepared]:
+            raise ValueError(
+                f"The layers {listing(lacking)} need hold-out fits, which were not made for this "
+                "model. Fit it again with these names in the layers of fit_map."
+            )
+        return names
+
+    def _error_model(self, domain: FeatureDomain, layers: list[str]) -> ErrorModel:
+        state = self._state
+        assert state.holdouts is not None
+        return ErrorModel(
+            state.learner,
+            state.schema.sites,
+            state.holdouts,
+            domain,
+            state.predict,
+            changed_rows(domain),
+            metric=state.metric,
+            level=state.level if any_of(INTERVAL, layers) else None,
+            rng=np.random.default_rng([state.seed, 1]),
+        )
+
+    def _envelope(self) -> Envelope:
+        table = self._state.schema.declared_table
+        return Envelope(table.take(self._state.learner.weighted_rows), self.features)
+
+    @property
+    def title(self) -> str:
+        return f"Map model of {self.target}"
+
+    @property
+    def notes(self) -> list[str]:
+        return [*description.model_notes(self._state), f"Layers: {', '.join(self._state.layers)}"]
+
+    def summary(self) -> pd.DataFrame:
+        """The features that a domain must have.
+
+        Returns
+        -------
+        DataFrame
+            By feature, its `dtype`, its `min` and `max` or number of `classes` in the training
+            data, and any `weight` in the dissimilarity.
+        """
+        schema = self._state.schema
+        numbers = schema.table.drop(columns=list(schema.levels))
+        columns: dict[str, Any] = {"dtype": schema.table.dtypes.astype(str)}
+        columns |= {"min": numbers.min(), "max": numbers.max()}
+        columns["classes"] = {name: len(levels) for name, levels in schema.levels.items()}
+        table = pd.DataFrame(columns, schema.table.columns).assign(weight=self.weights)
+        return table.dropna(axis=1, how="all").rename_axis("feature")
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Map the training rows, coloured by the target.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        sites, observed, label = self._state.schema.sites, self._state.learner.y, str(self.target)
+        title = f"Training data for {self.target}"
+        if self.classes is None:
+            return plotting.maps.value_map(sites, observed, label=label, title=title, ax=ax)
+        codes, names = categories(pd.Series(observed))
+        return plotting.maps.class_map(
+            sites, codes, list(map(str, names)), label, title=title, ax=ax
+        )
+
+    def _narrative(self) -> Narrative:
+        return Narrative(method=[description.describe_model(self._state.learner)])

@@ -1,0 +1,82 @@
+"""The features of a model: their order, types and classes, and those that no domain supplies."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from geosample.core.arrays import Array
+from geosample.core.columns import without_dates
+from geosample.space.sites import Sites
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureSchema:
+    """The form in which a model received its training `table`. It belongs to no domain.
+
+    `categorical` names the bands that were declared categorical, `constants` has the default value
+    of each constant feature, and `coordinates` names the features that hold x and y in the CRS of
+    `sites`.
+    """
+
+    table: pd.DataFrame
+    sites: Sites
+    categorical: list[Hashable]
+    constants: Mapping[Hashable, object]
+    coordinates: tuple[Hashable, ...]
+
+    @property
+    def names(self) -> list[Hashable]:
+        return list(self.table.columns)
+
+    @cached_property
+    def levels(self) -> dict[Hashable, pd.Index]:
+        """The classes of each categorical feature that occur in the training rows."""
+        return {
+            name: pd.Index(values.dropna().astype(object).unique())
+            for name, values in self.table.items()
+            if name in self.categorical or not is_numeric_dtype(without_dates(values))
+        }
+
+    @property
+    def declared_table(self) -> pd.DataFrame:
+        """The training table, with categorical bands as categories even if they hold numbers."""
+        return self.table.astype(dict.fromkeys(self.categorical, "category"))
+
+    def coordinate_features(self, xy: Array) -> dict[Hashable, Array]:
+        x, y = xy.T
+        if self.sites.crs is not None and self.sites.crs.is_geographic:
+            # Longitudes start at 0 or at -180, and the domain need not follow the data.
+            west = 0 if self.sites.bounds[2] > 180 else -180
+            x = x + 360 * (x < west) - 360 * (x > west + 360)
+        return dict(zip(self.coordinates, (x, y), strict=True))
+
+    def conform(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Convert `table` in place, since models read categories by code and dates as integers."""
+        for name, dtype in self._time_dtypes.items():
+            try:
+                if table[name].dtype.kind in "iuf":
+                    raise TypeError("it has numbers")
+                table[name] = table[name].astype(dtype)
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"{name!r} is {dtype} in data, but not in the domain: {error}"
+                ) from error
+        for name in self.levels:
+            dtype, values = self.table[name].dtype, table[name]
+            if isinstance(dtype, pd.CategoricalDtype):
+                found = pd.Index(values.dropna().unique().tolist())
+                new = found[~found.isin(dtype.categories)]
+                levels = dtype.categories.append(new) if len(new) else dtype.categories
+                codes = levels.get_indexer(values.astype(object))
+                table[name] = pd.Categorical.from_codes(codes, levels, dtype.ordered)
+            elif isinstance(values.dtype, pd.CategoricalDtype):
+                table[name] = np.asarray(values)
+        return table
+
+    @cached_property
+    def _time_dtypes(self) -> dict[Hashable, np.dtype]:
+        return {name: dtype for name, dtype in self.table.dtypes.items() if dtype.kind in "mM"}

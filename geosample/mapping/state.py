@@ -1,0 +1,56 @@
+"""Everything that `fit_map` learns. None of it belongs to a domain."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import geopandas as gpd
+import pandas as pd
+
+from geosample.folds.folds import Folds
+from geosample.mapping.applicability import Dissimilarity
+from geosample.mapping.error.holdouts import Holdouts
+from geosample.mapping.schema import FeatureSchema
+from geosample.models.fitted import Fitted
+from geosample.models.learner import Learner
+from geosample.models.outcomes import Predictions
+
+
+@dataclass(frozen=True, eq=False)
+class FittedState:
+    """`learner` has the training table, and `fitted` the model that was fitted on all of it.
+
+    `layers` are mapped by default. `holdouts` are None unless one of them needs the map error.
+    `folds`, `weights` and `dissimilarity` are None unless one needs the area of applicability.
+    """
+
+    learner: Learner
+    fitted: Fitted
+    schema: FeatureSchema
+    layers: list[str]
+    level: float
+    metric: str
+    seed: int
+    has_background: bool
+    threshold_rule: str | None
+    selection_warning: str | None
+    holdouts: Holdouts | None
+    folds: Folds | None
+    weights: pd.Series | None
+    dissimilarity: Dissimilarity | None
+
+    def predict(self, table: pd.DataFrame) -> Predictions:
+        """The model's predictions for rows of a domain. It may overwrite `table`."""
+        with self.learner.naming_failure("to predict the domain"):
+            return self.fitted.predict(table)
+
+    @cached_property
+    def example(self) -> Predictions:
+        """One prediction, which shows whether the model gives classes and probabilities."""
+        return self.predict(self.learner.X.head(1).copy())
+
+    @property
+    def data(self) -> gpd.GeoDataFrame:
+        """The training rows: their features, target and geometry."""
+        table, geometry = self.learner.X.copy(), self.schema.sites.series()
+        table[self.learner.target] = self.learner.y
+        return gpd.GeoDataFrame(table, geometry=geometry.array)
