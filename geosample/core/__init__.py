@@ -1,1 +1,1 @@
-"""Errors, argument checks, columns, parallel runs and the result base: what all layers share."""
+"""Shared by all layers: errors, argument checks, columns, parallel runs and results."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 
 class Estimator(Protocol):
-    """A classifier or regressor in scikit-learn's style."""
+    """A classifier or regressor with the scikit-learn interface."""
 
     def fit(self, X: Any, y: Any, /) -> Any: ...
 

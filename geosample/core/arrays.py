@@ -18,7 +18,7 @@ def complement(n: int, *taken: Array) -> Array:
 
 
 def dense_codes(keys: Array) -> tuple[Array, Array]:
-    """The sorted distinct non-negative integers in `keys`, and each key's place among them."""
+    """The sorted distinct non-negative integers in `keys`, and each key's index into them."""
     if keys.max() > 4 * len(keys):
         return np.unique(keys, return_inverse=True)
     present = np.bincount(keys) > 0
@@ -26,7 +26,7 @@ def dense_codes(keys: Array) -> tuple[Array, Array]:
 
 
 def members(codes: Array, n_groups: int) -> list[Array]:
-    """The sorted positions that carry each code from 0 to `n_groups` - 1."""
+    """The sorted positions that have each code from 0 to `n_groups` - 1."""
     order = np.argsort(codes, kind="stable")
     return np.split(order, np.searchsorted(codes[order], np.arange(n_groups + 1)))[1:-1]
 
@@ -42,12 +42,12 @@ def batches(n: int, size: int) -> Iterator[slice]:
 
 
 def compact(labels: Array) -> Array:
-    """Labels from -1 up, in the smallest integer type that holds them."""
+    """Labels of -1 or more, in the smallest integer type that fits them."""
     return labels.astype(np.min_scalar_type(-int(labels.max()) - 2), copy=False)
 
 
 def in_proportion(weights: Array, n: int) -> Array:
-    """`n` positions, each repeated in proportion to its weight, with no random draw."""
+    """`n` positions, each repeated in proportion to its weight. The result is not random."""
     totals = weights.cumsum()
     return np.searchsorted(totals, (np.arange(n) + 0.5) / n * totals[-1])
 

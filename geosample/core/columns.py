@@ -13,6 +13,7 @@ from geosample.core.arrays import Array
 from geosample.core.errors import listing, refuse_rows
 
 MAX_CLASS_CODES = 20
+CELLS_MARKER = "geosample_cells"  # The key in attrs that marks a result of extract(how="cells").
 
 
 def column(table: pd.DataFrame, label: Hashable, name: str) -> pd.Series:
@@ -38,7 +39,7 @@ def without_arrow(values: pd.Series) -> pd.Series:
 
 
 def feature_table(table: pd.DataFrame, names: list[Hashable]) -> pd.DataFrame:
-    """A copy of some columns, as models get them."""
+    """A copy of some columns, in the form that is passed to models."""
     features = pd.DataFrame(table[names]).copy()
     for at, kind in enumerate(features.dtypes):
         if isinstance(kind, pd.ArrowDtype):
@@ -47,7 +48,7 @@ def feature_table(table: pd.DataFrame, names: list[Hashable]) -> pd.DataFrame:
 
 
 def column_names(table: pd.DataFrame, given: Any, name: str) -> list[Hashable]:
-    """One name or several as a list, each a column of attributes."""
+    """One or several column names as a list, checked to be attribute columns of the table."""
     labels = list(dict.fromkeys(given)) if is_list_like(given) else [given]
     if not labels:
         raise ValueError(f"{name} is empty. Name at least one column.")
@@ -64,21 +65,22 @@ def is_default_index(index: pd.Index) -> bool:
     return bool(index.equals(pd.RangeIndex(len(index))))
 
 
-def _lines_up(given: pd.Index, index: pd.Index) -> bool:
+def _is_aligned(given: pd.Index, index: pd.Index) -> bool:
     if given.equals(index):
         return True
-    # Beside data on 0, 1, 2... in another order, a default index is likely the unsorted original.
+    # If the data's index is a permutation of 0, 1, 2..., values with a default index probably come
+    # from the data before it was sorted.
     is_reordering = index.dtype.kind in "iu" and is_default_index(index.sort_values())
     return is_default_index(given) and not is_reordering
 
 
 def snapshot(table: Any) -> Any:
-    """A copy that later edits can't reach. From pandas 3, a shallow one is such a copy."""
+    """A copy that later edits do not affect. From pandas 3, a shallow copy is enough."""
     return table.copy(deep=int(pd.__version__.split(".")[0]) < 3)
 
 
 def without_dates(values: pd.Series) -> pd.Series:
-    """Dates and durations as seconds, since they are quantities; anything else as it is."""
+    """Convert dates and durations to seconds. Other values are returned unchanged."""
     if values.dtype.kind == "M":
         values = values - pd.Timestamp(0, tz=values.dt.tz)
     return values.dt.total_seconds() if values.dtype.kind == "m" else values
@@ -89,7 +91,7 @@ def per_row(given: Any, name: str, table: pd.DataFrame | None, index: pd.Index) 
     if not is_list_like(given):
         if table is None:
             raise ValueError(
-                f"{name}={given!r} names a column, but only the geometry is at hand here. "
+                f"{name}={given!r} names a column, but only the geometry is available here. "
                 f"Pass the values instead: data[{given!r}]."
             )
         values = column(table, given, name)
@@ -100,10 +102,10 @@ def per_row(given: Any, name: str, table: pd.DataFrame | None, index: pd.Index) 
         )
     else:
         values = without_arrow(pd.Series(given))
-        if isinstance(given, pd.Series) and not _lines_up(given.index, index):
+        if isinstance(given, pd.Series) and not _is_aligned(given.index, index):
             raise ValueError(
-                f"{name} has another index than the data, or the same in another order. Put it "
-                f"in the data's order with .loc[data.index] or, if it is already, use .to_numpy()."
+                f"{name} has a different index from the data, or the same index in another order. "
+                "Reorder it with .loc[data.index], or use .to_numpy() if its order is correct."
             )
     missing = values.isna().to_numpy()
     if values.dtype.kind == "f":
@@ -124,11 +126,11 @@ def flags(values: pd.Series, name: str) -> Array:
 
 
 def numbers(table: pd.DataFrame, label: Hashable, name: str) -> Array:
-    """A numeric column as floats, with NaN for its gaps."""
+    """A numeric column as floats, with NaN for missing values."""
     values = without_dates(column(table, label, name))
     if not is_numeric_dtype(values):
         raise ValueError(
-            f"{name}: column {label!r} holds {values.dtype} values, not numbers. Convert it, or "
+            f"{name}: column {label!r} has {values.dtype} values, not numbers. Convert it, or "
             "for a class use a comparison, such as data[column] == 'yes'."
         )
     return values.to_numpy(dtype=float, na_value=np.nan)
@@ -142,7 +144,7 @@ def categories(values: pd.Series) -> tuple[Array, pd.Index]:
 
 
 def is_measurement(values: pd.Series) -> bool:
-    """Whether values are quantities, rather than classes or a few whole-number class codes."""
+    """Whether values are continuous, rather than class labels or a few integer class codes."""
     if not is_numeric_dtype(values) or is_bool_dtype(values):
         return False
     distinct = values.dropna().unique()
@@ -152,18 +154,18 @@ def is_measurement(values: pd.Series) -> bool:
 
 
 def strata(values: pd.Series) -> tuple[Array, list[Any]]:
-    """Class codes and names; quantities are binned into quartiles."""
+    """Class codes and names. Continuous values are binned into quartiles."""
     if not is_measurement(without_dates(values)):
         codes, names = categories(values)
         return codes, list(names)
-    # By mean rank, so that a pile of equal values gets a bin apart from the rest.
+    # Mean ranks put a large group of equal values in a bin of its own.
     quartile = ((values.rank().to_numpy(dtype=float) - 0.5) * 4 / len(values)).astype(np.intp)
     found, codes = np.unique(quartile, return_inverse=True)
     return codes, [f"q{number + 1}" for number in found]
 
 
 def is_geometry(column: pd.Series) -> bool:
-    """Whether a column holds shapes, also where it lost its geometry dtype."""
+    """Whether a column contains geometries, even if it has lost its geometry dtype."""
     if column.dtype == object:
         return bool(shapely.is_geometry(column.to_numpy()).any())
     return bool(column.dtype.name == "geometry")

@@ -1,4 +1,4 @@
-"""The package's exceptions, and the wording their messages share."""
+"""The package's exceptions, and helpers for writing error messages."""
 
 import traceback
 import warnings
@@ -13,11 +13,11 @@ from geosample.core.arrays import Array
 
 
 class CRSError(ValueError):
-    """The coordinate reference system can't give true distances over the data.
+    """The coordinate reference system does not give accurate distances for the data.
 
     See Also
     --------
-    project : Moves data to a CRS that passes the check.
+    project : Reproject data to a CRS that passes the check.
 
     Examples
     --------
@@ -29,12 +29,12 @@ class CRSError(ValueError):
 
 
 class FoldError(ValueError):
-    """The folds can't be built, fitted or matched to the rows given.
+    """The folds cannot be built, fitted or matched to the given rows.
 
     See Also
     --------
-    Folds : What the schemes build.
-    CRSError : Raised when the fault lies in the CRS.
+    Folds : The result of every resampling scheme.
+    CRSError : Raised when the CRS is the cause.
 
     Examples
     --------
@@ -61,17 +61,17 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def warn(message: str) -> None:
-    """Warn at the user's own line, however deep the call."""
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning that points at the user's code, however deep the call stack is."""
     package = Path(__file__).parents[1]
     files = (Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(currentframe()))
     level = next((n for n, file in enumerate(files, 1) if package not in file.parents), 1)
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 @contextmanager
 def needs_extra(extra: str, feature: str) -> Iterator[None]:
-    """Turn a failed import into the command that mends it."""
+    """Turn a failed import into an error that gives the install command."""
     try:
         yield
     except ImportError as error:
@@ -85,7 +85,7 @@ def refuse_rows(
     bad: Array,
     index: Any,
     problem: str,
-    fix: str = "Drop or mend them",
+    fix: str = "Drop or correct them",
     error: type[ValueError] = ValueError,
 ) -> None:
     """Raise if any row is `bad`, listing the first ones by their index labels."""

@@ -1,4 +1,4 @@
-"""The one rule by which tables and rasters tell an undeclared fill value from data."""
+"""The rule that distinguishes undeclared fill values from data, in tables and in rasters."""
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,9 @@ _CODES = np.array(
     ]
 )
 _HUGE = 1e20  # The fill values of floating-point rasters, such as -3.4e38.
-# A fill value is this many times as far from zero as any real value on its side. From -9999 down,
-# less will do, since hardly anything but the deep sea is measured there.
-_FAR, _FAR_IF_VERY_LOW, _VERY_LOW = 3, 1.5, -9999
+# A fill value is at least this many times as far from zero as any real value of its sign. From
+# -9999 down the factor is smaller, since little except ocean depth has such values.
+_FACTOR, _FACTOR_IF_VERY_LOW, _VERY_LOW = 3, 1.5, -9999
 
 
 def is_any(numbers: Array, codes: Array) -> Array:
@@ -34,9 +34,10 @@ def is_usual_code(numbers: Array) -> Array:
 
 
 def fill_values(numbers: Array) -> Array:
-    """The usual codes that lie far outside the other numbers, all of which are finite.
+    """The common fill values that lie far outside the other numbers, which must be finite.
 
-    Of the others only the least and the greatest matter, so those two can stand for a whole band.
+    Only the minimum and maximum of the other numbers matter, so those two can represent a whole
+    band.
     """
     if not len(numbers) or not is_usual_code(np.array([numbers.min(), numbers.max()])).any():
         return np.empty(0)
@@ -45,8 +46,10 @@ def fill_values(numbers: Array) -> Array:
     codes, others = np.sort(distinct[is_code]), distinct[~is_code]
     if not len(others):
         return codes[codes <= _VERY_LOW]
-    is_low = codes / np.where(codes <= _VERY_LOW, _FAR_IF_VERY_LOW, _FAR) < min(others.min(), 0)
-    is_high = (codes / _FAR > np.abs(others).max()) & (len(others) > 1)
-    if np.abs(others).max() > _HUGE / 1e6:  # Quantities that really are that large.
+    is_low = codes / np.where(codes <= _VERY_LOW, _FACTOR_IF_VERY_LOW, _FACTOR) < min(
+        others.min(), 0
+    )
+    is_high = (codes / _FACTOR > np.abs(others).max()) & (len(others) > 1)
+    if np.abs(others).max() > _HUGE / 1e6:  # The real values are also very large.
         return codes[(is_low | is_high) & (np.abs(codes) > 1e36)]
     return codes[is_low | is_high]

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from geosample.core.errors import CRSError, labels_of, listing
+from geosample.core.errors import CRSError, argument, labels_of, listing
 
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"])
-_FIRST = 1_000
+_SAMPLE_SIZE = 1_000
 _MINUS = "\u2212"
 _GROUPING = " '\u00a0\u202f\u2019"
 _TICKS = "'\"`\u00b4\u2018\u2019\u201c\u201d\u2032\u2033"
@@ -36,35 +36,35 @@ _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
 
 
 def all_match(text: pd.Series, pattern: str) -> bool:
-    """Whether every value matches. The first few usually settle that they don't."""
-    first = text.array[:_FIRST].to_numpy(dtype=object, na_value=None)
+    """Whether every value matches. Checking the first values alone usually finds a mismatch."""
+    first = text.array[:_SAMPLE_SIZE].to_numpy(dtype=object, na_value=None)
     matches = re.compile(pattern).fullmatch
     if not all(cell is None or matches(cell) for cell in first):
         return False
-    return len(text) <= _FIRST or bool(text.dropna().str.fullmatch(f"(?:{pattern})").all())
+    return len(text) <= _SAMPLE_SIZE or bool(text.dropna().str.fullmatch(f"(?:{pattern})").all())
 
 
 def tidy(text: pd.Series) -> pd.Series:
-    """Text without stray spaces, and with the usual words for a gap as missing values."""
+    """Strip whitespace, and convert the common markers of missing data to missing values."""
     text = text.astype("string").str.replace("\u00a0", " ", regex=False).str.strip()
-    is_gap = text.isin(MISSING)
-    if not is_gap.any():
+    is_missing = text.isin(MISSING)
+    if not is_missing.any():
         return text
-    others = text[~is_gap].head(_FIRST)
+    others = text[~is_missing].head(_SAMPLE_SIZE)
     if len(others) and all_match(others, "[A-Z]{2}"):
-        is_gap &= text != "NA"  # Among country codes, that is Namibia.
-    return text.mask(is_gap)
+        is_missing &= text != "NA"  # In a column of country codes, NA is Namibia.
+    return text.mask(is_missing)
 
 
 def possible_marks(text: pd.Series, decimal: str | None = None) -> set[str]:
-    """The decimal marks under which every value of tidy text is a number."""
+    """The decimal marks with which every value is a number. `text` comes from `tidy`."""
     return {mark for mark in decimal or ".," if all_match(text, _PATTERNS[mark])}
 
 
 def decimal_mark(
     columns: Iterable[pd.Series], degrees: Iterable[pd.Series] = (), default: str | None = None
 ) -> str | None:
-    """The mark that a table's columns of tidy text settle on, if they do."""
+    """The decimal mark that all columns agree on, or None if they conflict."""
     found = [marks for marks in map(possible_marks, columns) if len(marks) == 1]
     # Degrees never reach a thousand, so a separator in them can only mark decimals.
     found += [{m for m in ".," if text.str.contains(m, regex=False).any()} for text in degrees]
@@ -73,28 +73,29 @@ def decimal_mark(
 
 
 def non_numbers(text: pd.Series, decimal: str | None = None) -> pd.Series:
-    """The values of tidy text that are not numbers, under the mark that fits most of them."""
+    """The values that are not numbers, using the decimal mark that fits the most values."""
     text = text.dropna()
     return min((text[~text.str.fullmatch(_PATTERNS[mark])] for mark in decimal or ".,"), key=len)
 
 
 def read_numbers(text: pd.Series, marks: set[str], usual: str | None = None) -> pd.Series:
-    """Tidy text as floats. Of two possible `marks`, the table's `usual` one is taken."""
+    """Parse text as floats. If both `marks` are possible, the table's `usual` mark is used."""
     mark = usual if len(marks) > 1 else min(marks)
     if mark is None:
         marked = text[text.str.contains("[.,]").fillna(False)]
         if len(marked):
+            option = argument("decimal", python="the decimal option")
             raise ValueError(
                 f"Column {text.name!r} is ambiguous: in {listing(marked, 1)} "
                 f"({labels_of(marked.index[:1])}) the separator could mark "
-                "decimals or thousands. Give the mark, '.' or ',', with the decimal option."
+                f"decimals or thousands. Give the decimal mark, '.' or ',', with {option}."
             )
     plain = text.str.replace(f"[{'.' if mark == ',' else ','}{_GROUPING}]", "", regex=True)
     return _floats(plain.str.replace(_MINUS, "-", regex=False))
 
 
 def read_degrees(text: pd.Series, hemispheres: str) -> pd.Series:
-    """Tidy text as decimal degrees, NaN where it is no angle. `hemispheres` is "EW" or "NS"."""
+    """Parse text as decimal degrees, with NaN if invalid. `hemispheres` is "EW" or "NS"."""
     is_plain = text.str.fullmatch(rf"[-+{_MINUS}]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
     is_plain = is_plain.to_numpy(dtype=bool, na_value=True)
     values = _floats(text.where(is_plain).str.replace(_MINUS, "-", regex=False))
@@ -109,14 +110,14 @@ def read_degrees(text: pd.Series, hemispheres: str) -> pd.Series:
         )
     degrees, minutes, seconds = (_floats(parts[n]) for n in ("degrees", "minutes", "seconds"))
     has_minus = parts["sign"].isin(["-", _MINUS])
-    is_sound = (
+    is_valid = (
         letters.isin(["", *hemispheres])
         & ~(has_minus & letters.isin(["N", "E"]))
         & ~((degrees % 1 > 0) & minutes.notna())
         & ~((minutes % 1 > 0) & seconds.notna())
         & ~(seconds > 60)
     )
-    size = (degrees + minutes.fillna(0) / 60 + seconds.fillna(0) / 3600).where(is_sound)
+    size = (degrees + minutes.fillna(0) / 60 + seconds.fillna(0) / 3600).where(is_valid)
     values[~is_plain] = np.where(has_minus | letters.isin(["S", "W"]), -size, size)
     return values
 

@@ -8,14 +8,17 @@ from typing import Any
 
 
 def fatal_signals() -> list[int]:
-    """Those that would end the process with its drafts on the disk. Under nohup, SIGHUP won't."""
+    """The signals that would end the process before it removes its temporary files.
+
+    Ignored signals are left out, such as SIGHUP under nohup.
+    """
     known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     return [number for number in known if signal.getsignal(number) != signal.SIG_IGN]
 
 
 @contextmanager
 def handling(numbers: Iterable[int], handler: Callable[[int, Any], Any]) -> Iterator[None]:
-    """Handle signals for a while. Only the main thread gets them."""
+    """Install a signal handler during the block. Only the main thread can do so."""
     with ExitStack() as stack:
         for number in numbers if threading.current_thread() is threading.main_thread() else ():
             stack.callback(signal.signal, number, signal.signal(number, handler) or signal.SIG_DFL)

@@ -1,1 +1,1 @@
-"""Where a model predicts: points, polygons and rasters, behind one door."""
+"""Where a model predicts: points, polygons and rasters, behind one interface."""

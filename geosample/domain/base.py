@@ -1,4 +1,4 @@
-"""What every kind of domain can do."""
+"""The interface that all kinds of domain share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +18,7 @@ MAX_POINTS = 1_000_000
 
 @dataclass(frozen=True)
 class MissingData:
-    """How many places lack some `bands`, but not all; and the fill values met, with their bands."""
+    """The number of locations where only some `bands` are missing, and the fill values found."""
 
     count: int = 0
     bands: frozenset[str] = frozenset()
@@ -32,11 +32,11 @@ class MissingData:
 
 @dataclass
 class Chunk:
-    """Some places of a domain that have data.
+    """A batch of a domain's valid locations, with their features in `table`.
 
-    `positions` places them within the part they were read from. `areas` is the ground that each
-    stands for, or None if that is the same all over the domain. `missing` are the places left out
-    though they have some features.
+    `positions` are relative to the part that was read. `areas` are relative ground areas, or None
+    if they are equal throughout the domain. `missing` describes the locations that were left out
+    although they have some features.
     """
 
     table: pd.DataFrame
@@ -50,38 +50,38 @@ class Chunk:
 
     @cached_property
     def xy(self) -> Array:
-        """Coordinates in the CRS of the data, found only if needed."""
+        """Coordinates in the CRS of the data, computed on first use."""
         return self.locate()
 
 
 class Domain(ABC):
-    """Places with the features it was opened for. It pickles, and parts are read independently."""
+    """Locations with the requested features. It can be pickled, and its parts read in parallel."""
 
     noun = "point"
-    n_classes = 0  # Of the model that it is read for, which may hold a probability of each.
+    n_classes = 0  # The number of classes of the model, whose probabilities need memory too.
 
     @property
     def places(self) -> "Domain":
-        """The domain itself, or the one that it adds features to."""
+        """The underlying domain, if this one only adds features to it. Otherwise, itself."""
         return self
 
     @abstractmethod
     def parts(self) -> Sequence[Any]:
-        """Small keys that `read` takes, which together cover the domain once."""
+        """Keys for `read` that together cover the domain exactly once."""
 
     @abstractmethod
     def read(self, part: Any) -> Chunk: ...
 
     def pieces(self, part: Any, size: int) -> Iterator[Chunk]:
-        """As `read`, in chunks of about `size` places or fewer, where a part may hold more."""
+        """Like `read`, but splits a large part into chunks of at most about `size` locations."""
         yield self.read(part)
 
     @abstractmethod
     def sample(self, n: int, rng: np.random.Generator) -> Chunk:
-        """`n` places that are even by ground area, or all of a domain that has fewer."""
+        """`n` locations, uniform by ground area, or all locations if there are fewer."""
 
     def matching_points(self, n_points: int | None) -> Array:
-        """The coordinates that stand for the domain when distances are matched."""
+        """The coordinates that represent the domain in distance matching (NNDM and kNNDM)."""
         n = whole_number(
             "n_points", _DEFAULT_POINTS if n_points is None else n_points, 1, MAX_POINTS
         )

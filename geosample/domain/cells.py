@@ -11,19 +11,19 @@ import numpy as np
 from pyproj import CRS
 
 from geosample.core.arrays import Array, batches
-from geosample.core.errors import CRSError
+from geosample.core.errors import argument
 from geosample.domain.base import Chunk, Domain, MissingData
 from geosample.domain.drawing import draw_cells
 from geosample.raster.bands import Band, any_of, by_source, table_of
 from geosample.raster.gaps import fills_met
-from geosample.raster.grids import Window, window_shape
+from geosample.raster.grids import Window, crs_of_data, window_shape
 from geosample.raster.rasters import Rasters, bands_of, files_of, may_resample
 from geosample.raster.reading import read_cells, read_window, values_at
 from geosample.raster.windows import tile_side, windows
 
 
 class RasterDomain(Domain):
-    """The cells where every used band has data. Coordinates come in `crs`."""
+    """The cells where every band in use has data. Coordinates are returned in `crs`."""
 
     noun = "cell"
     _n_layers = 0
@@ -37,25 +37,21 @@ class RasterDomain(Domain):
         *,
         resample: bool = False,
     ) -> None:
-        if crs is None:
-            raise CRSError(
-                f"The data has no CRS, so it can't be placed on the rasters of {name}. Fix: "
-                "data = data.set_crs(..., allow_override=True) with the CRS it is in."
-            )
-        self.rasters, self.crs, self.name = rasters, crs, name
+        self.rasters, self.crs, self.name = rasters, crs_of_data(crs), name
         self.bands = bands_of(rasters, list(features) or None, name)
         first = next(band for band in bands_of(rasters) if band in self.bands)
         self.grid = first.source.grid
-        fits = {source: self.grid.matches(source.grid) for source in by_source(self.bands)}
-        self._aligned = [band for band in self.bands if fits[band.source]]
-        self._rows = [row for row, band in enumerate(self.bands) if fits[band.source]]
-        self._resampled = [band for band in self.bands if not fits[band.source]]
+        is_aligned = {source: self.grid.matches(source.grid) for source in by_source(self.bands)}
+        self._aligned = [band for band in self.bands if is_aligned[band.source]]
+        self._rows = [row for row, band in enumerate(self.bands) if is_aligned[band.source]]
+        self._resampled = [band for band in self.bands if not is_aligned[band.source]]
         if self._resampled and not (resample or may_resample(rasters)):
             other = self._resampled[0]
+            option = argument("resample", True, python="gs.Rasters(..., resample=True)")
             raise ValueError(
                 f"The bands of {name} are on different grids: {first.name!r} has {self.grid}, and "
-                f"{other.name!r} has {other.source.grid}. To read all on the grid of the first, "
-                "use gs.Rasters(..., resample=True)."
+                f"{other.name!r} has {other.source.grid}. To read all bands on the grid of the "
+                f"first, use {option}."
             )
 
     @cached_property
@@ -66,7 +62,7 @@ class RasterDomain(Domain):
         return windows(self._aligned, self._n_layers)
 
     def with_room_for(self, n_layers: int) -> "RasterDomain":
-        """The same cells, in parts that leave room in memory for that many layers of results."""
+        """A copy whose parts are small enough to keep `n_layers` result layers in memory too."""
         other = copy(self)
         other._n_layers = n_layers
         return other
@@ -77,7 +73,7 @@ class RasterDomain(Domain):
         return tile_side(self._aligned, self._n_layers)
 
     def written(self, parts: list[Window]) -> list[Window]:
-        """The parts, without those that a sparse file leaves out."""
+        """The parts that may contain data. Those that a sparse file omits are dropped."""
         for source, positions in by_source(self._aligned).items():
             parts = source.written([self._aligned[at].number for at in positions], parts)
         return parts
@@ -86,8 +82,7 @@ class RasterDomain(Domain):
         return next(self.pieces(part, prod(window_shape(part))))
 
     def pieces(self, part: Window, size: int) -> Iterator[Chunk]:
-        for positions, numbers, left_out in self.numbers_in(part, size):
-            yield self._chunk(part, positions, numbers, left_out)
+        return (self._chunk(part, *piece) for piece in self.numbers_in(part, size))
 
     def _chunk(
         self, part: Window, positions: Array, numbers: Array, left_out: MissingData
@@ -108,7 +103,7 @@ class RasterDomain(Domain):
         return chunk
 
     def chunk_at(self, cells: Array, numbers: Array) -> Chunk:
-        """Cells by their flat number in the grid. Drawn by area, they all count the same."""
+        """A chunk of sampled cells, given by flat index. It needs no area weights."""
         rows, columns = np.divmod(cells, self.grid.shape[1])
         table = table_of(self.bands, numbers)
         return Chunk(table, cells, lambda: self.grid.centres(rows, columns, self.crs))
@@ -120,9 +115,10 @@ class RasterDomain(Domain):
         return rows + window[0].start, columns + window[1].start
 
     def numbers_in(self, window: Window, size: int) -> Iterator[tuple[Array, Array, MissingData]]:
-        """The flat positions of a window's cells that have data, and a row of numbers per band.
+        """Yield the flat positions of a window's valid cells, their values, and what is missing.
 
-        They come `size` cells at a time, since numbers take up to eight times the stored bytes.
+        The values have one row per band. They come in batches of `size` cells, since float64 takes
+        up to eight times the memory of the stored values.
         """
         layers = read_window(self._aligned, window)
         masks = [gaps for _, gaps in layers]
@@ -147,7 +143,7 @@ class RasterDomain(Domain):
             left_out = MissingData()
 
     def numbers_at(self, rows: Array, columns: Array) -> Array:
-        """A row of numbers per band, with NaN for gaps."""
+        """The values at the given cells, with one row per band and NaN for nodata."""
         numbers = np.empty((len(self.bands), len(rows)))
         numbers[self._rows] = read_cells(self._aligned, rows, columns)
         if self._resampled:
@@ -163,10 +159,10 @@ class RasterDomain(Domain):
 def _missing_data(
     bands: Sequence[Band], masks: Sequence[Array | None], union: Array | None
 ) -> MissingData:
-    """From each band's gaps, and the `union` of them."""
+    """Count the partly missing cells, from each band's nodata mask and the masks' `union`."""
     if union is None:
         return MissingData()
     known = {band.name: mask for band, mask in zip(bands, masks, strict=True) if mask is not None}
     in_all = np.count_nonzero(reduce(np.logical_and, known.values())) * (len(known) == len(bands))
-    lacking = (name for name, mask in known.items() if np.count_nonzero(mask) > in_all)
-    return MissingData(int(np.count_nonzero(union) - in_all), frozenset(lacking))
+    incomplete = (name for name, mask in known.items() if np.count_nonzero(mask) > in_all)
+    return MissingData(int(np.count_nonzero(union) - in_all), frozenset(incomplete))

@@ -1,28 +1,39 @@
-"""Random raster cells, without replacement and by ground area, in bounded memory."""
+"""Sampling raster cells by ground area, without replacement and in bounded memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import numpy as np
 
 from geosample.core.arrays import Array
 from geosample.core.parallel import in_threads
-from geosample.raster.grids import Window, overlap, window_shape
+from geosample.raster.bands import Band
+from geosample.raster.grids import Grid, Window, overlap, window_shape
 from geosample.raster.reading import scan_threads
-
-if TYPE_CHECKING:
-    from geosample.domain.cells import RasterDomain
 
 _FIRST_TRIES = 32
 _MAX_TRIES = 2_000_000
 _VALUES_AT_ONCE = 2**22
 
 
+class CellReader(Protocol):
+    """The part of `RasterDomain` that sampling uses."""
+
+    grid: Grid
+    bands: list[Band]
+
+    def parts(self) -> list[Window]: ...
+    def written(self, parts: list[Window]) -> list[Window]: ...
+    def cells(self, window: Window, positions: Array) -> tuple[Array, Array]: ...
+    def numbers_at(self, rows: Array, columns: Array) -> Array: ...
+    def numbers_in(self, window: Window, size: int) -> Iterator[tuple[Array, Array, Any]]: ...
+
+
 @dataclass(frozen=True)
 class Preference:
-    """Where to draw, and by what weight. Both functions take rows and columns."""
+    """Which cells may be drawn, and with what weights. Both functions take rows and columns."""
 
     window: Window | None = None
     allows: Callable[[Array, Array], Array] | None = None
@@ -30,9 +41,9 @@ class Preference:
 
 
 def draw_cells(
-    domain: "RasterDomain", n: int, rng: np.random.Generator, preference: Preference | None = None
+    domain: CellReader, n: int, rng: np.random.Generator, preference: Preference | None = None
 ) -> tuple[Array, Array]:
-    """The sorted flat numbers of `n` cells with data, or all if fewer, and their bands' numbers."""
+    """The sorted flat indices and band values of `n` valid cells, or of all if there are fewer."""
     preference = preference or Preference()
     drawn = None if preference.weighs else _by_rejection(domain, n, rng, preference)
     cells, numbers = drawn or _by_scan(domain, n, rng, preference)
@@ -41,9 +52,9 @@ def draw_cells(
 
 
 def _by_rejection(
-    domain: "RasterDomain", n: int, rng: np.random.Generator, preference: Preference
+    domain: CellReader, n: int, rng: np.random.Generator, preference: Preference
 ) -> tuple[Array, Array] | None:
-    """Try random cells, which reads only their blocks. Gives up where few of them have data."""
+    """Rejection sampling, which reads few blocks. Returns None if too few cells are valid."""
     grid = domain.grid
     window = preference.window or grid.whole
     n_cells = int(np.prod(window_shape(window), dtype=np.int64))
@@ -66,7 +77,7 @@ def _by_rejection(
         firsts = np.sort(np.unique(cells, return_index=True)[1])[:n]
         cells, numbers = cells[firsts], np.hstack([numbers, found[:, has_data]])[:, firsts]
         tried += tries
-        # A low guess at the share of hits, since another round would read the same blocks again.
+        # Underestimate the acceptance rate, since another round would read the same blocks again.
         hits = len(cells)
         share = max(hits - 2 * np.sqrt(hits * (1 - hits / tried)), hits / 2) / tried
         tries = int(1.1 * (n - hits) / share) + _FIRST_TRIES if hits else 8 * tried
@@ -74,18 +85,18 @@ def _by_rejection(
 
 
 def _by_scan(
-    domain: "RasterDomain", n: int, rng: np.random.Generator, preference: Preference
+    domain: CellReader, n: int, rng: np.random.Generator, preference: Preference
 ) -> tuple[Array, Array]:
-    """Read everything, and keep the cells whose exponential keys over their weights are least."""
+    """Read all cells, and keep those with the smallest exponential key divided by weight."""
     grid, seed = domain.grid, rng.integers(2**63, dtype=np.uint64)
 
-    def least(keys: Array, cells: Array, numbers: Array) -> tuple[Array, Array, Array]:
+    def smallest(keys: Array, cells: Array, numbers: Array) -> tuple[Array, Array, Array]:
         kept = np.argpartition(keys, n)[:n] if len(keys) > n else np.arange(len(keys))
         kept = kept[np.isfinite(keys[kept])]
         return keys[kept], cells[kept], numbers[:, kept]
 
-    def joined(held: list[tuple[Array, Array, Array]]) -> tuple[Array, Array, Array]:
-        return least(*map(np.hstack, zip(*held, strict=True)))
+    def joined(batches: list[tuple[Array, Array, Array]]) -> tuple[Array, Array, Array]:
+        return smallest(*map(np.hstack, zip(*batches, strict=True)))
 
     def candidates(window: Window) -> tuple[Array, Array, Array]:
         pieces = domain.numbers_in(window, _VALUES_AT_ONCE // len(domain.bands))
@@ -95,26 +106,26 @@ def _by_scan(
     def in_piece(window: Window, positions: Array, numbers: Array) -> tuple[Array, Array, Array]:
         rows, columns = domain.cells(window, positions)
         cells = rows.astype(np.int64) * grid.shape[1] + columns
-        keys = _exponentials(cells, seed)
+        keys = exponential_keys(cells, seed)
         for factor in (grid.areas, preference.allows, preference.weighs):
             if factor and len(cells) and (weights := factor(rows, columns)) is not None:
                 with np.errstate(divide="ignore", over="ignore"):
                     keys /= weights
-        return least(keys, cells, numbers)
+        return smallest(keys, cells, numbers)
 
     parts = [overlap(part, preference.window or grid.whole) for part in domain.parts()]
-    held = [(np.empty(0), np.empty(0, dtype=np.int64), np.empty((len(domain.bands), 0)))]
+    batches = [(np.empty(0), np.empty(0, dtype=np.int64), np.empty((len(domain.bands), 0)))]
     written = domain.written([part for part in parts if part])
     for found in in_threads(candidates, written, scan_threads(domain.bands)):
         if len(found[0]):
-            held.append(found)
-            if sum(len(keys) for keys, _, _ in held) > 3 * n:
-                held = [joined(held)]
-    return joined(held)[1:]
+            batches.append(found)
+            if sum(len(keys) for keys, _, _ in batches) > 3 * n:
+                batches = [joined(batches)]
+    return joined(batches)[1:]
 
 
-def _exponentials(cells: Array, seed: np.uint64) -> Array:
-    """A draw that depends on the seed and the cell alone, however the grid is cut (SplitMix64)."""
+def exponential_keys(cells: Array, seed: np.uint64) -> Array:
+    """Exponential variates that depend only on the seed and the cell, by the SplitMix64 hash."""
     bits = cells.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + seed
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ (bits >> shift)) * np.uint64(factor)

@@ -1,4 +1,4 @@
-"""The one door for every `domain` and `new_data` argument."""
+"""Opening every `domain` and `new_data` argument."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
@@ -24,21 +24,21 @@ DomainLike: TypeAlias = Geometry | shapely.Geometry | RasterLike
 def open_domain(
     given: Any, sites: Sites | None, features: Sequence[Hashable] = (), name: str = "domain"
 ) -> Domain:
-    """A domain whose coordinates come in the CRS of `sites`, and whose rows have `features`.
+    """Open a domain with the given `features`, and with coordinates in the CRS of `sites`.
 
-    Where only the features matter, `sites` is None, and coordinates come as they are.
+    If only the features matter, `sites` is None, and the coordinates are not reprojected.
     """
     if given is None:
-        raise ValueError(f"{name} is required: the places where the model will predict.")
+        raise ValueError(f"{name} is required: the locations where the model will predict.")
     if is_raster_like(given):
         rasters = as_rasters(given)
         return RasterDomain(rasters, rasters.crs if sites is None else sites.crs, features, name)
     if features:
         columns = given.columns if isinstance(given, pd.DataFrame) else []
-        if lacking := [feature for feature in features if feature not in columns]:
+        if missing := [feature for feature in features if feature not in columns]:
             raise ValueError(
-                f"{name} must be rasters, or a GeoDataFrame of points that carry the features, but "
-                f"it lacks {listing(lacking)}. Add them, or name those to use with features=."
+                f"{name} must be rasters, or a GeoDataFrame of points with the features, but it "
+                f"lacks {listing(missing)}. Add them, or choose the features with features=."
             )
         if not len(given):
             raise ValueError(f"{name} is empty: it has no rows.")
@@ -57,8 +57,8 @@ def open_domain(
 
 
 def prediction_distances(sites: Sites, domain: Any, n_points: int | None) -> Array:
-    """How far the places that stand for a domain lie from their nearest row of the data."""
-    if is_raster_like(domain):  # Only places matter here, so the layers need not share a grid.
+    """The distance from each point that represents the domain to its nearest row of the data."""
+    if is_raster_like(domain):  # Only locations matter, so the grids may differ.
         domain = RasterDomain(as_rasters(domain), sites.crs, resample=True)
     opened = domain if isinstance(domain, Domain) else open_domain(domain, sites)
     places = NeighbourIndex(opened.matching_points(n_points), sites.metric)

@@ -18,15 +18,15 @@ _ROWS_AT_ONCE = 50_000
 
 
 class PointDomain(Domain):
-    """Shapes stand at their centroids. Rows that lack every feature, as sea cells do, are left out.
+    """Shapes are located at their centroids. Rows in which every feature is missing are skipped.
 
-    Geometry is checked only when it is needed: dissimilarity takes a plain table.
+    The geometry is validated only when it is needed, so dissimilarity also works on a plain table.
     """
 
     def __init__(
-        self, rows: Any, beside: Sites | None, features: list[Hashable], name: str
+        self, rows: Any, data_sites: Sites | None, features: list[Hashable], name: str
     ) -> None:
-        self._rows, self._beside, self._name = snapshot(rows), beside, name
+        self._rows, self._data_sites, self._name = snapshot(rows), data_sites, name
         self.index = rows.index.copy()
         self._table = feature_table(rows, features) if features else pd.DataFrame(index=self.index)
         self.has_data = ~self._table.isna().to_numpy().all(axis=1) | (not features)
@@ -38,9 +38,9 @@ class PointDomain(Domain):
     @cached_property
     def sites(self) -> Sites:
         """The rows in the CRS of the data."""
-        return (
-            self.own_sites if self._beside is None else self._beside.beside(self._rows, self._name)
-        )
+        if self._data_sites is None:
+            return self.own_sites
+        return self._data_sites.beside(self._rows, self._name)
 
     @cached_property
     def own_sites(self) -> Sites:

@@ -30,19 +30,19 @@ class PolygonDomain(Domain):
 
 
 def _spread(domain: Sites, n_points: int) -> Array:
-    """Points inside the polygons, with no random draw: the same domain gives the same points."""
+    """Evenly spread points inside the polygons. The same domain always gives the same points."""
     corners, areas = _triangles(_union(domain), "domain is empty: its polygons have no area.")
     if not domain.crs_check.problem:
         return _evenly_inside(corners, areas, n_points)
-    # This map distorts area, so pick from surplus points by the ground each stands for.
+    # This CRS distorts area, so choose from extra points in proportion to ground area.
     xy = _evenly_inside(corners, areas, 10 * n_points)
     return xy[in_proportion(_ground_areas(domain, xy, areas.sum()), n_points)]
 
 
 def random_points(domain: Sites, n: int, rng: np.random.Generator, within: Sites | None) -> Array:
-    """Independent points inside the polygons, even by ground area."""
+    """Independent random points inside the polygons, uniform by ground area."""
     area = _union(domain) if within is None else _union(domain) & _union(within)
-    where = "" if within is None else " inside within"
+    where = "" if within is None else " inside the `within` polygons"
     corners, areas = _triangles(area, f"domain is empty: its polygons have no area{where}.")
 
     def draw(size: int) -> Array:
@@ -51,7 +51,7 @@ def random_points(domain: Sites, n: int, rng: np.random.Generator, within: Sites
 
     if not domain.crs_check.problem:
         return draw(n)
-    # This map distorts area, so keep each point by the ground it stands for.
+    # This CRS distorts area, so accept each point in proportion to its ground area.
     kept = np.empty((0, 2))
     while len(kept) < n:
         xy = draw(n + _POINTS)
@@ -88,7 +88,7 @@ def _evenly_inside(corners: Array, areas: Array, n_points: int) -> Array:
 
 
 def _inside(corners: Array, uv: Array) -> Array:
-    """A point of the unit square for each triangle, folded in half to fill it."""
+    """Map one point of the unit square into each triangle, by folding the square in half."""
     a, b, c = corners.transpose(1, 0, 2)
     uv = np.where(uv.sum(axis=1, keepdims=True) > 1, 1 - uv, uv)
     return a + uv[:, :1] * (b - a) + uv[:, 1:] * (c - a)

@@ -1,4 +1,4 @@
-"""Alpha bands, which hide cells of the other bands and are no data themselves."""
+"""Alpha bands, which mask the other bands and are not features themselves."""
 
 import re
 from collections.abc import Sequence
@@ -15,12 +15,12 @@ _CHECKED_CELLS = 2**21
 
 
 def may_be_alpha(name: str | None) -> bool:
-    """GDAL tags the last of four byte bands as alpha by itself. A name such as "nir" overrules."""
+    """GDAL tags the last of four byte bands as alpha by default. A name like "nir" overrides it."""
     return not name or bool(_NAME.fullmatch(name))
 
 
 def with_alpha_as_mask(bands: Sequence[Band]) -> list[Band]:
-    """Each band that is tagged as alpha becomes either a mask of its source's others, or data."""
+    """Turn each band tagged as alpha into a mask of its source's other bands, or into data."""
     if not any(band.is_alpha for band in bands):
         return list(bands)
     masks = [band for band in bands if band.is_alpha and _is_mask(band)]
@@ -36,7 +36,7 @@ def with_alpha_as_mask(bands: Sequence[Band]) -> list[Band]:
 
 
 def _is_mask(band: Band) -> bool:
-    """Whether most of the cells that it shows are fully opaque."""
+    """Whether most of the band's non-zero cells are fully opaque."""
     shown = [np.empty(0)]
     for layers in sampled_windows([band], _CHECKED_CELLS):
         shown.append(layers[band.number][layers[band.number] > 0])

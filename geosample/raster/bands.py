@@ -1,4 +1,4 @@
-"""A band, and how its stored numbers become the values that a model sees."""
+"""A raster band, and the conversion of its stored values to the values that a model gets."""
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
@@ -11,17 +11,17 @@ import pandas as pd
 from geosample.core.arrays import Array
 from geosample.raster.sources import Source
 
-# Files round the largest float32 in several ways when they use it for nodata.
+# Nodata is often the largest float32, which files round in different ways.
 _HUGE = 3.39e38
 
 
 @dataclass(frozen=True, eq=False)
 class Band:
-    """`number` counts from 1 within the source. Only a categorical band has `classes`.
+    """One band of a source. `number` starts at 1, and only a categorical band has `classes`.
 
-    `nodata` and `valid_range` are in stored numbers, and a cell is also a gap where any of the
-    source's layers `masks` is 0. A band that `finds_fills` declares no nodata value. One that
-    `is_alpha` is tagged so, which `Rasters` has yet to confirm.
+    `nodata` and `valid_range` apply to the stored values, before scaling. A cell is also nodata
+    where any of the source's layers in `masks` is 0. `finds_fills` turns on the detection of
+    undeclared fill values. `is_alpha` is the file's tag, which `Rasters` still has to confirm.
     """
 
     source: Source
@@ -39,20 +39,22 @@ class Band:
 
     @property
     def has_file_name(self) -> bool:
-        """Whether it is named after its file, for want of a description."""
+        """Whether the band is named after its file, because it has no description."""
         stem = self.source.stem
         return stem is not None and bool(re.fullmatch(rf"{re.escape(stem)}(_\d+)?", self.name))
 
     def gaps(self, stored: Array) -> Array | None:
-        """Which cells hold a value that is declared to be no data, or None if none do."""
+        """A mask of the cells that are declared as nodata, or None if there are none."""
         if not stored.size:
             return None
         is_float = stored.dtype.kind == "f"
-        codes, (least, most) = list(self.nodata), self.valid_range
+        codes, (valid_min, valid_max) = list(self.nodata), self.valid_range
         if is_float:
             with np.errstate(over="ignore"):
-                least, most, *codes = np.array([least, most, *codes]).astype(stored.dtype).tolist()
-        # The range rules out most tests at less cost than making them. NaN rules out none.
+                valid_min, valid_max, *codes = (
+                    np.array([valid_min, valid_max, *codes]).astype(stored.dtype).tolist()
+                )
+        # Checking the range first skips most comparisons. A range of NaN skips none.
         low, high = float(stored.min()), float(stored.max())
         found = [
             stored == code for code in codes if code == code and not (code < low or code > high)
@@ -60,11 +62,11 @@ class Band:
         if is_float and not (low > -_HUGE and high < _HUGE):
             found.append(~(np.abs(stored) < np.float32(_HUGE)))
         if self.valid_range != (-np.inf, np.inf):
-            found.append((stored < least) | (stored > most))
+            found.append((stored < valid_min) | (stored > valid_max))
         return any_of(found)
 
     def numbers(self, stored: Array, gaps: Array | None = None, out: Array | None = None) -> Array:
-        """Scaled float64, with NaN at `gaps`. In float32, linear models lose features."""
+        """Scaled values with NaN at `gaps`, as float64: float32 is too coarse for linear models."""
         out = np.empty(stored.shape) if out is None else out
         out[...] = stored
         if gaps is not None:
@@ -75,7 +77,7 @@ class Band:
         return out
 
     def column(self, numbers: Array) -> Array | pd.Categorical:
-        """The numbers themselves, or their classes. A code that has no name stands for itself."""
+        """The values as a table column: numbers or classes. An unnamed code is its own label."""
         if self.classes is None:
             return numbers
         positions, found = pd.factorize(numbers, sort=True)
@@ -97,7 +99,7 @@ def any_of(masks: Sequence[Array | None]) -> Array | None:
 
 
 def by_source(bands: Sequence[Band]) -> dict[Source, list[int]]:
-    """The positions of the bands that each source holds."""
+    """The positions of the bands, grouped by source."""
     groups: dict[Source, list[int]] = {}
     for position, band in enumerate(bands):
         groups.setdefault(band.source, []).append(position)
@@ -105,7 +107,7 @@ def by_source(bands: Sequence[Band]) -> dict[Source, list[int]]:
 
 
 def table_of(bands: Sequence[Band], numbers: Array) -> pd.DataFrame:
-    """A frame over `numbers`, which has a row per band."""
+    """A DataFrame with one column per band, from `numbers`, which has one row per band."""
     table = pd.DataFrame(numbers.T, columns=[band.name for band in bands], copy=False)
     for position, band in enumerate(bands):
         if band.classes is not None:
@@ -114,7 +116,7 @@ def table_of(bands: Sequence[Band], numbers: Array) -> pd.DataFrame:
 
 
 def layers_of(bands: Sequence[Band]) -> list[int]:
-    """The layers of one source that its bands are read from, with their masks."""
+    """The numbers of the layers needed to read some bands of one source, including masks."""
     return list(dict.fromkeys(n for band in bands for n in (band.number, *band.masks)))
 
 

@@ -1,4 +1,4 @@
-"""A NetCDF variable by the CF conventions, from GDAL's tags or xarray's attributes."""
+"""The CF conventions for NetCDF variables, read from GDAL's tags or xarray's attributes."""
 
 import re
 from collections.abc import Hashable, Mapping
@@ -8,7 +8,7 @@ import numpy as np
 
 
 def axis_of(attributes: Mapping[Any, Any]) -> str | None:
-    """The letter E for a coordinate that holds longitudes, and N for latitudes."""
+    """Return "E" for a longitude coordinate, "N" for a latitude coordinate, or else None."""
     units = re.fullmatch(r"degrees?_?(e|east|n|north)", str(attributes.get("units")), re.I)
     if units:
         return units[1][0].upper()
@@ -20,7 +20,7 @@ def missing_values(attributes: Mapping[Any, Any]) -> tuple[float, ...]:
 
 
 def valid_range(attributes: Mapping[Any, Any], dtype: np.dtype) -> tuple[float, float]:
-    """In stored numbers. As in netCDF4, an end that can't be one of those is ignored."""
+    """The valid range of stored values. As in netCDF4, it is ignored if its type does not fit."""
     ends = _numbers(attributes.get("valid_range"))
     if len(ends) != 2:
         low, high = (_numbers(attributes.get(key)) for key in ("valid_min", "valid_max"))
@@ -47,5 +47,5 @@ def _numbers(value: Any) -> list[float]:
     items = re.findall(r"[^\s,{}\[\]]+", value) if isinstance(value, str) else np.ravel(value)
     try:
         return [float(item) for item in items]
-    except ValueError:  # A word, which no number can equal.
+    except ValueError:  # Non-numeric text cannot match any value.
         return []

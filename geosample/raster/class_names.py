@@ -1,4 +1,4 @@
-"""The names of a band's classes, from wherever its maker put them."""
+"""Reading a band's class names from tags, category names and attribute tables."""
 
 import re
 from collections.abc import Hashable, Mapping
@@ -13,7 +13,7 @@ from pyogrio.errors import DataSourceError
 from geosample.files.vector_paths import readable_path
 from geosample.raster.sources import load_rasterio
 
-# GDAL's codes for what a column of an attribute table is used for, and for its type.
+# GDAL's codes for the usage and the type of a column in an attribute table.
 _USED = _GENERIC, _NAME, _MIN, _MAX, _VALUE = tuple("02345")
 _TEXT = "2"
 _CODE_COLUMN = re.compile(r"value|code|^dn$|^class|^id$|_id$", re.I)
@@ -25,7 +25,7 @@ _COLOUR_COLUMN = re.compile(r"colou?r|hex|rgb", re.I)
 
 
 def tagged_classes(tags: Mapping[Any, Any], *, is_map: bool) -> dict[int, Hashable] | None:
-    """From tags such as CLASS_3=loam. Maps of version 0.2 have no CLASS_TYPE."""
+    """Class names from tags such as CLASS_3=loam. Maps from version 0.2 have no CLASS_TYPE."""
     found = ((re.fullmatch(r"CLASS_(-?\d+)", str(key)), name) for key, name in tags.items())
     names = dict(sorted((int(code[1]), str(name)) for code, name in found if code))
     is_whole = all(re.fullmatch(r"(0|-?[1-9]\d*)(\.0)?", name) for name in names.values())
@@ -42,7 +42,10 @@ def as_vrt(dataset: Any) -> str:
 
 
 def listed_classes(dataset: Any) -> dict[int, dict[int, Hashable]]:
-    """By band, from GDAL's category names and attribute tables. rasterio shows them in a VRT."""
+    """Class names by band, from GDAL's category names and attribute tables.
+
+    rasterio has no interface for either, so they are read from a VRT copy of the dataset.
+    """
     listed: dict[int, dict[int, Hashable]] = {}
     tables = {}
     if dataset.driver == "GTiff":
@@ -92,7 +95,7 @@ def _from_xml(table: ElementTree.Element) -> dict[int, Hashable]:
         and _MAX in uses
         and not values[uses.index(_MIN)].equals(values[uses.index(_MAX)])
     ):
-        return {}  # Names for ranges of a quantity.
+        return {}  # The rows name ranges of a continuous variable, not classes.
     values = values.drop(columns=[at for at, use in enumerate(uses) if use not in _USED])
     declared = [at for at, use in enumerate(uses) if use in (_VALUE, _MIN)]
     if "Row0Min" in table.attrib and not declared:
@@ -104,7 +107,7 @@ def _from_xml(table: ElementTree.Element) -> dict[int, Hashable]:
 
 
 def _from_esri_table(file: str) -> dict[int, Hashable]:
-    """ArcGIS keeps the table beside the raster, where GDAL looks for it only from 3.11."""
+    """ArcGIS stores the table in a separate file, which GDAL reads only from version 3.11."""
     table = Path(f"{file}.vat.dbf")
     if table.is_file():
         with readable_path(table) as readable:
@@ -123,7 +126,11 @@ def _from_esri_table(file: str) -> dict[int, Hashable]:
 def _from_columns(
     values: pd.DataFrame, names: list[str], declared: list[int] | None, text: list[int]
 ) -> dict[int, Hashable]:
-    """`declared` columns hold codes, or it is None if rows do. `text` columns may hold names."""
+    """Choose the columns of codes and of names in an attribute table.
+
+    `declared` lists the columns declared as codes, or is None if the row numbers are the codes.
+    `text` lists the columns that may contain names.
+    """
     numbers = values.apply(pd.to_numeric, errors="coerce")
     whole = [at for at, column in numbers.items() if column.is_unique and (column % 1 == 0).all()]
     likely = [at for at in whole if not _NO_CODE_COLUMN.search(names[at])]

@@ -14,15 +14,15 @@ from geosample.raster.grids import Grid, Window, reprojected, window_shape
 from geosample.space.distance import EARTH_RADIUS
 
 _CELLS_AT_ONCE = 1_000_000
-# Edges bend in another CRS: one of this length by about a metre.
+# Straight edges curve in another CRS. An edge of this length deviates by about a metre.
 _STRAIGHT_METRES = 5_000
 _SLIVER = 1e-7
-# Moves a centre off a boundary that two polygons share, so that just one of them has it.
+# Shifts a cell centre off a shared boundary, so that exactly one polygon contains it.
 _NUDGE = 1e-7
 
 
 class Covered(NamedTuple):
-    """Cells under parts of shapes. `shares` are areas or lengths in cells, or 1 for a point."""
+    """The cells under parts of shapes. `shares` are areas or lengths in cells, or 1 for points."""
 
     parts: Array
     rows: Array
@@ -31,9 +31,10 @@ class Covered(NamedTuple):
 
 
 class Footprints:
-    """Shapes as single parts, with columns for x and rows for y. `owners` says whose each is.
+    """Shapes split into single parts, in grid coordinates: x is the column and y is the row.
 
-    `sizes` are the whole shapes', in the units of `Covered.shares`.
+    `owners` gives the shape that each part belongs to. `sizes` are the sizes of the whole shapes,
+    in the units of `Covered.shares`.
     """
 
     def __init__(self, shapes: Array, crs: CRS, grid: Grid) -> None:
@@ -41,7 +42,7 @@ class Footprints:
         self.sizes = np.bincount(owners, _sizes(parts, grid), len(shapes)).clip(
             np.finfo(float).tiny
         )
-        if grid.turn:  # The raster may count longitude from another meridian.
+        if grid.turn:  # The raster may use another longitude range, such as 0 to 360.
             west, east = grid.corners[:, 0].min(), grid.corners[:, 0].max()
             x0, _, x1, _ = shapely.bounds(parts).T
             shifts = (0, -grid.turn, grid.turn)
@@ -54,7 +55,7 @@ class Footprints:
         self._bounds = shapely.bounds(self._parts)
 
     def window(self) -> Window:
-        """The least window that holds all that lies on the grid. It may be empty."""
+        """The smallest window that contains all parts on the grid. It may be empty."""
         size = self._grid.shape[::-1]
         low, high = np.floor(self._bounds[:, :2]), np.ceil(self._bounds[:, 2:])
         meets = ((high > 0) & (low < size)).all(axis=1)
@@ -68,13 +69,13 @@ class Footprints:
         return shapely.union_all(self._parts)
 
     def takes_whole(self, covered: Covered) -> Array:
-        """Whether each cell has its centre in its polygon, or is met by a line or a point."""
+        """Whether each cell's centre is inside its polygon. Always true for lines and points."""
         shapely.prepare(self._parts)
         takes = holds_centres(self._parts[covered.parts], covered.rows, covered.columns)
         return takes | (self._dimensions[covered.parts] < 2)
 
     def covered(self, windows: Sequence[Window]) -> Iterator[Covered]:
-        """The cells under the shapes, a bounded number at a time."""
+        """Yield the cells under the shapes, in batches of bounded size."""
         points = np.flatnonzero(self._dimensions == 0)
         inside, rows, columns = self._grid.cells_holding(self._bounds[points, :2])
         if len(rows):
@@ -100,7 +101,7 @@ class Footprints:
                     yield found
 
     def _crossed_by(self, parts: Array) -> Covered:
-        """Lines, cut at the cells' edges. exactextract finds no cell under a level or plumb one."""
+        """Split lines at the cell edges. exactextract misses horizontal and vertical lines."""
         height, width = self._grid.shape
         near = shapely.clip_by_rect(self._parts[parts], -1, -1, width + 1, height + 1)
         lines, of = shapely.get_parts(shapely.segmentize(near, 1), return_index=True)
@@ -123,7 +124,7 @@ class Footprints:
         cells, shares = _exact_coverage(shapes, window)
         at = np.repeat(np.arange(len(parts)), [len(found) for found in cells])
         share = np.concatenate(shares)
-        # An edge along a cell's own may cross it by a rounding error.
+        # A polygon edge that follows a cell edge may cross it by a rounding error.
         kept = share > _SLIVER * np.minimum(shapely.area(shapes), 1)[at]
         rows, columns = np.divmod(np.concatenate(cells)[kept].astype(int), window_shape(window)[1])
         return Covered(
@@ -153,7 +154,7 @@ def _shifted(shapes: Array, east: float) -> Array:
 
 
 def _in_crs(shapes: Array, crs: CRS, grid: Grid) -> Array:
-    """The shapes in the grid's CRS; None for those that are off its map."""
+    """The shapes in the grid's CRS, with None for those outside that CRS's valid range."""
     if crs == grid.crs:
         return shapes.copy()
     metres = crs.axis_info[0].unit_conversion_factor * (EARTH_RADIUS if crs.is_geographic else 1)
@@ -182,7 +183,7 @@ def _valid(shapes: Array) -> Array:
 
 
 def _single_parts(shapes: Array) -> tuple[Array, Array]:
-    """Each shape's polygons, or failing those its lines, or its points; and whose each is."""
+    """Each shape's single parts of the highest dimension, and the shape that each belongs to."""
     parts, owners = shapely.get_parts(_valid(shapes), return_index=True)
     while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
         parts, of = shapely.get_parts(parts, return_index=True)
@@ -195,7 +196,7 @@ def _single_parts(shapes: Array) -> tuple[Array, Array]:
 
 
 def _exact_coverage(shapes: Array, window: Window) -> tuple[list[Array], list[Array]]:
-    """For each shape, flat positions in the window and how much of each it covers."""
+    """For each shape, the flat positions of its cells in the window, and the covered fractions."""
     with needs_extra("raster", "Extracting under polygons"):
         from exactextract import exact_extract
         from exactextract.raster import NumPyRasterSource
@@ -210,7 +211,7 @@ def _exact_coverage(shapes: Array, window: Window) -> tuple[list[Array], list[Ar
 
 @cache
 def _wkb_source() -> type:
-    """exactextract reads a GeoDataFrame through GeoJSON text, which costs more than the cells."""
+    """A WKB source for exactextract, whose own GeoDataFrame reader uses slow GeoJSON text."""
     from exactextract.feature import FeatureSource, JSONFeature
 
     class WKBFeature(JSONFeature):

@@ -1,4 +1,4 @@
-"""The values of rasters at the rows of a frame."""
+"""Extracting raster values at points, lines and polygons."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -11,16 +11,22 @@ import shapely
 from geosample.core.aliases import Geometry
 from geosample.core.arguments import one_of, refuse_unused
 from geosample.core.arrays import Array, complement
-from geosample.core.errors import CRSError, count, labels_of, listing, warn
+from geosample.core.columns import CELLS_MARKER
+from geosample.core.errors import argument, count, labels_of, listing, warn
 from geosample.raster.bands import Band
 from geosample.raster.gaps import describe_fills, fills_met
+from geosample.raster.grids import crs_of_data
 from geosample.raster.rasters import RasterLike, as_rasters, bands_of
 from geosample.raster.reading import user_column, values_at
 from geosample.raster.zonal import cells_under, values_under
 from geosample.space.crs import check_degrees, crs_name
 from geosample.space.sites import Sites
 
-_LEAST_COVERAGE = 0.5
+_MIN_COVERAGE = 0.5
+
+
+class MissingValuesWarning(UserWarning):
+    """Some rows got NaN, because they are on nodata or outside the rasters."""
 
 
 def extract(
@@ -30,31 +36,33 @@ def extract(
     how: Literal["mean", "cells"] = "mean",
     coverage: bool = False,
 ) -> gpd.GeoDataFrame:
-    """Add a column to the data for each band of some rasters.
+    """Add a column to the data for each raster band.
 
-    Each layer is read on its own grid and in its own CRS. Gaps are NaN, and one warning counts
-    them. Numbers come as float64, and classes as a pandas Categorical.
+    Each layer is read on its own grid and in its own CRS. Nodata becomes NaN, and one warning
+    counts the affected rows. Numeric bands become float64, and categorical bands become a pandas
+    Categorical.
 
     Parameters
     ----------
     data : GeoDataFrame or GeoSeries
-        Points, lines or polygons, in any CRS. A point takes its cell: on an edge, the one to the
-        right and below, with the raster's outer edges counting as inside.
+        Points, lines or polygons, in any CRS. A point gets the value of its cell. A point on a
+        cell edge belongs to the cell to the right or below, and the raster's outer edges count as
+        inside.
     rasters : Rasters, or anything it opens
     how : "mean" or "cells"
-        With "mean", a shape takes the mean of the cells that have data, weighted by the area (for
-        a line, the length) that it covers in each; in a categorical band, the class that covers
-        most. With "cells", it becomes a point for each cell of the first band whose centre it
-        holds, or that a line crosses. A polygon that holds no centre takes the cell it covers most.
+        With "mean", a shape gets the mean of its valid cells, weighted by the area that it covers
+        in each (for a line, the length). In a categorical band it gets the majority class. With
+        "cells", a shape becomes one point for each cell of the first band whose centre it contains,
+        or that a line crosses. A polygon that contains no centre gets the cell that it covers most.
     coverage : bool
-        With "mean", add the column `coverage`: the share of each shape that lies on cells with
-        data, in the band that covers least of it. Shares under a half are always warned of.
+        With "mean", add the column `coverage`: the fraction of each shape that is on valid cells,
+        in the band where that fraction is lowest. You always get a warning if it is below a half.
 
     Returns
     -------
     GeoDataFrame
-        A copy with the same rows, order, index and CRS. With ``how="cells"``, a row per cell on a
-        new index, with its shape's columns, and that shape's index label in `source`.
+        A copy with the same rows, order, index and CRS. With ``how="cells"``, there is one row per
+        cell and a new index. Each row has its shape's columns, and the shape's label in `source`.
 
     See Also
     --------
@@ -76,34 +84,29 @@ def extract(
     if coverage and how == "cells":
         refuse_unused("with how='cells'", coverage=coverage)
     sites, bands = Sites(data), bands_of(as_rasters(rasters))
-    if sites.crs is None:
-        raise CRSError(
-            "The data has no CRS, so it can't be placed on the rasters. Fix: "
-            "data = data.set_crs(..., allow_override=True) with the CRS it is in."
-        )
-    if sites.crs.is_geographic and np.abs(sites.xy[:, 1]).max() > 90:
+    if crs_of_data(sites.crs).is_geographic and np.abs(sites.xy[:, 1]).max() > 90:
         check_degrees(sites.xy)
     frame = data.to_frame("geometry") if isinstance(data, gpd.GeoSeries) else data
-    _refuse_taken_names(frame, bands, "source" if how == "cells" else coverage and "coverage")
+    _check_name_conflicts(frame, bands, "source" if how == "cells" else coverage and "coverage")
     owners = np.arange(len(sites))
     if how == "cells":
         attributes = pd.DataFrame(frame.drop(columns=frame.active_geometry_name))
         frame, owners, numbers, overlaps = _by_cell(frame, sites, bands)
-        caution = describe_conflicts(attributes, owners, frame.geometry)
+        problem = describe_conflicts(attributes, owners, frame.geometry)
     else:
         numbers, overlaps, shares = _by_row(sites, bands)
-        caution = _describe_coverage(shares, sites.index)
+        problem = _describe_coverage(shares, sites.index)
     if not overlaps.all():
-        _refuse_apart(sites, bands[overlaps.argmin()])
+        _raise_no_overlap(sites, bands[overlaps.argmin()])
     gaps = _describe_gaps(np.isnan(numbers), bands, owners, sites.index, how)
-    if message := " ".join(filter(None, [caution, gaps, describe_fills(fills_met(bands))])):
-        warn(message)
+    if message := " ".join(filter(None, [problem, gaps, describe_fills(fills_met(bands))])):
+        warn(message, MissingValuesWarning if gaps and not problem else UserWarning)
     columns = {band.name: user_column(band, row) for band, row in zip(bands, numbers, strict=True)}
     if coverage:
         columns["coverage"] = shares
-    # One join, since pandas warns of a frame that grows by hundreds of single columns.
+    # Join once, because pandas warns if hundreds of columns are added one by one.
     joined = pd.concat([frame, pd.DataFrame(columns, index=frame.index)], axis=1)
-    joined.attrs = frame.attrs
+    joined.attrs = frame.attrs | ({CELLS_MARKER: True} if how == "cells" else {})
     return joined
 
 
@@ -120,9 +123,9 @@ def _by_cell(
     grid = bands[0].source.grid
     owners, rows, columns = cells_under(bands[0], sites.shapes, sites.crs)
     if not len(owners):
-        _refuse_apart(sites, bands[0])
+        _raise_no_overlap(sites, bands[0])
     numbers, overlaps = values_at(bands, grid.centres(rows, columns, grid.crs), grid.crs)
-    # A shape off the grid keeps one row, so that it is not lost unseen.
+    # A shape outside the grid keeps one row, so that it is not dropped silently.
     outside = complement(len(sites), owners)
     places = np.append(
         shapely.points(grid.centres(rows, columns, sites.crs)), shapely.points(sites.xy[outside])
@@ -136,12 +139,13 @@ def _by_cell(
     return cells, owners[order], numbers.take(order, axis=1), overlaps
 
 
-def _refuse_taken_names(frame: gpd.GeoDataFrame, bands: Sequence[Band], added: object) -> None:
+def _check_name_conflicts(frame: gpd.GeoDataFrame, bands: Sequence[Band], added: object) -> None:
     names = [band.name for band in bands]
     if taken := [name for name in names if name in frame.columns]:
+        option = argument("names", python="gs.Rasters(..., names=[...])")
         raise ValueError(
             f"The data has columns named like bands: {listing(taken, 30)}. Drop or rename them, or "
-            "rename the bands with gs.Rasters(..., names=[...])."
+            f"rename the bands with {option}."
         )
     if added and added in [*names, *frame.columns]:
         raise ValueError(
@@ -149,17 +153,20 @@ def _refuse_taken_names(frame: gpd.GeoDataFrame, bands: Sequence[Band], added: o
         )
 
 
-def _refuse_apart(sites: Sites, band: Band) -> None:
+def _raise_no_overlap(sites: Sites, band: Band) -> None:
     x0, y0, x1, y1 = sites.bounds
     raise ValueError(
-        f"The data does not overlap the band {band.name!r}. It runs from ({x0:.7g}, {y0:.7g}) "
+        f"The data does not overlap the band {band.name!r}. It extends from ({x0:.7g}, {y0:.7g}) "
         f"to ({x1:.7g}, {y1:.7g}) in {crs_name(sites.crs)}, and the band has {band.source.grid}. "
         "Check both CRSs, and that x and y are not swapped."
     )
 
 
 def describe_conflicts(attributes: pd.DataFrame, owners: Array, cells: gpd.GeoSeries) -> str | None:
-    """Cells in several shapes whose `attributes` differ. `owners` are the cells' shapes."""
+    """Describe the cells shared by shapes whose `attributes` differ.
+
+    `owners` gives the shape of each cell.
+    """
     xy = cells.get_coordinates().reset_index(drop=True)
     shared = xy[xy.duplicated(keep=False)]
     if shared.empty:
@@ -185,14 +192,14 @@ def describe_conflicts(attributes: pd.DataFrame, owners: Array, cells: gpd.GeoSe
 
 
 def _describe_coverage(shares: Array, index: pd.Index) -> str | None:
-    scant = np.flatnonzero((shares > 0) & (shares < _LEAST_COVERAGE))
-    if not len(scant):
+    low = np.flatnonzero((shares > 0) & (shares < _MIN_COVERAGE))
+    if not len(low):
         return None
-    worst = scant[np.argsort(shares[scant], kind="stable")][:5]
+    worst = low[np.argsort(shares[low], kind="stable")][:5]
     listed = ", ".join(f"{100 * shares[at]:.2g}% at {labels_of(index[[at]])}" for at in worst)
     return (
-        f"Cells with data cover less than half of {count(len(scant), 'shape')} ({listed}"
-        f"{', ...' * (len(scant) > len(worst))}), so the values describe only that part."
+        f"Cells with data cover less than half of {count(len(low), 'shape')} ({listed}"
+        f"{', ...' * (len(low) > len(worst))}), so the values describe only that part."
     )
 
 
@@ -213,6 +220,7 @@ def _describe_gaps(
     else:
         which = "."
     return (
-        f"NaN was given to {has_gap.sum():,} of {count(len(owners), 'row')}, on nodata or off the "
-        f"rasters{which} Gaps by band: {by_band}. To leave those rows out, use .dropna(subset=...)."
+        f"NaN was given to {has_gap.sum():,} of {count(len(owners), 'row')} on nodata or outside "
+        f"the rasters{which} Missing values by band: {by_band}. To drop those rows, use "
+        ".dropna(subset=...)."
     )

@@ -1,7 +1,6 @@
 """A raster that GDAL reads."""
 
 import re
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import product
@@ -14,8 +13,8 @@ from geosample.core.arrays import Array
 from geosample.files.draft_folder import stamp
 from geosample.files.geotiff import is_map
 from geosample.raster import tiff_blocks
-from geosample.raster.grids import Grid, Window, window_shape
-from geosample.raster.sources import Reader, Source, load_rasterio, open_dataset
+from geosample.raster.grids import Grid, Window
+from geosample.raster.sources import Piece, Reader, Source, load_rasterio, open_dataset
 
 _TEXT_DRIVERS = ("AAIGrid", "GRASSASCIIGrid")
 _SEQUENTIAL_DRIVERS = (*_TEXT_DRIVERS, "GSAG", "XYZ", "PNG", "JPEG", "GIF")
@@ -24,19 +23,19 @@ _READ_AS_ZERO = re.compile(rb"\bNA\b|-[nN]a[nN]\b")
 
 
 class FileSource(Source):
-    """The file is opened anew for each run of reads, so it is never locked between them."""
+    """The file is reopened for each series of reads, so it is not locked in between."""
 
     def __init__(self, address: str, dataset: Any, label: str, stem: str, grid: Grid) -> None:
         self.address, self.label, self.stem, self.grid = address, label, stem, grid
         self._options = {"driver": dataset.driver}
         self.dtypes = [np.dtype(dtype) for dtype in dataset.dtypes]
         if dataset.driver in _TEXT_DRIVERS and self.dtypes[0].kind == "i":
-            # As a whole number, GDAL would read "nan" as 0.
+            # As an integer, GDAL would read "nan" as 0.
             self._options["DATATYPE"], self.dtypes = "Float64", [np.dtype(float)]
         self.value_bytes = max(dtype.itemsize for dtype in self.dtypes)
         self._header, self._files = _header(dataset), [Path(file) for file in dataset.files]
         self.block, self.cell_bytes, self.is_sequential = _layout(dataset)
-        # GDAL fills the blocks that a sparse file leaves out with its nodata value.
+        # GDAL fills the blocks that a sparse file omits with the nodata value.
         has_nodata = dataset.driver == "GTiff" and dataset.nodata is not None
         self._may_be_sparse = has_nodata and not self.is_sequential
         self._is_streamable = tiff_blocks.is_streamable(dataset) and Path(address).is_file()
@@ -44,11 +43,11 @@ class FileSource(Source):
 
     def paths(self) -> list[Path]:
         found: dict[Path, None] = {}
-        waiting = [self.address]
-        while waiting:
-            with open_dataset(waiting.pop()) as dataset:
+        pending = [self.address]
+        while pending:
+            with open_dataset(pending.pop()) as dataset:
                 files = [Path(file).resolve() for file in dataset.files if Path(file).exists()]
-            waiting += [str(f) for f in files if f.suffix.lower() == ".vrt" and f not in found]
+            pending += [str(f) for f in files if f.suffix.lower() == ".vrt" and f not in found]
             found.update(dict.fromkeys(files))
         return list(found)
 
@@ -62,34 +61,14 @@ class FileSource(Source):
                 dataset, layers, window=tuple((side.start, side.stop) for side in window)
             )
 
-    def decoded(self, layers: Sequence[int], part: Window) -> Iterator[tuple[int, int, Array]]:
+    def decoded(self, layers: Sequence[int], part: Window) -> Iterator[Piece]:
         if self._options["driver"] in _TEXT_DRIVERS and self._files[0].is_file():
-            self._refuse_unknown_words()
+            self._check_missing_markers()
         if self._is_streamable and self.has_large_blocks and not self.is_sequential:
-            return self._streamed(layers, part)
-        return super().decoded(layers, part)
-
-    def _streamed(self, layers: Sequence[int], part: Window) -> Iterator[tuple[int, int, Array]]:
-        """A part of a TIFF is one block wide, but may be several high."""
-        with self._dataset() as dataset:
-            height, width = dataset.block_shapes[0]
-            is_interleaved = dataset.interleaving.name == "pixel"
-            for top in range(part[0].start, part[0].stop, height):
-                rows = slice(top, min(top + height, part[0].stop))
-                places: dict[tuple[int, int], list[int]] = defaultdict(list)
-                for layer in layers:
-                    at = top // height, part[1].start // width
-                    places[
-                        tiff_blocks.block_place(dataset, layer, *at) if layer > 0 else (0, 0)
-                    ].append(layer)
-                for layer, row, values in super().decoded(places.pop((0, 0), []), (rows, part[1])):
-                    yield layer, top - part[0].start + row, values
-                for place, bands in places.items():
-                    row = top - part[0].start
-                    for values in tiff_blocks.block_rows(dataset, place, rows.stop - top):
-                        kept = values[:, : window_shape(part)[1]]
-                        yield from ((n, row, kept[..., (n - 1) * is_interleaved]) for n in bands)
-                        row += len(values)
+            with self._dataset() as dataset:
+                yield from tiff_blocks.streamed(dataset, layers, part, super().decoded)
+        else:
+            yield from super().decoded(layers, part)
 
     def overview(self, layers: Sequence[int], shape: tuple[int, int]) -> Sequence[Array] | None:
         with self._dataset() as dataset:
@@ -110,7 +89,7 @@ class FileSource(Source):
                 yield dataset
             except load_rasterio().RasterioIOError as error:
                 raise OSError(
-                    f"{self.label} can't be read, and may be cut short or damaged: "
+                    f"{self.label} cannot be read, and may be truncated or damaged: "
                     f"{error.__cause__ or error}"
                 ) from error
 
@@ -126,24 +105,24 @@ class FileSource(Source):
             if layer > 0
         )
 
-    def _refuse_unknown_words(self) -> None:
+    def _check_missing_markers(self) -> None:
         with self._files[0].open("rb") as file:
             lines = (line for line in file if b"NA" in line or b"-n" in line.lower())
             found = next(filter(None, map(_READ_AS_ZERO.search, lines)), None)
         if found:
             raise ValueError(
-                f"{self.label} holds {found[0].decode()!r}, which GDAL would read as 0. "
+                f"{self.label} contains {found[0].decode()!r}, which GDAL would read as 0. "
                 "Replace it with the grid's NODATA_value."
             )
 
 
 def read_layers(dataset: Any, layers: Sequence[int], **options: Any) -> list[Array]:
-    """The layer -n is the mask of band n."""
+    """Read layers in their stored types. Layer -n is the mask of band n."""
     found = {layer: dataset.read_masks(-layer, **options) for layer in layers if layer < 0}
     bands = [layer for layer in layers if layer > 0]
     for dtype in {dataset.dtypes[band - 1] for band in bands}:
-        alike = [band for band in bands if dataset.dtypes[band - 1] == dtype]
-        found.update(zip(alike, dataset.read(alike, **options), strict=True))
+        same_type = [band for band in bands if dataset.dtypes[band - 1] == dtype]
+        found.update(zip(same_type, dataset.read(same_type, **options), strict=True))
     return [found[layer] for layer in layers]
 
 
@@ -155,23 +134,23 @@ def _header(dataset: Any) -> tuple[Any, ...]:
 
 
 def _layout(dataset: Any) -> tuple[tuple[int, int], int, bool]:
-    """A block's shape, the bytes of one of its cells, and whether reading must be sequential."""
-    if dataset.driver == "VRT":  # The blocks that count are those of the files behind it.
+    """The block shape, the bytes per cell of a block, and whether reading is sequential."""
+    if dataset.driver == "VRT":  # Use the layout of the first file that the VRT refers to.
         for file in dataset.files:
             if file != dataset.name and not file.startswith(f"{dataset.name}."):
-                with suppress(OSError, ValueError), open_dataset(file) as behind:
-                    if behind.count:
-                        return _layout(behind)
+                with suppress(OSError, ValueError), open_dataset(file) as referenced:
+                    if referenced.count:
+                        return _layout(referenced)
     sizes = [np.dtype(dtype).itemsize for dtype in dataset.dtypes]
     is_interleaved = dataset.interleaving is not None and dataset.interleaving.name == "pixel"
     block = tuple(map(min, dataset.block_shapes[0], dataset.shape))
-    # GDAL shows one tall strip of bytes as many rows, though it has to decode them in order.
+    # GDAL presents one tall strip of bytes as many rows, but must decode them in order.
     is_split = (
         dataset.driver == "GTiff"
         and block[0] == 1 < dataset.height
         and dataset.get_tag_item("BLOCK_OFFSET_0_0", "TIFF", 1) is not None
         and dataset.get_tag_item("BLOCK_OFFSET_0_1", "TIFF", 1) is None
     )
-    is_packed = any(file.startswith(_ARCHIVES) for file in dataset.files)
-    is_sequential = is_split or is_packed or dataset.driver in _SEQUENTIAL_DRIVERS
+    is_archived = any(file.startswith(_ARCHIVES) for file in dataset.files)
+    is_sequential = is_split or is_archived or dataset.driver in _SEQUENTIAL_DRIVERS
     return block, sum(sizes) if is_interleaved else max(sizes), is_sequential

@@ -1,4 +1,4 @@
-"""Which cells have no data: by the file's own declarations, and by undeclared fill values."""
+"""Finding nodata cells, from the file's metadata and from undeclared fill values."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,29 +10,30 @@ import numpy as np
 import pandas as pd
 
 from geosample.core.arrays import Array
-from geosample.core.errors import in_prose
+from geosample.core.errors import argument, in_prose
 from geosample.core.fill_values import fill_values, is_usual_code
 from geosample.raster import staging
 from geosample.raster.bands import Band, any_of, layers_of
 from geosample.raster.windows import spread, windows
 
-# Real values often pass through 999, maybe on one hill alone, but seldom through the extremes.
+# How many cells are scanned to confirm a fill value. Real data may reach 999 in one small area
+# only, but rarely reaches the extreme codes, so those need fewer cells.
 _CELLS_FOR_EXTREMES, _CELLS_FOR_OTHERS = 2**24, 10**9
 _USUAL_FILL = -9999
 _LARGEST_CLASS = 2**15 - 2
-# A band's name, and a fill value that was met in it.
+# A band's name, and a fill value that was found in it.
 Fill = tuple[str, float]
 
 
 def find_gaps(bands: Sequence[Band], layers: Mapping[int, Array]) -> list[Array | None]:
-    """For bands of one source, from the same cells of its `layers`. None where there is no gap."""
+    """The nodata mask of each band of one source, or None for a band without nodata."""
     gaps = _declared_gaps(bands, layers)
     codes = {
         band: found
         for band, known in zip(bands, gaps, strict=True)
-        if band.finds_fills and len(found := _suspects(band, layers[band.number], known))
+        if band.finds_fills and len(found := _candidate_fills(band, layers[band.number], known))
     }
-    fills = _confirmed(codes, bands) if codes else {}
+    fills = _confirmed_fills(codes, bands) if codes else {}
     return [
         any_of([known, *(layers[band.number] == code for code in fills.get(band, ()))])
         for band, known in zip(bands, gaps, strict=True)
@@ -40,19 +41,20 @@ def find_gaps(bands: Sequence[Band], layers: Mapping[int, Array]) -> list[Array 
 
 
 def fills_met(bands: Iterable[Band]) -> frozenset[Fill]:
-    """The fill values that this process has taken for gaps so far."""
+    """The fill values that this process has treated as nodata so far."""
     with _LOCK:
         return frozenset((b.name, code) for b in bands if b in _RANGES for code in _RANGES[b].fills)
 
 
 def describe_fills(fills: Iterable[Fill]) -> str | None:
-    """A warning. -9999 needs none, since it is what most formats mean by nodata."""
+    """The text of a warning, if needed. -9999 is so common as nodata that it is not reported."""
     listed = [f"{code:.10g} in {name!r}" for name, code in sorted(fills) if code != _USUAL_FILL]
     if not listed:
         return None
+    option = argument("nodata", "nan", python="gs.Rasters(..., nodata=np.nan)")
     return (
         f"{in_prose(listed, 8)} was read as nodata, because it is a common fill value far from the "
-        "band's other values. To keep it as data, use gs.Rasters(..., nodata=np.nan)."
+        f"band's other values. To keep it as data, use {option}."
     )
 
 
@@ -61,8 +63,8 @@ def _declared_gaps(bands: Sequence[Band], layers: Mapping[int, Array]) -> list[A
     return [any_of([b.gaps(layers[b.number]), *map(hidden.get, b.masks)]) for b in bands]
 
 
-def _suspects(band: Band, stored: Array, gaps: Array | None) -> Array:
-    """The usual codes among the values. A fill value is always the least or the greatest."""
+def _candidate_fills(band: Band, stored: Array, gaps: Array | None) -> Array:
+    """The values that may be fill values. If there are any, the minimum or maximum is one."""
     if stored.itemsize == 1 and stored.dtype.kind != "i":
         return np.empty(0)
     values = stored if gaps is None else stored[~gaps]
@@ -77,11 +79,11 @@ def _suspects(band: Band, stored: Array, gaps: Array | None) -> Array:
 
 @dataclass
 class _Range:
-    """The least and greatest of a band's values that are no usual code, as far as it was read."""
+    """The range of a band's values in the cells read so far, ignoring common fill values."""
 
     version: Hashable
     ends: Array = field(default_factory=lambda: np.empty(0))
-    n_surveyed: int = 0
+    n_scanned: int = 0
     fills: set[float] = field(default_factory=set)
 
     def widen(self, values: Array) -> None:
@@ -96,14 +98,14 @@ class _Range:
     def fills_among(self, codes: Array) -> Array:
         return fill_values(np.append(codes, self.ends))
 
-    def settles(self, codes: Array) -> bool:
-        """A wider range can show that a code is data, but never that it is a fill value."""
-        return self.n_surveyed >= _cells_to_survey(codes) or (
+    def is_conclusive(self, codes: Array) -> bool:
+        """Whether more scanning is unnecessary. A wider range can only show that a code is data."""
+        return self.n_scanned >= _cells_to_scan(codes) or (
             len(set(self.ends)) > 1 and not len(self.fills_among(codes))
         )
 
 
-def _cells_to_survey(codes: Array) -> int:
+def _cells_to_scan(codes: Array) -> int:
     are_extreme = (codes <= _USUAL_FILL) | (codes >= 2**31 - 1)
     return _CELLS_FOR_EXTREMES if are_extreme.all() else _CELLS_FOR_OTHERS
 
@@ -116,17 +118,17 @@ _RANGES: WeakKeyDictionary[Band, _Range] = WeakKeyDictionary()
 _LOCK = Lock()
 
 
-def _confirmed(codes: dict[Band, Array], together: Sequence[Band]) -> dict[Band, list[float]]:
-    """Judged on the whole band, so that the answer is the same for every window and point."""
-    version, surveyed = together[0].source.version(), [b for b in together if b.finds_fills]
+def _confirmed_fills(codes: dict[Band, Array], together: Sequence[Band]) -> dict[Band, list[float]]:
+    """Decide on the whole band, so that the answer is the same for every window and point."""
+    version, scanned = together[0].source.version(), [b for b in together if b.finds_fills]
     with _LOCK:
-        for band in surveyed:
+        for band in scanned:
             if band not in _RANGES or _RANGES[band].version != version:
                 _RANGES[band] = _Range(version)
         for n_cells in (_CELLS_FOR_EXTREMES, _CELLS_FOR_OTHERS):
-            steps = _survey(surveyed, n_cells)
+            steps = _scan(scanned, n_cells)
             while any(
-                _RANGES[band].n_surveyed < n_cells and not _RANGES[band].settles(found)
+                _RANGES[band].n_scanned < n_cells and not _RANGES[band].is_conclusive(found)
                 for band, found in codes.items()
             ):
                 next(steps, None)
@@ -136,8 +138,8 @@ def _confirmed(codes: dict[Band, Array], together: Sequence[Band]) -> dict[Band,
     return fills
 
 
-def _survey(bands: Sequence[Band], n_cells: int) -> Iterator[None]:
-    """Widen the bands' ranges by a window at each step. Bands of a file are decoded together."""
+def _scan(bands: Sequence[Band], n_cells: int) -> Iterator[None]:
+    """Update the bands' ranges, one window per step. A file's bands are decoded together."""
     for layers in sampled_windows(bands, n_cells):
         for band, gaps in zip(bands, _declared_gaps(bands, layers), strict=True):
             stored = layers[band.number]
@@ -145,11 +147,11 @@ def _survey(bands: Sequence[Band], n_cells: int) -> Iterator[None]:
         yield
     is_whole = prod(bands[0].source.grid.shape) <= n_cells
     for band in bands:
-        _RANGES[band].n_surveyed = _CELLS_FOR_OTHERS if is_whole else n_cells
+        _RANGES[band].n_scanned = _CELLS_FOR_OTHERS if is_whole else n_cells
 
 
 def sampled_windows(bands: Sequence[Band], n_cells: int) -> Iterator[dict[int, Array]]:
-    """The layers of bands of one source: all, or about `n_cells` from all over its grid."""
+    """Yield the layers of one source's bands, in windows that sample about `n_cells` cells."""
     source, numbers = bands[0].source, layers_of(bands)
     for window in spread(source.written(numbers, windows(bands)), n_cells):
         with staging.reader(source, is_scan=True) as read:

@@ -1,4 +1,4 @@
-"""Where a raster's cells lie, and how much ground each covers."""
+"""Raster grids: the location and the ground area of each cell."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Window: TypeAlias = tuple[slice, slice]
 
-# Both in cells.
+# Tolerances, in cells.
 _SAME_PLACE = 0.01
 _ROUNDING = 1e-7
 _UNIFORM_AREAS = 0.99
@@ -50,22 +50,33 @@ def _transformer(source: CRS, target: CRS) -> Transformer:
         return Transformer.from_crs(source, target, always_xy=True)
     except ProjError as error:
         raise CRSError(
-            f"PROJ knows no way from {crs_name(source)} to {crs_name(target)}. Fix: give the data "
-            "and the rasters CRSs of the same planet, and not local ones."
+            f"PROJ has no transformation from {crs_name(source)} to {crs_name(target)}. Fix: give "
+            "the data and the rasters geographic or projected CRSs of the same planet."
         ) from error
 
 
+def crs_of_data(crs: CRS | None) -> CRS:
+    """Check that data which is combined with rasters has a CRS."""
+    if crs is None:
+        raise CRSError(
+            "The data has no CRS, so it cannot be aligned with the rasters. Fix: "
+            "data = data.set_crs(..., allow_override=True) with its correct CRS."
+        )
+    return crs
+
+
 def reprojected(xy: Array, source: CRS, target: CRS) -> Array:
-    """Coordinates in another CRS; infinite where they are off its map."""
+    """The coordinates in another CRS. They are infinite outside that CRS's valid range."""
     if source is target or source == target:
         return xy
-    x, y = xy.T.tolist() if len(xy) == 1 else xy.T  # pyproj takes an array of one for a scalar.
+    # pyproj treats an array of length 1 as a scalar.
+    x, y = xy.T.tolist() if len(xy) == 1 else xy.T
     return np.column_stack(_transformer(source, target).transform(x, y))
 
 
 @dataclass(frozen=True)
 class Grid:
-    """`shape` is rows and columns; `transform` takes a column and a row to x and y in `crs`."""
+    """A grid of `shape` (rows, columns). `transform` maps (column, row) to (x, y) in `crs`."""
 
     crs: CRS
     transform: "Affine"
@@ -77,7 +88,7 @@ class Grid:
 
     @cached_property
     def turn(self) -> float:
-        """A full circle of longitude in the CRS's unit, or 0 on a map plane."""
+        """A full circle of longitude in the CRS's unit, or 0 if the CRS is not geographic."""
         size = self.crs.axis_info[0].unit_conversion_factor
         return round(2 * np.pi / size, 9) if self.crs.is_geographic else 0.0
 
@@ -92,7 +103,7 @@ class Grid:
         return np.column_stack([t.a * columns + t.b * rows + t.c, t.d * columns + t.e * rows + t.f])
 
     def coarsened(self, shape: tuple[int, int]) -> "Affine":
-        """The transform of a grid of `shape` over the same ground."""
+        """The transform of a grid of `shape` with the same extent."""
         t, (down, across) = self.transform, np.divide(self.shape, shape).tolist()
         return type(t)(t.a * across, t.b * down, t.c, t.d * across, t.e * down, t.f)
 
@@ -119,7 +130,7 @@ class Grid:
             return self.cells_holding(self.in_cells(xy))
 
     def cells_holding(self, at: Array) -> tuple[Array, Array, Array]:
-        """As `cells_at`, for fractional columns and rows."""
+        """Like `cells_at`, for fractional columns and rows."""
         size, t = np.array(self.shape[::-1]), self.transform
         inside = ((at >= -_ROUNDING) & (at <= size + _ROUNDING)).all(axis=1)
         # An edge belongs to the cell right of it or below it, whichever way the axes run.
@@ -128,7 +139,7 @@ class Grid:
         return inside, rows, columns
 
     def matches(self, other: "Grid") -> bool:
-        """Whether the cells are the same, up to rounding and another spelling of the CRS."""
+        """Whether the cells are the same, allowing for rounding and equivalent CRS definitions."""
         if self is other or self == other:
             return True
         if self.shape != other.shape:

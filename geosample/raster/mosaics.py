@@ -1,4 +1,4 @@
-"""Files with the same bands that lie side by side, as Earth Engine exports a large image."""
+"""Joining adjacent tiles with the same bands, such as Earth Engine exports, into one raster."""
 
 import re
 from collections import defaultdict
@@ -16,7 +16,8 @@ from geosample.raster.bands import Band, by_source
 from geosample.raster.grids import Grid, Window, overlap, relative_to, window_shape
 from geosample.raster.sources import Reader, Source
 
-# What tells tiles' files apart: Earth Engine's first row and column, other numbers, or anything.
+# The part of a file name that differs between tiles, tried in order: Earth Engine's row and column
+# offsets, other trailing numbers, or the whole name.
 _TILE_PARTS = [re.compile(part) for part in (r"-?\d{10}-\d{10}", r"([-_]\d+)+$", r".+")]
 _COVERED = 0  # The layer that is 0 between the tiles.
 _SAME_PLACE = 0.01  # In cells.
@@ -50,7 +51,8 @@ class Mosaic(Source):
         def read(layers: Sequence[int], window: Window) -> list[Array]:
             found = {n: np.zeros(window_shape(window), self._dtypes.get(n, "u1")) for n in layers}
             parts = {t: part for t, at in self._tiles.items() if (part := overlap(window, at))}
-            if not parts.keys() <= readers.keys():  # Few files are open at a time.
+            # Keep only the files of the current window open.
+            if not parts.keys() <= readers.keys():
                 stack.close()
                 readers.clear()
                 readers.update({tile: stack.enter_context(tile.opened()) for tile in parts})
@@ -67,23 +69,23 @@ class Mosaic(Source):
 
 
 def with_tiles_joined(bands: Sequence[Band]) -> list[Band]:
-    """The bands of each set of tiles come once, in the place of the first tile's."""
+    """Replace each set of tiles by the bands of one mosaic, at the position of its first tile."""
     for tile_part in _TILE_PARTS:
         bands = _joined(bands, tile_part)
     return list(bands)
 
 
 def _joined(bands: Sequence[Band], tile_part: re.Pattern[str]) -> list[Band]:
-    """Join files that are alike, and whose stems differ only in `tile_part`."""
-    alike: dict[tuple[Any, ...], list[list[Band]]] = defaultdict(list)
+    """Join the files that have the same bands, and whose stems differ only in `tile_part`."""
+    groups: dict[tuple[Any, ...], list[list[Band]]] = defaultdict(list)
     for source, positions in by_source(bands).items():
         if source.stem is not None and not isinstance(source, Mosaic):
             own, stem = [bands[at] for at in positions], tile_part.sub("", source.stem)
-            # As text, in which NaN equals itself.
+            # Compared as text, so that NaN equals NaN.
             fields = (str(vars(b) | {"source": None, "name": _renamed(b, stem)}) for b in own)
-            alike[stem, source.grid.crs, *fields].append(own)
+            groups[stem, source.grid.crs, *fields].append(own)
     joined: dict[Band, Band | None] = {}
-    for (stem, *_), tiles in alike.items():
+    for (stem, *_), tiles in groups.items():
         if len(tiles) > 1 and (mosaic := _mosaic(tiles)):
             mosaic.stem = stem = stem or str(tiles[0][0].source.stem)
             joined |= dict.fromkeys(band for tile in tiles for band in tile)
@@ -100,7 +102,7 @@ def _renamed(band: Band, stem: str) -> str:
 
 
 def _mosaic(tiles: list[list[Band]]) -> Mosaic | None:
-    """None unless the tiles' cells line up, and no two tiles overlap."""
+    """The mosaic, or None if the tiles' cells are not aligned or any tiles overlap."""
     sources = [tile[0].source for tile in tiles]
     first = sources[0].grid
     corners = np.array([first.in_cells(source.grid.corners) for source in sources])

@@ -40,15 +40,15 @@ def _parsed_crs(wkt: str) -> CRS | None:
 
 
 def grid_of(label: str, crs: Any, transform: Any, shape: tuple[int, int]) -> Grid:
-    """Its CRS may be None, until `Rasters` gives it the user's."""
+    """The grid of a raster. Its CRS may be None until `Rasters` assigns the one the user gave."""
     known: Any = _parsed_crs(crs.to_wkt(version="WKT2_2019")) if crs else None
     if transform.is_degenerate:
-        raise ValueError(f"The raster {label} has cells of no size. Correct its geotransform.")
+        raise ValueError(f"The raster {label} has cells of zero size. Correct its geotransform.")
     return Grid(known, transform, (int(shape[0]), int(shape[1])))
 
 
 def path_bands(given: FilePath) -> list[Band]:
-    """The bands of a file or of each variable in it, or of each raster among several files."""
+    """The bands of a file, including all its variables, or of a folder, archive or pattern."""
     text = os.fspath(given)
     path = Path(text).expanduser()
     if (files := _rasters_in(path)) is not None:
@@ -56,14 +56,14 @@ def path_bands(given: FilePath) -> list[Band]:
             files,
             f"{'folder' if path.is_dir() else 'archive' if path.exists() else 'pattern'} {given}",
         )
-    if path.exists():  # An absolute path still holds in a worker, or after a change of folder.
+    if path.exists():  # An absolute path also works in a worker, or after a change of directory.
         return _address_bands(str(path.absolute()), path.name, path.stem)
     file = PurePath(path.name.rpartition("!")[2])  # As in zip://archive.zip!file.tif.
     return _address_bands(path.as_posix() if text[:4] == "\\vsi" else text, file.name, file.stem)
 
 
 def holds_rasters(given: FilePath) -> bool:
-    """Going by the names of its files alone."""
+    """Whether a path is a raster or contains rasters, judging only by file names."""
     path = Path(given).expanduser()
     return path.suffix.lower() in _SUFFIXES or _is_esri_grid(path) or bool(_rasters_in(path))
 
@@ -73,13 +73,14 @@ def _is_esri_grid(path: Path) -> bool:
 
 
 def _rasters_in(path: Path) -> list[str] | None:
-    """Those of a folder, a zip archive or a pattern. None if `path` is none of these."""
+    """The raster files in a folder, zip archive or pattern. None if `path` is none of these."""
     if path.is_dir() and not _is_esri_grid(path):
         files = list(map(str, path.iterdir()))
     elif path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             files = [f"/vsizip/{{{path.absolute()}}}/{name}" for name in archive.namelist()]
-    elif path.exists() or not (files := glob.glob(str(path))):  # Windows' shells expand none.
+    # Shells on Windows do not expand patterns.
+    elif path.exists() or not (files := glob.glob(str(path))):
         return None
     names = {file: PurePath(file) for file in files}
     return [f for f, n in names.items() if n.suffix.lower() in _SUFFIXES and n.name[0] != "."]
@@ -91,14 +92,14 @@ def _bands_among(rasters: list[str], place: str) -> list[Band]:
     bands = [band for file in sorted(rasters, key=_natural_order) for band in path_bands(file)]
     if maps := maps_among(bands):
         warn(
-            f"Left out {listing(maps)} of the {place}: a map that geosample made of the same rows "
-            "would leak their target. To use it, list it separately."
+            f"Left out {listing(maps)} of the {place}: a map that geosample made from the same "
+            "rows would leak the target. To use it, list it separately."
         )
     return combined([band for band in bands if band.source.label not in maps])
 
 
 def combined(bands: Sequence[Band]) -> list[Band]:
-    """The bands of several files. Tiles become one raster, and files tell like names apart."""
+    """Combine the bands of several files: join tiles, and add file names to duplicate names."""
     bands = with_tiles_joined(bands)
     names, sizes = (
         Counter(b.name for b in bands),
@@ -115,7 +116,7 @@ def combined(bands: Sequence[Band]) -> list[Band]:
 
 
 def maps_among(bands: Sequence[Band]) -> list[str]:
-    """The files that geosample wrote, if they lie among others."""
+    """The files that are maps written by geosample, unless all of the files are."""
     if all(band.source.is_map for band in bands):
         return []
     return list(dict.fromkeys(band.source.label for band in bands if band.source.is_map))
@@ -134,13 +135,13 @@ def _address_bands(address: str, label: str, stem: str) -> list[Band]:
     for variable in addresses:
         with open_dataset(variable) as dataset:
             auxiliary.update(dataset.tags(1).get("coordinates", "").split())
-            if not dataset.transform.is_identity:  # As that of the bounds of time steps is.
+            if not dataset.transform.is_identity:  # Variables such as time bounds have no grid.
                 name = re.split("[:/]", variable)[-1]
                 variables[name] = file_bands(variable, dataset, label, stem, name)
     if not variables:
         raise ValueError(
-            f"{label} has no variable on an evenly spaced grid of coordinates. Regrid it first, as "
-            "with gdalwarp."
+            f"{label} has no variable on an evenly spaced grid of coordinates. Regrid it first, "
+            "for example with gdalwarp."
         )
     return [band for name, bands in variables.items() if name not in auxiliary for band in bands]
 
@@ -149,7 +150,7 @@ def file_bands(
     address: str, dataset: Any, label: str, stem: str, variable: str | None = None
 ) -> list[Band]:
     if any("complex" in dtype for dtype in dataset.dtypes):
-        raise ValueError(f"{label} holds complex numbers. Save their amplitude instead.")
+        raise ValueError(f"{label} contains complex numbers. Save their amplitude instead.")
     grid = grid_of(label, dataset.crs, dataset.transform, dataset.shape)
     if dataset.driver == "netCDF":
         grid = _netcdf_grid(dataset, grid, label)
@@ -179,14 +180,14 @@ def _netcdf_grid(dataset: Any, grid: Grid, label: str) -> Grid:
     def fits(values: Any, centres: Any, step: float) -> bool:
         if len(values) != len(centres):
             return False
-        misses = (np.sort(values) - np.sort(centres) + 180) % 360 - 180
-        return bool(np.abs(misses).max() <= _MOST_MISPLACED * abs(step))
+        offsets = (np.sort(values) - np.sort(centres) + 180) % 360 - 180
+        return bool(np.abs(offsets).max() <= _MOST_MISPLACED * abs(step))
 
     if not (fits(axes[0], across, t.a) and fits(axes[1], down, t.e)):
         if not (fits(axes[0], down, t.e) and fits(axes[1], across, t.a)):
             raise ValueError(
                 f"The longitudes or latitudes of {label} are not evenly spaced. Regrid it first, "
-                "as with gdalwarp."
+                "for example with gdalwarp."
             )
         t = type(t)(0, t.e, t.f, t.a, 0, t.c)
     return Grid(grid.crs or CRS.from_epsg(4326), t, grid.shape)
@@ -203,7 +204,7 @@ def described_bands(source: Source, dataset: Any, stem: str, dtypes: Sequence[An
     bands = []
     for at, description in enumerate(descriptions):
         tags = dataset.tags(at + 1)
-        # Other formats may carry such tags over from a NetCDF file whose values they have changed.
+        # Other formats may have copied these tags from a NetCDF file with different values.
         attributes = tags if dataset.driver in ("netCDF", "HDF5Image") else {}
         classes: dict[int, Hashable] | None = listed.get(at + 1)
         is_distinct = description and repeats[description] == 1
@@ -218,7 +219,7 @@ def described_bands(source: Source, dataset: Any, stem: str, dtypes: Sequence[An
             classes or tagged_classes(tags, is_map=source.is_map) or cf.flag_classes(tags),
             _mask_layers({flag.name for flag in flags[at]}, at + 1),
             cf.valid_range(attributes, np.dtype(dtypes[at])),
-            # Where a NetCDF file declares none, GDAL gives the format's default.
+            # If a NetCDF file declares no fill value, GDAL reports the format's default.
             finds_fills="_FillValue" not in tags if attributes else nodata[at] is None,
             is_alpha=is_alpha[at],
         )
@@ -227,7 +228,7 @@ def described_bands(source: Source, dataset: Any, stem: str, dtypes: Sequence[An
 
 
 def _mask_layers(flags: set[str], number: int) -> tuple[int, ...]:
-    """A mask band of the whole file, or of this band. Nodata and alpha are judged by value."""
+    """The layer of the file's or the band's mask, if any. Nodata and alpha are found by value."""
     if not flags:
         return (-number,)
     return (-1,) if "per_dataset" in flags and "alpha" not in flags else ()

@@ -17,14 +17,10 @@ from geosample.raster.sources import Reader, Source, open_dataset
 
 
 class ArraySource(Source):
-    """2-D arrays by the numbers of their layers, and any `files` that they were read from."""
+    """2-D arrays by layer number, and any `files` that they were read from."""
 
     def __init__(self, grid: Grid, layers: Mapping[int, Array], label: str) -> None:
         self.grid, self.layers, self.label = grid, layers, label
-        self.files: list[Path] = []
-
-    def paths(self) -> list[Path]:
-        return self.files
 
     @contextmanager
     def opened(self) -> Iterator[Reader]:
@@ -32,25 +28,27 @@ class ArraySource(Source):
 
 
 def comes_from(given: Any, package: str) -> bool:
-    """Whether an object's class is a package's, without importing that package."""
+    """Whether an object's class comes from a package, without importing that package."""
     return any(kind.__module__.split(".")[0] == package for kind in type(given).__mro__)
 
 
 def dataset_bands(dataset: Any) -> list[Band]:
-    """A dataset on disk is read from there later, so it may be closed. Any other is copied."""
+    """A dataset on disk is reopened when needed, so the user may close it. Others are copied."""
     if not hasattr(dataset, "read_masks"):
-        raise TypeError(f"A {type(dataset).__name__} can't be read. Open it for reading first.")
+        raise TypeError(f"A {type(dataset).__name__} cannot be read. Open it for reading first.")
     base = getattr(dataset, "src_dataset", dataset)
     path = Path(base.name)
     if dataset.closed:
         raise ValueError(f"The dataset {path.name} is closed. Pass its path instead.")
-    stem = "band" if re.fullmatch(r"[0-9a-f-]{36}", path.stem) else path.stem  # A MemoryFile's.
+    # A MemoryFile has a UUID as its name.
+    stem = "band" if re.fullmatch(r"[0-9a-f-]{36}", path.stem) else path.stem
     is_stored = path.is_file() or "://" in base.name or base.name.startswith("/vsizip/")
     if base.mode == "r" and is_stored and not base.options:
         address = str(path.absolute()) if path.is_file() else base.name
         with open_dataset(address if base is dataset else as_vrt(dataset)) as again:
             return file_bands(again.name, again, path.name, stem)
-    if base is dataset and base.driver == "netCDF" and base.mode == "r":  # One of its variables.
+    # A single NetCDF variable.
+    if base is dataset and base.driver == "netCDF" and base.mode == "r":
         file = Path(base.files[0]).absolute()
         address = f'NETCDF:"{file}":{base.name.rpartition(":")[2]}'
         return file_bands(address, dataset, file.name, file.stem)

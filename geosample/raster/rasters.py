@@ -15,7 +15,7 @@ from pyproj import CRS
 from geosample import plotting
 from geosample.core.aliases import FilePath
 from geosample.core.arguments import one_of
-from geosample.core.errors import CRSError, count, listing
+from geosample.core.errors import CRSError, argument, count, listing
 from geosample.raster.alpha import may_be_alpha, with_alpha_as_mask
 from geosample.raster.bands import Band, by_source, numbered
 from geosample.raster.raster_files import combined, path_bands
@@ -58,28 +58,28 @@ RasterLike: TypeAlias = RasterSource | Sequence[RasterSource] | Mapping[str, Ras
 class Rasters:
     """A stack of named raster bands. Their values are read only when they are needed.
 
-    Nodata is masked, and then scale and offset are applied. NaN, infinity, ±3.4e38, and cells that
-    a mask or alpha band hides are gaps too. Where a file declares no nodata value, so is a common
-    fill value such as -9999 or -32768, if it lies far from the band's other values.
+    Nodata is masked first, and then scale and offset are applied. NaN, infinity, ±3.4e38, and cells
+    hidden by a mask or alpha band are also nodata. If a file declares no nodata value, a common
+    fill value such as -9999 or -32768 is nodata when it is far from the band's other values.
 
     Parameters
     ----------
     sources : path, folder, rasterio dataset, xarray object, Map, or a list or dict of them
         Any format that GDAL reads, a zip archive, or a pattern such as ``"climate/*.tif"``. A band
         is named by its key in a dict, else by its description, else by the file's stem, with `_1`,
-        `_2`... in a file of several. Side-by-side tiles with the same bands become one raster.
+        `_2`... in a multiband file. Adjacent tiles with the same bands become one raster.
     crs : EPSG code, text or pyproj.CRS, optional
         The CRS of the rasters that have none, such as ASCII grids without a ``.prj`` file.
     names : list of str, optional
-        Other names, one for each band in order.
+        New band names, one for each band in order.
     categorical : names, or dict of name to {code: class name}
-        The bands that hold classes. A band whose file names its classes is one already.
+        The categorical bands. A band whose file has class names is categorical by default.
     nodata : number, or dict of name to number, optional
-        A stored value that marks gaps, beside the one that the file declares. NaN keeps undeclared
-        fill values as data.
+        A stored value that marks nodata, in addition to the one that the file declares. Pass NaN
+        to keep undeclared fill values as data.
     resample : bool
-        Let a map use layers on different grids. It is then on the grid of the first band that it
-        uses, and every other layer gives its value at the centre of each cell, as in `extract`.
+        Allow a map to use layers on different grids. The map then has the grid of the first band
+        that it uses, and the other layers are read at the cell centres, as in `extract`.
 
     Attributes
     ----------
@@ -88,7 +88,7 @@ class Rasters:
         The names of the categorical bands.
     crs : pyproj.CRS
     shape : (int, int)
-        Rows and columns. Like `crs`, it is that of the first band.
+        The number of rows and columns. Both `crs` and `shape` describe the first band.
 
     See Also
     --------
@@ -118,8 +118,8 @@ class Rasters:
         self._resample: bool = resample or (isinstance(sources, Rasters) and sources._resample)
         self._bands = _bands(sources)
         if not self._bands:
-            raise ValueError("sources holds no raster bands. Give at least one.")
-        self._place(None if crs is None else known_crs(crs))
+            raise ValueError("sources contains no raster bands. Give at least one.")
+        self._assign_crs(None if crs is None else known_crs(crs))
         named = None if names is None else [names] if isinstance(names, str) else list(names)
         if named is None or len(named) != len(self._bands):
             self._bands = with_alpha_as_mask(self._bands)
@@ -130,34 +130,34 @@ class Rasters:
             self._mark_gaps(nodata)
         if repeated := [name for name, n in Counter(self.names).items() if n > 1]:
             files = dict.fromkeys(b.source.label for b in self._bands if b.name in repeated)
+            in_python = "gs.Rasters(..., names=[...]) or a dict of name to file"
+            option = argument("names", python=in_python)
             raise ValueError(
                 f"More than one band is named {listing(repeated)} (in {', '.join(files)}). Give "
-                "each its own name, with gs.Rasters(..., names=[...]) or a dict of name to file."
+                f"each band its own name, with {option}."
             )
 
-    def _place(self, crs: CRS | None) -> None:
-        """Give `crs` to the sources that have none."""
-        lacking = [source for source in by_source(self._bands) if source.grid.crs is None]
-        if crs and not lacking and not crs.equals(self.crs, ignore_axis_order=True):
+    def _assign_crs(self, crs: CRS | None) -> None:
+        """Assign `crs` to the sources that have no CRS."""
+        missing = [source for source in by_source(self._bands) if source.grid.crs is None]
+        if crs and not missing and not crs.equals(self.crs, ignore_axis_order=True):
             raise CRSError(
-                f"The rasters say that they are in {crs_name(self.crs)}, not {crs_name(crs)}. Give "
+                f"The rasters are already in {crs_name(self.crs)}, not {crs_name(crs)}. Give "
                 "a CRS only for rasters that have none."
             )
-        for source in lacking:
+        for source in missing:
             grid, problem = source.grid, f"The raster {source.label} has no CRS"
             if grid.transform.is_identity:
                 raise CRSError(f"{problem} and no coordinates. Georeference it first.")
             if crs is None:
-                raise CRSError(
-                    f"{problem}. Give the one that it is in, with gs.Rasters(..., crs=...)."
-                )
+                option = argument("raster_crs", python="gs.Rasters(..., crs=...)")
+                raise CRSError(f"{problem}. Give its CRS with {option}.")
             source.grid = grid = replace(grid, crs=crs)
-            if grid.turn and np.abs(grid.corners[:, 1]).max() > grid.turn / 4 + abs(
-                grid.transform.e
-            ):
+            max_y = np.abs(grid.corners[:, 1]).max()
+            if grid.turn and max_y > grid.turn / 4 + abs(grid.transform.e):
                 raise CRSError(
-                    f"{problem}, and can't be in {crs_name(crs)}: its y coordinates reach "
-                    f"{np.abs(grid.corners[:, 1]).max():.7g}, which is no latitude."
+                    f"{problem}, and cannot be in {crs_name(crs)}: its y coordinates reach "
+                    f"{max_y:.7g}, which is not a valid latitude."
                 )
 
     def _rename(self, names: list[str]) -> None:
@@ -185,7 +185,7 @@ class Rasters:
         for band in bands_of(self, list(codes), "nodata"):
             if not isinstance(code := codes[band.name], Real):
                 raise TypeError(f"nodata must be a number, or a dict of them; got {code!r}.")
-            # NaN is a gap anyway, so giving it can only mean that fill values are none.
+            # NaN is always nodata, so passing it only turns off the detection of fill values.
             finds_fills = band.finds_fills and code == code
             self._change(band, nodata=(*band.nodata, float(code)), finds_fills=finds_fills)
 
@@ -218,7 +218,7 @@ class Rasters:
         return "\n".join([f"Rasters: {count(len(self._bands), 'band')}", *lines])
 
     def plot(self, band: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw a band, or all of them side by side. Large rasters are read at a coarser step.
+        """Draw a band, or all of them side by side. Large rasters are read at a lower resolution.
 
         Parameters
         ----------
@@ -229,13 +229,13 @@ class Rasters:
         Returns
         -------
         Axes
-            That of the first band drawn; `.figure` holds them all.
+            The axes of the first band. Its `.figure` contains the axes of all bands.
         """
         bands = self._bands if band is None else bands_of(self, [band], "band")
         if len(bands) == 1:
             return _draw(bands[0], _PICTURE_SIDE, ax)
         if ax is not None:
-            raise ValueError(f"ax holds one band. Name it: one of {listing(self.names, 30)}.")
+            raise ValueError(f"ax can show only one band. Choose one of {listing(self.names, 30)}.")
         axes = plotting.panels.map_panels(len(bands), self.shape[0] / self.shape[1])
         for each, panel in zip(bands, axes, strict=True):
             _draw(each, _PICTURE_SIDE // 3, panel)
@@ -309,7 +309,7 @@ def as_rasters(given: Any) -> Rasters:
 
 
 def files_of(rasters: Rasters) -> list[Path]:
-    """Every file that is known to be behind the rasters. None may be written over."""
+    """All known files that the rasters read from. None of them may be overwritten."""
     sources = by_source(rasters._bands)
     return list(dict.fromkeys(path for source in sources for path in source.paths()))
 
@@ -319,17 +319,18 @@ def may_resample(rasters: Rasters) -> bool:
 
 
 def bands_of(
-    rasters: Rasters, names: Sequence[Hashable] | None = None, argument: str = "features"
+    rasters: Rasters, names: Sequence[Hashable] | None = None, parameter: str = "features"
 ) -> list[Band]:
     """The bands with these names, in that order; by default all."""
     if names is None:
         return list(rasters._bands)
     known: dict[Hashable, Band] = {band.name: band for band in rasters._bands}
-    if lacking := [name for name in names if name not in known]:
+    if missing := [name for name in names if name not in known]:
+        option = argument("names", python="gs.Rasters(..., names=[...])")
         raise ValueError(
-            f"{argument}: the rasters have no band {listing(lacking)}. They have "
-            f"{listing(known, 30)}. To rename bands, use gs.Rasters(..., names=[...])."
+            f"{parameter}: the rasters have no band {listing(missing)}. They have "
+            f"{listing(known, 30)}. To rename bands, use {option}."
         )
     if repeated := [name for name, n in Counter(names).items() if n > 1]:
-        raise ValueError(f"{argument} repeats {listing(repeated)}. Name each band once.")
+        raise ValueError(f"{parameter} repeats {listing(repeated)}. Name each band once.")
     return [known[name] for name in names]

@@ -25,7 +25,7 @@ _CODES: WeakKeyDictionary[Band, Array] = WeakKeyDictionary()
 
 
 def read_window(bands: Sequence[Band], window: Window) -> list[tuple[Array, Array | None]]:
-    """Each band's stored numbers and gaps, flat."""
+    """Each band's stored values and nodata mask in a window, as flat arrays."""
     found = {}
     for source, positions in by_source(bands).items():
         used = [bands[at] for at in positions]
@@ -38,7 +38,10 @@ def read_window(bands: Sequence[Band], window: Window) -> list[tuple[Array, Arra
 
 
 def read_coarsely(band: Band, shape: tuple[int, int]) -> Array:
-    """The whole band at a smaller shape, flat. Overviews may blend classes, so those skip them."""
+    """The whole band at a lower resolution, as a flat array.
+
+    Categorical bands do not use overviews, which may have interpolated the class codes.
+    """
     numbers = layers_of([band])
     if band.classes is None and (found := band.source.overview(numbers, shape)):
         layers = dict(zip(numbers, map(np.ravel, found), strict=True))
@@ -51,7 +54,7 @@ def read_coarsely(band: Band, shape: tuple[int, int]) -> Array:
 
 
 def values_at(bands: Sequence[Band], xy: Array, crs: CRS) -> tuple[Array, Array]:
-    """A row of numbers per band, each from its own grid; and whether each band met any point."""
+    """The values at points, with one row per band, and whether any point is on each band's grid."""
     numbers = np.full((len(bands), len(xy)), np.nan)
     overlaps = np.zeros(len(bands), dtype=bool)
     for grid, positions in by_grid(bands).items():
@@ -64,9 +67,9 @@ def values_at(bands: Sequence[Band], xy: Array, crs: CRS) -> tuple[Array, Array]
 
 
 def user_column(band: Band, numbers: Array) -> Array | pd.Categorical:
-    """As `Band.column`, but a band of bare codes gets all those in its raster as categories.
+    """Like `Band.column`, but a band with unnamed classes gets all its codes as categories.
 
-    pandas would join two columns whose categories differ as plain numbers.
+    pandas would convert two columns with different categories to numbers when joining them.
     """
     if band.classes != {} or prod(band.source.grid.shape) > MAX_SCANNED_CELLS:
         return band.column(numbers)
@@ -90,12 +93,12 @@ def by_grid(bands: Sequence[Band]) -> dict[Grid, list[int]]:
 
 
 def scan_threads(bands: Sequence[Band]) -> int | None:
-    """Threads that read large blocks far apart would only evict each other's."""
+    """Large blocks are read on one thread, since several would evict each other's cached data."""
     return 1 if any(band.source.has_large_blocks for band in bands) else None
 
 
 def read_cells(bands: Sequence[Band], rows: Array, columns: Array) -> Array:
-    """A row of numbers per band, with NaN for gaps. The bands share a grid."""
+    """The values at cells of a shared grid, with one row per band and NaN for nodata."""
     numbers = np.full((len(bands), len(rows)), np.nan)
     if not len(rows):
         return numbers
@@ -113,10 +116,8 @@ def read_cells(bands: Sequence[Band], rows: Array, columns: Array) -> Array:
     def fill(job: tuple[list[int], _BlockOrder, slice]) -> None:
         positions, plan, run = job
         used = [bands[at] for at in positions]
-        layers, into = (
-            plan.read(used, run),
-            plan.order[plan.starts[run.start] : plan.starts[run.stop]],
-        )
+        layers = plan.read(used, run)
+        into = plan.order[plan.starts[run.start] : plan.starts[run.stop]]
         for at, band, gaps in zip(positions, used, find_gaps(used, layers), strict=True):
             numbers[at, into] = band.numbers(layers[band.number], gaps)
 
@@ -125,7 +126,7 @@ def read_cells(bands: Sequence[Band], rows: Array, columns: Array) -> Array:
 
 
 def stored_at(bands: Sequence[Band], rows: Array, columns: Array) -> dict[int, Array]:
-    """The stored numbers of one source's bands at a few cells, by layer."""
+    """The stored values of one source's bands at a few cells, by layer."""
     plan = _BlockOrder(_block_to_read(bands[0].source), rows, columns)
     layers = plan.read(bands, slice(0, len(plan.windows)))
     return {layer: values[np.argsort(plan.order)] for layer, values in layers.items()}
@@ -136,13 +137,13 @@ def _block_to_read(source: Source) -> tuple[int, int]:
 
 
 class _BlockOrder:
-    """Cells sorted by block, with the least window that holds those of each block."""
+    """Cells sorted by block, with the smallest window that contains the cells of each block."""
 
     def __init__(self, block: tuple[int, int], rows: Array, columns: Array) -> None:
         height, width = block
         across = int(columns.max()) // width + 1
         n_blocks = (np.ptp(rows) // height + 1) * (np.ptp(columns) // width + 1)
-        if len(rows) > 3 * n_blocks:  # Nearly all are needed: read thin blocks together.
+        if len(rows) > 3 * n_blocks:  # Nearly all blocks are needed, so read thin ones together.
             height *= max(1, TILE**2 // (height * width))
         self.cells_per_read = height * width
         keys = rows // height * across + columns // width

@@ -1,4 +1,4 @@
-"""What every file or array of raster bands can do."""
+"""The interface that all files and arrays of raster bands share."""
 
 import re
 import warnings
@@ -14,8 +14,10 @@ from geosample.core.errors import needs_extra
 from geosample.files.geotiff import GDAL_CACHE_BYTES
 from geosample.raster.grids import Grid, Window, window_shape
 
-# Takes layers and a window. Gives each layer's stored numbers.
+# Takes layer numbers and a window, and returns each layer's stored values.
 Reader: TypeAlias = Callable[[Sequence[int], Window], Sequence[Array]]
+# Some decoded rows: the layer's number, the first row within the part, and the values.
+Piece: TypeAlias = tuple[int, int, Array]
 
 TILE = 256
 LARGE_BLOCK_BYTES = 32 * 2**20
@@ -29,7 +31,7 @@ def load_rasterio() -> Any:
 
 
 def small_gdal_cache() -> AbstractContextManager[Any]:
-    """GDAL would keep every block that it passes, up to a twentieth of the machine's memory."""
+    """Limit GDAL's block cache, which by default grows to 5% of the machine's memory."""
     return load_rasterio().Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES)
 
 
@@ -44,43 +46,45 @@ def open_dataset(address: str, **options: Any) -> Iterator[Any]:
         if re.search("No such file|does not exist in the file system", str(error)):
             raise FileNotFoundError(f"There is no raster at {address}.") from None
         raise ValueError(
-            f"{address} can't be opened as a raster: {error} If it holds points or polygons, read "
-            "it first, with gpd.read_file."
+            f"{address} cannot be opened as a raster: {error} If it contains points or polygons, "
+            "read it with gpd.read_file first."
         ) from None
     with dataset:
         yield dataset
 
 
 class Source:
-    """Some layers on one grid. It pickles, and holds no input open.
+    """A set of layers on one grid. It can be pickled, and keeps no file open.
 
-    Bands are the layers numbered from 1. Masks that are no bands have numbers below 1.
-    `block` is the shape that has to be decoded in one piece, or None if any cell is as easy to
-    read as any other. A source that `is_sequential` can be read only from its start.
+    Bands are the layers numbered from 1, and masks have numbers below 1. `block` is the shape that
+    must be decoded in one piece, or None if cells can be read individually. A source that
+    `is_sequential` can be read only from its start.
     """
 
     grid: Grid
     label: str
-    stem: str | None = None  # Of its file's name.
+    stem: str | None = None  # The file name without its suffix.
+    files: Sequence[Path] = ()
     block: tuple[int, int] | None = None
     value_bytes = 8
-    cell_bytes = 8  # What one cell of a block takes once it is decoded, in all its bands.
+    cell_bytes = 8  # The decoded size of one cell of a block, over all its bands.
     is_sequential = False
     is_map = False  # Whether geosample wrote it.
-    has_unknown_files = False  # Whether it may come from other files than its `paths`.
+    has_unknown_files = False  # Whether it may read from files that `paths` does not list.
 
     def paths(self) -> list[Path]:
-        return []
+        """Every known file that the source reads from."""
+        return list(self.files)
 
     def version(self) -> Hashable:
-        """Changes when the values may have changed."""
+        """A value that changes whenever the cell values may have changed."""
         return None
 
     def opened(self) -> AbstractContextManager[Reader]:
         raise NotImplementedError
 
     def written(self, layers: Sequence[int], windows: list[Window]) -> list[Window]:
-        """The windows that may hold data, found without reading any."""
+        """The windows that may contain data, found without reading any cells."""
         return windows
 
     def overview(self, layers: Sequence[int], shape: tuple[int, int]) -> Sequence[Array] | None:
@@ -89,12 +93,12 @@ class Source:
 
     @property
     def has_large_blocks(self) -> bool:
-        """Whether even a single cell is costly to read."""
+        """Whether even a single cell is slow to read."""
         size = 0 if self.block is None else self.block[0] * self.block[1] * self.cell_bytes
         return self.is_sequential or size > LARGE_BLOCK_BYTES
 
     def block_edges(self) -> tuple[Array, Array]:
-        """The rows and columns that cut the grid into parts of whole blocks, none of them thin."""
+        """The row and column edges that split the grid into parts made of whole blocks."""
         block = self.block if self.block and not self.is_sequential else self.grid.shape
         rows, columns = (
             np.append(np.arange(0, n, -(-TILE // size) * size), n)
@@ -102,13 +106,13 @@ class Source:
         )
         return rows, columns
 
-    def decoded(self, layers: Sequence[int], part: Window) -> Iterator[tuple[int, int, Array]]:
-        """A part of whole blocks in pieces of bounded size: a layer, a first row, and values."""
+    def decoded(self, layers: Sequence[int], part: Window) -> Iterator[Piece]:
+        """Decode a part made of whole blocks, in pieces of bounded size."""
         height, width = window_shape(part)
         row_bytes = self.value_bytes * width
-        # GDAL holds a large block while its rows are read, but only for a few bands at a time.
-        is_held = self.has_large_blocks and not self.is_sequential
-        n_together = LARGE_BLOCK_BYTES // (row_bytes * height) if is_held else len(layers)
+        # GDAL caches a large block while its rows are read, but only for a few bands at a time.
+        is_cached = self.has_large_blocks and not self.is_sequential
+        n_together = LARGE_BLOCK_BYTES // (row_bytes * height) if is_cached else len(layers)
         groups = [layers[run] for run in batches(len(layers), n_together)]
         with self.opened() as read:
             for group in groups:

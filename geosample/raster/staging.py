@@ -1,7 +1,8 @@
-"""Windows of a source whose blocks are far larger, such as wide strips or Dask's chunks.
+"""Reading windows from a source with much larger blocks, such as wide strips or Dask chunks.
 
-Decoding such a block for each window would take quadratic time, and keeping it would take much
-memory. So it is decoded once, into a temporary file that holds the last few rows of blocks.
+Decoding such a block for each window would take quadratic time, and keeping it in memory would take
+too much space. So each block is decoded once, into a temporary file that caches the most recent
+rows of blocks.
 """
 
 import os
@@ -20,20 +21,23 @@ from geosample.core.arrays import Array, batches
 from geosample.raster.grids import Window, overlap, relative_to, window_shape
 from geosample.raster.sources import TILE, Reader, Source, small_gdal_cache
 
-_KEPT_ROWS = 4  # Of blocks. A window may span two, and threads may be a row apart.
-_MOST_WASTE = 2.5
+_KEPT_ROWS = 4  # Rows of blocks. A window may span two, and threads may be one row apart.
+_MAX_DECODED_RATIO = 2.5
 _CHEAP_BYTES = 4 * 2**20
 
 
 @contextmanager
 def reader(source: Source, *, is_scan: bool) -> Iterator[Reader]:
-    """Reads through the temporary file where that pays. A scan reads the whole of each block."""
+    """A reader that uses the temporary file if that is faster.
+
+    `is_scan` means that the caller will go on to read the rest of each block.
+    """
     with ExitStack() as stack:
         opened: list[Reader] = []
 
         def read(layers: Sequence[int], window: Window) -> Sequence[Array]:
             if source.has_large_blocks or (is_scan and _is_wasteful(source, window)):
-                return _stage_of(source).read(source, layers, window)
+                return _cache_of(source).read(source, layers, window)
             if not opened:
                 opened.append(stack.enter_context(source.opened()))
             return opened[0](layers, window)
@@ -49,26 +53,26 @@ def _is_wasteful(source: Source, window: Window) -> bool:
         for side, size, n in zip(window, source.block, source.grid.shape, strict=True)
     )
     is_cheap = decoded * source.cell_bytes <= _CHEAP_BYTES
-    return not is_cheap and decoded > _MOST_WASTE * prod(window_shape(window))
+    return not is_cheap and decoded > _MAX_DECODED_RATIO * prod(window_shape(window))
 
 
 @dataclass
 class _Slot:
-    """Room in the file for one layer of one part, and the row of parts that it holds now."""
+    """The space in the file for one layer of one part, and the row of parts now stored there."""
 
     offset: int
     dtype: np.dtype
     row: int | None = None
 
 
-class _Stage:
-    """A part is stored in strips of `TILE` columns, so that a window takes few reads."""
+class _DiskCache:
+    """The temporary file. Parts are stored in strips of `TILE` columns, so windows read quickly."""
 
     def __init__(self, source: Source) -> None:
         self.owner = os.getpid(), source.version()
         self._edges = source.block_edges()
         self._height = int(np.diff(self._edges[0]).max())
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - closed with the stage
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - closed with the cache
         finalize(self, self._file.close)
         self._slots: dict[tuple[int, int, int], _Slot] = {}
         self._size, self._lock = 0, Lock()
@@ -96,12 +100,12 @@ class _Stage:
         self, source: Source, layers: Sequence[int], row: int, column: int
     ) -> dict[int, _Slot]:
         keys = {layer: (layer, row % _KEPT_ROWS, column) for layer in layers}
-        lacking = [n for n, k in keys.items() if k not in self._slots or self._slots[k].row != row]
-        if lacking:
+        missing = [n for n, k in keys.items() if k not in self._slots or self._slots[k].row != row]
+        if missing:
             with small_gdal_cache():
-                for layer, top, values in source.decoded(lacking, self._part(row, column)):
+                for layer, top, values in source.decoded(missing, self._part(row, column)):
                     self._store(keys[layer], top, values)
-            for layer in lacking:
+            for layer in missing:
                 self._slots[keys[layer]].row = row
         return {layer: self._slots[key] for layer, key in keys.items()}
 
@@ -120,7 +124,7 @@ class _Stage:
             except OSError as error:
                 raise OSError(
                     f"Could not unpack a raster into {tempfile.gettempdir()}: {error.strerror}. "
-                    "Make room there, or set TMPDIR to another folder."
+                    "Free some space there, or set TMPDIR to another folder."
                 ) from error
 
     def _copy_out(self, slot: _Slot, part: Window, window: Window, out: Array) -> None:
@@ -138,12 +142,12 @@ class _Stage:
         self._file.seek(slot.offset + cells * slot.dtype.itemsize)
 
 
-_STAGES: WeakKeyDictionary[Source, _Stage] = WeakKeyDictionary()
+_CACHES: WeakKeyDictionary[Source, _DiskCache] = WeakKeyDictionary()
 _LOCK = Lock()
 
 
-def _stage_of(source: Source) -> _Stage:
+def _cache_of(source: Source) -> _DiskCache:
     with _LOCK:
-        if source not in _STAGES or _STAGES[source].owner != (os.getpid(), source.version()):
-            _STAGES[source] = _Stage(source)
-        return _STAGES[source]
+        if source not in _CACHES or _CACHES[source].owner != (os.getpid(), source.version()):
+            _CACHES[source] = _DiskCache(source)
+        return _CACHES[source]

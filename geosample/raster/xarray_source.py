@@ -1,4 +1,4 @@
-"""An xarray variable as a source. It may be lazy, and then only what is asked for is loaded."""
+"""An xarray variable as a source. If it is lazy, only the requested cells are loaded."""
 
 import os
 import pickle
@@ -14,25 +14,22 @@ import numpy as np
 
 from geosample.core.arrays import Array, batches
 from geosample.raster.grids import Grid, Window
-from geosample.raster.sources import LARGE_BLOCK_BYTES, Reader, Source
+from geosample.raster.sources import LARGE_BLOCK_BYTES, Piece, Reader, Source
 
-_FILE_NAME = re.compile(r"\.tiff?$", re.I)  # No other raster can be written over.
+# Only GeoTIFFs are at risk of being overwritten by a map.
+_FILE_NAME = re.compile(r"\.tiff?$", re.I)
 
 
 class XarraySource(Source):
-    """The variable's dimensions are any bands, then rows and columns."""
+    """The variable's dimensions are (band, row, column), or (row, column)."""
 
     def __init__(self, grid: Grid, variable: Any, label: str) -> None:
         self.grid, self._variable, self.label = grid, variable, label
-        self.files: list[Path] = []
         self.cell_bytes = variable.dtype.itemsize * prod(variable.shape[:-2])
         blocks = variable.encoding.get("preferred_chunks", {})
         if variable.dims[-2] in blocks and not getattr(variable, "_in_memory", False):
             rows, columns = (blocks.get(dim, variable.sizes[dim]) for dim in variable.dims[-2:])
             self.block = int(np.max(rows)), int(np.max(columns))
-
-    def paths(self) -> list[Path]:
-        return self.files
 
     @contextmanager
     def opened(self) -> Iterator[Reader]:
@@ -42,7 +39,8 @@ class XarraySource(Source):
         if self._variable.ndim == 2:
             return [self._loaded(self._variable[window])]
         bands: Any = [layer - 1 for layer in layers]
-        if bands == list(range(bands[0], bands[-1] + 1)):  # Dask copies what a list selects.
+        # Dask copies the data if it is indexed with a list.
+        if bands == list(range(bands[0], bands[-1] + 1)):
             bands = slice(bands[0], bands[-1] + 1)
         return list(self._loaded(self._variable[:, *window][bands]))
 
@@ -51,7 +49,7 @@ class XarraySource(Source):
 
 
 class DaskSource(XarraySource):
-    """Dask computes a whole chunk for any cell of it, and walks its whole graph for each call."""
+    """Dask computes a whole chunk to get any of its cells, and traverses its graph on each call."""
 
     @property
     def has_large_blocks(self) -> bool:
@@ -60,7 +58,7 @@ class DaskSource(XarraySource):
     def _loaded(self, part: Any) -> Array:
         import dask
 
-        # One chunk at a time, unless the user has a cluster, which may hold the data.
+        # One chunk at a time, unless the user has a cluster, which may store the data.
         scheduler = dask.config.get("scheduler", None) or "synchronous"
         return part.compute(scheduler=scheduler).to_numpy()
 
@@ -69,7 +67,7 @@ class DaskSource(XarraySource):
         return ((1,), *self._variable.chunks)[-3:]
 
     def paths(self) -> list[Path]:
-        """Also the files that the tasks name, which `encoding` forgets in a computation."""
+        """Includes the files named in Dask's tasks, since a computation drops `encoding`."""
         import cloudpickle
 
         names: set[str] = set()
@@ -90,13 +88,13 @@ class DaskSource(XarraySource):
         columns = _merged(widths, min(isqrt(cells), cells // max(heights)))
         return _merged(heights, cells // int(np.diff(columns).max())), columns
 
-    def decoded(self, layers: Sequence[int], part: Window) -> Iterator[tuple[int, int, Array]]:
+    def decoded(self, layers: Sequence[int], part: Window) -> Iterator[Piece]:
         ends = np.cumsum(self._chunks[0])
         for _, of_chunk in groupby(sorted(layers), ends.searchsorted):
             together = list(of_chunk)
             found = self.read(together, part)[::-1]
             for layer in together:
-                # A chunk is freed before the next is computed, since only small copies leave here.
+                # Yield small copies, so that a chunk is freed before the next is computed.
                 values = found.pop()
                 for rows in batches(len(values), LARGE_BLOCK_BYTES // 8 // values[0].nbytes):
                     yield layer, rows.start, values[rows].copy()
@@ -104,7 +102,7 @@ class DaskSource(XarraySource):
 
 
 def _merged(sizes: Sequence[int], limit: int) -> Array:
-    """The edges of runs of chunks that are no longer than `limit`, or else of single chunks."""
+    """The edges after merging adjacent chunks, up to a length of `limit`."""
     edges = [0, 0]
     for size in sizes:
         if edges[-1] > edges[-2] and edges[-1] + size - edges[-2] > limit:

@@ -1,4 +1,4 @@
-"""The bands under lines and polygons: summed up, or cell by cell."""
+"""Band values under lines and polygons: as zonal statistics, or cell by cell."""
 
 from collections.abc import Sequence
 
@@ -14,16 +14,17 @@ from geosample.raster.windows import windows
 
 
 def values_under(bands: Sequence[Band], shapes: Array, crs: CRS) -> tuple[Array, Array, Array]:
-    """A row of means or majorities per band, over cells with data, and whether each met a shape.
+    """The mean or majority class of each shape's valid cells, with one row per band.
 
-    Last comes the share of each shape that lies on data, in the band that covers least of it.
+    Also returns whether each band overlaps any shape, and the fraction of each shape that is on
+    valid cells, in the band where that fraction is lowest.
     """
     numbers = np.full((len(bands), len(shapes)), np.nan)
     overlaps, coverage = np.zeros(len(bands), dtype=bool), np.ones(len(shapes))
     for grid, positions in by_grid(bands).items():
         used = [bands[at] for at in positions]
         footprints = Footprints(shapes, crs, grid)
-        tallies = [(_Mean if b.classes is None else _Majority)(b, len(shapes)) for b in used]
+        statistics = [(_Mean if b.classes is None else _Majority)(b, len(shapes)) for b in used]
         on_grid, on_gaps = np.zeros(len(shapes)), np.zeros((len(used), len(shapes)))
         for parts, rows, columns, shares in footprints.covered(windows(used)):
             overlaps[positions] = True
@@ -31,12 +32,12 @@ def values_under(bands: Sequence[Band], shapes: Array, crs: CRS) -> tuple[Array,
             weights = shares if areas is None else shares * areas
             owners, found = footprints.owners[parts], read_cells(used, rows, columns)
             np.add.at(on_grid, owners, shares.astype(float))
-            for tally, lost, values in zip(tallies, on_gaps, found, strict=True):
+            for statistic, lost, values in zip(statistics, on_gaps, found, strict=True):
                 gaps = np.isnan(values)
                 kept = ~gaps if gaps.any() else slice(None)
-                tally.add(owners[kept], values[kept], weights[kept])
+                statistic.add(owners[kept], values[kept], weights[kept])
                 np.add.at(lost, owners[gaps], shares[gaps].astype(float))
-        numbers[positions] = [tally.result() for tally in tallies]
+        numbers[positions] = [statistic.result() for statistic in statistics]
         coverage = np.minimum(coverage, (on_grid - on_gaps.max(axis=0)) / footprints.sizes)
     # exactextract's shares are in single precision.
     return numbers, overlaps, coverage.clip(0).round(6)
@@ -47,7 +48,7 @@ class _Mean:
         self._origins, self._totals, self._weights = np.zeros((3, n_shapes))
 
     def add(self, owners: Array, values: Array, weights: Array) -> None:
-        # Measured from one of its own cells, a shape on level ground gets exactly that value.
+        # Summing differences from one of its cells gives a shape on constant cells an exact mean.
         is_new = self._weights[owners] == 0
         self._origins[owners[is_new]] = values[is_new]
         np.add.at(self._totals, owners, weights * (values - self._origins[owners]))
@@ -58,7 +59,7 @@ class _Mean:
 
 
 class _Majority:
-    """Codes with one name count as one class. A tie goes to the lowest code."""
+    """Codes with the same name count as one class. In a tie, the lowest code wins."""
 
     def __init__(self, band: Band, n_shapes: int) -> None:
         names = dict(sorted((band.classes or {}).items()))
@@ -82,9 +83,9 @@ class _Majority:
 
 
 def cells_under(band: Band, shapes: Array, crs: CRS) -> tuple[Array, Array, Array]:
-    """The shape, row and column of each cell of a band's grid that a shape takes, in that order.
+    """The shape, row and column of each cell that belongs to a shape, sorted in that order.
 
-    A polygon takes the cells whose centres it holds, or else the one it covers most.
+    A polygon gets the cells whose centres it contains, or else the one cell that it covers most.
     """
     grid = band.source.grid
     footprints = Footprints(shapes, crs, grid)

@@ -1,1 +1,1 @@
-"""The CRS check, units, neighbours and grids: the only code that measures distance."""
+"""The CRS check, units, neighbour searches and block grids. All distances are measured here."""

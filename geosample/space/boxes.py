@@ -1,4 +1,4 @@
-"""Nearest shapes from their bounding boxes, so that few pairs need measuring."""
+"""A nearest-shape search on bounding boxes, which avoids most exact distance calculations."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SIZE_SAMPLE = 1_000
 
 
 def box_gaps(a: Array, b: Array) -> Array:
-    """The distance between bounding boxes, which the shapes in them can't be nearer than."""
+    """The distance between bounding boxes: a lower bound on the distance between their shapes."""
     dx, dy = (
         np.maximum(a[..., axis] - b[..., axis + 2], b[..., axis] - a[..., axis + 2]).clip(min=0)
         for axis in (0, 1)
@@ -26,21 +26,25 @@ def box_gaps(a: Array, b: Array) -> Array:
 
 
 class BoxSearch:
-    """Each query's nearest shape within `limit`: `distances`, and `rows` or -1.
+    """Finds each query's nearest shape within `limit`, as `distances` and `rows` (-1 if none).
 
-    A KD-tree names the boxes with the nearest centres, more each round, until no other box could
-    be nearer than the best found. `measure(queries, rows)` gives true distances by position.
-    Where boxes say too little, as with long lines, queries are left `unsettled`.
+    A KD-tree returns the boxes with the nearest centres, more in each round, until no other box can
+    be nearer than the best match. `measure(queries, rows)` returns the exact distances. Queries for
+    which the boxes exclude too few candidates, such as long lines, are marked in `unresolved`.
     """
 
     def __init__(
-        self, boxes: Array, asked: Array, measure: Callable[[Array, Array], Array], limit: float
+        self,
+        boxes: Array,
+        query_boxes: Array,
+        measure: Callable[[Array, Array], Array],
+        limit: float,
     ) -> None:
-        self._boxes, self._asked, self._measure = boxes, asked, measure
-        self._centres, self._radii = _circles(asked)
-        self.distances = np.full(len(asked), limit * (1 + 1e-9) + 1e-100)
-        self.rows = np.full(len(asked), -1)
-        self.unsettled = np.zeros(len(asked), dtype=bool)
+        self._boxes, self._query_boxes, self._measure = boxes, query_boxes, measure
+        self._centres, self._radii = _circles(query_boxes)
+        self.distances = np.full(len(query_boxes), limit * (1 + 1e-9) + 1e-100)
+        self.rows = np.full(len(query_boxes), -1)
+        self.unresolved = np.zeros(len(query_boxes), dtype=bool)
         centres, radii = _circles(boxes)
         for rows in _size_classes(radii):
             tree = scipy.spatial.KDTree(
@@ -50,15 +54,15 @@ class BoxSearch:
         self.distances[self.rows < 0] = np.inf
 
     def _search(self, tree: scipy.spatial.KDTree, rows: Array, radius: float) -> None:
-        pending = (~self.unsettled & (self.distances > 0)).nonzero()[0]
-        budget = _CANDIDATES_PER_QUERY * len(self._asked) + len(self._boxes)
+        pending = (~self.unresolved & (self.distances > 0)).nonzero()[0]
+        budget = _CANDIDATES_PER_QUERY * len(self._query_boxes) + len(self._boxes)
         k = _FIRST_CANDIDATES
         while 0 < len(pending) * k <= budget:
-            left = []
+            remaining = []
             for batch in batches(len(pending), _PAIRS_AT_ONCE // k):
                 queries = pending[batch]
                 slack = self._radii[queries] + radius
-                apart, found = tree.query(
+                centre_distances, found = tree.query(
                     self._centres[queries],
                     k,
                     distance_upper_bound=(self.distances[queries] + slack).max(),
@@ -66,20 +70,20 @@ class BoxSearch:
                 )
                 self._improve(queries, rows.take(found, mode="clip"), found < len(rows))
                 best = self.distances[queries]
-                left.append(queries[(apart[:, -1] - slack < best) & (best > 0)])
-            pending, k = np.concatenate(left), 4 * k
-        self.unsettled[pending] = True
+                remaining.append(queries[(centre_distances[:, -1] - slack < best) & (best > 0)])
+            pending, k = np.concatenate(remaining), 4 * k
+        self.unresolved[pending] = True
 
     def _improve(self, queries: Array, rows: Array, exists: Array) -> None:
-        """Measure each query's nearest box, then all others that could still beat it."""
-        least = box_gaps(self._asked[queries, None], self._boxes.take(rows, axis=0))
-        least[~exists] = np.inf
+        """Measure the shape in each query's nearest box, then all shapes that could be nearer."""
+        lower_bounds = box_gaps(self._query_boxes[queries, None], self._boxes.take(rows, axis=0))
+        lower_bounds[~exists] = np.inf
         gaps, each = np.full(rows.shape, np.inf), np.arange(len(queries))
-        best, first = self.distances[queries], least.argmin(axis=1)
-        at = (least[each, first] < best).nonzero()[0]
+        best, first = self.distances[queries], lower_bounds.argmin(axis=1)
+        at = (lower_bounds[each, first] < best).nonzero()[0]
         gaps[at, first[at]] = self._measure(queries[at], rows[at, first[at]])
-        least[each, first] = np.inf
-        at, column = (least < np.minimum(best, gaps[each, first])[:, None]).nonzero()
+        lower_bounds[each, first] = np.inf
+        at, column = (lower_bounds < np.minimum(best, gaps[each, first])[:, None]).nonzero()
         gaps[at, column] = self._measure(queries[at], rows[at, column])
         first = gaps.argmin(axis=1)
         at = (gaps[each, first] < best).nonzero()[0]
@@ -96,7 +100,7 @@ def _circles(boxes: Array) -> tuple[Array, Array]:
 
 
 def _size_classes(radii: Array) -> Iterator[Array]:
-    """Positions, small shapes first, so that a few large ones don't widen every search."""
+    """Positions grouped by size, so that a few large shapes do not widen every search."""
     rows = np.arange(len(radii))
     while len(rows):
         is_small = radii <= 2 * np.quantile(radii[:: len(rows) // _SIZE_SAMPLE + 1], 0.9)

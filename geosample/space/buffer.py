@@ -1,4 +1,4 @@
-"""Which rows lie within a distance of a set of rows."""
+"""Finding the rows within a distance of a set of rows."""
 
 from functools import cached_property
 
@@ -15,17 +15,18 @@ _MIN_ROWS_FOR_GRID = 2_000
 
 
 class Buffers:
-    """Answers `within` for one set of rows, many times over.
+    """Answers repeated buffer queries on one set of rows.
 
-    A coarse grid settles the rows that are surely inside or surely outside, so that only the rim
-    between them is measured. The answer is exact either way.
+    A coarse grid identifies the rows that are certainly inside or certainly outside the buffer.
+    Only the remaining rows are measured, and the result is exact.
 
-    `format_1` gives the splits that files of that format were written with: around a few seeds,
-    they pass over lines and polygons of no length.
+    `format_1` reproduces the splits in files of that format: with only a few seed rows, they ignore
+    lines and polygons of zero length.
     """
 
     def __init__(self, neighbours: NeighbourIndex, *, format_1: bool = False) -> None:
-        # The CRS check refuses a torn map, so these are stored folds, built on its plane.
+        # The CRS check rejects data across a map's seam. So these must be stored folds, which were
+        # built with planar distances.
         self._neighbours = (
             NeighbourIndex(neighbours.xy, shapes=neighbours.shapes)
             if neighbours.metric.is_torn
@@ -36,7 +37,7 @@ class Buffers:
             self._plain_tree = shapely.STRtree(neighbours.shapes)
 
     def within(self, seeds: Array, distance: float) -> Array:
-        """Sorted positions of the rows at most `distance` from a seed row, seeds included."""
+        """Sorted positions of the rows at most `distance` from a seed row, including the seeds."""
         neighbours = self._neighbours
         limit = distance + neighbours.rounding
         if len(seeds) <= _FEW_SEEDS and (tree := self._plain_tree) is not None:
@@ -48,19 +49,22 @@ class Buffers:
         if len(seeds) <= _FEW_SEEDS:
             return neighbours.around(neighbours[seeds], limit)
         if len(neighbours) < _MIN_ROWS_FOR_GRID:
-            inside, rim = np.zeros(len(neighbours), dtype=bool), complement(len(neighbours), seeds)
+            inside, undecided = (
+                np.zeros(len(neighbours), dtype=bool),
+                complement(len(neighbours), seeds),
+            )
         else:
-            inside, rim = self._settle(seeds, neighbours.metric.chord(limit))
+            inside, undecided = self._classify_by_grid(seeds, neighbours.metric.chord(limit))
         inside[seeds] = True
         if neighbours.shapes is not None and (index := neighbours.shape_index).is_detailed:
-            inside[rim] = index[seeds].reaches(index[rim], limit)
+            inside[undecided] = index[seeds].reaches(index[undecided], limit)
         else:
-            inside[rim] = neighbours[seeds].nearest(neighbours[rim], limit)[0] <= limit
+            inside[undecided] = neighbours[seeds].nearest(neighbours[undecided], limit)[0] <= limit
         return inside.nonzero()[0]
 
     @cached_property
     def _distinct(self) -> tuple["Buffers", Array] | None:
-        """Buffers on one copy of each shape, and each row's copy, where shapes often repeat."""
+        """If shapes often repeat: buffers on the distinct shapes, and each row's distinct shape."""
         if self._neighbours.shapes is None:
             return None
         kept, shape_of = self._neighbours.shape_index.distinct
@@ -68,8 +72,8 @@ class Buffers:
             (Buffers(self._neighbours[kept]), shape_of) if len(kept) < 0.9 * len(shape_of) else None
         )
 
-    def _settle(self, seeds: Array, chord: float) -> tuple[Array, Array]:
-        """A mask of the rows surely within `chord` of a seed, and the positions still in doubt."""
+    def _classify_by_grid(self, seeds: Array, chord: float) -> tuple[Array, Array]:
+        """A mask of the rows certainly within `chord` of a seed, and the rows left to measure."""
         cell_of, shape, size = self._grid
         empty = np.ones(shape, dtype=bool)
         empty.ravel()[cell_of[seeds]] = False

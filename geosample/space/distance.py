@@ -1,4 +1,4 @@
-"""How distance is measured in a CRS: straight across the plane, or along great circles."""
+"""How distance is measured in a CRS: in the plane, or along great circles."""
 
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -21,7 +21,7 @@ def _to_geodetic(crs: CRS) -> tuple[Transformer, float]:
 
 
 def to_lon_lat(crs: CRS, xy: Array) -> tuple[Array, Array]:
-    """Degrees on the CRS's own datum."""
+    """Longitude and latitude in degrees, on the CRS's own datum."""
     transformer, degrees = _to_geodetic(crs)
     lon, lat = transformer.transform(xy[:, 0].copy(), xy[:, 1].copy(), inplace=True)
     return lon * degrees, lat * degrees
@@ -50,15 +50,16 @@ def unit_of(crs: CRS) -> Unit:
 
 @dataclass(frozen=True)
 class DistanceMetric:
-    """Places coordinates where straight lines rank pairs as true distances do.
+    """Converts coordinates to a space where Euclidean distance preserves the order of distances.
 
-    On the sphere that is 3D space, so one KD-tree serves both cases: a chord converts to an arc.
+    For a sphere that is 3D space, where a chord converts to an arc. The same KD-tree search then
+    works for the plane and for the sphere.
     """
 
     unit: Unit = field(default_factory=Unit)
     sphere: CRS | None = None
     radius: float = 0.0
-    # The map is true to scale, and only its seam keeps it from being measured as a plane.
+    # Whether the data crosses the seam of a projection that is otherwise accurate.
     is_torn: bool = False
 
     @classmethod

@@ -1,8 +1,6 @@
 """Exact nearest-neighbour distances in feature space: built once, queried many times."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 
 import numpy as np
 import scipy
@@ -11,18 +9,15 @@ from geosample.core.arrays import Array, batches
 from geosample.core.parallel import thread_count
 from geosample.space.neighbours import NeighbourIndex
 from geosample.space.pairs import Pairs
-from geosample.space.pivots import PivotSearch
 from geosample.space.products import BATCH_ROWS, CACHED_SCORES, ProductSearch, squares_of
 
-_TASK_ROWS, _PILOT_ROWS = 8_192, 256
+_QUERIES_AT_ONCE = 8_192
 _MANY_FEATURES = 16
 _MANY_ROWS = 50_000
 
 
 class FeatureIndex:
-    """Finite points, searched by a KD-tree in few dimensions and by matrix products in many.
-
-    Many queries at once are first tried against the points around a pivot.
+    """Searches finite points with a KD-tree in few dimensions, and by matrix products in many.
 
     >>> FeatureIndex(np.array([[0.0, 0.0], [9.0, 9.0]])).distances(np.array([[3.0, 4.0]]))
     array([5.])
@@ -31,7 +26,7 @@ class FeatureIndex:
     def __init__(self, points: Array) -> None:
         self._neighbours = NeighbourIndex(np.ascontiguousarray(points, dtype=float))
         points = self._neighbours.coords
-        self._uses_tree = _suits_tree(points)
+        self._uses_tree = _is_tree_faster(points)
         if self._uses_tree:
             return
         as_bytes = points.view(f"V{points[0].nbytes}").ravel()
@@ -42,26 +37,10 @@ class FeatureIndex:
 
     def distances(self, queries: Array) -> Array:
         """Each finite query's distance to its nearest point."""
-        if not PivotSearch.suits(self._neighbours.coords, len(queries)):
-            return self._among_all(queries)
-        pilot = queries[:: len(queries) // _PILOT_ROWS]
-        if self._pivots.settled_share(pilot, self._among_all(pilot)) < 0.5:
-            return self._among_all(queries)
-        found = self._pivots.distances(queries)
-        unsettled = np.isnan(found).nonzero()[0]
-        found[unsettled] = self._among_all(queries.take(unsettled, axis=0))
-        return found
-
-    @cached_property
-    def _pivots(self) -> PivotSearch:
-        return PivotSearch(self._neighbours.coords)
-
-    def _among_all(self, queries: Array) -> Array:
         if self._uses_tree or not len(queries):
             return self._neighbours.nearest(NeighbourIndex(queries))[0]
-        tasks = [queries[rows] for rows in batches(len(queries), _TASK_ROWS)]
-        with ThreadPoolExecutor(thread_count() if self._products.serial_rows else 1) as pool:
-            return np.concatenate(list(pool.map(self._products.distances, tasks)))
+        parts = batches(len(queries), _QUERIES_AT_ONCE)
+        return np.concatenate([self._products.distances(queries[rows]) for rows in parts])
 
     def count_within(self, queries: Array, radius: float) -> Array:
         """How many points lie within `radius` of each query."""
@@ -78,24 +57,24 @@ class FeatureIndex:
         return counts
 
     def distances_outside(self, groups: Iterable[tuple[Array, Array]]) -> Array:
-        """For each (rows, held) in turn, the rows' distances to the nearest point not held."""
+        """For each (rows, held_out), the rows' distances to the nearest point not held_out out."""
         neighbours = self._neighbours
         if self._uses_tree:
             return np.concatenate(
-                [neighbours.nearest_outside(neighbours[r], held)[0] for r, held in groups]
+                [neighbours.nearest_outside(neighbours[r], held_out)[0] for r, held_out in groups]
             )
-        found, waiting = [], np.empty(0, dtype=np.intp)
-        barred: list[tuple[slice, Array]] = []
-        for rows, held in groups:
-            if len(waiting) >= BATCH_ROWS:  # Small groups share a product.
-                found.append(self._products.distances(neighbours.coords[waiting], barred))
-                waiting, barred = waiting[:0], []
-            distinct, copies = np.unique(self._distinct_of[held], return_counts=True)
-            span = slice(len(waiting), len(waiting) + len(rows))
-            barred.append((span, distinct[copies == self._copies[distinct]]))
-            waiting = np.append(waiting, rows)
+        found, pending = [], np.empty(0, dtype=np.intp)
+        excluded: list[tuple[slice, Array]] = []
+        for rows, held_out in groups:
+            if len(pending) >= BATCH_ROWS:  # Small groups share one matrix product.
+                found.append(self._products.distances(neighbours.coords[pending], excluded))
+                pending, excluded = pending[:0], []
+            distinct, copies = np.unique(self._distinct_of[held_out], return_counts=True)
+            span = slice(len(pending), len(pending) + len(rows))
+            excluded.append((span, distinct[copies == self._copies[distinct]]))
+            pending = np.append(pending, rows)
         return np.concatenate(
-            [*found, self._products.distances(neighbours.coords[waiting], barred)]
+            [*found, self._products.distances(neighbours.coords[pending], excluded)]
         )
 
 
@@ -120,11 +99,11 @@ def _finite_sum(rows: Array, columns: Array, distances: Array) -> Array:
     return distances[distances < np.inf].sum() if total == np.inf else total
 
 
-def _suits_tree(points: Array) -> bool:
-    """A tree prunes well only when the rows far outnumber the corners of their space."""
+def _is_tree_faster(points: Array) -> bool:
+    """A KD-tree is efficient only if there are many more points than 2 ** dimensions."""
     dimensions = float(points.shape[1])
     if len(points) > _MANY_ROWS and dimensions > 1:
-        # Correlated features and 0/1 levels fill fewer dimensions than they have columns.
+        # Correlated features and one-hot columns have a lower effective dimension.
         covariance = np.cov(points[:: len(points) // 2_000].T)
         dimensions = 2 * np.trace(covariance) ** 2 / (np.square(covariance).sum() or 1.0)
     return bool(np.log2(len(points) / 20) > min(dimensions, points.shape[1]))

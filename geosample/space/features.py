@@ -1,4 +1,4 @@
-"""Rows placed in feature space, where distance means unlike conditions."""
+"""Coordinates in feature space, where distance measures how different two rows are."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -15,9 +15,10 @@ MAX_LEVELS = 500
 
 
 class FeatureSpace:
-    """Numbers standardised by the training rows' sample deviation, and one 0/1 axis per level.
+    """Standardises numeric features on the training rows, and one-hot encodes the others.
 
-    Two rows of different levels are then as far apart as two typical rows on one number.
+    Two rows with different levels are then as far apart as two typical rows are on one numeric
+    feature.
     """
 
     def __init__(self, data: pd.DataFrame, features: Any, weights: Any = None) -> None:
@@ -53,7 +54,7 @@ class FeatureSpace:
             else:
                 values = column(table, feature, name)
                 if is_numeric_dtype(values) and self.levels[feature].inferred_type == "string":
-                    raise ValueError(f"{name} has numbers for {feature!r}, where data has text.")
+                    raise ValueError(f"{name} has numbers for {feature!r}, but data has text.")
                 is_level = one_hot(self._codes(values), len(self.levels[feature]))
                 axes.append(np.where(values.isna().to_numpy()[:, None], np.nan, weight * is_level))
         return np.column_stack(axes)
@@ -70,7 +71,7 @@ def has_unseen_level(table: pd.DataFrame, levels: Mapping[Hashable, pd.Index]) -
 
 
 def _weights(names: list[Hashable], weights: Any) -> dict[Hashable, float]:
-    """The weights above zero, by name. An importance below zero is noise around none."""
+    """The positive weights by name. A negative importance is noise, and counts as zero."""
     if weights is None:
         return dict.fromkeys(names, 1.0)
     if not isinstance(weights, Mapping | pd.Series):
@@ -78,8 +79,8 @@ def _weights(names: list[Hashable], weights: Any) -> dict[Hashable, float]:
             "weights must map feature names to numbers: a dict, or a Series such as "
             "importance.table['importance']."
         )
-    if lacking := [name for name in names if not np.isfinite(weights.get(name, np.nan))]:
-        raise ValueError(f"weights has no number for {listing(lacking)}. Give one per feature.")
+    if missing := [name for name in names if not np.isfinite(weights.get(name, np.nan))]:
+        raise ValueError(f"weights has no number for {listing(missing)}. Give one per feature.")
     positive = {name: float(weights[name]) for name in names if weights[name] > 0}
     if not positive:
         raise ValueError("weights must be above zero for at least one feature.")

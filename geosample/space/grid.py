@@ -1,4 +1,4 @@
-"""Tilings of the plane. A row's cell is found by arithmetic; only occupied cells get polygons."""
+"""Square, hexagonal and user-defined blocks. Only occupied blocks get polygons."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from geosample.space.sites import Sites
 
 MAX_CELLS_ACROSS = 10**9
 _ROW_SPACING = np.sqrt(3) / 2
-# Hexagon corners lie on a whole-number lattice, so that neighbours share them to the last bit.
+# Hexagon corners lie on an integer lattice, so that neighbours share exactly equal vertices.
 _CORNER_STEP = np.array([0.5, 1 / np.sqrt(12)])
 _CORNERS = np.array([(0, -2), (1, -1), (1, 1), (0, 2), (-1, 1), (-1, -1)])
 
@@ -34,7 +34,7 @@ class Blocks:
 
     @classmethod
     def given(cls, of_row: Array, polygons: Array, names: Array | None) -> "Blocks":
-        """Blocks that are in order already and have no grid but the rows their centres form."""
+        """Blocks from polygons that are already sorted. Their centroids define the grid rows."""
         rows = _centre_rows(polygons)
         return cls(of_row, np.arange(len(polygons)), rows, partial(np.copy, polygons), names)
 
@@ -42,7 +42,7 @@ class Blocks:
 def squares(
     xy: Array, origin: Array, size: Array, *, cover: tuple[int, int] | None = None
 ) -> Blocks:
-    """Half-open rectangles. With `cover`, that many columns and rows take in the far edges too."""
+    """Half-open rectangles. A grid of `cover` columns and rows also includes its far edges."""
     column, row = (np.floor(steps).astype(np.int64) for steps in _steps(xy, origin, size))
     if cover is not None:
         column, row = column.clip(0, cover[0] - 1), row.clip(0, cover[1] - 1)
@@ -51,7 +51,7 @@ def squares(
 
 
 def hexagons(xy: Array, origin: Array, size: float) -> Blocks:
-    """Hexagons with a corner up and a corner at `origin`, `size` between opposite edges."""
+    """Pointy-top hexagons with a corner at `origin`, and `size` between opposite edges."""
     first_centre = origin + size * _CORNER_STEP
     x, y = _steps(xy, first_centre, size * np.array([1, _ROW_SPACING]))
     # A point belongs to the nearer of the closest centres in the rows below and above it.
@@ -69,13 +69,13 @@ def hexagons(xy: Array, origin: Array, size: float) -> Blocks:
 
 
 def own_blocks(sites: Sites, blocks: Any) -> Blocks:
-    """The user's polygons. A row on a shared edge, or in an overlap, goes to the first listed."""
+    """The user's polygons as blocks. A row in several polygons belongs to the first one."""
     given = sites.beside(blocks, "blocks")
     polygons = given.shapes
     refuse_rows(shapely.get_dimensions(polygons) != 2, given.index, "blocks is not a polygon")
     owner = np.full(len(sites), len(polygons))
     rows = np.arange(len(sites))
-    # A centroid can miss every block though its shape lies in one, as with a horseshoe.
+    # A centroid can be outside every block although its shape is in one, as with a U shape.
     for shapes in [sites.shapes] if sites.all_points else [shapely.points(sites.xy), sites.shapes]:
         block, found = shapely.STRtree(shapes[rows]).query(polygons, "intersects")
         np.minimum.at(owner, rows[found], block)

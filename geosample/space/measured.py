@@ -1,4 +1,4 @@
-"""Distances that keep their unit through arithmetic, alone and as a pandas column."""
+"""Distances that keep their unit through arithmetic, as scalars and as pandas columns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _SAME_UNIT: set[Any] = {
 
 
 def _apply(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-    """A ufunc on numbers in the unit of `self`. The result keeps it if it is still a length."""
+    """Apply a ufunc in the unit of `self`. The result keeps the unit if it is still a length."""
     if any(isinstance(value, pd.Series | pd.DataFrame | pd.Index) for value in inputs):
         return NotImplemented
     metres = self.metres_per_unit
@@ -29,7 +29,7 @@ def _apply(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
         for value, known in zip(inputs, has_unit, strict=True)
     ]
     if isinstance(options.get("out", [None])[0], MeasuredArray):
-        del options["out"]  # Operators in place rebind the name instead.
+        del options["out"]  # In-place operators rebind the name instead.
     result = getattr(ufunc, method)(*plain, **options)
     is_length = (
         ufunc in _SAME_UNIT
@@ -52,9 +52,10 @@ def _operator(ufunc: np.ufunc, order: int = 1) -> Callable[..., Any]:
 
 
 class Measured(np.float64):
-    """A distance that remembers its unit, so that it stays right on data in another CRS.
+    """A float that carries its unit of length, so that it stays correct in another CRS.
 
-    It is a float. Deriving from NumPy's own lets it answer first in ``np.float64(2) * distance``.
+    It derives from ``np.float64`` so that its operators take priority in ``np.float64(2) *
+    distance``.
     """
 
     metres_per_unit: float
@@ -108,11 +109,11 @@ class MeasuredDtype(ExtensionDtype):
     def _get_common_dtype(self, dtypes: list[Any]) -> Any:
         if all(isinstance(other, MeasuredDtype) for other in dtypes):
             return self
-        return np.dtype(object)  # Each cell then keeps its own unit.
+        return np.dtype(object)  # Each element then keeps its own unit.
 
 
 class MeasuredArray(NDArrayOperatorsMixin, ExtensionArray):
-    """Floats with NaN for gaps, whose cells and summaries are `Measured`."""
+    """Floats with NaN for missing values, whose elements and reductions are `Measured`."""
 
     def __init__(self, values: Any, metres_per_unit: float) -> None:
         self._values, self.metres_per_unit = np.asarray(values, dtype=float), metres_per_unit
@@ -177,7 +178,7 @@ class MeasuredArray(NDArrayOperatorsMixin, ExtensionArray):
         return pd.Series(cells).array
 
     def _quantile(self, qs: Any, interpolation: Any) -> Any:
-        # pandas' own builds its answer without the dtype, and so in metres.
+        # The default implementation drops the dtype, so its result would be in metres.
         return self._like(pd.Series(self._values).quantile(qs, interpolation).to_numpy())
 
     def _accumulate(self, name: str, **options: Any) -> Any:

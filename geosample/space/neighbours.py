@@ -16,14 +16,14 @@ from geosample.space.shape_index import ShapeIndex
 
 _MANY_QUERIES = 10_000
 _SHAPE_CANDIDATES = 6
-_CROWD = 32
+_MAX_COINCIDENT = 32
 _SMALL_SEARCH = 20_000
 
 
 class NeighbourIndex:
-    """Things to measure between. With `shapes`, distances are edge to edge.
+    """Points or shapes, indexed for distance queries. With `shapes`, distances are edge to edge.
 
-    Points may have any number of dimensions, so it also serves for feature space.
+    Points may have any number of dimensions, so the index also works in feature space.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class NeighbourIndex:
 
     @cached_property
     def coords(self) -> Array:
-        """Centroids, placed so that straight lines between them measure distance."""
+        """The centroids in the metric's Euclidean space."""
         return np.ascontiguousarray(self.metric.place(self.xy))
 
     @cached_property
@@ -60,7 +60,7 @@ class NeighbourIndex:
 
     @cached_property
     def local_order(self) -> Array:
-        """Positions in an order that keeps near rows together."""
+        """Positions in an order that keeps nearby rows together."""
         return scipy.spatial.KDTree(
             self.coords, leafsize=64, balanced_tree=False, compact_nodes=False
         ).indices
@@ -71,7 +71,7 @@ class NeighbourIndex:
 
     @cached_property
     def reach(self) -> float:
-        """How far any row extends from its centroid, at most."""
+        """An upper bound on the distance from a row's centroid to its vertices."""
         if self.shapes is None:
             return 0.0
         box = shapely.bounds(self.shapes)
@@ -79,13 +79,13 @@ class NeighbourIndex:
 
     @cached_property
     def rounding(self) -> float:
-        """Distances this close together differ only by the rounding of the coordinates."""
+        """The tolerance below which distances differ only by the rounding of coordinates."""
         return float(16 * np.spacing(max(self.coords.max(), -self.coords.min(), 1e-9)))
 
     def nearest(self, queries: NeighbourIndex, limit: float = np.inf) -> tuple[Array, Array]:
-        """Each query's distance to its nearest row here, and that row's position.
+        """Each query's distance to its nearest row, and that row's position.
 
-        Rows beyond `limit` may go unfound, leaving an infinite distance.
+        The distance may be infinite if no row is within `limit`.
         """
         if self.shapes is None and queries.shapes is None:
             chords, rows = self._query(queries, 1, self.metric.chord(limit) * (1 + 1e-9) + 1e-100)
@@ -101,7 +101,7 @@ class NeighbourIndex:
         return distances, rows
 
     def _nearest_on_sphere(self, queries: NeighbourIndex) -> tuple[Array, Array]:
-        """Of the nearest shape on the map and those with the nearest centroids, the nearest."""
+        """The candidates are the nearest shape on the map and those with the nearest centroids."""
         on_map = self.shape_index.nearest(queries.shape_index)[1]
         by_centroid = self._query(queries, min(_SHAPE_CANDIDATES, len(self)))[1]
         candidates = np.column_stack([on_map, by_centroid])
@@ -118,32 +118,35 @@ class NeighbourIndex:
         if not len(held):
             return self.nearest(queries)
         if is_small and self.shapes is None and queries.shapes is None:
-            # Among a row's nearest len(held) + 1, one is free; no tree is built per fold.
+            # One of the len(held) + 1 nearest rows is not held out, so no new tree is needed.
             chords, found = self._query(queries, len(held) + 1)
             taken = np.sort(held)
             is_held = taken.take(taken.searchsorted(found), mode="clip") == found
             first = np.arange(len(queries)), is_held.argmin(axis=1)
             return self.metric.distance(chords[first]), found[first]
         if is_small and self.metric.sphere is None:
-            # The nearest free centroid caps the search, so only shapes within that are measured.
+            # The nearest available centroid limits the distance within which shapes are measured.
             cap = self.centres.nearest_outside(queries.centres, held)[0].max()
             cap += 2 * (self.reach + queries.reach) + self.rounding
-            free = np.setdiff1d(self.centres.around(queries.centres, cap), held)
+            available = np.setdiff1d(self.centres.around(queries.centres, cap), held)
         else:
-            is_free = np.ones(len(self), dtype=bool)
-            is_free[held] = False
-            free = self.local_order[is_free[self.local_order]]  # A tree builds faster in order.
+            is_available = np.ones(len(self), dtype=bool)
+            is_available[held] = False
+            # A tree is built faster from rows in this order.
+            available = self.local_order[is_available[self.local_order]]
         if self.shapes is not None and self.metric.sphere is None:
-            distances, found = queries._nearest_shapes(self.shape_index[free])  # Copies no shapes.
+            # Indexing a ShapeIndex copies no shapes.
+            distances, found = queries._nearest_shapes(self.shape_index[available])
         else:
-            distances, found = self[free].nearest(queries)
-        return distances, free[found]
+            distances, found = self[available].nearest(queries)
+        return distances, available[found]
 
     def k_nearest(self, k: int) -> Array:
         """Each row's `k` nearest other rows, by centroid."""
         found = self._query(self, k + 1)[1]
         is_self = found == np.arange(len(self))[:, None]
-        is_self[~is_self.any(axis=1), -1] = True  # Crowded out by coincident rows.
+        # Coincident rows took the place of the row itself.
+        is_self[~is_self.any(axis=1), -1] = True
         return found[~is_self].reshape(-1, k)
 
     def around(self, queries: NeighbourIndex, limit: float) -> Array:
@@ -160,7 +163,7 @@ class NeighbourIndex:
     def pairs(
         self, rows: Array, limit: float, *, beyond: float = -1.0
     ) -> tuple[Array, Array, Array]:
-        """Each (one of `rows`, another row, distance) farther than `beyond` and within `limit`."""
+        """The pairs (one of `rows`, another row, distance) with `beyond` < distance <= `limit`."""
         parts = []
         for batch in batches(len(rows), max(256, 20_000_000 // len(self))):
             asked = self[rows[batch]]
@@ -180,7 +183,7 @@ class NeighbourIndex:
         return left, right, distances
 
     def distances(self, rows: Array | slice, others: Array | slice = slice(None)) -> Array:
-        """The table of centroid distances from a few `rows` to `others`."""
+        """The matrix of centroid distances from a few `rows` to `others`."""
         return self.metric.distance(
             scipy.spatial.distance.cdist(self.coords[rows], self.coords[others])
         )
@@ -190,12 +193,12 @@ class NeighbourIndex:
         return float(self.metric.distance(np.sqrt(np.square(np.ptp(self.coords, axis=0)).sum())))
 
     def _query(self, queries: NeighbourIndex, k: int, limit: float = np.inf) -> tuple[Array, Array]:
-        thinned = self._thinned if k <= _CROWD else None
+        thinned = self._thinned if k <= _MAX_COINCIDENT else None
         tree = self.tree if thinned is None else thinned[0]
         if len(queries) < _MANY_QUERIES:
             chords, found = tree.query(queries.coords, k, distance_upper_bound=limit)
         else:
-            # Neighbours asked in turn walk the same branches, which then stay in the cache.
+            # Consecutive nearby queries visit the same branches, which then stay in the cache.
             order = queries.local_order
             asked, back = queries.coords.take(order, axis=0), np.empty_like(order)
             back[order] = np.arange(len(order))
@@ -205,15 +208,15 @@ class NeighbourIndex:
 
     @cached_property
     def _thinned(self) -> tuple[scipy.spatial.KDTree, Array] | None:
-        """A tree with few rows per place, and their positions, where many rows share places.
+        """If many rows coincide: a tree with only a few rows per location, and their positions.
 
-        A KD-tree can't split coincident rows, so searching a crowd of them takes quadratic time.
+        A KD-tree cannot split coincident rows, so searching many of them takes quadratic time.
         """
-        if len(self) < 200 * _CROWD:
+        if len(self) < 200 * _MAX_COINCIDENT:
             return None
         sample = self.coords[subsample(len(self), 200, np.random.default_rng(0))]
         if len(np.unique(sample, axis=0)) > 195:
             return None
         visit = pd.DataFrame(self.coords).groupby(list(range(sample.shape[1]))).cumcount()
-        kept = (visit.to_numpy() < _CROWD).nonzero()[0]
+        kept = (visit.to_numpy() < _MAX_COINCIDENT).nonzero()[0]
         return scipy.spatial.KDTree(self.coords[kept]), np.append(kept, len(self))

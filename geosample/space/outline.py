@@ -1,4 +1,4 @@
-"""The outline of a world map, beyond which coordinates stand for no place."""
+"""Clipping polygons to the outline of a world map, outside which coordinates are invalid."""
 
 from functools import lru_cache
 from itertools import pairwise
@@ -11,32 +11,34 @@ from pyproj import CRS
 from geosample.core.arrays import Array
 from geosample.space.distance import DistanceMetric, from_lon_lat, to_lon_lat
 
-# In degrees. Short of the seam and the poles, rounding can't carry a vertex over them.
+# In degrees. The margins keep rounding from moving a vertex across the seam or a pole.
 _SEAM_MARGIN = 1e-6
 _MAX_LATITUDE = 89.99
 _STEP = 0.25
 
 
 def clip_to_world(areas: Array, metric: DistanceMetric) -> Array:
-    """Areas on an equal-area world map, cut and given vertices so as to stay valid in lon/lat."""
+    """Clip and densify polygons on an equal-area world map, so that they stay valid in lon/lat."""
     sides = [] if metric.sphere is None else _sides(metric.sphere, metric.radius)
     if not sides or not len(areas):
         return areas
-    # Rounded, the new vertices of neighbours coincide, and leave no slivers between them.
-    grain = 2.0 ** np.floor(np.log2(metric.radius * 1e-10))
-    dense = shapely.set_precision(shapely.segmentize(areas, metric.radius / 100), grain)
-    dense = shapely.set_precision(dense, 0)  # Rounding the outline too would push it off the map.
+    # After rounding, the new vertices of adjacent polygons coincide, which prevents slivers.
+    precision = 2.0 ** np.floor(np.log2(metric.radius * 1e-10))
+    dense = shapely.set_precision(shapely.segmentize(areas, metric.radius / 100), precision)
+    dense = shapely.set_precision(dense, 0)  # Rounding the outline too would move it off the map.
     tree, on_edge = shapely.STRtree(dense), np.ones(len(areas), dtype=bool)
     for outline, _, _ in sides:
         on_edge[tree.query(outline, "contains_properly")] = False
-    pieces = [_piece(dense[on_edge], metric.sphere, *side) for side in sides]
+    pieces = [_clip_to_side(dense[on_edge], metric.sphere, *side) for side in sides]
     dense[on_edge] = shapely.union_all(pieces, axis=0)
     return np.where(shapely.area(dense) > 0, dense, areas)
 
 
-def _piece(areas: Array, crs: Any, outline: shapely.Geometry, west: float, east: float) -> Array:
+def _clip_to_side(
+    areas: Array, crs: Any, outline: shapely.Geometry, west: float, east: float
+) -> Array:
     def within_meridians(xy: Array) -> Array:
-        # An edge meets the outline on a chord, which can lie just past the meridian it follows.
+        # The outline consists of chords, so an intersection can lie just beyond the meridian.
         lon, lat = to_lon_lat(crs, xy)
         middle = (west + east) / 2
         lon = (lon - middle + 180) % 360 + middle - 180
@@ -51,7 +53,10 @@ def _piece(areas: Array, crs: Any, outline: shapely.Geometry, west: float, east:
 
 @lru_cache(maxsize=8)
 def _sides(crs: CRS, radius: float) -> list[tuple[shapely.Geometry, float, float]]:
-    """The map on each side of 180°, with its meridians. Empty unless equal-area, with a seam."""
+    """The outline and bounding meridians of the map on each side of 180°.
+
+    The list is empty unless the projection is equal-area and has a seam.
+    """
     if not crs.is_projected:
         return []
     sides = []

@@ -1,13 +1,12 @@
-"""All pairs of rows, a tile at a time, so that no n by n array is ever built."""
+"""Sums over all pairs of rows, in tiles, so that no n by n array is built."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 
 import numpy as np
 
 from geosample.core.arrays import Array, batches
-from geosample.core.parallel import thread_count
+from geosample.core.parallel import in_threads, thread_count
 from geosample.space.neighbours import NeighbourIndex
 
 # A tile of distances and its temporaries should fit in the processor's cache.
@@ -17,7 +16,7 @@ _MAX_THREADS = 4
 
 
 class Pairs:
-    """The rows sorted so that near ones are adjacent, which lets far tiles be skipped whole."""
+    """Sorts the rows so that nearby rows are adjacent, and distant tiles can be skipped."""
 
     def __init__(self, neighbours: NeighbourIndex) -> None:
         self.order = neighbours.centres.tree.indices
@@ -26,18 +25,18 @@ class Pairs:
     def total(
         self, summand: Callable[[Array, Array, Array], Array], limit: float = np.inf
     ) -> Array:
-        """The sum of ``summand(rows, columns, distances)`` over tiles that hold each pair once.
+        """The sum of ``summand(rows, columns, distances)`` over tiles that cover each pair once.
 
-        `rows` and `columns` are positions among the rows. The summand may overwrite `distances`, in
-        which a row with itself and a pair already counted are infinite. Pairs farther apart than
-        `limit` may be left out.
+        `rows` and `columns` are row positions. In `distances`, self-pairs and pairs that were
+        already counted are infinite, and the summand may overwrite the array. Pairs farther apart
+        than `limit` may be omitted.
         """
 
         def strip(rows: slice) -> Array:
             return reduce(np.add, (summand(*tile) for tile in self._tiles(rows, limit)))
 
-        with ThreadPoolExecutor(min(thread_count(), _MAX_THREADS)) as pool:
-            return reduce(np.add, pool.map(strip, batches(len(self.order), _TILE_ROWS)))
+        strips = list(batches(len(self.order), _TILE_ROWS))
+        return reduce(np.add, in_threads(strip, strips, min(thread_count(), _MAX_THREADS)))
 
     def _tiles(self, rows: slice, limit: float) -> Iterator[tuple[Array, Array, Array]]:
         neighbours, size = self._neighbours, rows.stop - rows.start

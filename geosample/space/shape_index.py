@@ -1,4 +1,4 @@
-"""Edge-to-edge distances in the plane, in time that suits detailed and repeated shapes too."""
+"""Planar edge-to-edge distances that stay fast for detailed and for repeated shapes."""
 
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -11,16 +11,16 @@ import shapely
 from geosample.core.arrays import Array, batches
 from geosample.space.boxes import BoxSearch, box_gaps
 
-# GEOS's plain distance compares every edge with every other. Past this many, an index pays.
+# GEOS's plain distance compares all pairs of edges. With more vertices, an index is faster.
 _DETAILED_VERTICES = 40
-_LANDMARKS = 24
+_SAMPLE_VERTICES = 24
 _QUERY_BATCH = 1_000
 _FEW_QUERIES = 200
 _FEW_PAIRS = 64
 
 
 class ShapeIndex:
-    """Shapes with a search tree. A subset shares what is known about each shape."""
+    """Shapes with a search tree. A subset reuses the cached properties of the full set."""
 
     def __init__(self, shapes: Array, source: tuple["ShapeIndex", Array] | None = None) -> None:
         self._all = shapes if source else _without_collapsed_parts(shapes)
@@ -58,7 +58,7 @@ class ShapeIndex:
 
     @cached_property
     def distinct(self) -> tuple[Array, Array]:
-        """The position of one copy of each shape, and each row's place among those."""
+        """The position of one copy of each distinct shape, and each row's index into those."""
         if self._source:
             whole, rows = self._source
             if len(whole.distinct[0]) == len(whole):
@@ -68,26 +68,28 @@ class ShapeIndex:
         kept, codes = _first_copies(x0 + np.e * y0 + np.pi * x1 + np.euler_gamma * y1)
         first = kept[codes]
         copies = (first != np.arange(len(self))).nonzero()[0]
-        unlike = copies[~shapely.equals_identical(self.shapes[copies], self.shapes[first[copies]])]
-        codes[unlike] = len(self) + pd.factorize(shapely.to_wkb(self.shapes[unlike]))[0]
+        different = copies[
+            ~shapely.equals_identical(self.shapes[copies], self.shapes[first[copies]])
+        ]
+        codes[different] = len(self) + pd.factorize(shapely.to_wkb(self.shapes[different]))[0]
         return _first_copies(codes)
 
     @cached_property
-    def _landmarks(self) -> Array:
-        """A few vertices of each shape. Two shapes are no farther apart than these are."""
+    def _sample_vertices(self) -> Array:
+        """A few vertices of each shape, which give upper bounds on distances between shapes."""
         if self._source:
-            return self._source[0]._landmarks[self._source[1]]
+            return self._source[0]._sample_vertices[self._source[1]]
         counts = shapely.get_num_coordinates(self.shapes)[:, None]
-        n_kept = _LANDMARKS if self.is_detailed else 1
+        n_kept = _SAMPLE_VERTICES if self.is_detailed else 1
         kept = counts.cumsum()[:, None] - counts + counts * np.arange(n_kept) // n_kept
         return shapely.get_coordinates(self.shapes)[kept]
 
     def _upper_bounds(self, queries: "ShapeIndex", limit: float) -> Array:
-        tree = scipy.spatial.KDTree(self._landmarks.reshape(-1, 2), balanced_tree=False)
-        return tree.query(queries._landmarks, distance_upper_bound=limit)[0].min(axis=1)
+        tree = scipy.spatial.KDTree(self._sample_vertices.reshape(-1, 2), balanced_tree=False)
+        return tree.query(queries._sample_vertices, distance_upper_bound=limit)[0].min(axis=1)
 
     def _candidates(self, queries: "ShapeIndex", limits: Array | float) -> Array:
-        """Each (query, row) whose bounding boxes are within the limit along both axes."""
+        """The (query, row) pairs whose bounding boxes are within the limit along both axes."""
         boxes = queries.boxes + np.multiply.outer(limits, [-1, -1, 1, 1])
         return self.tree.query(shapely.box(*boxes.T))
 
@@ -99,7 +101,7 @@ class ShapeIndex:
         return rows[queries.reaches(self[rows], limit)]
 
     def reaches(self, queries: "ShapeIndex", limit: float) -> Array:
-        """Whether each query is within `limit` of a shape here. Meant for detailed shapes."""
+        """Whether each query is within `limit` of any shape. Intended for detailed shapes."""
         is_near = self._upper_bounds(queries, limit) <= limit
         rest = (~is_near).nonzero()[0]
         is_near[rest[queries[rest].tree.query(self.shapes, "dwithin", distance=limit)[1]]] = True
@@ -118,14 +120,14 @@ class ShapeIndex:
         rest = np.arange(len(asked))
         if len(asked) > _FEW_QUERIES:
             search = BoxSearch(here.boxes, queries.boxes, partial(here.gaps, queries), limit)
-            distances, rows, rest = search.distances, search.rows, search.unsettled.nonzero()[0]
+            distances, rows, rest = search.distances, search.rows, search.unresolved.nonzero()[0]
         if len(rest):
             for found, row, gaps in here._nearest_by_tree(queries[rest], limit):
                 distances[rest[found]], rows[rest[found]] = gaps, row
         return distances[copy_of], np.append(kept, len(self))[rows[copy_of]]
 
     def _nearest_by_tree(self, queries: "ShapeIndex", limit: float) -> Iterator[tuple[Array, ...]]:
-        """Batches of the queries that have a shape within `limit`, its position and distance."""
+        """Yield (queries, nearest shapes, distances) for queries with a shape within `limit`."""
         if self.is_detailed or queries.is_detailed:
             bounds = np.minimum(self._upper_bounds(queries, np.inf), limit) * (1 + 1e-9)
             for batch in batches(len(queries), _QUERY_BATCH):
@@ -157,31 +159,31 @@ class ShapeIndex:
         return shapely.distance(queries[left].shapes, self[right].shapes)
 
     def links(self, queries: "ShapeIndex", left: Array, right: Array) -> Array:
-        """The shortest line between each such pair, or one of no length where they meet."""
+        """The shortest line between each pair. It has zero length if the shapes intersect."""
         if not self.is_detailed:
             if queries.is_detailed:
                 return queries.links(self, right, left)
             return shapely.shortest_line(queries.shapes[left], self.shapes[right])
         used, right = np.unique(right, return_inverse=True)
-        # Preparing alters a shape, and is not safe across threads, so it is done to copies.
+        # Preparing modifies a shape and is not thread-safe, so copies are prepared.
         shapes, others = shapely.force_2d(self.shapes[used]), queries.shapes[left]
         is_area = np.isin(shapely.get_type_id(shapes), [3, 6])
         edges = np.where(is_area, shapely.boundary(shapes), shapes)  # GEOS indexes only lines.
         shapely.prepare([shapes, edges])
-        links = shapely.linestrings(queries._landmarks[left][:, [0, 0]])
+        links = shapely.linestrings(queries._sample_vertices[left][:, [0, 0]])
         apart = ~shapely.intersects(shapes[right], others)
         links[apart] = shapely.shortest_line(edges[right[apart]], others[apart])
         return links
 
 
 def _first_copies(keys: Array) -> tuple[Array, Array]:
-    """The sorted positions where each key first occurs, and each key's place among them."""
+    """The sorted positions where each key first occurs, and each key's index into them."""
     codes = pd.factorize(keys)[0]
     return np.diff(np.maximum.accumulate(codes), prepend=-1).nonzero()[0], codes
 
 
 def _without_collapsed_parts(shapes: Array) -> Array:
-    """Lines and polygons of no length as points, since GEOS's indexed distance skips them."""
+    """Replace zero-length lines and polygons by points, since GEOS's index skips them."""
     kinds = shapely.get_type_id(shapes)
     rows = (kinds > 0).nonzero()[0]
     is_single = (shapely.get_num_geometries(shapes[rows]) == 1) & (kinds[rows] != 7)

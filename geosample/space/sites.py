@@ -1,4 +1,4 @@
-"""The rows of a frame as places: a private copy of their geometry, index and CRS."""
+"""The locations of a frame's rows: a private copy of their geometry, index and CRS."""
 
 from functools import cached_property
 from typing import Any
@@ -27,7 +27,7 @@ from geosample.space.units import Unit
 
 
 class Sites:
-    """Checked geometry that later edits to the user's frame can't reach."""
+    """Validated geometry that later edits to the user's frame do not affect."""
 
     def __init__(self, data: Any, name: str = "data") -> None:
         geometry = geometry_of(data, name)
@@ -40,26 +40,12 @@ class Sites:
         self.unnamed_plane = geometry.crs if is_stored and geometry.crs.is_engineering else None
         self.xy, self.all_points, self.bounds = centroids(self.shapes, self.index, name, self.crs)
 
-    @classmethod
-    def of_points(cls, xy: Array, index: pd.Index, crs: Any) -> "Sites":
-        """From finite coordinates. Shapes, which are slow to make, wait until they are needed."""
-        sites = cls.__new__(cls)
-        sites.index, sites.crs, sites.table, sites.unnamed_plane = (
-            index,
-            defined_crs(crs),
-            None,
-            None,
-        )
-        sites.xy, sites.all_points = np.asfortranarray(xy), True
-        sites.bounds = np.append(sites.xy.min(axis=0), sites.xy.max(axis=0))
-        return sites
-
     def __len__(self) -> int:
         return len(self.xy)
 
     def __getstate__(self) -> dict[str, Any]:
-        # Folds travel to every worker: leave the user's columns and the search trees behind, and
-        # send points as numbers, which pickle a hundred times faster than shapes.
+        # Folds are sent to every worker, so the user's columns and the search trees are left out.
+        # Points are sent as coordinates, which pickle about a hundred times faster.
         state = {**self.__dict__, "table": None}
         state.pop("neighbours", None)
         if "shapes" in state and self.all_points and not shapely.has_z(self.shapes).any():
@@ -87,23 +73,23 @@ class Sites:
 
     @cached_property
     def neighbours(self) -> NeighbourIndex:
-        """The rows, measured edge to edge."""
+        """A search index on the rows, with edge-to-edge distances."""
         return NeighbourIndex(self.xy, self.metric, None if self.all_points else self.shapes)
 
     def check_strays(self) -> None:
-        """Refuse rows at 0, 0 that lie far from all the others."""
+        """Raise if any rows are at 0, 0 and far from all other rows."""
         if self.crs is not None:
             refuse_rows(
                 stray_rows(self.crs, self.xy),
                 self.index,
                 "The data lies at 0, 0 (in lon/lat or in its CRS), far from all its other rows,",
-                "Missing coordinates are often written as zeros: drop or mend those rows. If a "
-                "site is really there, move it by a few metres",
+                "Missing coordinates are often written as zeros: drop or correct those rows. If "
+                "a site is really there, move it by a few metres",
                 CRSError,
             )
 
     def check_crs(self, *, edge_to_edge: bool = False) -> None:
-        """The gate before any block, buffer, radius, cluster or distance-matched fold."""
+        """Run before building any blocks, buffers, clusters or distance-matched folds."""
         self.check_strays()
         if self.crs_check.problem:
             raise CRSError(self.crs_check.problem)
@@ -116,14 +102,14 @@ class Sites:
             )
 
     def beside(self, other: Any, name: str) -> "Sites":
-        """A second geometry argument, in these rows' CRS."""
+        """Validate another geometry argument, and reproject it to the CRS of these rows."""
         if isinstance(other, shapely.Geometry):
             other = gpd.GeoSeries([other], crs=self.crs)
         geometry = geometry_of(other, name)
         if defined_crs(geometry.crs) is None:
             raise CRSError(
-                f"{name} has no CRS, so it can't be placed beside data in {crs_name(self.crs)}. "
-                f"Fix: {name} = {name}.set_crs(..., allow_override=True) with the CRS it is in."
+                f"{name} has no CRS, so it cannot be aligned with data in {crs_name(self.crs)}. "
+                f"Fix: {name} = {name}.set_crs(..., allow_override=True) with its correct CRS."
             )
         sites = Sites(other, name)
         sites.crs_check  # noqa: B018 - raises for swapped or mislabelled coordinates
@@ -140,7 +126,7 @@ class Sites:
         return gpd.GeoSeries(self.shapes[rows].copy(), index=self.index[rows].copy(), crs=self.crs)
 
     def frame(self, columns: dict[str, Any], rows: Array | slice = slice(None)) -> gpd.GeoDataFrame:
-        """Columns of plain arrays beside the geometry and index of `rows`."""
+        """A GeoDataFrame of the given arrays, with the geometry and index of `rows`."""
         geometry = self.series(rows)
         return gpd.GeoDataFrame(columns, index=geometry.index, geometry=geometry.array)
 

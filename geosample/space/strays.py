@@ -1,4 +1,4 @@
-"""Rows at 0, 0 that lie far from all others, which is how missing coordinates often end up."""
+"""Finding isolated rows at 0, 0, which are usually missing coordinates written as zeros."""
 
 from contextlib import suppress
 from functools import lru_cache
@@ -44,7 +44,7 @@ def _zero_points(crs: CRS) -> Array:
     points = np.zeros((1, 2))
     if crs.is_projected:
         with suppress(ProjError):
-            # A polar map's origin is the pole, where people do take measurements.
+            # The origin of a polar projection is the pole, where real measurements are taken.
             is_pole = 89.999 < abs(to_lon_lat(crs, points)[1][0]) <= 90.001
             points = np.vstack([points[int(is_pole) :], from_lon_lat(crs, *points.T)])
     with suppress(ProjError):
@@ -64,6 +64,6 @@ def _is_isolated(row: NeighbourIndex, others: NeighbourIndex) -> bool:
     spacing = np.median(metric.distance(places.tree.query(places.coords, 2)[0][:, 1]))
     if gap > others.diagonal() / 2:
         return bool(gap > 3 * spacing)
-    # Nearer than that, it must at least stretch the extent, as off the shore of a national grid.
+    # A nearer row must at least enlarge the extent, like the offshore origin of a national grid.
     is_beyond = ((row.xy < others.xy.min(axis=0)) | (row.xy > others.xy.max(axis=0))).any()
     return bool(is_beyond and gap > max(5 * spacing, others.diagonal() / 20))

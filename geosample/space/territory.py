@@ -1,4 +1,4 @@
-"""The ground that groups of rows stand for."""
+"""The regions that groups of rows represent, for drawing and saving folds."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,7 +10,7 @@ import shapely
 from geosample.core.arrays import Array
 from geosample.space.sites import Sites
 
-# Among occupied grid cells, a row's Voronoi neighbours are within two diagonals: under 3 cells.
+# If all grid cells are occupied, Voronoi neighbours are within two diagonals, or 3 cells.
 _NEIGHBOUR_CELLS = 3
 _FEWEST_CELLS_ACROSS = 16
 _CROWDED_CELL = 5
@@ -30,9 +30,9 @@ def _union(polygons: Array) -> shapely.Geometry:
 
 
 def _valid(polygons: Array) -> Array:
-    broken = ~shapely.is_valid(polygons)
-    polygons[broken] = shapely.make_valid(
-        polygons[broken], method="structure", keep_collapsed=False
+    invalid = ~shapely.is_valid(polygons)
+    polygons[invalid] = shapely.make_valid(
+        polygons[invalid], method="structure", keep_collapsed=False
     )
     return polygons
 
@@ -40,21 +40,21 @@ def _valid(polygons: Array) -> Array:
 class Territories:
     """Unions of the centroids' Voronoi cells, clipped to the sampled area.
 
-    Rows that agree in all of `labellings` must be in the same groups. Those with only their like
-    for neighbours shape no border, so they get no cell, and the cells of their like grow over them.
+    Rows that agree in all `labellings` must be in the same groups. A row whose neighbours all have
+    the same labels does not affect any border, so it gets no cell of its own.
     """
 
     def __init__(self, sites: Sites, labellings: Iterable[Array]) -> None:
         area = _sampled_area(sites)
         x0, y0, x1, y1 = area.bounds
-        # Rows a hair apart share a cell: the triangulation can't tell them apart.
-        grain = 2.0 ** np.floor(np.log2(max(x1 - x0, y1 - y0) * 1e-8))
-        x, y = np.rint(sites.xy / grain).T * grain
+        # Nearly coincident rows share a cell, because the triangulation cannot separate them.
+        precision = 2.0 ** np.floor(np.log2(max(x1 - x0, y1 - y0) * 1e-8))
+        x, y = np.rint(sites.xy / precision).T * precision
         place_of, places = pd.factorize(x + 1j * y)
         codes = np.zeros(len(sites), dtype=np.int64)
         for labels in labellings:
             codes = pd.factorize(codes + len(sites) * labels.astype(np.int64))[0]
-        kept = (~_is_interior(places, _shared(codes, place_of), grain)).nonzero()[0]
+        kept = (~_is_interior(places, _shared(codes, place_of), precision)).nonzero()[0]
         kept = kept[places[kept].argsort()]
         cell_of = np.full(len(places), -1)
         cell_of[kept] = np.arange(len(kept))
@@ -71,7 +71,7 @@ class Territories:
 
 
 def _union_of_tiles(tiles: Array) -> shapely.Geometry:
-    """Dropping shared edges is ten times faster than an overlay, unless rounding has torn some."""
+    """A coverage union is ten times faster than an overlay, but needs exactly shared edges."""
     if len(tiles) > 1:
         with suppress(shapely.errors.GEOSException):
             united = shapely.coverage_union_all(tiles)
@@ -94,12 +94,15 @@ def _voronoi_cells(places: Array, area: shapely.Geometry) -> Array:
     return cells
 
 
-def _is_interior(places: Array, codes: Array, grain: float) -> Array:
-    """Places whose Voronoi neighbours surely all have their code. Finer grids suit denser parts."""
+def _is_interior(places: Array, codes: Array, precision: float) -> Array:
+    """Which points certainly have the same code as all their Voronoi neighbours.
+
+    The test is repeated on finer grids for the denser parts of the data.
+    """
     is_interior = np.zeros(len(places), dtype=bool)
     x, y = (axis - axis.min() for axis in (places.real, places.imag))
     size = max(x.max(), y.max()) / _FEWEST_CELLS_ACROSS
-    while size > grain:
+    while size > precision:
         column, row = ((axis / size).astype(np.int64) for axis in (x, y))
         cell_of, cells = pd.factorize(column << 32 | row)
         shared = _eroded(cells, _shared(codes, cell_of))
@@ -121,7 +124,7 @@ def _shared(codes: Array, group_of: Array) -> Array:
 
 
 def _eroded(cells: Array, codes: Array) -> Array:
-    """Each cell's code, or -1 unless the cells numbered just before and after it have it too."""
+    """Each cell's code if the cells just before and after it have the same code, else -1."""
     order = np.argsort(cells)
     run = np.append(0, (np.diff(cells[order]) != 1) | (np.diff(codes[order]) != 0)).cumsum()
     run = np.pad(run, _NEIGHBOUR_CELLS, constant_values=(-1, -2))
@@ -131,7 +134,7 @@ def _eroded(cells: Array, codes: Array) -> Array:
 
 
 def _sampled_area(sites: Sites) -> shapely.Geometry:
-    """The convex hull, with a margin so that rows on one line have some area too."""
+    """The convex hull, with a margin so that collinear rows also have an area."""
     vertices = sites.xy if sites.all_points else shapely.get_coordinates(sites.shapes)
     hull = shapely.convex_hull(shapely.linestrings(np.concatenate([vertices, vertices[:1]])))
     span = float(max(np.ptp(axis) for axis in vertices.T))

@@ -8,12 +8,13 @@ from typing import TypeAlias
 
 import numpy as np
 
+from geosample.core.errors import argument
 from geosample.space.measured import Measured
 
 Distance: TypeAlias = float | str
 
 FOOT = 0.3048
-_TOO_FAR = 1e100  # Its square still fits a float.
+_MAX_DISTANCE = 1e100  # Its square still fits a float.
 _METRES_IN = {
     **dict.fromkeys(["m", "metre", "metres", "meter", "meters"], 1.0),
     **dict.fromkeys(["km", "kilometre", "kilometres", "kilometer", "kilometers"], 1000.0),
@@ -29,7 +30,7 @@ _WRITTEN = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z]*)")
 
 @dataclass(frozen=True)
 class Unit:
-    """A unit of length: its name, and how many metres it is."""
+    """A unit of length: its name and its size in metres."""
 
     name: str = "m"
     metres: float = 1.0
@@ -42,7 +43,7 @@ class Unit:
         return cls({1.0: "m", 1000.0: "km"}.get(metres, name), metres)
 
     def parse(self, name: str, distance: Distance, *, positive: bool = False) -> float:
-        """`distance` as a number of this unit.
+        """Convert `distance` to a number in this unit.
 
         >>> Unit().parse("buffer", "2 mi")
         3218.688
@@ -58,9 +59,10 @@ class Unit:
             value = float(distance) * (distance.metres_per_unit / self.metres)
         elif isinstance(distance, Real) and not isinstance(distance, bool):
             value = float(distance)
-        if not 0 <= value < _TOO_FAR or (positive and value == 0):
+        if not 0 <= value < _MAX_DISTANCE or (positive and value == 0):
+            allowed = "above zero" if positive else "of zero or more"
             raise ValueError(
-                f"{name} must be a distance {'above zero' if positive else 'of zero or more'}: "
+                f"{argument(name)} must be a distance {allowed}: "
                 f"a number in the CRS's unit ({self.name}), or text such as '10 km', '500 m', "
                 f"'2 mi' or '300 ft'; got {distance!r}."
             )
@@ -70,7 +72,7 @@ class Unit:
         return Measured(value, self.metres)
 
     def show(self, distance: Distance) -> str:
-        """`distance` with a unit, in the user's own words where they gave one.
+        """Format `distance` with a unit. Text that already has a unit is kept as written.
 
         >>> Unit().show(12500), Unit().show("2 mi")
         ('12.5 km', '2 mi')

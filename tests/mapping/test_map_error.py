@@ -249,7 +249,7 @@ def test_a_large_sample_is_judged_by_the_model_and_not_by_the_surrogate(monkeypa
         ({"model": LogisticRegression(C=-1), "target": "forest"}, "failed to fit the data"),
         ({"data": PLOTS.head(29)}, "at least 30 rows of data; got 29"),
         ({"data": PLOTS.to_crs(4326)}, "gs.project"),
-        ({"domain": LAND.area}, "carry the features, but it lacks 'elevation'"),
+        ({"domain": LAND.area}, "with the features, but it lacks 'elevation'"),
         ({"domain": GRID.head(0)}, "domain is empty"),
     ],
 )

@@ -105,14 +105,14 @@ def test_an_ascii_grid_takes_a_crs_and_has_gaps(row):
 
 @pytest.mark.parametrize("word", ["NA", "-nan"])
 def test_a_word_that_gdal_reads_as_zero_is_refused(word):
-    with pytest.raises(ValueError, match=f"holds '{word}'"):
+    with pytest.raises(ValueError, match=f"contains '{word}'"):
         row_of(gs.Rasters(ascii_grid(f"1 {word} 2"), crs=32633), 3)
 
 
 def test_a_crs_that_cannot_be_right_is_refused():
-    with pytest.raises(gs.CRSError, match="say that they are in EPSG:32633"):
+    with pytest.raises(gs.CRSError, match="already in EPSG:32633"):
         gs.Rasters(write(), crs=4326)
-    with pytest.raises(gs.CRSError, match="no latitude"):
+    with pytest.raises(gs.CRSError, match="not a valid latitude"):
         gs.Rasters(write(transform=Affine(10, 0, 5e5, 0, -10, 5e6), crs=None), crs=4326)
 
 

@@ -26,7 +26,7 @@ def small_limits(monkeypatch):
     monkeypatch.setattr("geosample.raster.windows._MAX_WINDOW_CELLS", 256**2)
     monkeypatch.setattr("geosample.raster.staging._CHEAP_BYTES", 0)
     for module in ("sources", "tiff_blocks", "xarray_source"):
-        monkeypatch.setattr(f"geosample.domain.{module}.LARGE_BLOCK_BYTES", 2**19)
+        monkeypatch.setattr(f"geosample.raster.{module}.LARGE_BLOCK_BYTES", 2**19)
 
 
 def noise(shape, dtype="uint8"):

@@ -47,7 +47,7 @@ def test_names():
         ("g.tif", {"categorical": ["soil"]}, ValueError, "no band 'soil'"),
         ("g.tif", {"nodata": "NA"}, TypeError, "must be a number"),
         ("absent.tif", {}, FileNotFoundError, "no raster at"),
-        (__file__, {}, ValueError, "can't be opened as a raster"),
+        (__file__, {}, ValueError, "cannot be opened as a raster"),
         ([], {}, ValueError, "no raster bands"),
         (NINE, {}, TypeError, "got ndarray"),
     ],
@@ -137,7 +137,7 @@ def test_a_rewritten_file_is_read_anew_or_refused():
 def test_a_file_cut_short_is_named():
     path = Path(write(values=np.ones((200, 200))))
     path.write_bytes(path.read_bytes()[:9_000])
-    with pytest.raises(OSError, match=r"g\.tif can't be read"):
+    with pytest.raises(OSError, match=r"g\.tif cannot be read"):
         all_cells(domain_of(path))
 
 

@@ -36,8 +36,8 @@ def world():
         (washington().set_crs(3857, allow_override=True), "look like degrees"),
         (washington().set_crs(2263, allow_override=True), "look like degrees"),
         (washington().geometry.transform(lambda xy: xy[:, ::-1]), "swapped"),
-        (scattered().set_crs(4326, allow_override=True), "can't be degrees"),
-        (scattered().translate(9e8, 0), "off that CRS's map"),
+        (scattered().set_crs(4326, allow_override=True), "cannot be degrees"),
+        (scattered().translate(9e8, 0), "outside the valid range"),
     ],
 )
 def test_refusals(data, message):
@@ -131,8 +131,7 @@ def test_project_checks_a_chosen_crs_and_takes_geocentric_data():
     )
 
 
-def test_many_points_are_projected_as_geopandas_does(monkeypatch):
-    monkeypatch.setattr("geosample.space.projection._POINTS_PER_JOB", 7)
+def test_points_are_projected_as_in_geopandas():
     lon, lat = np.random.default_rng(0).uniform(14, 16, (2, 100))
     data = gs.from_xy({"lon": lon, "lat": lat}, crs=4326)
     assert gs.project(data).geom_equals_exact(data.to_crs(32633), 1e-6).all()

@@ -6,7 +6,6 @@ from scipy.spatial.distance import cdist, pdist
 
 import geosample as gs
 from geosample.space.feature_index import FeatureIndex, mean_distance
-from geosample.space.pivots import PivotSearch
 from tests.support import points, scattered
 
 LAYOUTS = {
@@ -35,7 +34,7 @@ def test_distances_equal_brute_force(seed, n_features, layout):
     assert mean_distance(known) == pytest.approx(pdist(known).mean(), rel=1e-7)
 
 
-def test_many_queries_on_several_threads_and_none():
+def test_many_queries_and_no_queries():
     known, new = np.split(np.random.default_rng(0).normal(size=(20_100, 8)), [100])
     index = FeatureIndex(known)
     assert index.distances(new) == pytest.approx(cdist(new, known).min(axis=1))
@@ -83,10 +82,5 @@ def test_many_queries_at_once_equal_brute_force(kind, n_features):
     known = known[np.arange(1_000) % 2] if kind == "two places" else known
     asked[:50] *= np.geomspace(2, 1e100, 50)[:, None]
     asked[50:99] = known[:49]
-    assert PivotSearch.suits(known, len(asked))
     expected = cdist(asked, known).min(axis=1)
     np.testing.assert_allclose(FeatureIndex(known).distances(asked), expected, rtol=1e-12)
-    found = PivotSearch(known).distances(asked)
-    is_settled = ~np.isnan(found)
-    np.testing.assert_allclose(found[is_settled], expected[is_settled], rtol=1e-12)
-    assert is_settled.mean() > 0.8 or kind == "two places"

@@ -161,7 +161,7 @@ def test_a_rotated_pole_goes_to_the_true_zone():
 def test_a_crs_with_no_inverse_is_refused(crs):
     data = scattered().set_crs(crs, allow_override=True)
     for job in (gs.project, gs.spatial_block_cv):
-        with pytest.raises(gs.CRSError, match=r"can't convert.*Fix"):
+        with pytest.raises(gs.CRSError, match=r"cannot convert.*Fix"):
             job(data)
     assert len(gs.vfold_cv(data).regions) == 10
 
