@@ -44,7 +44,7 @@ def test_memory(job):
 
 def test_too_many_links_are_refused():
     for options in ({"weights": "900 km"}, {"k": 40_000}):
-        with pytest.raises(ValueError, match="past the limit"):
+        with pytest.raises(ValueError, match="more than the limit"):
             gs.morans_i(many_rows(), "u", **options)
 
 

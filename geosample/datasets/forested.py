@@ -40,7 +40,7 @@ def fetch_forested(state: Literal["wa", "ga"] = "wa") -> gpd.GeoDataFrame:
 
     See Also
     --------
-    make_landscape : Simulated data whose truth is known everywhere.
+    make_landscape : Simulated data with known values everywhere.
 
     Examples
     --------
@@ -49,7 +49,7 @@ def fetch_forested(state: Literal["wa", "ga"] = "wa") -> gpd.GeoDataFrame:
     """
     one_of("state", state, list(SHA256))
     with needs_extra("datasets", "fetch_forested"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "IProgress not found")  # For a bar we never show.
+        warnings.filterwarnings("ignore", "IProgress not found")  # No bar is shown.
         import pooch
         import rdata
 
@@ -61,12 +61,12 @@ def fetch_forested(state: Literal["wa", "ga"] = "wa") -> gpd.GeoDataFrame:
     except OSError as error:
         raise OSError(
             f"Could not download {BASE_URL}{path.name} into {folder} ({error}). Check the "
-            "connection, or set GEOSAMPLE_DATA to a folder that holds the file or can be written."
+            "connection, or set GEOSAMPLE_DATA to a folder that contains the file or is writable."
         ) from error
     classes = rdata.conversion.DEFAULT_CLASS_MAP
     tibbles = {**classes, "tbl_df": classes["data.frame"]}
     table = rdata.read_rda(path, constructor_dict=tibbles)[name].reset_index(drop=True)
-    # The reader's names and levels are NumPy strings, which scikit-learn takes for no names.
+    # rdata returns names and levels as NumPy strings, which scikit-learn ignores as feature names.
     table.columns = [str(column) for column in table]
     for column in table.select_dtypes("category"):
         table[column] = table[column].cat.rename_categories(str)

@@ -1,4 +1,4 @@
-"""A simulated landscape whose truth is known everywhere."""
+"""A simulated landscape with known values everywhere."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -34,7 +34,7 @@ _SOILS = {1: "sand", 2: "clay", 3: "loam"}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Landscape:
-    """What `make_landscape` returns.
+    """A simulated study area, as returned by `make_landscape`.
 
     Attributes
     ----------
@@ -46,7 +46,7 @@ class Landscape:
     features : list of str
         The numeric covariates. `grid` also has a categorical one, `soil`.
     rasters : Rasters
-        The covariates and `soil` as bands in memory, with the values of `grid` cell for cell.
+        The covariates and `soil` as bands in memory, with the same values as `grid`.
         It needs the `raster` extra.
 
     See Also
@@ -70,10 +70,8 @@ class Landscape:
     def rasters(self) -> Rasters:
         with needs_extra("raster", "Landscape.rasters"):
             from rasterio import Affine
-        step, (west, north) = (
-            self._side / self._resolution,
-            _CENTRE + self._side * np.array([-0.5, 0.5]),
-        )
+        step = self._side / self._resolution
+        west, north = _CENTRE + self._side * np.array([-0.5, 0.5])
         transform = Affine(step, 0, float(west), 0, -step, float(north))
         grid = Grid(self.area.crs, transform, (self._resolution, self._resolution))
         _, rows, columns = grid.cells_at(self.grid.get_coordinates().to_numpy(), self.grid.crs)
@@ -82,15 +80,9 @@ class Landscape:
         layers = np.full((table.shape[1], *grid.shape), np.nan)
         layers[:, rows, columns] = table.to_numpy(dtype=float).T
         source = ArraySource(grid, dict(enumerate(layers, 1)), "the landscape")
+        classes = {"soil": _SOILS}
         bands: Any = [
-            Band(
-                source,
-                number,
-                name,
-                layers.dtype,
-                (np.nan,),
-                classes=_SOILS if name == "soil" else None,
-            )
+            Band(source, number, name, layers.dtype, (np.nan,), classes=classes.get(name))
             for number, name in enumerate(table, 1)
         ]
         return Rasters(bands)
@@ -106,14 +98,15 @@ class Landscape:
         n_clusters: int | None = None,
         random_state: Seed = 0,
     ) -> gpd.GeoDataFrame:
-        """`n` distinct rows of `grid`, on its index.
+        """Draw `n` distinct rows of `grid`, keeping their index.
 
         Parameters
         ----------
         n : int
         design : str
             "random" gives every cell the same probability. "clustered" samples around `n_clusters`
-            field camps, 12 by default. "preferential" favours low ground, as surveys do.
+            random centres, 12 by default. "preferential" favours low elevations, as many surveys
+            do.
         n_clusters : int, optional
         random_state : int or NumPy generator, optional
 
@@ -132,13 +125,11 @@ class Landscape:
             log_odds = -2 * elevation / elevation.std()
         elif design == "clustered":
             xy = self.grid.get_coordinates().to_numpy()
-            n_camps = whole_number(
-                "n_clusters", 12 if n_clusters is None else n_clusters, 1, len(xy)
-            )
-            camps = NeighbourIndex(xy[rng.choice(len(xy), n_camps, replace=False)])
-            log_odds = (
-                -0.5 * (camps.nearest(NeighbourIndex(xy))[0] / (0.025 * np.ptp(xy[:, 0]))) ** 2
-            )
+            n_centres = 12 if n_clusters is None else n_clusters
+            n_centres = whole_number("n_clusters", n_centres, 1, len(xy))
+            centres = NeighbourIndex(xy[rng.choice(len(xy), n_centres, replace=False)])
+            distances = centres.nearest(NeighbourIndex(xy))[0]
+            log_odds = -0.5 * (distances / (0.025 * np.ptp(xy[:, 0]))) ** 2
         # The highest Gumbel-perturbed keys are a weighted sample without replacement.
         keys = log_odds + rng.gumbel(size=len(log_odds))
         return self.grid.iloc[np.sort(np.argsort(-keys)[:n])].copy()
@@ -155,18 +146,18 @@ def make_landscape(
 ) -> Landscape:
     """Simulate a spatially autocorrelated landscape, to compare estimates with the truth.
 
-    Each response mixes a curved effect of the covariates, a smooth field that no covariate
-    reveals, and noise. A model can learn the hidden field only by memorising places, which is
-    what random folds reward.
+    Each response mixes a non-linear effect of the covariates, a smooth field that is unrelated to
+    the covariates, and noise. A model can learn the hidden field only by memorising locations,
+    which improves its score under random folds.
 
     Parameters
     ----------
     size : distance
-        The side of the square around the study area; a bare number is in metres.
+        The side of the square around the study area; a number without a unit is in metres.
     resolution : int
         Cells along that side.
     patch_size : distance, optional
-        About how far the hidden field stays correlated; a fifth of `size` by default.
+        The approximate correlation range of the hidden field; a fifth of `size` by default.
     hidden, noise : float
         The shares of the responses' variance that are hidden field and noise.
     random_state : int or NumPy generator, optional
@@ -190,9 +181,9 @@ def make_landscape(
         limits = " to ".join(map(Unit().show, (_MIN_SIZE, _MAX_SIZE)))
         raise ValueError(f"size must be from {limits}; got {size!r}.")
     cells = whole_number("resolution", resolution, 10, _MAX_RESOLUTION)
-    patch = (
-        0.2 if patch_size is None else Unit().parse("patch_size", patch_size, positive=True) / side
-    )
+    patch = 0.2
+    if patch_size is not None:
+        patch = Unit().parse("patch_size", patch_size, positive=True) / side
     explained = 1 - fraction("hidden", hidden) - fraction("noise", noise)
     if explained < -1e-12:
         raise ValueError(f"hidden and noise can add up to 1 at most; got {hidden} and {noise}.")
@@ -202,8 +193,8 @@ def make_landscape(
     x, y = (axis.ravel() for axis in np.meshgrid(steps + _CENTRE[0], steps + _CENTRE[1]))
     inside = shapely.contains_xy(area, x, y)
 
-    def smooth(reach: float) -> Array:
-        return _standard(_smooth_noise(cells, reach, rng).ravel()[inside])
+    def smooth(correlation_range: float) -> Array:
+        return _standard(_smooth_noise(cells, correlation_range, rng).ravel()[inside])
 
     def response(effect: Array) -> Array:
         parts = _standard(effect), smooth(patch), rng.normal(size=len(effect))
@@ -234,11 +225,13 @@ def _standard(values: Array) -> Array:
     return (values - values.mean()) / values.std()
 
 
-def _smooth_noise(cells: int, reach: float, rng: np.random.Generator) -> Array:
-    """A Matérn field (smoothness 1.5) whose correlation fades by `reach` of the side."""
+def _smooth_noise(cells: int, correlation_range: float, rng: np.random.Generator) -> Array:
+    """A Matérn field (smoothness 1.5) whose range is a fraction of the side."""
     padded = 2 * cells  # Keeps opposite edges from mirroring each other.
     frequency = np.hypot(*np.meshgrid(np.fft.rfftfreq(padded), np.fft.fftfreq(padded)))
-    amplitude = (1 + (2 * np.pi * frequency * min(reach, 100) * cells / 4.7) ** 2) ** -1.25
+    amplitude = (
+        1 + (2 * np.pi * frequency * min(correlation_range, 100) * cells / 4.7) ** 2
+    ) ** -1.25
     spectrum = np.fft.rfft2(rng.normal(size=(padded, padded))) * amplitude
     return np.fft.irfft2(spectrum)[:cells, :cells]
 
@@ -248,11 +241,10 @@ def _study_area(side: float, rng: np.random.Generator) -> shapely.Polygon:
     waves = np.arange(2, 8)[:, None]
 
     def ring(radius: float, centre: Array) -> Array:
-        wobble = (np.sin(waves * angles + rng.uniform(0, 7, waves.shape)) / waves).sum(axis=0)
-        radii = radius * side * (1 + 0.15 * wobble / np.abs(wobble).max())
-        return (centre + radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])).round(
-            2
-        )
+        variation = (np.sin(waves * angles + rng.uniform(0, 7, waves.shape)) / waves).sum(axis=0)
+        radii = radius * side * (1 + 0.15 * variation / np.abs(variation).max())
+        directions = np.column_stack([np.cos(angles), np.sin(angles)])
+        return (centre + radii[:, None] * directions).round(2)
 
     lake = _CENTRE + rng.uniform(-0.15, 0.15, 2) * side
     return shapely.Polygon(ring(0.43, _CENTRE), [ring(0.06, lake)])

@@ -1,1 +1,1 @@
-"""Measures of nearness and autocorrelation that explain a score."""
+"""Measures of distance and spatial autocorrelation that help to interpret a score."""

@@ -6,7 +6,7 @@ from geosample.core.arrays import Array
 
 
 def tallies(is_positive: Array, score: Array, weights: Array | None = None) -> tuple[Array, Array]:
-    """The false and true positives let through as the threshold falls past each distinct score."""
+    """The false and true positive counts at each distinct threshold, from highest to lowest."""
     order = np.argsort(-score)
     ranked, hits = score[order], is_positive[order]
     weights = np.ones(len(score)) if weights is None else weights[order]
@@ -16,7 +16,7 @@ def tallies(is_positive: Array, score: Array, weights: Array | None = None) -> t
 
 
 def roc_auc(is_positive: Array, score: Array, weights: Array | None = None) -> float:
-    """The probability that a positive outscores a negative; ties count half. NaN without both."""
+    """The probability that a positive scores above a negative (ties count half), or NaN."""
     false, true = tallies(is_positive, score, weights)
     if not (false[-1] and true[-1]):
         return np.nan

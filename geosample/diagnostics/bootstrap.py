@@ -25,18 +25,18 @@ from geosample.space.units import Distance, Unit
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Rows = TypeVar("Rows", gpd.GeoDataFrame, gpd.GeoSeries)
+Records = TypeVar("Records", gpd.GeoDataFrame, gpd.GeoSeries)
 
 
 class Bootstrap(Result):
-    """What `block_bootstrap` returns.
+    """A statistic with its confidence interval, as returned by `block_bootstrap`.
 
     Attributes
     ----------
     estimate : float
         The statistic of the data itself.
     std_err : float
-        The standard deviation of `distribution`, corrected as the interval is.
+        The standard deviation of `distribution`, with the same correction as the interval.
     interval : tuple of float
         The low and high ends of the confidence interval.
     distribution : ndarray
@@ -46,13 +46,13 @@ class Bootstrap(Result):
         The side of a block, in `unit`.
     unit : str
     n_blocks : int
-        The blocks that hold rows.
+        The number of blocks that contain rows.
     random_state : int
         The seed that reproduces the result.
 
     See Also
     --------
-    block_bootstrap : Makes one.
+    block_bootstrap : Compute the interval.
 
     Examples
     --------
@@ -116,8 +116,8 @@ class Bootstrap(Result):
 
 
 def block_bootstrap(
-    data: Rows,
-    statistic: Callable[[Rows], float],
+    data: Records,
+    statistic: Callable[[Records], float],
     *,
     cellsize: Distance | None = None,
     n_resamples: int = 999,
@@ -127,21 +127,22 @@ def block_bootstrap(
 ) -> Bootstrap:
     """A confidence interval for any statistic of rows that are not independent.
 
-    Whole square blocks are drawn with replacement, so near rows, and visits to one place, stay
-    together. The interval takes percentiles of the resamples, moved outwards by Student's t for
-    the number of blocks, and for the covariance across their edges. It says how the statistic would
-    vary over other landscapes like this one, and can't correct a sample that misses some of it.
+    Whole square blocks are drawn with replacement, so nearby rows and repeated visits stay
+    together. The interval uses percentiles of the resamples. It is widened with Student's t for the
+    number of blocks, and for the covariance across block edges. It describes how the statistic
+    would vary over similar landscapes. It cannot correct for a sample that misses part of the
+    landscape.
 
     Parameters
     ----------
     data : GeoDataFrame or GeoSeries
-        In a projected CRS. Lines and polygons go by their centroids.
+        In a projected CRS. Lines and polygons are located by their centroids.
     statistic : callable
         Takes rows of `data`, some repeated, and returns one number; NaN where it is undefined.
-        Resamples have a fresh index. If over a tenth of them give NaN, so does the interval.
+        Resamples have a new index. If more than 10% of them give NaN, the interval is NaN.
     cellsize : distance, optional
-        The side of a block. By default, cells grow from about 40 blocks to as few as 4 for as long
-        as neighbouring blocks pull the statistic the same way.
+        The side of a block. By default, the size starts at about 40 blocks, and increases (down to
+        4 blocks) while neighbouring blocks influence the statistic in the same direction.
     n_resamples : int
     level : float
         The confidence level.
@@ -176,7 +177,7 @@ def block_bootstrap(
     if not np.isfinite(estimate):
         raise ValueError(
             f"statistic gives {estimate} for the data itself. Drop the rows with missing values, "
-            "or have it skip them."
+            "or make the function skip them."
         )
 
     def of_rows(block_of: Array, times: Array) -> float:
@@ -211,7 +212,7 @@ def undefined_caution(name: str, share: float) -> str | None:
     if share <= MAX_UNDEFINED:
         return None
     return (
-        f"{name} is undefined in {share:.0%} of the resamples, so it has no interval: it rests "
+        f"{name} is undefined in {share:.0%} of the resamples, so it has no interval: it depends "
         "on too few blocks, as when a class is found in only one or two. A smaller cellsize "
         "may give one, if rows that far apart are independent."
     )

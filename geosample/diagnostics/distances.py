@@ -1,4 +1,4 @@
-"""How near the test rows lie to the training rows."""
+"""The distances from test rows to their nearest training rows."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class FoldDistances(Result):
-    """What `fold_distances` returns.
+    """Nearest-neighbour distances of folds, as returned by `fold_distances`.
 
     Attributes
     ----------
@@ -32,12 +32,13 @@ class FoldDistances(Result):
     domain : ndarray or None
         Each domain point's distance to the nearest row of the data.
     wasserstein : float or None
-        The area between the two distributions; near zero, the folds imitate the prediction task.
+        The area between the two distributions. If it is near zero, the folds imitate the prediction
+        task.
     unit : str
 
     See Also
     --------
-    fold_distances : Makes one.
+    fold_distances : Compute the distances.
 
     Examples
     --------
@@ -49,25 +50,27 @@ class FoldDistances(Result):
         self, folds: Folds, domain: DomainLike | None, n_points: int | None, present: Array
     ) -> None:
         rule = rule_of(folds)
-        self._folds, sites = folds, rule.sites
-        self._sites = sites
+        self._folds = folds
+        self._sites = sites = rule.sites
         self.unit = sites.unit.name
         self.domain = self.wasserstein = None
-        self._caution = None
+        self._warning = None
         rows, place = present.nonzero()[0], present.cumsum() - 1
         self._noun = "rows" if present.all() else "presences"
         measured = sites if present.all() else sites.beside(sites.series(rows), "presence")
         if domain is not None:
             self.domain = prediction_distances(measured, domain, n_points)
-            self._caution = domain_caution(measured, self.domain)
-            if self._caution not in folds.cautions:
-                announce(self._caution)
+            self._warning = domain_caution(measured, self.domain)
+            if self._warning not in folds.cautions:
+                announce(self._warning)
         parts = []
         for test, excluded in map(rule.held_out, range(len(folds))):
             test, held = (place[own[present[own]]] for own in (test, np.append(test, excluded)))
             if len(test) and len(held) < len(rows):
-                gaps, found = measured.neighbours.nearest_outside(measured.neighbours[test], held)
-                parts.append((rows[test], gaps, rows[found]))
+                distances, found = measured.neighbours.nearest_outside(
+                    measured.neighbours[test], held
+                )
+                parts.append((rows[test], distances, rows[found]))
             else:
                 parts.append((rows[:0], np.empty(0), rows[:0]))
         self._rows, distances, nearest = map(np.concatenate, zip(*parts, strict=True))
@@ -80,18 +83,17 @@ class FoldDistances(Result):
 
     @property
     def title(self) -> str:
+        scheme, unit = self._folds.scheme, self._sites.unit
         if self.wasserstein is None:
-            return f"{self._folds.scheme}: nearest distances"
-        return (
-            f"{self._folds.scheme}: Wasserstein distance {self._sites.unit.show(self.wasserstein)}"
-        )
+            return f"{scheme}: nearest distances"
+        return f"{scheme}: Wasserstein distance {unit.show(self.wasserstein)}"
 
     @property
     def notes(self) -> list[str]:
-        return [f"Caution: {self._caution}"] if self._caution else []
+        return [f"Warning: {self._warning}"] if self._warning else []
 
     def summary(self) -> pd.DataFrame:
-        """The quartiles and ends of each distribution of distances.
+        """The quartiles and extremes of each distribution of distances.
 
         Returns
         -------
@@ -160,9 +162,9 @@ def fold_distances(
     n_points: int | None = None,
     presence: ColumnOrValues | None = None,
 ) -> FoldDistances:
-    """Each test row's distance to its nearest training row, beside the domain's to the data.
+    """Compare test-to-training distances with the distances from the domain to the data.
 
-    In lon/lat, distances are great-circle.
+    Each distance is to the nearest row. Great-circle distances are used for lon/lat data.
 
     Parameters
     ----------
@@ -172,7 +174,7 @@ def fold_distances(
     n_points : int, optional
         As in `spatial_knndm_cv`.
     presence : column name or values, optional
-        Measure between these rows alone, and not the background. By default, the column that the
+        Measure between these rows only, ignoring the background. By default, the column that the
         folds were given as `presence`.
 
     Returns
@@ -195,7 +197,7 @@ def fold_distances(
     [1000.0, 1000.0, 4000.0]
     """
     if domain is None and n_points is not None:
-        raise ValueError("n_points can't apply without a domain. Leave n_points out.")
+        raise ValueError("n_points cannot be used without a domain. Remove n_points.")
     sites = rule_of(folds).sites
     if presence is None and folds.settings.get("presence") in getattr(sites.table, "columns", ()):
         presence = folds.settings["presence"]

@@ -1,4 +1,4 @@
-"""A user's sparse matrix or libpysal graph, lined up with the places in the data."""
+"""A user's sparse matrix or libpysal graph, aligned with the locations in the data."""
 
 from collections.abc import Iterator
 from typing import Any, Protocol
@@ -25,25 +25,27 @@ class Graph(Protocol):
 
 
 def between_places(weights: Any, variables: Variables, index: pd.Index) -> Any:
-    """The mean weight between the rows of each two places, with nothing on the diagonal."""
+    """The mean weight between the rows of each pair of locations, with a zero diagonal."""
     matrix, ids = _checked(weights)
     size, n_places = matrix.shape[0], len(variables.neighbours)
-    readings = [_merged(matrix, variables, nodes) for nodes in _nodes(ids, size, variables, index)]
-    if not readings:
+    candidates = [
+        _merged(matrix, variables, nodes) for nodes in _nodes(ids, size, variables, index)
+    ]
+    if not candidates:
         raise ValueError(
-            f"weights was built on other rows: it has {size:,}, which don't match the data's "
+            f"weights was built on other rows: it has {size:,}, which do not match the data's "
             f"{len(index):,} rows at {n_places:,} places. Build it on data."
         )
     if ids is not None and not _are_positions(ids):
-        return readings[0]
-    # Numbers from 0 may be labels or positions, so let the geometry say which.
-    scores = [_nearness(reading, variables.neighbours) for reading in readings]
-    # Few places can't reach a high score, even where the weights are right.
+        return candidates[0]
+    # Numbers from 0 may be labels or positions, so use the geometry to decide.
+    scores = [_nearness(candidate, variables.neighbours) for candidate in candidates]
+    # With few locations the score stays low, even if the weights are correct.
     needed = min(_CLEAR_Z, np.sqrt(n_places) - 2)
     if max(scores) >= needed:
-        return readings[int(np.argmax(scores))]
+        return candidates[int(np.argmax(scores))]
     if scores[0] <= -_CLEAR_Z:  # Far rows were linked on purpose.
-        return readings[0]
+        return candidates[0]
     raise ValueError(
         "The neighbours in weights are no nearer than random pairs of rows, so it was built on "
         "other rows, or before these were re-sorted. Build it on data. For weights that are not "
@@ -74,18 +76,23 @@ def _are_positions(ids: pd.Index) -> bool:
 def _nodes(
     ids: pd.Index | None, size: int, variables: Variables, index: pd.Index
 ) -> Iterator[Array]:
-    """Each way to give every row a line of the matrix, and every line a row."""
-    ways = []
+    """The possible mappings from the rows of the data onto all the rows of the matrix."""
+    mappings = []
     if ids is not None and ids.is_unique and ids.nlevels == index.nlevels:
-        ways.append(ids.get_indexer(index))
+        mappings.append(ids.get_indexer(index))
     if ids is None or _are_positions(ids):
         # By row, by label as in repeated predictions, and by place.
         positions = [np.arange(len(index)), index.factorize(sort=True)[0], variables.place_of]
-        ways += [way if ids is None else ids.get_indexer(way) for way in positions]
-    for number, way in enumerate(ways):
-        is_new = not any(np.array_equal(way, earlier) for earlier in ways[:number])
-        if is_new and way.min() == 0 and way.max() == size - 1 and np.bincount(way).all():
-            yield way
+        mappings += [mapping if ids is None else ids.get_indexer(mapping) for mapping in positions]
+    for number, mapping in enumerate(mappings):
+        is_new = not any(np.array_equal(mapping, earlier) for earlier in mappings[:number])
+        if (
+            is_new
+            and mapping.min() == 0
+            and mapping.max() == size - 1
+            and np.bincount(mapping).all()
+        ):
+            yield mapping
 
 
 def _merged(matrix: Any, variables: Variables, nodes: Array) -> Any:

@@ -41,7 +41,7 @@ class Lags:
         rng = np.random.default_rng(resolve_seed(seed))
         rows = known[subsample(len(known), MAX_PAIRED_ROWS, rng)]
         self.values, self.neighbours = variables.values[rows, 0], variables.neighbours[rows]
-        self.counts = variables.tally(0, rows)
+        self.counts = variables.sample_sizes(0, rows)
         self.reason = variables.why_undefined(0, rows)
         if max_lag is not None:
             self.max_lag = self.unit.parse("max_lag", max_lag, positive=True)
@@ -51,19 +51,14 @@ class Lags:
     def means(self, values: Array, of_pair: Callable[..., Array], name: str) -> pd.DataFrame:
         """The pair count, mean distance and mean of `of_pair`, for each bin that has pairs."""
         n_lags, sums = self.n_lags, np.zeros((3, self.n_lags))
-        # A hair under one bin per width keeps a pair exactly on an edge in the nearer bin.
+        # The small reduction puts a pair that is exactly on a bin edge in the lower bin.
         per_width = n_lags / (self.max_lag or 1) * (1 - 1e-12)
 
         def summand(rows: Array, columns: Array, distances: Array) -> Array:
-            # Work in place: fresh arrays of this size cost more than the arithmetic on them.
-            flat = np.minimum(distances, 1.001 * self.max_lag, out=distances).ravel()
-            bins = np.multiply(flat, per_width, out=np.empty(len(flat), np.intp), casting="unsafe")
-            sums = np.zeros((3, n_lags + 2))
-            sums[0] = np.bincount(bins, minlength=n_lags + 2)
-            np.add.at(sums[1], bins, flat)
-            of_pair(values[rows, None], values[columns], out=distances)
-            np.add.at(sums[2], bins, flat)
-            return sums[:, :n_lags]
+            flat = np.minimum(distances, 1.001 * self.max_lag).ravel()
+            bins = (flat * per_width).astype(np.intp)
+            terms = None, flat, of_pair(values[rows, None], values[columns]).ravel()
+            return np.array([np.bincount(bins, term, n_lags)[:n_lags] for term in terms])
 
         if len(values) > 1 and self.max_lag:
             sums = Pairs(self.neighbours).total(summand, self.max_lag)
@@ -102,20 +97,21 @@ class ByLag(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Correlogram(ByLag):
-    """What `correlogram` returns.
+    """Moran's I by distance, as returned by `correlogram`.
 
     Attributes
     ----------
     table : DataFrame
-        For each distance bin that has any: the `pairs`, their mean `distance`, and Moran's `I`.
+        For each non-empty distance bin: the number of `pairs`, their mean `distance`, and Moran's
+        `I`.
     reason : str or None
         Why I is undefined, if it is.
     n, n_rows, n_missing : int
-        The places used, the rows they stand for, and the rows dropped for a missing value.
+        The number of locations used, of rows at those locations, and of rows with a missing value.
 
     See Also
     --------
-    correlogram : Makes one.
+    correlogram : Compute a correlogram.
 
     Examples
     --------
@@ -156,7 +152,7 @@ def correlogram(
     n_lags: int = 15,
     random_state: Seed = 0,
 ) -> Correlogram:
-    """Moran's I among the pairs of places in each band of distance, all weighing the same.
+    """Moran's I in each distance bin, with equal weights for all pairs of locations in the bin.
 
     Parameters
     ----------

@@ -32,26 +32,26 @@ MAX_SHUFFLED_ROWS = 1_000_000_000
 DEFAULT_K = 8
 _VALUES_AT_ONCE = 1_000_000
 _COUNTS = ("n", "n_rows", "n_missing")
-_ALL_ALONE = "no row has a neighbour"
+_NO_NEIGHBOURS = "no row has a neighbour"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Moran(Result):
-    """What `morans_i` returns.
+    """Moran's I of one or more columns, as returned by `morans_i`.
 
     Attributes
     ----------
     table : DataFrame
         By column: `I`; its `expected` value and `sd` without autocorrelation; the two-sided
-        `p_value`; the `n` places used, the `n_rows` they stand for, and the rows dropped as
-        `n_missing`; `n_isolated`, the places with no neighbour; and the `reason` where I is
-        undefined. With permutations there is also `p_permutation`.
+        `p_value`; the number of locations used, `n`; of rows at those locations, `n_rows`; of rows
+        with a missing value, `n_missing`; and of locations with no neighbour, `n_isolated`; and the
+        `reason` where I is undefined. With permutations there is also `p_permutation`.
     weights : str
-        The weights, in words.
+        A description of the spatial weights.
 
     See Also
     --------
-    morans_i : Makes one.
+    morans_i : Compute Moran's I.
 
     Examples
     --------
@@ -70,8 +70,8 @@ class Moran(Result):
     @property
     def notes(self) -> list[str]:
         n, n_rows, isolated = self.table[["n", "n_rows", "n_isolated"]].max()
-        alone = [f"{count(isolated, 'place')} without a neighbour"] if isolated else []
-        return places_note(n, n_rows) + alone
+        isolation = [f"{count(isolated, 'place')} without a neighbour"] if isolated else []
+        return places_note(n, n_rows) + isolation
 
     def _narrative(self) -> Narrative:
         columns = in_prose(self.table.index)
@@ -145,11 +145,11 @@ def morans_i(
     permutations: int = 0,
     random_state: Seed = 0,
 ) -> Moran:
-    """How much nearby rows resemble each other: near 0 not at all, near 1 strongly.
+    """Moran's I: near 0 without spatial autocorrelation, and near 1 if it is strong.
 
-    The p-value is two-sided, under randomisation (Cliff and Ord 1981). Distances run between
-    centroids, along great circles in lon/lat. Missing values are dropped column by column.
-    Rows that share a centroid are one place, which counts once, by its mean.
+    The p-value is two-sided, under randomisation (Cliff and Ord 1981). Distances are measured
+    between centroids, along great circles for lon/lat data. Missing values are dropped per column.
+    Rows with the same centroid are averaged and count as one location.
 
     Parameters
     ----------
@@ -159,11 +159,11 @@ def morans_i(
     weights
         "knn", "inverse_distance", a distance band such as "20 km", a SciPy sparse matrix or a
         libpysal Graph or W, which is matched to the rows by its ids. Always row-standardised.
-        Past 20,000 places, inverse distance takes a sample of that many.
+        With more than 20,000 locations, "inverse_distance" uses a sample of 20,000.
     k : int
         The number of neighbours, for "knn".
     permutations : int
-        Also find a p-value from this many shuffles.
+        Also compute a p-value from this number of permutations.
     random_state : int or NumPy generator, optional
 
     Returns
@@ -194,20 +194,20 @@ def morans_i(
         "permutations", permutations, 0, min(MAX_PERMUTATIONS, MAX_SHUFFLED_ROWS // cost)
     )
     rng = np.random.default_rng(resolve_seed(random_state))
-    build, in_words = _builder(variables, weights, whole_number("k", k, 1), data.index)
+    build, description = _weights_factory(variables, weights, whole_number("k", k, 1), data.index)
     records: dict[int, dict[str, Any]] = {}
     scatter = {}
-    for known, positions in variables.by_gaps():
+    for known, positions in variables.by_missing_pattern():
         rows = known[subsample(len(known), MAX_PAIRED_ROWS, rng)] if all_pairs else known
         built = build(rows) if len(rows) >= MIN_ROWS else "too few values"
+        failure = built if isinstance(built, str) else None
+        n_isolated = len(rows) * (failure == _NO_NEIGHBOURS)
+        if not isinstance(built, str):
+            n_isolated = len(rows) - round(built.s0)
         for position in positions:
-            reason = variables.why_undefined(position, rows)
-            records[position] = dict(zip(_COUNTS, variables.tally(position, rows), strict=True)) | {
-                "n_isolated": len(rows) * (built == _ALL_ALONE)
-                if isinstance(built, str)
-                else len(rows) - round(built.s0),
-                "reason": reason or (built if isinstance(built, str) else None),
-            }
+            sizes = dict(zip(_COUNTS, variables.sample_sizes(position, rows), strict=True))
+            reason = variables.why_undefined(position, rows) or failure
+            records[position] = {**sizes, "n_isolated": n_isolated, "reason": reason}
         usable = [position for position in positions if records[position]["reason"] is None]
         if isinstance(built, str) or not usable:
             continue
@@ -216,7 +216,8 @@ def morans_i(
         for position, score, lag in zip(usable, scores.T, lags.T, strict=True):
             records[position] |= statistics(score, lag, built)
             if permutations:
-                records[position]["p_permutation"] = _shuffled(score, lag, built, permutations, rng)
+                p_value = _permutation_p_value(score, lag, built, permutations, rng)
+                records[position]["p_permutation"] = p_value
             scatter[variables.names[position]] = score, lag
     fields = ["I", "expected", "sd", "p_value", *(["p_permutation"] if permutations else [])]
     table = pd.DataFrame(
@@ -224,7 +225,7 @@ def morans_i(
         index=pd.Index(variables.names, name="column", tupleize_cols=False),
         columns=[*fields, *_COUNTS, "n_isolated", "reason"],
     )
-    return Moran(table.astype(dict.fromkeys(fields, float)), in_words, scatter)
+    return Moran(table.astype(dict.fromkeys(fields, float)), description, scatter)
 
 
 def standard_scores(values: Array) -> Array:
@@ -247,7 +248,7 @@ def statistics(score: Array, lag: Array, weights: Weights) -> dict[str, float]:
     return {"I": observed, "expected": expected, "sd": sd, "p_value": p_value}
 
 
-def _shuffled(
+def _permutation_p_value(
     score: Array, lag: Array, weights: Weights, permutations: int, rng: np.random.Generator
 ) -> float:
     n, expected = len(score), -1 / (len(score) - 1)
@@ -259,28 +260,28 @@ def _shuffled(
     return (as_extreme + 1) / (permutations + 1)
 
 
-def _builder(
+def _weights_factory(
     variables: Variables, weights: Any, k: int, index: pd.Index
 ) -> tuple[Callable[[Array], Weights | str], str]:
-    """A function from rows to their weights, or to the reason for none; and its description."""
+    """A function that returns the weights of rows (or why there are none), and a description."""
     neighbours, kind = variables.neighbours, weights if isinstance(weights, str) else None
     if kind != "knn" and k != DEFAULT_K:
-        raise ValueError("k can't apply unless weights='knn'. Leave k out.")
+        raise ValueError("k can only be used with weights='knn'. Remove k.")
     if kind == "knn":
         if k >= len(neighbours) > 1:
             raise ValueError(
                 f"k={k:,} neighbours need more than {len(neighbours):,} places. Lower k."
             )
-        in_words = f"{k} nearest neighbours"
+        description = f"{k} nearest neighbours"
     elif kind == "inverse_distance":
-        in_words = "inverse distance weights"
+        description = "inverse distance weights"
     elif kind is not None and not any(map(str.isdigit, kind)):
         raise ValueError(f"weights must be 'knn', 'inverse_distance' or a distance; got {kind!r}.")
     elif kind is not None or isinstance(weights, Real):
         kind, band = "band", variables.unit.parse("weights", weights, positive=True)
-        in_words = f"neighbours within {variables.unit.show(weights)}"
+        description = f"neighbours within {variables.unit.show(weights)}"
     else:
-        matrix, in_words = between_places(weights, variables, index), "given weights"
+        matrix, description = between_places(weights, variables, index), "given weights"
 
     def build(rows: Array) -> Weights | str:
         if kind == "knn" and len(rows) <= k:
@@ -293,6 +294,6 @@ def _builder(
             built = spatial_weights.distance_band(neighbours[rows], band, variables.unit)
         else:
             built = spatial_weights.from_matrix(matrix[rows][:, rows])
-        return built if built.s0 else _ALL_ALONE
+        return built if built.s0 else _NO_NEIGHBOURS
 
-    return build, in_words
+    return build, description

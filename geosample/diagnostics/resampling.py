@@ -1,4 +1,4 @@
-"""Resampling whole blocks: their size, the draws, and the interval that follows.
+"""Resampling whole blocks: their size, the draws, and the confidence interval.
 
 A statistic is a function from each row's block and a table of counts, with a row per resample
 and a column per block, to a table with a row per resample and a column per quantity.
@@ -21,9 +21,9 @@ Statistic: TypeAlias = Callable[[Array, Array], Array]
 
 MAX_UNDEFINED = 0.1
 # Effective numbers of blocks, each with the z score between neighbours that rejects it.
-_LADDER = ((40, 0.0), (14, -0.5), (6, 1.3), (3, 0.0))
+_SIZE_CANDIDATES = ((40, 0.0), (14, -0.5), (6, 1.3), (3, 0.0))
 _ENOUGH_FOR_PERCENTILES = 5
-_MAX_REACH = 2.6  # In standard deviations; five of 999 resamples lie beyond it.
+_MAX_PERCENTILE_Z = 2.6  # In standard deviations; five of 999 resamples lie beyond it.
 _MAX_JACKKNIFE = 300
 _SIZING_ROWS = 5_000
 _COUNTS_AT_ONCE = 2_000_000
@@ -44,29 +44,24 @@ class Resamples:
 
     @property
     def undefined(self) -> Array:
-        """By quantity, the share of resamples that give no number."""
+        """By quantity, the share of resamples in which it is undefined."""
         return 1 - np.isfinite(self.values).mean(axis=0)
 
     def spread(self) -> Array:
         """By quantity: the standard error, and the low and high ends of the interval."""
-        n_blocks, tail = _effective(self.block_sizes), (1 - self.level) / 2
-        freedom = max(n_blocks - 1, 1)
+        n_blocks, tail = _effective_count(self.block_sizes), (1 - self.level) / 2
+        degrees_of_freedom = max(n_blocks - 1, 1)
         table = np.full((self.values.shape[1], 3), np.nan)
         for column in (self.undefined <= MAX_UNDEFINED).nonzero()[0]:
             known = self.values[np.isfinite(self.values[:, column]), column]
             # Resampling k blocks understates their variance by (k - 1) / k.
-            inflation = np.sqrt((1 + 1 / freedom) * (1 + self.edge_share[column]))
-            reach = -inflation * scipy.special.stdtrit(freedom, tail)
+            inflation = np.sqrt((1 + 1 / degrees_of_freedom) * (1 + self.edge_share[column]))
+            half_width = -inflation * scipy.special.stdtrit(degrees_of_freedom, tail)
             # Percentiles keep skew and the natural range, but few blocks give too short a tail.
-            within = min(
-                reach,
-                _MAX_REACH if n_blocks >= _ENOUGH_FOR_PERCENTILES else -scipy.special.ndtri(tail),
-            )
-            ends, middle = (
-                np.quantile(known, scipy.special.ndtr([-within, within])),
-                np.median(known),
-            )
-            table[column] = inflation * known.std(), *(middle + (ends - middle) * reach / within)
+            has_enough = n_blocks >= _ENOUGH_FOR_PERCENTILES
+            z = min(half_width, _MAX_PERCENTILE_Z if has_enough else -scipy.special.ndtri(tail))
+            ends, middle = np.quantile(known, scipy.special.ndtr([-z, z])), np.median(known)
+            table[column] = inflation * known.std(), *(middle + (ends - middle) * half_width / z)
         return table
 
 
@@ -81,9 +76,9 @@ def resample(
     seed: int,
     sized_by: Statistic | None = None,
 ) -> Resamples:
-    """The statistic on draws, with replacement, of the blocks that hold `rows`.
+    """The statistic on draws, with replacement, of the blocks that contain `rows`.
 
-    Without a `cellsize`, they are sized for the statistic `sized_by`, or else for this one.
+    Without `cellsize`, the block size is chosen for the statistic `sized_by`, if given.
     """
     n_resamples = whole_number("n_resamples", n_resamples, 2)
     inner_fraction("level", level)
@@ -132,7 +127,7 @@ def _of_blocks(
 
 
 def repeated(block_of: Array, counts: Array) -> Iterator[Array]:
-    """For each resample, the positions it holds, each as often as its block was drawn."""
+    """For each resample, the positions of its rows, repeated as often as their block was drawn."""
     positions = np.arange(len(block_of))
     return (positions.repeat(times[block_of]) for times in counts)
 
@@ -152,14 +147,14 @@ def _grid(xy: Array, size: float, parts: int = 1) -> Blocks:
     return squares(xy, low - (across * size - extent) / 2, np.full(2, size / parts), cover=cover)
 
 
-def _effective(block_sizes: Array) -> float:
-    """The number of equal blocks that would say as much as these."""
+def _effective_count(block_sizes: Array) -> float:
+    """The effective sample size: the equivalent number of blocks of equal size."""
     return float(block_sizes.sum() ** 2 / (block_sizes**2).sum())
 
 
 def _choose_size(xy: Array, statistic: Statistic) -> float:
-    """The smallest size on the ladder at which neighbouring blocks don't sway it alike."""
-    for size, (_, limit) in zip(_ladder_sizes(xy), _LADDER, strict=True):
+    """The smallest candidate size at which neighbouring blocks have uncorrelated influences."""
+    for size, (_, limit) in zip(_candidate_sizes(xy), _SIZE_CANDIDATES, strict=True):
         blocks = _grid(xy, size)
         products = _products(_influence(blocks, statistic), _touching(blocks))
         if (products.sum(axis=0) <= limit * np.linalg.norm(products, axis=0)).all():
@@ -167,31 +162,31 @@ def _choose_size(xy: Array, statistic: Statistic) -> float:
     return size
 
 
-def _ladder_sizes(xy: Array) -> list[float]:
-    """For each rung, the largest cells that give so many blocks, or as many as there can be."""
+def _candidate_sizes(xy: Array) -> list[float]:
+    """For each candidate, the largest cell size that gives that many blocks, if possible."""
     longest = np.ptp(xy, axis=0).max()
     sample = xy[subsample(len(xy), _SIZING_ROWS, np.random.default_rng(0))]
-    sample = np.concatenate([sample, [xy.min(axis=0), xy.max(axis=0)]])  # To lay the same grid.
+    sample = np.concatenate([sample, [xy.min(axis=0), xy.max(axis=0)]])  # Keeps the same grid.
     sizes, n_effective = [], []
     for across in np.unique(np.geomspace(2, 1e6, 80).round()):
         block_sizes = np.bincount(_grid(sample, longest / across).of_row[:-2])
         if np.count_nonzero(block_sizes) > _MAX_JACKKNIFE:
             break
         sizes.append(longest / across)
-        n_effective.append(_effective(block_sizes))
-        if n_effective[-1] >= _LADDER[0][0]:
+        n_effective.append(_effective_count(block_sizes))
+        if n_effective[-1] >= _SIZE_CANDIDATES[0][0]:
             break
     reached = np.maximum.accumulate(n_effective)
-    return [sizes[reached.searchsorted(min(wanted, reached[-1]))] for wanted, _ in _LADDER]
+    return [sizes[reached.searchsorted(min(wanted, reached[-1]))] for wanted, _ in _SIZE_CANDIDATES]
 
 
 def _influence(blocks: Blocks, statistic: Statistic) -> Array:
-    """How far each block pulls each quantity, by the jackknife; zero where that is undefined."""
+    """The jackknife influence of each block on each quantity; zero where it is undefined."""
     left_out = statistic(blocks.of_row, 1 - np.eye(len(blocks), dtype=np.intp))
     left_out = np.where(np.isfinite(left_out).all(axis=0), left_out, 0)
     rest = 1 - np.bincount(blocks.of_row)[:, None] / len(blocks.of_row)
-    pulls = rest * ((rest * left_out).sum(axis=0) / rest.sum() - left_out)
-    return np.where(np.abs(pulls) > 1e-12 * np.abs(left_out), pulls, 0)
+    influence = rest * ((rest * left_out).sum(axis=0) / rest.sum() - left_out)
+    return np.where(np.abs(influence) > 1e-12 * np.abs(left_out), influence, 0)
 
 
 def _touching(blocks: Blocks) -> Array:
@@ -200,12 +195,12 @@ def _touching(blocks: Blocks) -> Array:
 
 
 def _products(influence: Array, pairs: Array) -> Array:
-    """Each pair's product, without the negative mean that comes of influences summing to zero."""
+    """Each pair's product, corrected for the bias caused by influences summing to zero."""
     return influence[pairs].prod(axis=1) + (influence**2).mean(axis=0) / (len(influence) - 1)
 
 
 def _edge_share(quarters: Blocks, influence: Array) -> Array:
-    """The covariance of touching quarters of different blocks, which resampling pulls apart."""
+    """The covariance of touching quarters of different blocks, which resampling ignores."""
     cells = np.column_stack([quarters.grid_column, quarters.grid_row]) // 2
     block_of, pairs = np.unique(cells, axis=0, return_inverse=True)[1].ravel(), _touching(quarters)
     across = pairs[block_of[pairs[:, 0]] != block_of[pairs[:, 1]]]

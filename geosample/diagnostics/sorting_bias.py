@@ -1,4 +1,4 @@
-"""Spatial sorting bias: how well nearness to a training presence alone sorts the test rows."""
+"""Spatial sorting bias: how well distance to the training presences predicts the test rows."""
 
 from __future__ import annotations
 
@@ -31,19 +31,19 @@ _ANY_PLANE = 'LOCAL_CS["plane",LOCAL_DATUM["none",0],UNIT["map units",1.0000001]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SortingBias(Result):
-    """What `spatial_sorting_bias` returns.
+    """The spatial sorting bias of a test set, as returned by `spatial_sorting_bias`.
 
     Attributes
     ----------
     presence, absence : float
         The mean distance from test presences, and from test absences, to a training presence.
     ssb : float
-        Their ratio. Near 1 is unbiased; near 0, nearness alone scores well.
+        Their ratio. A value near 1 means no bias. Near 0, distance alone gives a good score.
     unit : str
 
     See Also
     --------
-    spatial_sorting_bias : Makes one.
+    spatial_sorting_bias : Compute the sorting bias.
 
     Examples
     --------
@@ -66,11 +66,11 @@ class SortingBias(Result):
         return f"Spatial sorting bias {self.ssb:.2f} (1 is unbiased)"
 
     def _narrative(self) -> Narrative:
-        method = "Spatial sorting bias was measured after Hijmans (2012, doi:10.1890/11-0826.1)."
+        method = "Spatial sorting bias was measured as in Hijmans (2012, doi:10.1890/11-0826.1)."
         return Narrative([f"{self.title}."], [method])
 
     def summary(self) -> pd.DataFrame:
-        """The test presences and absences: how many, and how far from a training presence.
+        """The number of test presences and absences, and their distance to a training presence.
 
         Returns
         -------
@@ -104,15 +104,15 @@ class SortingBias(Result):
 def spatial_sorting_bias(
     presence: Places, absence: Places, reference: Places, *, geo: bool = False
 ) -> SortingBias:
-    """How much nearer to the training presences the test presences lie than the test absences.
+    """Compare the distances of test presences and test absences to the training presences.
 
     Parameters
     ----------
     presence, absence, reference
         The test presences, the test absences and the training presences: geometry, whose CRS
-        decides how distance is measured, or arrays and frames of two columns, x and y.
+        determines how distance is measured, or arrays and frames of two columns, x and y.
     geo : bool
-        Arrays and frames hold lon/lat; measure great circles, in metres.
+        Whether arrays and frames contain lon/lat. If so, great-circle distances in metres are used.
 
     Returns
     -------
@@ -120,7 +120,7 @@ def spatial_sorting_bias(
 
     See Also
     --------
-    fold_sorting_bias : The same for each of some folds.
+    fold_sorting_bias : The same for each fold.
     match_absences : Test pairs that are free of the bias.
 
     References
@@ -177,11 +177,10 @@ def fold_sorting_bias(folds: Folds, is_presence: ColumnOrValues) -> pd.DataFrame
         test, excluded = rule.held_out(fold)
         held = np.concatenate([test, excluded])
         if len(held := place[held[present[held]]]) < len(presences):
-            distances, hit = (
-                presences.nearest_outside(sites.neighbours[test], held)[0],
-                present[test],
-            )
-            table[fold] = *_bias(distances[hit], distances[~hit]), roc_auc(hit, -distances)
+            distances = presences.nearest_outside(sites.neighbours[test], held)[0]
+            is_present = present[test]
+            bias = _bias(distances[is_present], distances[~is_present])
+            table[fold] = *bias, roc_auc(is_present, -distances)
     columns = ["presence", "absence", "ssb", "null_auc"]
     return pd.DataFrame(table, pd.RangeIndex(len(folds), name="fold"), columns)
 
@@ -197,9 +196,9 @@ def match_absences(
 ) -> pd.DataFrame:
     """Pair test presences with absences equally far from the training presences.
 
-    Scoring only the pairs removes the sorting bias (Hijmans 2012). Presences choose in random
-    order. Each takes the unused absence whose distance is closest to its own, if it differs by at
-    most `tolerance` times its own.
+    Scoring only the pairs removes the sorting bias (Hijmans 2012). Presences are matched in random
+    order. Each gets the unused absence whose distance is closest to its own, if the difference is
+    at most `tolerance` times its own distance.
 
     Parameters
     ----------
@@ -235,13 +234,13 @@ def match_absences(
     # Sentinels at both ends, and links that skip the absences already taken.
     ranked = np.concatenate([[-np.inf], to_absence[order], [np.inf]])
     below, above = list(range(len(ranked))), list(range(len(ranked)))
-    slots, offered = np.searchsorted(ranked, to_presence).tolist(), ranked.tolist()
+    slots, candidates = np.searchsorted(ranked, to_presence).tolist(), ranked.tolist()
     pairs = []
     for row in np.random.default_rng(resolve_seed(random_state)).permutation(len(slots)).tolist():
         own = to_presence[row]
         low, high = _unused(below, slots[row] - 1), _unused(above, slots[row])
-        pick = low if own - offered[low] <= offered[high] - own else high
-        if abs(offered[pick] - own) <= tolerance * own:
+        pick = low if own - candidates[low] <= candidates[high] - own else high
+        if abs(candidates[pick] - own) <= tolerance * own:
             below[pick], above[pick] = pick - 1, pick + 1
             pairs.append((row, order[pick - 1]))
     return pd.DataFrame(sorted(pairs), columns=["presence", "absence"], dtype=np.int64)
@@ -263,12 +262,12 @@ def _distances(presence: Any, absence: Any, reference: Any, geo: bool) -> tuple[
     given = {"presence": presence, "absence": absence, "reference": reference}
     is_geometry = {isinstance(rows, gpd.GeoDataFrame | gpd.GeoSeries) for rows in given.values()}
     if len(is_geometry) > 1:
-        raise TypeError("Give presence, absence and reference all as geometry, or all as x and y.")
+        raise TypeError("Pass presence, absence and reference all as geometry, or all as x and y.")
     if is_geometry == {False}:
         given = {name: _as_points(rows, name, geo) for name, rows in given.items()}
     known = Sites(given.pop("reference"), "reference")
     if geo and not known.crs.is_geographic and known.crs_check.problem is None:
-        raise ValueError("geo can't apply to projected geometry: its CRS decides. Leave geo out.")
+        raise ValueError("geo cannot be used with projected geometry, which has a CRS. Remove geo.")
     found = [
         known.neighbours.nearest(known.beside(rows, name).neighbours)[0]
         for name, rows in given.items()

@@ -1,4 +1,4 @@
-"""Numeric columns with their places, ready for autocorrelation statistics."""
+"""Numeric columns and their locations, prepared for autocorrelation statistics."""
 
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -20,7 +20,7 @@ MAIN_COLUMNS = "geosample_main_columns"
 
 
 class Variables:
-    """Columns as floats with NaN for gaps, with one value for each place: the mean of its rows.
+    """Columns as floats, averaged over the rows at each location. Missing values are NaN.
 
     A place visited or predicted several times would otherwise be its own nearest neighbour.
     """
@@ -31,9 +31,8 @@ class Variables:
             raise TypeError("data must be a GeoDataFrame, with the columns to measure.")
         if columns is None:
             numeric = [name for name, kind in data.dtypes.items() if kind.kind in "biuf"]
-            columns = [
-                name for name in data.attrs.get(MAIN_COLUMNS, ()) if name in numeric
-            ] or numeric
+            preferred = data.attrs.get(MAIN_COLUMNS, ())
+            columns = [name for name in preferred if name in numeric] or numeric
         self.names: list[Hashable] = column_names(data, columns, "columns")
         self.values = np.column_stack([numbers(data, name, "columns") for name in self.names])
         refuse_rows(np.isinf(self.values).any(axis=1), data.index, "A value is infinite")
@@ -46,8 +45,8 @@ class Variables:
             self.values = pd.DataFrame(self.values).groupby(self.place_of).mean().to_numpy()
             self.neighbours = self.neighbours[np.unique(self.place_of, return_index=True)[1]]
 
-    def by_gaps(self) -> Iterator[tuple[Array, list[int]]]:
-        """The places that have values, once for all the columns that share them."""
+    def by_missing_pattern(self) -> Iterator[tuple[Array, list[int]]]:
+        """The locations with values, and the positions of the columns that have that pattern."""
         known = ~np.isnan(self.values)
         patterns: dict[bytes, list[int]] = {}
         for position in range(len(self.names)):
@@ -55,8 +54,8 @@ class Variables:
         for positions in patterns.values():
             yield known[:, positions[0]].nonzero()[0], positions
 
-    def tally(self, position: int, places: Array) -> tuple[int, int, int]:
-        """For a column: the places used, the rows they stand for, and the rows without a value."""
+    def sample_sizes(self, position: int, places: Array) -> tuple[int, int, int]:
+        """The number of locations used, of rows at them, and of rows without a value."""
         is_used = np.zeros(len(self.values), dtype=bool)
         is_used[places] = True
         missing = self._missing[:, position]
@@ -70,19 +69,17 @@ class Variables:
         # Means of equal values can differ in their last digit.
         if np.ptp(values) > 4 * np.spacing(np.abs(values).max()):
             return None
-        return (
-            "the column is constant"
-            if self._is_constant[position]
-            else "all places have the same mean"
-        )
+        if self._is_constant[position]:
+            return "the column is constant"
+        return "all places have the same mean"
 
 
 def places_note(n_places: int, n_rows: int) -> list[str]:
-    note = f"{count(n_rows, 'row')} at {count(n_places, 'place')}; a place counts once, by its mean"
+    note = f"{count(n_rows, 'row')} at {count(n_places, 'place')}, averaged by place"
     return [] if n_places == n_rows else [note]
 
 
 def _places(neighbours: NeighbourIndex) -> Array:
-    """Each row's place, numbered in order of appearance. Rounding errors don't part two rows."""
+    """Each row's place, numbered in order of appearance. Rounding errors are ignored."""
     steps = np.rint(neighbours.coords / (64 * neighbours.rounding)).astype(np.int64)
     return pd.DataFrame(steps).groupby(list(range(steps.shape[1])), sort=False).ngroup().to_numpy()

@@ -13,7 +13,6 @@ import pandas as pd
 from geosample import plotting
 from geosample.core.aliases import Columns
 from geosample.core.arguments import Seed, one_of
-from geosample.core.arrays import Array
 from geosample.core.errors import count
 from geosample.core.result import Narrative
 from geosample.diagnostics.lags import ByLag, Lags
@@ -30,25 +29,26 @@ Shape: TypeAlias = Literal["spherical", "exponential", "gaussian"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Variogram(ByLag):
-    """What `variogram` returns.
+    """An empirical variogram with a fitted model, as returned by `variogram`.
 
     Attributes
     ----------
     table : DataFrame
-        For each distance bin that has any: the `pairs`, their mean `distance` and `semivariance`.
+        For each non-empty distance bin: the number of `pairs`, their mean `distance` and
+        `semivariance`.
     range : float or None
-        Where the fitted curve levels off, in `unit`. For `cellsize` or `buffer`, which take None
-        as their default, use `require_range()`.
+        The distance at which the fitted curve levels off, in `unit`. To use it as `cellsize` or
+        `buffer`, call `require_range()`, because those options treat None as their default.
     reason : str or None
         Why there is no range, if there is none.
     nugget, sill : float
         The fitted semivariance at zero distance, and in total beyond the range; NaN if unknown.
     n, n_rows, n_missing : int
-        The places used, the rows they stand for, and the rows dropped for a missing value.
+        The number of locations used, of rows at those locations, and of rows with a missing value.
 
     See Also
     --------
-    variogram : Makes one.
+    variogram : Compute a variogram.
 
     Examples
     --------
@@ -81,18 +81,19 @@ class Variogram(ByLag):
         return Narrative(method=[f"{fit}, and showed {found}."])
 
     def require_range(self) -> float:
-        """The range, to pass as `cellsize` or `buffer`; a ValueError with the reason if it is None.
+        """Return the range, or raise a ValueError with the reason why there is none.
 
         Returns
         -------
         float
-            It keeps its unit, so it stays right on data in another CRS.
+            For use as `cellsize` or `buffer`. It keeps its unit, so it is also valid in another
+            CRS.
 
         Examples
         --------
         >>> plots = gs.datasets.make_landscape().sample(1000)
-        >>> reach = gs.variogram(plots, "slope", max_lag="40 km").require_range()
-        >>> folds = gs.spatial_block_cv(plots, cellsize=2 * reach)
+        >>> fitted_range = gs.variogram(plots, "slope", max_lag="40 km").require_range()
+        >>> folds = gs.spatial_block_cv(plots, cellsize=2 * fitted_range)
         >>> gs.variogram(plots, "noise").require_range()
         Traceback (most recent call last):
         ValueError: The variogram of 'noise' has no range: no spatial structure; ...
@@ -142,9 +143,9 @@ def variogram(
 ) -> Variogram:
     """Half the mean squared difference between rows, by distance, with a fitted curve.
 
-    The fit weighs each bin by pairs / distance². Distances run between centroids, along great
-    circles in lon/lat. Missing values are dropped. Rows that share a centroid are one place,
-    which counts once, by its mean.
+    The fit weights each bin by pairs / distance². Distances are measured between centroids, along
+    great circles for lon/lat data. Missing values are dropped. Rows with the same centroid are
+    averaged and count as one location.
 
     Parameters
     ----------
@@ -155,9 +156,9 @@ def variogram(
     n_lags : int
         The number of equal bins.
     model : "spherical", "exponential" or "gaussian"
-        For the last two, `range` is where the curve has made 95% of its rise.
+        For the last two, `range` is where the curve reaches 95% of the partial sill.
     random_state : int or NumPy generator, optional
-        Seeds the sample of 20,000 places that stands for larger data.
+        The seed for the sample of 20,000 locations that is used for larger data.
 
     Returns
     -------
@@ -174,14 +175,15 @@ def variogram(
     >>> 8_000 < gs.variogram(plots, "slope", max_lag="40 km").range < 25_000
     True
     >>> gs.variogram(plots, "noise").reason
-    'no spatial structure; near rows are no more alike than far ones'
+    'no spatial structure; nearby rows are not more similar than distant ones'
     """
     one_of("model", model, list(MODELS))
     lags = Lags(data, column, max_lag, n_lags, random_state)
-    table = lags.means(lags.values, _squared_difference, "semivariance")
-    table["semivariance"] /= 2
-    nugget, sill, reach, reason = interpret(lags, table, MODELS[model])
-    return Variogram(table, column, reason, *lags.counts, lags.unit, model, nugget, sill, reach)
+    table = lags.means(lags.values, lambda a, b: (a - b) ** 2 / 2, "semivariance")
+    nugget, sill, fitted_range, reason = interpret(lags, table, MODELS[model])
+    return Variogram(
+        table, column, reason, *lags.counts, lags.unit, model, nugget, sill, fitted_range
+    )
 
 
 def autocorrelation_range(
@@ -211,8 +213,8 @@ def autocorrelation_range(
 
     See Also
     --------
-    variogram : One column's curve, to look at before trusting its range.
-    spatial_block_cv : Takes a range as `cellsize` or `buffer`.
+    variogram : One column's curve, which you should inspect before using its range.
+    spatial_block_cv : Accepts a range as `cellsize` or `buffer`.
 
     Examples
     --------
@@ -235,7 +237,3 @@ def autocorrelation_range(
         columns=fields,
     )
     return table.assign(range=MeasuredArray(table["range"].astype(float), fits[0]._unit.metres))
-
-
-def _squared_difference(first: Array, second: Array, out: Array) -> Array:
-    return np.square(np.subtract(first, second, out=out), out=out)

@@ -1,4 +1,4 @@
-"""Fitting a curve to a variogram, and judging whether its range means anything."""
+"""Fitting a curve to a variogram, and checking whether its range is meaningful."""
 
 from collections.abc import Callable
 
@@ -19,8 +19,8 @@ MODELS: dict[str, Callable[[Array], Array]] = {
 }
 _MIN_LAGS = 4
 _SIGNIFICANT = 0.001
-_MIN_CLIMB = 0.05
-_CLEAR_CLIMB = 0.15
+_MIN_INCREASE = 0.05
+_CLEAR_INCREASE = 0.15
 
 
 def interpret(
@@ -34,38 +34,32 @@ def interpret(
     pairs, distances, semivariance = table.to_numpy(dtype=float).T
     level = float(np.average(semivariance, weights=pairs))
     if not _is_autocorrelated(lags):
-        return level, level, None, "no spatial structure; near rows are no more alike than far ones"
-    nugget, rise, reach = _fit(distances, semivariance, pairs / distances**2, model)
+        reason = "no spatial structure; nearby rows are not more similar than distant ones"
+        return level, level, None, reason
+    nugget, rise, fitted_range = _fit(distances, semivariance, pairs / distances**2, model)
     within, first = lags.unit.show(lags.max_lag), lags.unit.show(distances[0])
-    if reach > distances[0] and _rises(model(distances / reach), semivariance, pairs):
-        if reach <= distances[-1]:
-            return nugget, nugget + rise, lags.unit.measured(reach), None
+    if fitted_range > distances[0] and _rises(model(distances / fitted_range), semivariance, pairs):
+        if fitted_range <= distances[-1]:
+            return nugget, nugget + rise, lags.unit.measured(fitted_range), None
         return nugget, np.nan, None, f"no sill within {within}; it is still rising, as with a trend"
     if level < lags.values.var() / 2:
         return level, np.nan, None, f"flat within {within}, far below the variance; raise max_lag"
-    return (
-        np.nan,
-        level,
-        None,
-        f"no rise beyond the first bin, at {first}: it is flat; lower max_lag",
-    )
+    return np.nan, level, None, f"it is flat beyond the first bin, at {first}; lower max_lag"
 
 
 def _rises(curve: Array, semivariance: Array, pairs: Array) -> bool:
-    """Whether the bins climb with the curve, by much or by more than they scatter.
+    """Whether the semivariance increases with the curve, strongly or by more than its scatter.
 
-    On a flat line any range fits, so the fitted one says nothing.
+    Any range fits a flat variogram, so the fitted range would be meaningless.
     """
     shape, weights = curve / np.ptp(curve), np.sqrt(pairs)
-    (climb, _), covariance = np.polyfit(shape, semivariance, 1, w=weights, cov=True)
-    level = semivariance.mean()
-    return bool(
-        climb > np.clip(3 * np.sqrt(covariance[0, 0]), _MIN_CLIMB * level, _CLEAR_CLIMB * level)
-    )
+    (increase, _), covariance = np.polyfit(shape, semivariance, 1, w=weights, cov=True)
+    low, high = _MIN_INCREASE * semivariance.mean(), _CLEAR_INCREASE * semivariance.mean()
+    return bool(increase > np.clip(3 * np.sqrt(covariance[0, 0]), low, high))
 
 
 def _is_autocorrelated(lags: Lags) -> bool:
-    """A curve can be fitted to any noise, so first ask whether neighbours are alike at all."""
+    """Whether Moran's I is significant. Without this test, a curve would be fitted to noise."""
     scores = standard_scores(lags.values)
     weights = nearest_neighbours(lags.neighbours, min(DEFAULT_K, len(scores) // 2))
     test = statistics(scores, weights.lag(scores), weights)
@@ -78,14 +72,14 @@ def _fit(
     """Weighted least squares. For each range it is linear in the nugget and the partial sill."""
     root, scale = np.sqrt(weights / weights.max()), semivariance.max() or 1.0
 
-    def solve(reach: float) -> tuple[Array, float]:
-        design = np.column_stack([root, root * model(distances / reach)])
+    def solve(fitted_range: float) -> tuple[Array, float]:
+        design = np.column_stack([root, root * model(distances / fitted_range)])
         return scipy.optimize.nnls(design, root * semivariance / scale)
 
     low, high = distances[0] / 2, distances[-1] * 10
     for _ in range(4):
-        reaches = np.geomspace(low, high, 40)
-        best = int(np.argmin([solve(reach)[1] for reach in reaches]))
-        low, high = reaches[max(best - 1, 0)], reaches[min(best + 1, 39)]
-    nugget, rise = solve(reaches[best])[0] * scale
-    return float(nugget), float(rise), float(reaches[best])
+        ranges = np.geomspace(low, high, 40)
+        best = int(np.argmin([solve(fitted_range)[1] for fitted_range in ranges]))
+        low, high = ranges[max(best - 1, 0)], ranges[min(best + 1, 39)]
+    nugget, rise = solve(ranges[best])[0] * scale
+    return float(nugget), float(rise), float(ranges[best])

@@ -82,6 +82,6 @@ def inverse_distance(neighbours: NeighbourIndex) -> Weights:
 def _check_links(links: float, cause: str) -> None:
     if links > MAX_LINKS:
         raise ValueError(
-            f"{cause} links about {links:,.0f} pairs of rows, past the limit of {MAX_LINKS:,}. "
-            "Use fewer neighbours, or a sample of the rows."
+            f"{cause} links about {links:,.0f} pairs of rows, more than the limit of "
+            f"{MAX_LINKS:,}. Use fewer neighbours, or a sample of the rows."
         )

@@ -1,1 +1,1 @@
-"""Folds as a stored rule: radius and buffer, regions, and the GeoPackage round trip."""
+"""The `Folds` class: its radius and buffer rule, its regions, and its storage in GeoPackages."""

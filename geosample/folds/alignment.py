@@ -1,8 +1,6 @@
 """The check that folds are used with the rows they were built on."""
 
-import traceback
 from collections import Counter
-from inspect import currentframe
 from typing import Any
 
 import geopandas as gpd
@@ -21,20 +19,30 @@ _Columns = list[tuple[Any, pd.Series]]
 _FIX = "Use the rows the folds were built on, in the same order, or build the folds again."
 
 
-def check_same_rows(sites: Sites, rows: Any, name: str, *, by_values: bool = True) -> None:
-    """Compare the row count, any geometry, an index that was given, and any shared columns."""
-    n_rows = rows.shape[0] if hasattr(rows, "shape") else len(rows)
-    if n_rows != len(sites):
+def check_split_arguments(sites: Sites, X: Any, y: Any) -> None:
+    """Check the arguments of `split`. Permutation tests shuffle y on purpose, but never X."""
+    if X is not None:
+        check_same_rows(sites, X, "X")
+    if y is None:
+        return
+    _check_length(sites, y, "y")
+    is_indexed = isinstance(y, pd.Series | pd.DataFrame)
+    if is_indexed and _has_other_index(sites, y) and not _confirms_order(sites, X):
         raise FoldError(
-            f"The folds were built on {len(sites):,} rows, but {name} has {n_rows:,}. {_FIX} "
-            "Inner folds for tuning come from a function: see gs.evaluate."
+            f"The index of y differs from the folds': it is other data, or re-sorted. {_FIX} If y "
+            f"is shuffled on purpose, as in a permutation test, pass y.to_numpy()."
         )
+
+
+def check_same_rows(sites: Sites, rows: Any, name: str) -> None:
+    """Compare the row count, any geometry, an index that was given, and any shared columns."""
+    _check_length(sites, rows, name)
     if not isinstance(rows, pd.DataFrame | pd.Series):
         return
     table = rows.to_frame() if isinstance(rows, pd.Series) else rows
     items = list(table.items())
     columns = [values for _, values in items if isinstance(values.dtype, GeometryDtype)]
-    other_index = not (rows.index.equals(sites.index) or is_default_index(rows.index))
+
     if columns:
         moved = min((_moved(sites, column) for column in columns), key=len)
         if len(moved):
@@ -42,38 +50,53 @@ def check_same_rows(sites: Sites, rows: Any, name: str, *, by_values: bool = Tru
                 f"The geometry of {name} differs from the folds' in {len(moved):,} rows, first at "
                 f"position {moved[0]}: it is other data, or re-sorted. {_FIX}"
             )
-    if other_index and (not columns or _swapped_in_place(sites, rows.index)):
+    if _has_other_index(sites, rows) and (not columns or _swapped_in_place(sites, rows.index)):
         raise FoldError(
             f"The index of {name} differs from the folds': it is other data, or re-sorted. {_FIX}"
         )
-    if by_values and (resorted := _resorted(sites, items, has_geometry=bool(columns))):
+    if resorted := _resorted(sites, items, has_geometry=bool(columns)):
         raise FoldError(
-            f"{name} was re-sorted: its columns ({listing(resorted)}) hold the same values as when "
+            f"{name} was re-sorted: its columns ({listing(resorted)}) have the same values as when "
             f"the folds were built, in another order. {_FIX}"
         )
 
 
-def in_permutation_test() -> bool:
-    """Whether scikit-learn's `permutation_test_score` is asking, with y shuffled on purpose.
+def _check_length(sites: Sites, rows: Any, name: str) -> None:
+    n_rows = rows.shape[0] if hasattr(rows, "shape") else len(rows)
+    if n_rows != len(sites):
+        raise FoldError(
+            f"The folds were built on {len(sites):,} rows, but {name} has {n_rows:,}. {_FIX} "
+            "For tuning on inner folds, pass a function that builds them: see gs.evaluate."
+        )
 
-    Its y, index and all, can't be told from one that was re-sorted by mistake.
-    """
-    callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(currentframe()))
-    return "_permutation_test_score" in callers
+
+def _has_other_index(sites: Sites, rows: pd.DataFrame | pd.Series) -> bool:
+    return not (rows.index.equals(sites.index) or is_default_index(rows.index))
+
+
+def _confirms_order(sites: Sites, X: Any) -> bool:
+    """Whether X, having passed `check_same_rows`, has an index or a column that shows its order."""
+    if not isinstance(X, pd.DataFrame):
+        return False
+    original = {} if sites.table is None else _attributes(list(sites.table.items()))
+    return not is_default_index(X.index) or any(
+        label in original and values.array.equals(original[label].array) and values.nunique() > 1
+        for label, values in X.items()
+    )
 
 
 def _resorted(sites: Sites, items: _Columns, *, has_geometry: bool) -> list[Any]:
     """The columns whose order changed, if whole rows changed places.
 
-    A column with other values, as after scaling, says nothing. One that was shuffled on its own
-    makes rows that the original doesn't have.
+    A column with other values, as after scaling, is ignored. A column that was shuffled on its own
+    is allowed: it creates rows that the original data does not have.
     """
     if sites.table is None:
         return []
     before, after = _attributes(list(sites.table.items())), _attributes(items)
     moved, kept, keys = [], [], []
     for label in (label for label in after if label in before):
-        if _is_same(before[label], after[label]):
+        if before[label].array.equals(after[label].array):
             kept.append(before[label])
             continue
         old, new = _keys(before[label]), _keys(after[label])
@@ -90,22 +113,13 @@ def _resorted(sites: Sites, items: _Columns, *, has_geometry: bool) -> list[Any]
 
 
 def _attributes(items: _Columns) -> dict[Any, pd.Series]:
-    """The columns that have a name to themselves, other than geometry."""
+    """The columns that have a unique name, other than geometry."""
     uses = Counter(label for label, _ in items)
     return {k: v for k, v in items if uses[k] == 1 and not isinstance(v.dtype, GeometryDtype)}
 
 
-def _is_same(old: pd.Series, new: pd.Series) -> bool:
-    a, b = old.values, new.values
-    # A column that is still the snapshot's own memory needs no reading.
-    are_plain = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
-    return (are_plain and a.__array_interface__ == b.__array_interface__) or old.array.equals(
-        new.array
-    )
-
-
 def _keys(values: pd.Series) -> Array:
-    """An integer for each value, the same whatever the type that holds it."""
+    """An integer for each value that does not depend on the column's dtype."""
     if values.dtype.kind in "biuf":
         with np.errstate(over="ignore"):
             numbers = values.to_numpy(dtype=np.float32, na_value=np.nan)
@@ -117,7 +131,7 @@ def _keys(values: pd.Series) -> Array:
 
 
 def _moved(sites: Sites, column: pd.Series) -> Array:
-    # Shapes are immutable, so the very same objects (an object array's bytes) need no measuring.
+    # Shapes are immutable, so identical objects (equal pointers) need no comparison.
     shapes = np.asarray(column.array)
     if "shapes" in vars(sites) and shapes.tobytes() == sites.shapes.tobytes():
         return np.empty(0, dtype=np.intp)

@@ -1,4 +1,4 @@
-"""Dates that come as text or as digits."""
+"""Parsing of dates that are given as text or as numbers."""
 
 import re
 import warnings
@@ -7,7 +7,7 @@ from datetime import date
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-# Formats that pandas doesn't guess. A slash stands for any separator.
+# Formats that pandas does not guess. A slash matches any separator.
 _SHORT_FORMATS = [
     *("%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d/%m/%y %H:%M", "%m/%d/%y %H:%M"),
     *("%m/%Y", "%b/%y", "%d/%b/%y", "%b", "%B"),
@@ -16,19 +16,20 @@ _YEAR_AND_WORD = re.compile(r"(?=.*\d{4})(?=.*[A-Za-z])")
 _YEAR_AND_PART = r"^(\d{4})[-_ ]?[WQMH]?(\d{1,3})$"
 _UTC_OFFSET = r"(:\d\d(?:\.\d+)?) ?[+-]\d\d(?::?\d\d)?$"
 _GUESSES = 5
-# Sums of decimal years must meet the values they land on.
+# Decimal years are rounded, so that a year plus a duration can equal another year exactly.
 DECIMALS = 9
 
 
-def readings(labels: pd.Index) -> list[pd.Index]:
+def interpretations(labels: pd.Index) -> list[pd.Index]:
     """Labels as dates or numbers, once for each way in which they can be read.
 
-    There is none for mere names, and more than one for dates such as 01/02/2020 and 02/01/2020.
+    The list is empty for plain names, and has several items for dates such as 01/02/2020 and
+    02/01/2020.
     """
     if not all(isinstance(label, str | date | int | pd.Period) for label in labels):
         return []
     text = _text(labels).str.replace(r"^(Q\d)\W?(\d{4})$", r"\2\1", regex=True)
-    return [text.astype(float)] if text.str.fullmatch(r"\d{1,4}").all() else _readings(text)
+    return [text.astype(float)] if text.str.fullmatch(r"\d{1,4}").all() else _interpretations(text)
 
 
 def as_dates_or_numbers(labels: pd.Index) -> pd.Index:
@@ -42,7 +43,7 @@ def as_dates_or_numbers(labels: pd.Index) -> pd.Index:
 
 
 def local_clock(labels: pd.Index, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
-    """The `times` that `labels` were read as, by the clock of the place where they were taken."""
+    """The `times` that were parsed from `labels`, in local time and without a time zone."""
     if labels.dtype.kind == "O" and not isinstance(labels, pd.PeriodIndex):
         text = _text(labels)
         local = text.str.replace(_UTC_OFFSET, r"\1", regex=True)
@@ -55,9 +56,9 @@ def _text(labels: pd.Index) -> pd.Index:
     return pd.Index([str(label).strip() for label in labels])
 
 
-def _readings(text: pd.Index) -> list[pd.Index]:
+def _interpretations(text: pd.Index) -> list[pd.Index]:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # pandas remarks on each guess.
+        warnings.simplefilter("ignore")  # pandas warns about each guessed format.
         if found := _parsed(text, ["ISO8601"]):
             return found
         guesses = {
@@ -86,7 +87,7 @@ def _readings(text: pd.Index) -> list[pd.Index]:
 
 
 def _parsed(text: pd.Index, formats: list[str]) -> list[pd.Index]:
-    """The times, for each of the formats that fits every label."""
+    """The parsed times, once for each format that matches every label."""
     found = []
     for form in formats:
         try:

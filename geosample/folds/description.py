@@ -1,4 +1,4 @@
-"""What folds say about themselves: how they were made, and a table of their sizes."""
+"""Descriptions of folds: how they were built, and a table of their sizes."""
 
 import re
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ MAX_SUMMARY_CELLS = 50_000_000
 
 @dataclass(frozen=True)
 class Provenance:
-    """The scheme's name, its settings as text, its seed, any fold names, and any cautions."""
+    """The scheme's name, its settings as text, its seed, any fold names, and any warnings."""
 
     scheme: str
     settings: dict[str, str] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class Provenance:
 
 
 def design_setting(name: str, values: pd.Series, table: pd.DataFrame | None) -> dict[str, str]:
-    """The column behind the values of an option, also if they were given without their name."""
+    """The setting that records which column an option used, even if only values were passed."""
     if values.name is not None and (table is None or values.name in table):
         return {name: str(values.name)}
     for label, column in () if table is None else table.items():
@@ -51,7 +51,7 @@ def design_setting(name: str, values: pd.Series, table: pd.DataFrame | None) -> 
 
 
 def fold_table(rule: Rule, provenance: Provenance, n_folds: int) -> pd.DataFrame:
-    """The columns that identify each of the first folds, beyond its number."""
+    """The repeat and the name, where they apply, of each of the first `n_folds` folds."""
     table = pd.DataFrame(index=pd.RangeIndex(n_folds, name="fold"))
     if len(rule.labels) > 1:
         table["repeat"] = table.index // rule.per_repeat
@@ -68,7 +68,7 @@ def summarise(rule: Rule, provenance: Provenance, target: Any) -> pd.DataFrame:
     try:
         neighbours = sites.neighbours
     except CRSError:
-        neighbours = None  # Random and grouped folds take any CRS, even none.
+        neighbours = None  # Random and grouped folds accept any CRS, or none.
     sizes = np.empty((len(rule), 2), dtype=np.int64)
     gaps = np.full(len(rule), np.nan)
     counts = np.empty((len(rule), len(classes)), dtype=np.int64)
@@ -86,8 +86,8 @@ def summarise(rule: Rule, provenance: Provenance, target: Any) -> pd.DataFrame:
     return table.join(pd.DataFrame(counts, table.index, [f"n_test_{name}" for name in classes]))
 
 
-# By a word in the scheme's name.
-_SOURCES = {
+# Keyed by the first word of the scheme's name.
+_CITATIONS = {
     "kNNDM": "Linnenbrink et al. 2024, doi:10.5194/gmd-17-5897-2024",
     "NNDM": "Milà et al. 2022, doi:10.1111/2041-210X.13851",
     "Leave-location-and-time-out": "Meyer et al. 2018",
@@ -101,8 +101,8 @@ def headline(rule: Rule, provenance: Provenance) -> str:
     return f"{provenance.scheme}: {count(rule.per_repeat, 'fold')}{repeats}"
 
 
-def in_sentence(rule: Rule, provenance: Provenance) -> str:
-    """As "5 block folds", or "39 leave-location-out folds"."""
+def short_description(rule: Rule, provenance: Provenance) -> str:
+    """A phrase such as "5 block folds" or "39 leave-location-out folds"."""
     scheme = re.sub(r"^[A-Z](?=[a-z])", lambda first: first[0].lower(), provenance.scheme)
     kind = re.sub(r" (folds|splits)$", "", scheme)
     repeats = f", repeated {len(rule.labels)} times" if len(rule.labels) > 1 else ""
@@ -110,13 +110,13 @@ def in_sentence(rule: Rule, provenance: Provenance) -> str:
 
 
 def narrative(rule: Rule, provenance: Provenance) -> Narrative:
-    source = _SOURCES.get(provenance.settings.get("places", provenance.scheme).split()[0])
+    source = _CITATIONS.get(provenance.settings.get("places", provenance.scheme).split()[0])
     details = "; ".join(filter(None, [provenance.details_and_seed, source]))
     rows = f"{count(len(rule.sites), 'row')}, in {crs_name(rule.sites.crs)}"
-    method = f"The {rows}, were split into {in_sentence(rule, provenance)}"
+    method = f"The {rows}, were split into {short_description(rule, provenance)}"
     method += f" ({details})" if details else ""
-    if rule.radius is None and (spare := _n_in_no_fold(rule)):
-        method += f", with {len(rule.sites) - spare:,} of them tested"
+    if rule.radius is None and (n_untested := _n_in_no_fold(rule)):
+        method += f", with {len(rule.sites) - n_untested:,} of them tested"
     return Narrative(method=[f"{method}."], limits=provenance.cautions)
 
 
@@ -143,11 +143,11 @@ def _size_table(rule: Rule, provenance: Provenance, sizes: Any) -> pd.DataFrame:
 
 def notes(rule: Rule, provenance: Provenance) -> list[str]:
     rows = f"{count(len(rule.sites), 'row')} in {crs_name(rule.sites.crs)}"
-    if spare := _n_in_no_fold(rule):
-        rows += f", {spare:,} of them in no fold"
+    if n_untested := _n_in_no_fold(rule):
+        rows += f", {n_untested:,} of them in no fold"
         rows += "" if rule.radius is None else " unless within the radius"
-    cautions = (f"Caution: {text}" for text in provenance.cautions)
-    return [*filter(None, [rows, provenance.details_and_seed]), *cautions]
+    warnings = (f"Warning: {text}" for text in provenance.cautions)
+    return [*filter(None, [rows, provenance.details_and_seed]), *warnings]
 
 
 def _overview(rule: Rule, provenance: Provenance) -> tuple[list[str], pd.DataFrame, list[str]]:

@@ -1,4 +1,4 @@
-"""What folds tell about the rows they were built on."""
+"""The columns, groups and presences that folds were built with."""
 
 import pandas as pd
 
@@ -8,24 +8,24 @@ from geosample.folds.training_polygons import group_codes, polygon_groups
 
 
 def design_columns(*schemes: Folds) -> set[str]:
-    """The columns that decide which rows are held out."""
+    """The columns that determine which rows are held out."""
     options = ("group", "time", "where", "presence", "labels")
     for folds in schemes:
-        rule_of(folds)  # Refuses whatever is no Folds.
+        rule_of(folds)  # Raises for anything but Folds.
     return {f.settings[key] for f in schemes for key in options if key in f.settings}
 
 
 def groups_of(data: pd.DataFrame, xy: Array, *schemes: Folds) -> Array | None:
-    """Each row's group under the first scheme that has any, or else its training polygon."""
+    """The group of each row in the first scheme with groups, or else its training polygon."""
     for folds in schemes:
         if (groups := rule_of(folds).groups) is not None:
             return groups
         for name, values in data.items():
-            if str(name) == folds.settings.get("group"):  # Stored folds know only the column.
+            if str(name) == folds.settings.get("group"):  # Files store only the column name.
                 return group_codes(values, data, xy)
     return polygon_groups(data, xy)
 
 
 def has_presences(folds: Folds) -> bool:
-    """Whether the scheme was told which rows are presences among background."""
+    """Whether the scheme was given a `presence` argument."""
     return any(key.removesuffix(" from") == "presence" for key in folds.settings)

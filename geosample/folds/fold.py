@@ -1,4 +1,4 @@
-"""One fold: its three roles, as positions and as geometry."""
+"""One fold: its training, test and excluded rows, as positions and as geometry."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 import geopandas as gpd
 import shapely
 
-from geosample import plotting
 from geosample.core.aliases import ColumnOrValues
 from geosample.core.arrays import Array, complement
-from geosample.folds import pictures
+from geosample.folds import plots
 from geosample.folds.layout import Layout
 from geosample.folds.rule import Rule
 
@@ -20,16 +19,16 @@ if TYPE_CHECKING:
 
 
 class Fold:
-    """One split of the rows into training, test and excluded ones. Get it from `Folds`.
+    """One split into training, test and excluded rows. Index a `Folds` to get one.
 
     Attributes
     ----------
     train, test, excluded : ndarray
-        The positions of the rows in each role.
+        The positions of the training, test and excluded rows.
     analysis, assessment : GeoSeries
         The geometry of the training and the test rows.
     region : Polygon or MultiPolygon
-        The territory held out.
+        The area that is held out.
 
     See Also
     --------
@@ -79,7 +78,7 @@ class Fold:
 
     @property
     def region(self) -> shapely.Geometry:
-        """The territory held out: the fold's blocks, or else its rows' Voronoi cells."""
+        """The area that is held out: the fold's blocks, or the Voronoi cells of its rows."""
         return self._layout.regions(range(self._number, self._number + 1))[0]
 
     def plot(self, ax: Axes | None = None, *, legend: bool = True) -> Axes:
@@ -90,26 +89,21 @@ class Fold:
         ax : Axes, optional
             Where to draw.
         legend : bool
-            Whether to name and count the roles.
+            Whether to draw a legend with the number of rows of each kind.
 
         Returns
         -------
         Axes
         """
-        repeat, label = divmod(self._number, self._rule.per_repeat)
-        roles = pictures.roles(self._rule, self._number)
-        outlines = self._layout.block_polygons[self._layout.block_labels(repeat) == label]
-        return plotting.maps.role_map(
-            self._rule.sites, roles, outlines, title=f"Fold {self._number}", legend=legend, ax=ax
-        )
+        return plots.role_map(self._rule, self._layout, self._number, ax, legend=legend)
 
     def plot_time(self, time: ColumnOrValues | None = None, *, ax: Axes | None = None) -> Axes:
-        """Chart the training, test and excluded rows by place and time.
+        """Plot the training, test and excluded rows by place and time.
 
         Parameters
         ----------
         time : column name or values, optional
-            Each row's time, for folds that were not built with one.
+            The time of each row. Needed if the folds were built without `time`.
         ax : Axes, optional
             Where to draw.
 
@@ -117,7 +111,7 @@ class Fold:
         -------
         Axes
         """
-        return pictures.plot_time(self._rule, [self._number], time, f"Fold {self._number}", ax)
+        return plots.role_chart(self._rule, [self._number], time, f"Fold {self._number}", ax)
 
     def __repr__(self) -> str:
         n_test, n_excluded = map(len, self._held_out)

@@ -13,18 +13,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pyproj import CRS
 
-from geosample import plotting
 from geosample.core.aliases import ColumnOrValues, FilePath, Geometry
 from geosample.core.arguments import refuse_unused, whole_number
 from geosample.core.arrays import Array
 from geosample.core.result import Narrative, Result
-from geosample.folds import description, given, pictures, storage
-from geosample.folds.alignment import check_same_rows, in_permutation_test
+from geosample.folds import description, given, storage
+from geosample.folds.alignment import check_split_arguments
 from geosample.folds.description import Provenance
 from geosample.folds.fold import Fold
-from geosample.folds.foreign import advice_for
 from geosample.folds.given import Pairs, Splitter
 from geosample.folds.layout import Layout
+from geosample.folds.plots import FoldPlotter
 from geosample.folds.rule import Rule
 from geosample.space.units import Distance
 
@@ -33,22 +32,20 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from sklearn.utils.metadata_routing import MetadataRequest
 
-MAX_PANELS = 36
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Folds(Result):
     """An immutable sequence of `Fold`s that works as scikit-learn's ``cv=``.
 
-    Schemes make it. With repeats, a fold's number is its position in the sequence: the folds of
-    the second repeat follow those of the first.
+    Every cross-validation scheme returns one. With repeats, a fold's number is its position in the
+    sequence: the folds of the second repeat follow those of the first.
 
     Attributes
     ----------
     scheme, settings, seed, n_repeats, crs, cautions
         How the folds were made.
     blocks, regions : GeoDataFrame
-        Where they lie.
+        The areas that the folds hold out.
 
     See Also
     --------
@@ -79,14 +76,15 @@ class Folds(Result):
         radius: Distance | None = None,
         buffer: Distance | None = None,
     ) -> Folds:
-        """Folds made elsewhere: one per distinct label, in sorted order.
+        """Create folds from existing labels: one fold per distinct label, in sorted order.
 
         Parameters
         ----------
         data : GeoDataFrame
-            The rows.
+            The data to split.
         labels : column name or values
-            Each row's fold. As in scikit-learn's `PredefinedSplit`, -1 is never tested.
+            The fold of each row. As in scikit-learn's `PredefinedSplit`, rows labelled -1 are never
+            tested.
         radius, buffer
             As in `spatial_block_cv`.
 
@@ -112,16 +110,16 @@ class Folds(Result):
         target: ColumnOrValues | None = None,
         group: ColumnOrValues | None = None,
     ) -> Folds:
-        """Folds with exactly the training and test rows given. Any other rows are excluded.
+        """Create folds from existing training and test rows. Any other rows are excluded.
 
-        Splits that test a row again count as further repeats.
+        If a row is tested more than once, the splits are arranged in several repeats.
 
         Parameters
         ----------
         data : GeoDataFrame
-            The rows.
+            The data to split.
         splits : scikit-learn splitter, or pairs of training and test positions
-            A splitter is run once, now.
+            A splitter is run once, and its splits are stored.
         target, group : column name or values, optional
             The splitter's `y` and `groups`.
 
@@ -149,7 +147,7 @@ class Folds(Result):
         if isinstance(number, slice):
             return [self[fold] for fold in range(len(self))[number]]
         if not -len(self) <= operator.index(number) < len(self):
-            raise IndexError(f"There is no fold {number}: they run from 0 to {len(self) - 1}.")
+            raise IndexError(f"There is no fold {number}. Use a number from 0 to {len(self) - 1}.")
         return Fold(self._rule, self._layout, int(number) % len(self))
 
     def __iter__(self) -> Iterator[Fold]:
@@ -175,19 +173,16 @@ class Folds(Result):
         Parameters
         ----------
         X, y : optional
-            Raises `FoldError` if they are not the rows the folds were built on, in their order.
+            A `FoldError` is raised unless these are the rows that the folds were built on, in the
+            same order. If `X` confirms the order, `y` may be shuffled, as in a permutation test.
         groups : optional
-            Part of scikit-learn's protocol, and unused.
+            Ignored. Exists for compatibility with scikit-learn.
 
         Returns
         -------
         iterator of (train, test)
         """
-        if X is not None:
-            check_same_rows(self._rule.sites, X, "X")
-        on_checked_index = isinstance(X, pd.DataFrame) and X.index.equals(getattr(y, "index", None))
-        if y is not None and not on_checked_index and not in_permutation_test():
-            check_same_rows(self._rule.sites, y, "y", by_values=False)
+        check_split_arguments(self._rule.sites, X, y)
         return map(self._rule.split, range(len(self)))
 
     def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
@@ -196,7 +191,7 @@ class Folds(Result):
         Parameters
         ----------
         X, y, groups : optional
-            Part of scikit-learn's protocol, and unused.
+            Ignored. They exist for compatibility with scikit-learn.
 
         Returns
         -------
@@ -205,7 +200,7 @@ class Folds(Result):
         return len(self)
 
     def get_metadata_routing(self) -> MetadataRequest:
-        """Tell scikit-learn's metadata routing that `split` needs nothing passed to it.
+        """Tell scikit-learn's metadata routing that `split` needs no metadata.
 
         Returns
         -------
@@ -217,7 +212,7 @@ class Folds(Result):
 
     @property
     def seed(self) -> int | None:
-        """The `random_state` that builds these folds again; None if nothing was drawn at random."""
+        """The `random_state` that reproduces these folds, or None if they are not random."""
         return self._provenance.seed
 
     @property
@@ -232,12 +227,12 @@ class Folds(Result):
 
     @property
     def cautions(self) -> list[str]:
-        """Why these folds may mislead, if they may."""
+        """The warnings that were raised when the folds were built."""
         return list(self._provenance.cautions)
 
     @property
     def n_repeats(self) -> int:
-        """How many times the folds were drawn."""
+        """The number of times that the cross-validation is repeated."""
         return len(self._rule.labels)
 
     @property
@@ -252,7 +247,7 @@ class Folds(Result):
 
     @property
     def notes(self) -> list[str]:
-        """The rows, CRS, settings, seed and cautions, a line each."""
+        """Lines of text that give the number of rows, CRS, settings, seed and warnings."""
         return description.notes(self._rule, self._provenance)
 
     def _narrative(self) -> Narrative:
@@ -277,7 +272,7 @@ class Folds(Result):
         return range(repeat * self._rule.per_repeat, (repeat + 1) * self._rule.per_repeat)
 
     def labels(self, repeat: int = 0) -> pd.Series:
-        """Each row's fold within a repeat, from 0, on the data's index; -1 if it is in none.
+        """The fold of each row within a repeat, counted from 0; -1 for a row in no fold.
 
         Parameters
         ----------
@@ -287,6 +282,7 @@ class Folds(Result):
         Returns
         -------
         Series
+            With the index of the data.
         """
         self.in_repeat(repeat)
         labels = self._rule.labels[repeat].astype(np.int64)
@@ -296,22 +292,22 @@ class Folds(Result):
     def blocks(self) -> gpd.GeoDataFrame | None:
         """The occupied blocks with their `fold`, once per repeat; None for other schemes.
 
-        Your own polygons carry their index label as `name`.
+        If you passed polygons as `blocks`, their index labels are in the column `name`.
         """
         return self._layout.block_frame()
 
     @property
     def regions(self) -> gpd.GeoDataFrame:
-        """One row per fold, with the territory it holds out."""
+        """One row per fold, with the area that it holds out."""
         return self._layout.region_frame(self._provenance)
 
     def summary(self, target: ColumnOrValues | None = None) -> pd.DataFrame:
-        """Per fold: its sizes, and the least distance from a test row to a training row.
+        """The sizes of each fold, and its minimum distance between test and training rows.
 
         Parameters
         ----------
         target : column name or values, optional
-            Adds the test rows' count of each class, or of each quartile if it is a quantity.
+            Adds the number of test rows in each class, or in each quartile of a numeric target.
 
         Returns
         -------
@@ -327,15 +323,15 @@ class Folds(Result):
         repeat: int = 0,
         ax: Axes | None = None,
     ) -> Axes:
-        """Map the folds of one repeat or, given one value per fold, map those on their regions.
+        """Map the folds of one repeat, or map one value per fold on the folds' regions.
 
         Parameters
         ----------
         values : one number per fold, optional
-            A Series or dict may be keyed by the folds' numbers or names. For a forecast, or periods
-            alone, they are charted against time instead.
+            A Series or dict may be keyed by the folds' numbers or names. For folds that split only
+            by time, the values are plotted against time instead.
         presence : column name, mask or False, optional
-            The rows to mark. By default, those that the scheme got as `where` or `presence`.
+            The rows to highlight. By default, those passed to the scheme as `where` or `presence`.
         repeat : int
             Which repeat, from 0.
         ax : Axes, optional
@@ -345,21 +341,11 @@ class Folds(Result):
         -------
         Axes
         """
-        folds, title = self.in_repeat(repeat), self._title_of(repeat)
-        if values is not None:
-            refuse_unused("with values", presence=presence)
-            scores = pictures.in_fold_order(values, self._provenance)
-            return pictures.plot_values(self._rule, self._layout, folds, scores, title, ax)
-        return plotting.maps.fold_map(
-            self._rule.sites,
-            self._rule.labels[repeat],
-            pictures.fold_names(self._provenance, folds),
-            self._layout.block_polygons,
-            self._layout.block_labels(repeat),
-            title=f"{title}\n{self._provenance.details}".strip(),
-            marked=pictures.presences(self._rule, self._provenance, presence),
-            ax=ax,
-        )
+        folds = self.in_repeat(repeat)
+        if values is None:
+            return self._plotter.fold_map(folds, presence, ax)
+        refuse_unused("with values", presence=presence)
+        return self._plotter.value_map(folds, values, ax)
 
     def plot_time(
         self,
@@ -369,16 +355,16 @@ class Folds(Result):
         max_panels: int = 25,
         ax: Axes | None = None,
     ) -> Axes:
-        """Chart each fold's training, test and excluded rows by place and time.
+        """Plot each fold's training, test and excluded rows by place and time.
 
         Parameters
         ----------
         time : column name or values, optional
-            Each row's time, for folds that were not built with one.
+            The time of each row. Needed if the folds were built without `time`.
         repeat : int
             Which repeat, from 0.
         max_panels : int
-            Of more folds than this, an evenly spaced choice is shown.
+            If there are more folds than this, an evenly spaced selection is shown.
         ax : Axes, optional
             Where to draw.
 
@@ -386,26 +372,19 @@ class Folds(Result):
         -------
         Axes
         """
-        folds, title = self.in_repeat(repeat), self._title_of(repeat)
-        shown = folds[:: -(-len(folds) // whole_number("max_panels", max_panels, 1, MAX_PANELS))]
-        title += f" ({len(shown)} shown)" * (len(shown) < len(folds))
-        title = f"{title}\n{self._provenance.details}".strip()
-        return pictures.plot_time(self._rule, shown, time, title, ax)
-
-    def _title_of(self, repeat: int) -> str:
-        return self.title + f" (repeat {repeat})" * (self.n_repeats > 1)
+        return self._plotter.time_chart(self.in_repeat(repeat), time, max_panels, ax)
 
     def plot_folds(
         self, *, repeat: int = 0, max_panels: int = 12, ax: Sequence[Axes] | Array | None = None
     ) -> Array:
-        """One small map per fold, up to `max_panels`.
+        """Draw one small map per fold, showing its training, test and excluded rows.
 
         Parameters
         ----------
         repeat : int
             Which repeat, from 0.
         max_panels : int
-            How many of the first folds to show.
+            The maximum number of folds to show, starting from the first.
         ax : array of Axes, optional
             Where to draw.
 
@@ -413,53 +392,42 @@ class Folds(Result):
         -------
         array of Axes
         """
-        folds = self.in_repeat(repeat)
-        shown = folds[: whole_number("max_panels", max_panels, 1, MAX_PANELS)]
-        title = self.title
-        if len(shown) < len(folds):
-            title += f" (the first {len(shown)})"
-        panels = [self[fold].plot for fold in shown]
-        return plotting.maps.role_panels(self._rule.sites, panels, title=title, ax=ax)
+        return self._plotter.panels(self.in_repeat(repeat), max_panels, ax)
 
     def explore(self, *, repeat: int = 0, **options: object) -> Map:
-        """An interactive fold map; needs the `explore` extra.
+        """Show the folds on an interactive map. Requires the `explore` extra.
 
         Parameters
         ----------
         repeat : int
             Which repeat, from 0.
         **options
-            For GeoPandas' `explore`.
+            Passed to `GeoDataFrame.explore`.
 
         Returns
         -------
         folium.Map
         """
-        folds = self.in_repeat(repeat)
-        names = pictures.fold_names(self._provenance, folds)
-        blocks = gpd.GeoSeries(self._layout.block_polygons, crs=self._rule.sites.crs)
-        return plotting.interactive.fold_map(
-            self._rule.sites.series(),
-            self._rule.labels[repeat],
-            names,
-            blocks,
-            self._layout.block_labels(repeat),
-            options,
-        )
+        return self._plotter.web_map(self.in_repeat(repeat), options)
+
+    @property
+    def _plotter(self) -> FoldPlotter:
+        return FoldPlotter(self._rule, self._layout, self._provenance)
 
     def to_file(
         self, path: FilePath, *, data: pd.DataFrame | None = None, overwrite: bool = False
     ) -> None:
-        """Write the folds to a GeoPackage that a GIS shows and `read_folds` loads back.
+        """Write the folds to a GeoPackage that can be opened in a GIS or with `read_folds`.
 
         Parameters
         ----------
         path
             A ``.gpkg`` file. If it exists, its other layers are kept.
         data : DataFrame, optional
-            The rows the folds were built on, to store their columns beside the fold numbers.
+            The data that the folds were built on. Its columns are stored with the fold numbers.
         overwrite : bool
-            Replace folds stored in the file before, or a file that is not a GeoPackage.
+            Whether to replace folds that are already in the file, or a file that is not a
+            GeoPackage.
         """
         storage.write(path, self._rule, self._layout, self._provenance, data, overwrite)
 
@@ -478,7 +446,7 @@ def read_folds(path: FilePath) -> Folds:
 
     See Also
     --------
-    Folds.to_file : Write them.
+    Folds.to_file : Write folds to a GeoPackage.
 
     Examples
     --------
@@ -492,11 +460,14 @@ def read_folds(path: FilePath) -> Folds:
 
 
 def rule_of(folds: Any, name: str = "folds") -> Rule:
-    """The rule behind a `folds` argument, for the layers that compute with it."""
+    """Check that an argument is a `Folds`, and return its rule."""
     if not isinstance(folds, Folds):
         raise TypeError(
             f"{name} must come from a scheme such as gs.spatial_block_cv(data); got "
-            f"{type(folds).__name__}. {advice_for(folds)}"
+            f"{type(folds).__name__}. To convert a scikit-learn splitter or pairs of positions, "
+            f"use gs.Folds.from_splits(data, splits), with target= or group= if the splitter needs "
+            f"them. For one label per row, use gs.Folds.from_labels(data, labels). To split by "
+            f"date, use gs.forecast_cv(data, time)."
         )
     return folds._rule
 
@@ -506,7 +477,7 @@ def provenance_of(folds: Folds) -> Provenance:
 
 
 def folds_in_prose(folds: Folds) -> str:
-    return description.in_sentence(folds._rule, folds._provenance)
+    return description.short_description(folds._rule, folds._provenance)
 
 
 def layout_of(folds: Folds) -> Layout:

@@ -1,6 +1,5 @@
 """The rule of folds that test a later time than they train on."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,10 @@ from geosample.space.sites import Sites
 
 
 class ForecastRule(Rule):
-    """A fold for each horizon or, with `places`, for each horizon and fold of theirs that meet.
+    """One fold per horizon or, with `places`, per combination of a horizon and a spatial fold.
 
-    `spans` has a row per horizon: its training steps and its test steps, each from a first step
-    up to, but not including, a second.
+    `spans` has a row per horizon: the start and stop of its training steps, then those of its test
+    steps. Stops are exclusive.
     """
 
     timeline: Timeline
@@ -28,74 +27,60 @@ class ForecastRule(Rule):
         if places is None:
             labels, self.pairs = self._horizon[None], [(h, 0) for h in range(len(spans))]
         else:
-            labels, self.pairs = _crossed(self._horizon, places)
+            labels, self.pairs = _combined_labels(self._horizon, places)
         radius = None if places is None else places.radius
         groups = None if places is None else places.groups
         super().__init__(sites, labels, radius=radius, groups=groups, timeline=timeline)
 
     @property
-    def labels_say_all(self) -> bool:
+    def is_labels_only(self) -> bool:
         return False
 
     def held_out(self, fold: int) -> tuple[Array, Array]:
-        test, usable = self._roles(fold)
-        usable[test] = True
-        return test, (~usable).nonzero()[0]
-
-    def split(self, fold: int) -> tuple[Array, Array]:
-        test, usable = self._roles(fold)
-        return usable.nonzero()[0], test
-
-    def _roles(self, fold: int) -> tuple[Array, Array]:
-        """The positions of the test rows, and a mask of the training rows."""
         horizon, place = self.pairs[fold]
-        first, stop = self.spans[horizon, :2].tolist()
-        usable = (self._steps >= first) & (self._steps < stop)
+        start, stop = self.spans[horizon, :2]
+        is_excluded = (self.timeline.steps < start) | (self.timeline.steps >= stop)
         if self.places is None:
-            return self.seeds(fold), usable
-        test, excluded = self.places.held_out(place)
-        usable[test] = usable[excluded] = False
-        return test[self._horizon[test] == horizon], usable
+            test = self.seeds(fold)
+        else:
+            test, excluded = self.places.held_out(place)
+            is_excluded[test] = is_excluded[excluded] = True
+            test = test[self._horizon[test] == horizon]
+        is_excluded[test] = False
+        return test, is_excluded.nonzero()[0]
 
-    @cached_property
-    def _steps(self) -> Array:
-        return compact(self.timeline.steps)
+    def folds_that_may_hold_out(self, rows: Array) -> Array:
+        return np.arange(len(self))
 
-    def _parts(self) -> list[Any]:
+    def _fingerprint_parts(self) -> list[Any]:
         places = [] if self.places is None else list(self.places.fingerprint().encode())
         return [self.timeline.steps, self.spans, places]
 
-    def _check_trainable(self) -> None:
-        if self.places is None:
-            return
-        before = np.append(0, np.bincount(self.timeline.steps).cumsum())
-        n_past = before[self.spans[:, 1]] - before[self.spans[:, 0]]
-        for fold, (horizon, place) in enumerate(self.pairs):
-            n_held = sum(map(len, self.places.held_out(place)))
-            if n_held >= n_past[horizon] and not self._roles(fold)[1].any():
-                first, stop = self.spans[horizon, 2:]
-                raise FoldError(
-                    f"Fold {fold} has no training rows: fold {place} of places holds out all that "
-                    f"it could train on before {self.timeline.span(first, stop - 1)}. Use fewer or "
-                    "shorter horizons, or places with more folds or a smaller buffer."
-                )
+    def _no_training_message(self, fold: int) -> str:
+        horizon, place = self.pairs[fold]
+        start, stop = self.spans[horizon, 2:]
+        return (
+            f"Fold {fold} has no training rows: fold {place} of places holds out all the rows that "
+            f"it could train on before {self.timeline.span(start, stop - 1)}. Use fewer or shorter "
+            f"horizons, or places with more folds or a smaller buffer."
+        )
 
 
-def _crossed(horizon: Array, places: Rule) -> tuple[Array, list[tuple[int, int]]]:
+def _combined_labels(horizon: Array, places: Rule) -> tuple[Array, list[tuple[int, int]]]:
     """The labels, and each fold's horizon and fold of `places`."""
     labels = np.full(places.labels.shape, NEVER_TESTED, dtype=np.int32)
     pairs: list[tuple[int, int]] = []
     for repeat, place in enumerate(places.labels):
         tested = (horizon >= 0) & (place >= 0)
         if not tested.any():
-            raise FoldError("No row that places tests lies in a horizon. Use longer horizons.")
+            raise FoldError("No test row of places lies in a horizon. Use longer horizons.")
         keys = horizon[tested].astype(np.int64) * places.per_repeat + place[tested]
         found, labels[repeat, tested] = dense_codes(keys)
         when, where = np.divmod(found, places.per_repeat)
         pairs += zip(when.tolist(), (where + repeat * places.per_repeat).tolist(), strict=True)
     if np.ptp(labels.max(axis=1)):
         raise FoldError(
-            "Some folds of places have no rows in some horizon, which leaves its repeats with "
+            "Some folds of places have no rows in some horizon, so the repeats would have "
             "unequal numbers of folds. Use places with fewer folds or without repeats."
         )
     return labels, pairs

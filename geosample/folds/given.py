@@ -1,4 +1,4 @@
-"""Folds made elsewhere: from a label per row, or from pairs of positions."""
+"""Folds from existing assignments: one label per row, or pairs of positions."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
@@ -26,8 +26,8 @@ class Splitter(Protocol):
     def split(self, X: Any, y: Any, groups: Any, /) -> Pairs: ...
 
 
-class Listed(NamedTuple):
-    """A fold's test rows, and the shorter list of its training rows and its excluded rows."""
+class ListedSplit(NamedTuple):
+    """A fold's test rows, and either its training or its excluded rows, whichever are fewer."""
 
     test: Array
     rows: Array
@@ -35,14 +35,14 @@ class Listed(NamedTuple):
 
 
 class ListedRule(Rule):
-    """Folds that follow no rule, and so list their rows."""
+    """Folds that cannot be described by labels, and therefore list their rows."""
 
-    def __init__(self, sites: Sites, listed: list[Listed]) -> None:
+    def __init__(self, sites: Sites, listed: list[ListedSplit]) -> None:
         self.listed = listed
-        super().__init__(sites, _in_repeats(len(sites), [fold.test for fold in listed]))
+        super().__init__(sites, _labels_in_repeats(len(sites), [fold.test for fold in listed]))
 
     @property
-    def labels_say_all(self) -> bool:
+    def is_labels_only(self) -> bool:
         return False
 
     def held_out(self, fold: int) -> tuple[Array, Array]:
@@ -50,11 +50,11 @@ class ListedRule(Rule):
         excluded = complement(len(self.sites), test, rows) if are_training else rows
         return test.astype(np.intp), excluded.astype(np.intp)
 
-    def _parts(self) -> list[Any]:
+    def _fingerprint_parts(self) -> list[Any]:
         return [part for f in self.listed for part in (f.test, [-1, f.are_training], f.rows, [-1])]
 
-    def _check_trainable(self) -> None:
-        """Each split was checked as it was read."""
+    def folds_that_may_hold_out(self, rows: Array) -> Array:
+        return np.arange(len(self))
 
 
 def from_labels(
@@ -91,7 +91,7 @@ def from_splits(data: Any, splits: Any, target: Any, group: Any) -> tuple[Rule, 
     settings |= {} if groups is None else design_setting("group", groups, sites.table)
     listed = [_checked(pair, fold, len(sites)) for fold, pair in enumerate(splits)]
     if not listed:
-        raise FoldError("splits is empty. A generator can be read only once: make it again.")
+        raise FoldError("splits is empty. A generator can be read only once, so create a new one.")
     rule: Rule = ListedRule(sites, listed)
     if len(rule.labels) <= MAX_REPEATS and not any(len(fold.rows) for fold in listed):
         rule = Rule(sites, rule.labels)
@@ -110,7 +110,7 @@ def _run(splitter: Splitter, data: Any, y: Any, groups: Any) -> Iterator[Any]:
         ) from error
 
 
-def _checked(pair: Any, fold: int, n: int) -> Listed:
+def _checked(pair: Any, fold: int, n: int) -> ListedSplit:
     try:
         train, test = pair
     except (TypeError, ValueError):
@@ -122,12 +122,14 @@ def _checked(pair: Any, fold: int, n: int) -> Listed:
     if len(both := (trained & tested).nonzero()[0]):
         raise FoldError(
             f"Split {fold} trains on {count(len(both), 'row')} that it also tests (positions "
-            f"{listing(both)}). Take them out of one side."
+            f"{listing(both)}). Remove them from the training or the test rows."
         )
     excluded = ~(trained | tested)
     are_training = bool(np.count_nonzero(trained) < np.count_nonzero(excluded))
     rows = (trained if are_training else excluded).nonzero()[0]
-    return Listed(compact(tested.nonzero()[0]), compact(rows) if len(rows) else rows, are_training)
+    return ListedSplit(
+        compact(tested.nonzero()[0]), compact(rows) if len(rows) else rows, are_training
+    )
 
 
 def _mask(given: Any, role: str, fold: int, n: int) -> Array:
@@ -135,7 +137,7 @@ def _mask(given: Any, role: str, fold: int, n: int) -> Array:
     if rows.dtype == bool and rows.shape == (n,):
         rows = rows.nonzero()[0]
     if not rows.size:
-        raise FoldError(f"Split {fold} has no {role} rows. Leave it out.")
+        raise FoldError(f"Split {fold} has no {role} rows. Remove that split.")
     if rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= n:
         raise ValueError(
             f"The {role} rows of split {fold} must be positions from 0 to {n - 1:,}, or True/False "
@@ -145,20 +147,20 @@ def _mask(given: Any, role: str, fold: int, n: int) -> Array:
     mask[rows] = True
     if np.count_nonzero(mask) < len(rows):
         raise FoldError(
-            f"Split {fold} lists some {role} rows twice, but a row has one role in a fold. Use "
+            f"Split {fold} lists some {role} rows twice, which Folds cannot represent. Use "
             "np.unique, or pass the splits as cv= to scikit-learn's cross_validate."
         )
     return mask
 
 
-def _in_repeats(n: int, tests: list[Array]) -> Array:
+def _labels_in_repeats(n: int, tests: list[Array]) -> Array:
     """Labels in the fewest repeats of equal length such that none tests a row twice."""
-    latest, clash = np.full(n, -1), np.empty(len(tests), dtype=np.intp)
+    latest, previous_test = np.full(n, -1), np.empty(len(tests), dtype=np.intp)
     for fold, test in enumerate(tests):
-        clash[fold], latest[test] = latest[test].max(), fold
+        previous_test[fold], latest[test] = latest[test].max(), fold
     folds = np.arange(len(tests))
     lengths = (size for size in range(len(tests), 0, -1) if len(tests) % size == 0)
-    size = next(size for size in lengths if (clash < folds - folds % size).all())
+    size = next(size for size in lengths if (previous_test < folds - folds % size).all())
     labels = np.full((len(tests) // size, n), NEVER_TESTED, dtype=np.min_scalar_type(-size - 1))
     for fold, test in enumerate(tests):
         labels[fold // size, test] = fold % size

@@ -1,4 +1,4 @@
-"""Where folds lie on the map: their blocks and regions."""
+"""The geometry of folds: their blocks and regions."""
 
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,7 @@ from geosample.space.territory import Territories, dissolve
 
 
 class Layout:
-    """Builds polygons only when asked, and once."""
+    """Builds the polygons on first use, and caches them."""
 
     def __init__(self, rule: Rule, blocks: Blocks | None) -> None:
         self._rule = rule
@@ -29,7 +29,7 @@ class Layout:
     @cached_property
     def block_polygons(self) -> Array:
         is_grid = self.blocks is not None and self.blocks.names is None
-        return self._on_the_map(self._whole_blocks) if is_grid else self._whole_blocks
+        return self._clipped(self._whole_blocks) if is_grid else self._whole_blocks
 
     def block_labels(self, repeat: int) -> Array:
         """Each block's fold within a repeat."""
@@ -68,18 +68,18 @@ class Layout:
             built = self._territories.of(seeds)
         else:
             built = dissolve(self._whole_blocks, [self.blocks.of_row[rows] for rows in seeds])
-        self._regions.update(zip(new, self._on_the_map(built), strict=True))
+        self._regions.update(zip(new, self._clipped(built), strict=True))
         return np.array([self._regions[fold] for fold in folds], dtype=object)
 
     def territories(self, codes: Array) -> Array:
-        """The union of the Voronoi cells of the rows that carry each code."""
+        """The union of the Voronoi cells of the rows that have each code."""
         groups = members(codes, codes.max() + 1)
-        return self._on_the_map(Territories(self._rule.sites, [codes]).of(groups))
+        return self._clipped(Territories(self._rule.sites, [codes]).of(groups))
 
-    def _on_the_map(self, areas: Array) -> Array:
+    def _clipped(self, areas: Array) -> Array:
         try:
             metric = self._rule.sites.crs_check.metric
-        except CRSError:  # Random and grouped folds take any CRS.
+        except CRSError:  # Random and grouped folds accept any CRS.
             return areas
         return clip_to_world(areas, metric)
 

@@ -1,4 +1,4 @@
-"""The radius and buffer options, as every scheme takes them."""
+"""Parsing of the radius and buffer options, which all schemes share."""
 
 from geosample.space.sites import Sites
 from geosample.space.units import Distance
@@ -7,7 +7,7 @@ from geosample.space.units import Distance
 def parse_margins(
     sites: Sites, **given: Distance | None
 ) -> tuple[dict[str, float], dict[str, str]]:
-    """The radius and buffer that were given, as numbers and as text, once the CRS allows them."""
+    """Check the CRS, and return the given radius and buffer as numbers and as text."""
     margins = {name: distance for name, distance in given.items() if distance is not None}
     if margins:
         sites.check_crs(edge_to_edge=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from geosample.core.arrays import Array, compact, complement
-from geosample.core.errors import FoldError, count
+from geosample.core.errors import FoldError, argument, count
 from geosample.folds.timeline import Timeline
 from geosample.space.buffer import Buffers
 from geosample.space.geometry import outermost
@@ -16,10 +16,10 @@ from geosample.space.sites import Sites
 
 NEVER_TESTED = -1
 DIGEST_LENGTH = 16
-# A stored repeat is a field, and SQLite allows 2,000. Only listed splits can have more.
+# Each repeat is stored as a field, and SQLite allows 2,000. Only listed splits can have more.
 MAX_REPEATS = 1_000
-# Up to this many folds, measured roles are kept at two bits a row and fold.
-_FEW_FOLDS = 128
+# With up to this many folds, test and excluded rows are cached, at two bits per row and fold.
+_MAX_CACHED_FOLDS = 128
 _NO_ROWS = np.empty(0, dtype=np.intp)
 
 
@@ -28,16 +28,17 @@ def label_digest(labels: Array, radius: float | None) -> str:
 
 
 class Rule:
-    """Folds in linear memory: one label per row and repeat, and what to do around them.
+    """Folds in linear memory: one label per row and repeat, with a radius and a buffer.
 
-    ``test`` is a fold's seed rows and the rows within `radius` of them. ``excluded`` is the other
-    rows that lie within `buffer` of a test row, or share one of its codes in `apart`.
+    The seeds of a fold are the rows that have its label. Its test rows are the seeds and the rows
+    within `radius` of them. Other rows are excluded if they are within `buffer` of a test row, have
+    the same code as a test row in one of the arrays in `apart`, or are within the time buffer of
+    `timeline`.
 
-    `buffer` is one distance or one per fold, where NaN means none. With `background_only`, the
-    radius adds only rows that are in no fold, and excludes the seeds of other folds. With
-    `centres`, a mask of rows, the buffer is measured only from the test rows that are in it. A
-    `timeline` with a time buffer excludes the rows within that of a test row too. `groups` decide
-    no split: they tell inner folds which rows to keep together.
+    `buffer` is one distance or one per fold, where NaN means no buffer. With `background_only`, the
+    radius adds only rows that are in no fold, and the seeds of other folds within it are excluded.
+    With `centres`, a mask of rows, the buffer is measured only from the test rows in the mask.
+    `groups` do not affect the splits: they tell inner folds which rows to keep together.
     """
 
     def __init__(
@@ -64,10 +65,10 @@ class Rule:
         self.groups = None if groups is None else compact(groups)
         self.centres = None if centres is None else np.array(centres, dtype=bool)
         self.timeline = timeline
-        self._reach = None if timeline is None else timeline.reach
+        self._time_buffer = None if timeline is None else timeline.reach
         self.format_1 = format_1
         self.background_only = background_only and radius is not None
-        self._measured: dict[int, list[Array]] = {}
+        self._cache: dict[int, list[Array]] = {}
         self._check_trainable()
 
     def __len__(self) -> int:
@@ -78,31 +79,29 @@ class Rule:
 
     def seeds(self, fold: int) -> Array:
         repeat, label = divmod(fold, self.per_repeat)
-        if self.per_repeat <= _FEW_FOLDS:
+        if self.per_repeat <= _MAX_CACHED_FOLDS:
             return (self.labels[repeat] == label).nonzero()[0]
         order, starts = self._by_label[repeat]
         return order[starts[label] : starts[label + 1]].copy()
 
     def held_out(self, fold: int) -> tuple[Array, Array]:
         """The sorted positions of a fold's test rows, and of its excluded rows."""
-        if self.labels_say_all:
+        if self.is_labels_only:
             return self.seeds(fold), _NO_ROWS
-        if fold in self._measured:
-            test, excluded = (
-                np.unpackbits(b).view(bool).nonzero()[0] for b in self._measured[fold]
-            )
+        if fold in self._cache:
+            test, excluded = (np.unpackbits(b).view(bool).nonzero()[0] for b in self._cache[fold])
             return test, excluded
         test = self._near(self.seeds(fold), self.radius)
         if self.background_only:
             repeat, label = divmod(fold, self.per_repeat)
             disc, labels = test, self.labels[repeat][test]
             test = disc[(labels == label) | (labels == NEVER_TESTED)]
-            held = np.union1d(disc, self._tied_to(test, self.buffer_of(fold), self.centres))
+            held = np.union1d(disc, self._held_out_with(test, self.buffer_of(fold), self.centres))
         else:
-            held = self._tied_to(test, self.buffer_of(fold), self.centres)
+            held = self._held_out_with(test, self.buffer_of(fold), self.centres)
         excluded = np.delete(held, np.searchsorted(held, test))
-        if len(self) <= _FEW_FOLDS:
-            self._measured[fold] = [np.packbits(self._mask(rows)) for rows in (test, excluded)]
+        if len(self) <= _MAX_CACHED_FOLDS:
+            self._cache[fold] = [np.packbits(self._mask(rows)) for rows in (test, excluded)]
         return test, excluded
 
     def split(self, fold: int) -> tuple[Array, Array]:
@@ -115,17 +114,17 @@ class Rule:
         return test, *neighbours.nearest_outside(neighbours[test], np.concatenate([test, excluded]))
 
     def fold_numbers(self) -> Array:
-        """The labels counted on through the repeats, so that each is a position among the folds."""
+        """The labels as positions in the sequence of all folds, over all repeats."""
         firsts = self.per_repeat * np.arange(len(self.labels), dtype=np.int32)[:, None]
         return np.where(self.labels < 0, NEVER_TESTED, self.labels + firsts)
 
     def fingerprint(self) -> str:
-        """Equal for rules that split the same rows alike: `label_digest`, then one of the rest."""
+        """A hash that identifies the splits: `label_digest`, then a digest of everything else."""
         buffers = np.full(len(self), np.nan if self.buffer is None else self.buffer)
         parts = [self.sites.vertices(), np.nan_to_num(buffers, nan=-1)]
         parts += [] if self.centres is None else [self.centres]
         rest = sha256()
-        for part in (*parts, *self.apart, [self.background_only], *self._parts()):
+        for part in (*parts, *self.apart, [self.background_only], *self._fingerprint_parts()):
             rest.update(np.ascontiguousarray(part, dtype="<f8").data)
         return label_digest(self.labels, self.radius) + rest.hexdigest()[:DIGEST_LENGTH]
 
@@ -135,24 +134,24 @@ class Rule:
         return None if np.isnan(self.buffer[fold]) else float(self.buffer[fold])
 
     @property
-    def labels_say_all(self) -> bool:
-        return self.radius is None and self.buffer is None and not self.has_ties
+    def is_labels_only(self) -> bool:
+        return self.radius is None and self.buffer is None and not self.has_links
 
     @property
-    def has_ties(self) -> bool:
-        return bool(self.apart) or self._reach is not None
+    def has_links(self) -> bool:
+        return bool(self.apart) or self._time_buffer is not None
 
-    def ties(self, rows: Array) -> Array:
-        """A mask of `rows` and of those that share a code or a stretch of time with them."""
-        tied = self._mask(rows)
+    def linked_rows(self, rows: Array) -> Array:
+        """A mask of `rows` and of those that share a code with them or are in their time buffer."""
+        linked = self._mask(rows)
         for codes in self.apart:
-            tied |= np.isin(codes, codes[rows])
-        if self.timeline is not None and self._reach is not None:
-            tied |= self.timeline.near(rows)
-        return tied
+            linked |= np.isin(codes, codes[rows])
+        if self.timeline is not None and self._time_buffer is not None:
+            linked |= self.timeline.near(rows)
+        return linked
 
-    def _parts(self) -> list[Any]:
-        """Any other numbers that decide the splits."""
+    def _fingerprint_parts(self) -> list[Any]:
+        """Any other numbers that determine the splits."""
         line = self.timeline
         return [] if line is None or line.reach is None else [line.steps, line.reach]
 
@@ -176,49 +175,52 @@ class Rule:
     def _near(self, rows: Array, distance: float | None) -> Array:
         return rows if distance is None else self._buffers.within(rows, distance)
 
-    def _tied_to(self, rows: Array, buffer: float | None, centres: Array | None = None) -> Array:
+    def _held_out_with(
+        self, rows: Array, buffer: float | None, centres: Array | None = None
+    ) -> Array:
         if centres is None:
             near = self._near(rows, buffer)
         else:
             origins = rows[centres[rows]]
             near = np.union1d(rows, self._near(origins, buffer)) if len(origins) else rows
-        if not self.has_ties:
+        if not self.has_links:
             return near
-        tied = self.ties(rows)
-        tied[near] = True
-        return tied.nonzero()[0]
+        linked = self.linked_rows(rows)
+        linked[near] = True
+        return linked.nonzero()[0]
+
+    def folds_that_may_hold_out(self, rows: Array) -> Array:
+        """The folds that may leave none of `rows` for training, found without building them."""
+        possible = np.ones((len(self.labels), self.per_repeat), dtype=bool)
+        if len(self) > _MAX_CACHED_FOLDS:
+            widest = None if self.buffer is None else float(np.nan_to_num(self.buffer).max())
+            for row in np.unique(rows[outermost(self.sites.xy[rows])]):
+                # Applying the rule in reverse gives the seeds whose folds can hold out this row.
+                seeds = self._near(self._held_out_with(np.array([row]), widest), self.radius)
+                for repeat, labels in enumerate(self.labels):
+                    possible[repeat] &= np.isin(np.arange(self.per_repeat), labels[seeds])
+        return possible.ravel().nonzero()[0]
 
     def _check_trainable(self) -> None:
-        if self.labels_say_all:
-            uncertain = (self.labels.min(axis=1) == self.per_repeat - 1).nonzero()[0]
+        if self.is_labels_only:
+            candidates = (self.labels.min(axis=1) == self.per_repeat - 1).nonzero()[0]
         else:
-            uncertain = self._uncertain_folds()
-        for fold in map(int, uncertain):
+            candidates = self.folds_that_may_hold_out(np.arange(len(self.sites)))
+        for fold in candidates.tolist():
             if sum(map(len, self.held_out(fold))) == len(self.sites):
-                raise FoldError(self._untrainable(fold))
+                raise FoldError(self._no_training_message(fold))
 
-    def _uncertain_folds(self) -> Array:
-        """The folds not shown to train on one of the outermost rows, without building them all."""
-        uncertain = np.ones((len(self.labels), self.per_repeat), dtype=bool)
-        if len(self) > _FEW_FOLDS:
-            widest = None if self.buffer is None else float(np.nan_to_num(self.buffer).max())
-            for witness in outermost(self.sites.xy):
-                # The rule run backwards gives the seeds whose folds would hold the witness out.
-                seeds = self._near(self._tied_to(np.array([witness]), widest), self.radius)
-                for repeat, labels in enumerate(self.labels):
-                    uncertain[repeat] &= np.isin(np.arange(self.per_repeat), labels[seeds])
-        return uncertain.ravel().nonzero()[0]
-
-    def _untrainable(self, fold: int) -> str:
+    def _no_training_message(self, fold: int) -> str:
         found = (
             f"Fold {fold} has no training rows: all {count(len(self.sites), 'row')} are held out"
         )
         distances = {"radius": self.radius, "buffer": self.buffer_of(fold)}
         given = {name: value for name, value in distances.items() if value is not None}
-        if self._reach is not None:
-            return f"{found}. Use a smaller {' or '.join(['time_buffer', *given])}, or more folds."
+        if self._time_buffer is not None:
+            options = " or ".join([argument("time_buffer"), *given])
+            return f"{found}. Use a smaller {options}, or more folds."
         if not given:
-            return f"{found}. It takes at least two folds, locations or periods."
+            return f"{found}. At least two folds, locations or periods are needed."
         shown = " and ".join(f"{name} {self.sites.unit.show(d)}" for name, d in given.items())
         return (
             f"{found} with {shown}, in data whose extent is {self.sites.extent()}. Use a smaller "

@@ -1,4 +1,4 @@
-"""A rule as fields of the rows, tables and notes, and back. The format is in docs/files.md."""
+"""Conversion between a rule and its stored fields, tables and metadata. See docs/files.md."""
 
 import json
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import pandas as pd
 
 from geosample.core.arrays import Array
 from geosample.folds.forecast_rule import ForecastRule
-from geosample.folds.given import Listed, ListedRule
+from geosample.folds.given import ListedRule, ListedSplit
 from geosample.folds.rule import MAX_REPEATS, NEVER_TESTED, Rule
 from geosample.folds.timeline import Timeline
 from geosample.space.sites import Sites
@@ -19,19 +19,19 @@ _APART_FIELDS = ("location_code", "period_code")
 _PLACES = "place_"
 
 
-class DamagedError(ValueError):
-    """The stored fields make no rule."""
+class DamagedRuleError(ValueError):
+    """The stored fields do not form a valid rule."""
 
 
 @dataclass
-class Encoder:
-    """Collects the fields and tables of a rule, and of the one it takes its places from."""
+class RuleWriter:
+    """Collects the fields and tables of a rule, including the spatial rule of a forecast."""
 
     fields: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def add(self, rule: Rule, prefix: str = "") -> dict[str, Any]:
-        """Returns the notes that `Decoder` needs."""
+        """Add a rule, and return the metadata that `RuleReader` needs."""
         own: dict[str, Any] = dict(
             zip(_fold_fields(len(rule.labels)), rule.fold_numbers(), strict=False)
         )
@@ -71,8 +71,8 @@ class Encoder:
 
 
 @dataclass
-class Decoder:
-    """Builds rules from the stored rows, in order, and a function that reads a table."""
+class RuleReader:
+    """Rebuilds rules from the sorted stored rows and a function that reads a table by name."""
 
     sites: Sites
     rows: pd.DataFrame
@@ -83,7 +83,7 @@ class Decoder:
         names = [prefix + name for name in _fold_fields(notes["n_repeats"])]
         labels = labels_from(self.rows[names].to_numpy().T, per_repeat)
         if any(set(np.unique(each)) - {NEVER_TESTED} != set(range(per_repeat)) for each in labels):
-            raise DamagedError(f"its rows no longer fill folds 0 to {per_repeat - 1}")
+            raise DamagedRuleError(f"its rows no longer fill folds 0 to {per_repeat - 1}")
         timeline = self._timeline(notes.get("has_time_buffer")) if notes.get("has_time") else None
         rule: Rule
         if notes.get("has_splits"):
@@ -106,9 +106,9 @@ class Decoder:
                 timeline=timeline,
             )
         if not np.array_equal(rule.labels[: len(labels)], labels):
-            raise DamagedError(
-                "its fold numbers have been edited, but in a forecast and in listed splits they "
-                "follow from other fields. Build the folds again"
+            raise DamagedRuleError(
+                "its fold numbers have been edited, but those of a forecast or of listed splits "
+                "are derived from other fields. Build the folds again"
             )
         return rule
 
@@ -116,27 +116,27 @@ class Decoder:
         steps = self.rows["time_step"].to_numpy()
         found, first = np.unique(steps, return_index=True)
         if not np.array_equal(found, np.arange(len(found))):
-            raise DamagedError("its field 'time_step' has been edited")
+            raise DamagedRuleError("its field 'time_step' has been edited")
         reach = self.rows["time_reach"].to_numpy()[first] if has_buffer else None
         return Timeline(steps, pd.Index(self.rows["time_value"].array[first]), reach)
 
-    def _listed(self, name: str) -> list[Listed]:
+    def _listed(self, name: str) -> list[ListedSplit]:
         table = self.read_table(name).sort_values("fold")
         try:
             listed = [
-                Listed(_positions(row.test), _positions(row.positions), row.role == "train")
+                ListedSplit(_positions(row.test), _positions(row.positions), row.role == "train")
                 for row in table.itertuples()
             ]
             last = max(np.append(fold.test, fold.rows).max() for fold in listed)
         except (TypeError, ValueError, OverflowError):
             last = len(self.sites)
         if last >= len(self.sites):
-            raise DamagedError(f"its table {name!r} has been edited")
+            raise DamagedRuleError(f"its table {name!r} has been edited")
         return listed
 
 
 def labels_from(numbers: Array, per_repeat: int) -> Array:
-    """Fold numbers that run on through the repeats, as labels within each."""
+    """Convert fold numbers over all repeats to labels within each repeat."""
     firsts = per_repeat * np.arange(len(numbers))[:, None]
     return np.ascontiguousarray(np.where(numbers < 0, numbers, numbers - firsts))
 

@@ -1,4 +1,4 @@
-"""The layers that hold folds in a GeoPackage. The format is described in docs/files.md."""
+"""Writing and reading folds as layers of a GeoPackage. The format is described in docs/files.md."""
 
 import tempfile
 from collections.abc import Callable
@@ -25,7 +25,7 @@ from geosample.folds.alignment import check_same_rows
 from geosample.folds.description import Provenance
 from geosample.folds.layout import Layout
 from geosample.folds.rule import DIGEST_LENGTH, Rule, label_digest
-from geosample.folds.rule_fields import DamagedError, Decoder, Encoder, labels_from
+from geosample.folds.rule_fields import DamagedRuleError, RuleReader, RuleWriter, labels_from
 from geosample.space.crs import crs_name, defined_crs
 from geosample.space.grid import Blocks
 from geosample.space.sites import Sites
@@ -42,9 +42,9 @@ def write(
     overwrite: bool,
 ) -> None:
     sites = rule.sites
-    encoder = Encoder()
-    notes = encoder.add(rule)
-    own = {"position": np.arange(len(sites))} | encoder.fields
+    writer = RuleWriter()
+    notes = writer.add(rule)
+    own = {"position": np.arange(len(sites))} | writer.fields
     if layout.blocks is not None:
         own["block"] = layout.blocks.of_row
     index, index_notes = index_fields.to_fields(sites.index, list(own))
@@ -58,7 +58,7 @@ def write(
     layers = {
         "rows": layer(rows, sites.shapes, sites.crs),
         "regions": as_multi(regions),
-        **encoder.tables,
+        **writer.tables,
     }
     if layout.blocks is not None:
         layers["blocks"] = layout.block_frame()
@@ -81,19 +81,19 @@ def write_beside(
     contents: dict[str, Any],
     overwrite: bool,
 ) -> None:
-    """Write layers that are numbered by fold, and warn if the file has some of other folds."""
-    for other, theirs in geopackage.write(path, kind, layers, contents, overwrite).items():
-        if "fingerprint" not in theirs:
+    """Write layers that are numbered by fold, and warn if other layers use different folds."""
+    for other, stored_contents in geopackage.write(path, kind, layers, contents, overwrite).items():
+        if "fingerprint" not in stored_contents:
             continue
-        ours, stored = contents["fingerprint"], theirs["fingerprint"]
-        # Format 1 has the labels' digest alone, and tells of its buffer in the settings.
+        ours, stored = contents["fingerprint"], stored_contents["fingerprint"]
+        # Format 1 stores only the digest of the labels, and records the buffer in the settings.
         settings_agree = (
-            len(stored) > DIGEST_LENGTH or theirs.get("settings") == contents["settings"]
+            len(stored) > DIGEST_LENGTH or stored_contents.get("settings") == contents["settings"]
         )
         if not (ours.startswith(stored) and settings_agree):
             warn(
-                f"The {kind} and the {other} in {Path(path).name} are of different splits now, so "
-                f"their fold numbers don't join. Write the matching {other} too."
+                f"The {kind} and the {other} in {Path(path).name} now come from different splits, "
+                f"so their fold numbers do not match. Write the matching {other} too."
             )
 
 
@@ -102,13 +102,13 @@ def read(path: str | PathLike[str]) -> tuple[Rule, Layout, Provenance]:
     contents = geopackage.read_contents(source, "folds")
     if contents is None:
         raise ValueError(
-            f"{source} holds no folds written by geosample. Folds.to_file writes them. For folds "
-            "made elsewhere, read the file and use gs.Folds.from_labels."
+            f"{source} contains no folds written by Folds.to_file. For folds from other software, "
+            f"read the file and use gs.Folds.from_labels."
         )
     try:
         with readable_path(source) as readable:
             return _rebuild(source, partial(pyogrio.read_dataframe, readable), contents)
-    except DamagedError as error:
+    except DamagedRuleError as error:
         raise ValueError(f"{source} is damaged: {error}.") from error
     except (KeyError, DataLayerError) as error:
         raise ValueError(f"{source} is damaged: a layer or field is missing ({error}).") from error
@@ -128,13 +128,14 @@ def _rebuild(
     regions = read("regions", read_geometry=False)
     _check_numbered(source, "regions", regions["fold"], n_repeats * per_repeat)
     buffers = regions["buffer"].to_numpy(dtype=float)
-    decoder = Decoder(sites, rows, read)
-    rule = decoder.rule(contents, buffers)
-    measured = not rule.labels_say_all or "buffer" in contents["settings"]
-    if measured and not rule.fingerprint().endswith(contents["fingerprint"][DIGEST_LENGTH:]):
+    rule = RuleReader(sites, rows, read).rule(contents, buffers)
+    depends_on_geometry = not rule.is_labels_only or "buffer" in contents["settings"]
+    if depends_on_geometry and not rule.fingerprint().endswith(
+        contents["fingerprint"][DIGEST_LENGTH:]
+    ):
         raise ValueError(
-            f"The geometry, buffers, times or codes in {source} have been edited, so it would give "
-            "other splits than it was written with. Build the folds again from the edited rows."
+            f"The geometry, buffers, times or codes in {source} have been edited, so the splits "
+            "would differ from the original ones. Build the folds again from the edited rows."
         )
     blocks = (
         _blocks(source, read, rows["block"].to_numpy(), rule, contents)
@@ -156,7 +157,7 @@ def _blocks(
     _check_numbered(source, "blocks", stored["block"], n_blocks, len(rule.labels))
     numbers = stored["fold"].fillna(-2).to_numpy(dtype=np.int64).reshape(-1, n_blocks)
     labels = labels_from(numbers[:, of_row], rule.per_repeat)
-    # Where the two layers disagree, the digest tells which one is as it was written.
+    # Where the two layers disagree, the digest shows which one is unchanged.
     untouched = contents["fingerprint"].startswith(label_digest(labels, rule.radius))
     if not untouched and (labels != rule.labels).any():
         raise ValueError(
@@ -172,14 +173,15 @@ def _read_layer(source: Path, read: _Read, name: str, crs: str | None) -> gpd.Ge
     stored = read(name)
     if crs and defined_crs(CRS(crs)) and stored.crs != crs and stored.crs != _as_stored(crs):
         raise ValueError(
-            f"The layer {name!r} of {source} has been put in another CRS, {crs_name(stored.crs)}, "
-            "where its distances differ. Read a copy that was not, or build the folds again."
+            f"The layer {name!r} of {source} has been converted to another CRS, "
+            f"{crs_name(stored.crs)}, which changes its distances. Read the original file, or "
+            f"build the folds again."
         )
     return stored
 
 
 def _as_stored(crs: str) -> Any:
-    """The CRS as it comes back from a GeoPackage, which can't hold every detail."""
+    """The CRS as it is read back from a GeoPackage, which cannot store every detail."""
     with tempfile.TemporaryDirectory() as folder:
         gpd.GeoDataFrame(geometry=[None], crs=crs).to_file(f"{folder}/crs.gpkg")
         return gpd.read_file(f"{folder}/crs.gpkg").crs
@@ -188,7 +190,7 @@ def _as_stored(crs: str) -> Any:
 def _check_numbered(source: Path, name: str, numbers: pd.Series, n: int, times: int = 1) -> None:
     if not np.array_equal(numbers, np.tile(np.arange(n), times)):
         raise ValueError(
-            f"{source} is damaged: its layer {name!r} should hold {n * times:,} features, numbered "
+            f"{source} is damaged: its layer {name!r} should have {n * times:,} features, numbered "
             f"by {numbers.name!r}, but some were added, removed or renumbered. To move rows to "
             "another fold, edit the field 'fold' of the layer 'rows'."
         )

@@ -1,4 +1,4 @@
-"""The rows of a frame in time: their order, and how far apart they are."""
+"""The times of the rows: their order, and the intervals between them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,16 +11,16 @@ from pandas.api.types import infer_dtype
 from geosample.core.arrays import Array
 from geosample.core.columns import categories
 from geosample.core.errors import listing
-from geosample.folds.dates import as_dates_or_numbers, local_clock, readings
+from geosample.folds.dates import as_dates_or_numbers, interpretations, local_clock
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """Each row's step: its position among the distinct `times`, which are dates, numbers or names.
+    """The distinct `times` (dates, numbers or names), and each row's position among them.
 
-    `reach` is, for each step, the last one within the time buffer after it.
+    That position is the row's step. For each step, `reach` is the last step in its time buffer.
     """
 
     steps: Array
@@ -35,7 +35,7 @@ class Timeline:
         return ((opened - np.bincount(self.reach[own] + 1, minlength=n)).cumsum() > 0)[self.steps]
 
     def span(self, first: int, last: int) -> str:
-        """A run of steps as text."""
+        """A range of steps as text."""
         form = "%Y-%m-%d" if self._is_daily else "%Y-%m-%d %H:%M:%S"
         ends = (
             f"{t:{form}}" if isinstance(t, pd.Timestamp) else str(t).removesuffix(".0")
@@ -49,23 +49,24 @@ class Timeline:
 
 
 class Calendar:
-    """What the values of a `time` option mean.
+    """The interpretation of the values of a `time` option.
 
-    `axis` places each step where durations are measured: as a date or a number, or None for mere
-    names. `clock` is the same by the local clock, and `frequency` that of pandas periods.
+    `axis` has the date or number of each step, on which durations are measured. It is None if the
+    values are plain names. `clock` is the same in local time. `frequency` is set for pandas
+    periods.
     """
 
     def __init__(self, values: pd.Series) -> None:
         self.codes, self.labels = categories(values)
         labels = self.labels
-        if isinstance(labels, pd.CategoricalIndex):  # Only ordered ones arrive as such.
+        if isinstance(labels, pd.CategoricalIndex):  # These categories are ordered.
             plain = labels.astype(labels.categories.dtype)
             labels = plain if plain.dtype.kind != "O" and plain.is_monotonic_increasing else labels
         self.frequency = labels.freqstr if isinstance(labels, pd.PeriodIndex) else None
         found = _positions(labels)
         orders = {pd.factorize(each, sort=True)[0].tobytes() for each in found}
         self.is_ambiguous = len(orders) > 1
-        self._is_uncertain = any(not each.equals(found[0]) for each in found)
+        self._has_uncertain_days = any(not each.equals(found[0]) for each in found)
         self.axis: Any = None
         if len(orders) != 1:
             self.timeline = Timeline(self.codes, labels.astype(str))
@@ -73,7 +74,7 @@ class Calendar:
         clock = instants = found[0]
         if isinstance(clock, pd.DatetimeIndex):
             clock = local_clock(labels, instants)
-            # Daily values keep whole days between them when the clocks change.
+            # Daily values stay whole days apart when daylight saving time starts or ends.
             is_daily = (clock - clock.normalize()).nunique() == 1
             is_local = is_daily and clock.nunique() == instants.nunique()
             instants = clock if is_local or instants.tz is None else instants.tz_convert(None)
@@ -81,14 +82,14 @@ class Calendar:
         first = np.unique(rank, return_index=True)[1]
         self.clock = clock[first]
         is_named = clock.dtype.kind == "f" and infer_dtype(labels) not in _NUMBERS
-        shown = labels[first].astype(str) if is_named or self._is_uncertain else self.clock
+        shown = labels[first].astype(str) if is_named or self._has_uncertain_days else self.clock
         if shown.dtype.kind == "m":
             shown = shown / pd.Timedelta(days=1)
         self.timeline = Timeline(rank[self.codes], shown)
 
     def check_order(self, *, measured_by: str | None = None) -> None:
-        """Refuse dates of no certain order or, for an option that measures, of no certain day."""
-        if self.is_ambiguous or (measured_by and self._is_uncertain):
+        """Raise if the order of the dates is ambiguous or, with `measured_by`, their days are."""
+        if self.is_ambiguous or (measured_by and self._has_uncertain_days):
             raise ValueError(
                 f"The dates in time ({listing(self.labels, 3)}) can be read in more than one "
                 "order. Write them as in 2020-03-25, or convert them with "
@@ -96,7 +97,7 @@ class Calendar:
             )
 
     def require(self, option: str, *, measured: bool = True) -> None:
-        """Refuse values that have no place in time."""
+        """Raise if the values have no order in time."""
         self.check_order(measured_by=option if measured else None)
         if self.axis is None:
             raise ValueError(
@@ -123,4 +124,4 @@ def _positions(labels: pd.Index) -> list[pd.Index]:
         return [pd.Index(np.arange(len(labels)), dtype=float)]
     if infer_dtype(labels) in _NUMBERS:
         return [as_dates_or_numbers(labels)]
-    return readings(labels)
+    return interpretations(labels)

@@ -1,42 +1,11 @@
-"""Frames and arrays in, Axes out. Each module loads on first use, and matplotlib with it."""
+"""Functions that draw arrays on Axes. Modules are imported on first use, as matplotlib is slow."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from geosample.plotting import (
-        charts,
-        comparison,
-        curves,
-        interactive,
-        maps,
-        models,
-        panels,
-        rasters,
-        saving,
-        scores,
-        selection,
-        time,
-    )
-
-__all__ = [
-    "charts",
-    "comparison",
-    "curves",
-    "interactive",
-    "maps",
-    "models",
-    "panels",
-    "rasters",
-    "saving",
-    "scores",
-    "selection",
-    "time",
-]
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name not in __all__:
+    if find_spec(f"{__name__}.{name}") is None:
         raise AttributeError(name)
     return import_module(f"{__name__}.{name}")

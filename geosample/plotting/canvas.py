@@ -20,7 +20,7 @@ class Extent(Protocol):
     def bounds(self) -> Array: ...
 
 
-class Rows(Extent, Protocol):
+class Features(Extent, Protocol):
     xy: Array
     all_points: bool
 
@@ -28,8 +28,11 @@ class Rows(Extent, Protocol):
     def shapes(self) -> Array: ...
 
 
+Rows = Features
+
+
 class _ScaledTicks(MaxNLocator):
-    """Ticks that are round numbers after scaling, as kilometres on a map in feet."""
+    """Ticks that are round numbers after scaling, such as kilometres on a map in feet."""
 
     def __init__(self, factor: float) -> None:
         super().__init__(6, steps=[1, 2, 5, 10], min_n_ticks=1)
@@ -39,7 +42,7 @@ class _ScaledTicks(MaxNLocator):
         ticks = np.asarray(super().tick_values(vmin * self._factor, vmax * self._factor))
         axis: Any = self.axis
         if axis.axis_name == "x":
-            # On a narrow map, as of Chile, labels are wider than the space between ticks.
+            # On a narrow map, such as one of Chile, labels are wider than the space between ticks.
             font = FontProperties(size="small").get_size_in_points()
             needed = font * (0.65 * max(len(_tick_label(tick)) for tick in ticks) + 1)
             width = axis.axes.bbox.width * 72 / axis.figure.dpi
@@ -56,7 +59,7 @@ def _tick_label(value: float) -> str:
 
 
 def aspect(rows: Extent) -> float:
-    """Height over width of the rows' map, within what a page can hold."""
+    """The map's height divided by its width, limited to what fits on a page."""
     width, height = rows.bounds[2:] - rows.bounds[:2]
     return float(np.clip(height * _stretch(rows) / width if width else 2, 0.25, 2))
 
@@ -77,8 +80,8 @@ def map_axes(rows: Extent, areas: Array, title: str, ax: Axes | None) -> Axes:
         factor, labels = 1.0, ("Longitude (°)", "Latitude (°)")
     else:
         info = rows.crs.axis_info[0]
-        name = {"metre": "m"}.get(
-            info.unit_name, "ft" if "foot" in info.unit_name else info.unit_name
+        name = (
+            "ft" if "foot" in info.unit_name else {"metre": "m"}.get(info.unit_name, info.unit_name)
         )
         unit: Any = SimpleNamespace(name=name, metres=info.unit_conversion_factor)
         factor, name = style.readable(unit, span)

@@ -49,6 +49,7 @@ def named_scatter(
             heights[place], heights[place + 1] + step if place + 1 < len(named) else 0
         )
     heights = np.minimum(heights, 1 - step * np.arange(len(named)))
+    leader_line = {"arrowstyle": "-", "color": "#bbbbbb", "linewidth": 0.6, "relpos": (0, 0.5)}
     for row, height in zip(named, heights, strict=True):
         ax.annotate(
             style.short(y.index[row]),
@@ -57,12 +58,7 @@ def named_scatter(
             textcoords="axes fraction",
             va="center",
             fontsize="small",
-            arrowprops={
-                "arrowstyle": "-",
-                "color": "#bbbbbb",
-                "linewidth": 0.6,
-                "relpos": (0, 0.5),
-            },
+            arrowprops=leader_line,
         )
     return style.finish(ax, title, *labels)
 
@@ -77,11 +73,8 @@ def slope_chart(ranks: pd.DataFrame, ax: Axes | None) -> Axes:
         ax.plot(line.to_numpy(), marker="o", color=colour, zorder=100 - number, clip_on=False)
         for end, side, align in ((0, -9, "right"), (last, 9, "left")):
             if np.isfinite(rank := line.iloc[end]):
-                text = (
-                    style.short(name) + f"  {rank:.0f}"
-                    if side < 0
-                    else f"{rank:.0f}  " + style.short(name)
-                )
+                short = style.short(name)
+                text = f"{short}  {rank:.0f}" if side < 0 else f"{rank:.0f}  {short}"
                 at: Any = {"textcoords": "offset points", "ha": align, "va": "center"}
                 ax.annotate(text, (end, rank), (side, 0), fontsize="small", **at)
     ax.set_xticks(range(last + 1), [style.short(name) for name in ranks.columns])
@@ -142,10 +135,8 @@ def distance_curves(
     entries: style.Entries = []
     for colour, (label, sample) in zip(style.PALETTE, samples.items(), strict=False):
         ranks = np.unique(np.linspace(0, len(sample) - 1, _CURVE_STEPS).round().astype(int))
-        x, y = (
-            np.append(0, np.sort(sample)[ranks] * factor),
-            np.append(0, (ranks + 1) / len(sample)),
-        )
+        x = np.append(0, np.sort(sample)[ranks] * factor)
+        y = np.append(0, (ranks + 1) / len(sample))
         entries.append((ax.step(x, y, where="post", color=colour, linewidth=2)[0], label))
     ax.set(xlim=(0, None), ylim=(0, 1.02))
     style.legend(ax, entries)
@@ -157,7 +148,7 @@ def resample_histogram(
 ) -> Axes:
     ax = style.axes(ax, (7.4, 4.2))
     known = values[np.isfinite(values)]
-    # A statistic that never varies still differs in its last digits, too little to cut into bins.
+    # A constant statistic still varies in its last digits, which is too little to form bins.
     is_flat = np.allclose(known, estimate, rtol=1e-12, atol=0)
     span = (estimate - 0.5, estimate + 0.5) if is_flat else None
     ax.hist(known, 31, range=span, color=style.BLUE)
@@ -181,7 +172,7 @@ def score_profile(
     title: str,
     ax: Axes | None,
 ) -> Axes:
-    """A score against distance, each point labelled with what it rests on while there is room."""
+    """A score against distance, each point labelled with its count if there is room."""
     ax = style.axes(ax, (7.4, 4.4))
     factor, name = style.readable(unit, distances.max())
     order = np.argsort(distances)

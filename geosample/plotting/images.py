@@ -18,7 +18,7 @@ _PROBES = 200
 def draw_image(
     ax: Axes, colours: Array, codes: Array, transform: Sequence[float], *, zorder: int = 2
 ) -> None:
-    """`codes` is 2-D, and -1 where clear. `transform` takes a column and row to x and y."""
+    """`codes` is 2-D, and -1 where transparent. `transform` maps a column and row to x and y."""
     shades = (np.vstack([colours, (1, 1, 1, 0)]) * 255).astype(np.uint8)
     a, b, c, d, e, f = transform[:6]
     limits, (height, width) = ax.axis(), codes.shape
@@ -36,7 +36,7 @@ def draw_image(
 
 def draw_binned(ax: Axes, xy: Array, colours: Array, codes: Array) -> None:
     spans = np.ptp(xy, axis=0)
-    # Pixels no finer than the rows' mean spacing, or the map would come out full of holes.
+    # Pixels no finer than the rows' mean spacing, or the map would have holes.
     pixel = max(spans.max() / _PIXELS, 1.05 * np.sqrt(spans.prod() / len(xy))) or 1.0
     _draw_cells(ax, xy, np.full(2, pixel), colours, codes)
 
@@ -51,7 +51,7 @@ def draw_lattice(ax: Axes, xy: Array, colours: Array, codes: Array) -> bool:
         if np.abs(steps - steps.round()).max() < 0.2 and np.ptp(steps, axis=0).prod() < _MAX_CELLS:
             _draw_cells(ax, xy, size, colours, codes)
             return True
-    # A turned or bent lattice: each pixel takes the nearest point, if that is within a cell.
+    # A rotated or warped lattice: each pixel takes the nearest point, if that is within a cell.
     reach = 0.55 * np.quantile(np.linalg.norm(found, axis=(1, 2)), 0.9)
     low, spans = xy.min(axis=0) - reach, np.ptp(xy, axis=0) + 2 * reach
     pixel = spans.max() / (1.5 * _PIXELS)
@@ -64,23 +64,9 @@ def draw_lattice(ax: Axes, xy: Array, colours: Array, codes: Array) -> bool:
 
 
 def _lattice_steps(xy: Array) -> Array | None:
-    """At some points, the two steps to their neighbours; None unless those go on both ways."""
+    """At some points, the two steps to their neighbours; None unless they form a regular grid."""
     probes = xy[subsample(len(xy), _PROBES, np.random.default_rng(0))]
-    if len(xy) > 20_000:  # A few patches tell as much, and need no tree of all the points.
-        radius = np.sqrt(np.ptp(xy, axis=0).prod() * 500 / len(xy))
-        xy = xy[
-            np.any(
-                [
-                    (np.abs(xy[:, 0] - x) < radius) & (np.abs(xy[:, 1] - y) < radius)
-                    for x, y in probes[:6]
-                ],
-                axis=0,
-            )
-        ]
-        probes = xy[subsample(len(xy), _PROBES, np.random.default_rng(0))]
-    if len(xy) < 25:
-        return None
-    tree = scipy.spatial.KDTree(xy)
+    tree = scipy.spatial.KDTree(xy, balanced_tree=False, compact_nodes=False)
     steps = xy[tree.query(probes, range(2, 22))[1]] - probes[:, None]
     lengths, first = np.linalg.norm(steps, axis=2), steps[:, :1]
     is_across = np.abs((steps * first).sum(axis=2)) < 0.6 * lengths * lengths[:, :1]

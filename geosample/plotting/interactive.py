@@ -14,7 +14,7 @@ from geosample.core.arrays import Array, subsample
 from geosample.core.errors import CRSError, needs_extra
 from geosample.plotting import style
 
-# A browser slows to a crawl past this many features.
+# A browser becomes very slow with more features than this.
 MAX_FEATURES = 20_000
 
 
@@ -49,7 +49,7 @@ def fold_map(
 
 def score_map(scores: gpd.GeoDataFrame, metric: str, options: dict[str, Any]) -> Any:
     if len(scores) > MAX_FEATURES:
-        raise ValueError(f"{len(scores):,} folds are past the {MAX_FEATURES:,} a browser can show.")
+        raise ValueError(f"{len(scores):,} folds exceed the web map's limit of {MAX_FEATURES:,}.")
     table = scores.rename(columns=as_text)
     if "name" in table:
         table["name"] = table["name"].map(as_text)
@@ -68,7 +68,7 @@ def score_map(scores: gpd.GeoDataFrame, metric: str, options: dict[str, Any]) ->
 
 
 def as_text(value: Any) -> str:
-    """Users' text with codes for whatever means something to HTML, JavaScript or Jinja."""
+    """Escape the characters that have a special meaning in HTML, JavaScript or Jinja."""
     return re.sub(r"[`${}\\]", lambda found: f"&#{ord(found[0])};", escape(str(value)))
 
 
@@ -100,8 +100,6 @@ def _explore(frame: gpd.GeoDataFrame, options: dict[str, Any]) -> Any:
             for row in fields
         ]
         bind = folium.JsCode("(f, layer) => layer.bindTooltip(f.properties.about, {sticky: true})")
-        frame, options = (
-            frame.assign(about=about),
-            {"tooltip": False, "on_each_feature": bind, **options},
-        )
+        frame = frame.assign(about=about)
+        options = {"tooltip": False, "on_each_feature": bind, **options}
     return frame.explore(**options)

@@ -28,7 +28,7 @@ _NO_SKILL = 0.5
 _MAX_LEGEND = 20
 _ARROWS = ("neither", "min", "max", "both")
 Colours: TypeAlias = str | Colormap
-_PARTED = LinearSegmentedColormap.from_list(
+_RED_THEN_BLUE = LinearSegmentedColormap.from_list(
     "parted", [(0, "#67000d"), (0.5, "#fb8a6a"), (0.5, "#e3eef9"), (1, "#08306b")]
 )
 
@@ -37,15 +37,19 @@ def class_key(
     ax: Axes,
     names: list[str],
     label: str,
-    spare: Entries,
+    extra_entries: Entries,
     *,
     ordered: bool = False,
     palette: Any = None,
 ) -> Array:
-    """A colour for each class: in a legend, or on a colour bar if many. `ordered` ones sooner."""
+    """A colour for each class: in a legend or, if there are many classes, on a colour bar."""
     if palette is not None and len(names) > len(style.PALETTE):
         footnote(
-            ax, [(Patch(visible=False), f"Colours repeat: each {label.lower()} is named"), *spare]
+            ax,
+            [
+                (Patch(visible=False), f"Colours repeat: each {label.lower()} is named"),
+                *extra_entries,
+            ],
         )
         return to_rgba_array(palette)
     if len(names) > (len(style.PALETTE) if ordered else _MAX_LEGEND):
@@ -54,7 +58,7 @@ def class_key(
         named = FixedFormatter([style.short(names[at]) for at in ticks])
         norm = Normalize(0, len(names) - 1)
         scale = colour_bar(ax, norm, "viridis", label, ticks=ticks, format=named)
-        footnote(ax, spare)
+        footnote(ax, extra_entries)
         return scale.to_rgba(np.arange(len(names)))
     if palette is None:
         few = len(names) <= len(style.PALETTE)
@@ -63,7 +67,7 @@ def class_key(
     entries = [
         (dot(colour), style.short(name)) for colour, name in zip(colours, names, strict=True)
     ]
-    style.legend(ax, entries + spare, label)
+    style.legend(ax, entries + extra_entries, label)
     return colours
 
 
@@ -71,7 +75,7 @@ def value_key(
     ax: Axes,
     values: Array,
     label: str,
-    spare: Entries,
+    extra_entries: Entries,
     *,
     centred: bool = False,
     colours: Colours | None = None,
@@ -80,7 +84,7 @@ def value_key(
     ceiling: tuple[float, str] | None = None,
     scale_of: Array | None = None,
 ) -> tuple[Array, Array]:
-    """Some colours, and each value's position among them; -1 for NaN.
+    """A table of colours, and each value's position among them; -1 for NaN.
 
     The scale is `centred` on zero, spans `limits`, or has a named colour above a `ceiling`.
     If `parted`, it jumps from red to blue at its middle. Maps share it by giving all their values
@@ -88,7 +92,7 @@ def value_key(
     """
     known, shown = np.isfinite(values), values if scale_of is None else scale_of
     shown = shown[np.isfinite(shown)] if known.any() else np.zeros(1)
-    colours = _PARTED if parted else colours or ("coolwarm" if centred else "viridis")
+    colours = _RED_THEN_BLUE if parted else colours or ("coolwarm" if centred else "viridis")
     if limits := (0, ceiling[0]) if ceiling else limits:
         beyond = int(shown.min() < limits[0]) + 2 * int(shown.max() > limits[1] and not ceiling)
         scale = colour_bar(ax, Normalize(*limits), colours, label, extend=_ARROWS[beyond])
@@ -98,8 +102,8 @@ def value_key(
     codes = np.where(known, (shade * (_SHADES - 1)).round().astype(int), -1)
     if ceiling:
         codes[values > ceiling[0]] = _SHADES
-        spare = [*spare, (dot(style.RED), ceiling[1])]
-    footnote(ax, spare)
+        extra_entries = [*extra_entries, (dot(style.RED), ceiling[1])]
+    footnote(ax, extra_entries)
     return np.vstack([scale.cmap(np.linspace(0, 1, _SHADES)), to_rgba_array(style.RED)]), codes
 
 
@@ -115,7 +119,7 @@ def tag(ax: Axes, centres: Array, texts: Sequence[str]) -> None:
 
 
 def value_bar(ax: Axes, values: Array, colours: Colours, label: str) -> ScalarMappable:
-    """A colour bar that ends in an arrow short of wild values, which would flatten all others."""
+    """A colour bar whose range leaves out extreme outliers, and marks them with an arrow."""
     tail = max(0.05, min(1 / len(values), 0.25))
     low, high = np.quantile(values, [tail, 1 - tail], method="nearest")
     # The middle of a few values is often narrow by chance.
@@ -130,13 +134,13 @@ def value_bar(ax: Axes, values: Array, colours: Colours, label: str) -> ScalarMa
 def auc_bar(ax: Axes, values: Array, label: str) -> ScalarMappable:
     """Red below 0.5, and from there pale yellow to dark blue at 1.
 
-    Most of the blues are spent above the lowest score, so that good scores differ too.
+    Most of the blue shades lie above the lowest score, so that good scores can be told apart.
     """
     lowest = float(np.clip(values.min(), 0.65, 0.9))
     start = min(np.floor(10 * values.min()) / 10, _NO_SKILL)
     aucs = np.linspace(start, 1, round(500 * (1 - start)), endpoint=False)
     above = colormaps["YlGnBu"](np.interp(aucs, [_NO_SKILL, lowest, 1], [0.04, 0.27, 1]))
-    below = _PARTED(aucs)
+    below = _RED_THEN_BLUE(aucs)
     colours = ListedColormap(np.where(aucs[:, None] < _NO_SKILL - 1e-9, below, above))
     named = FuncFormatter(lambda at, _: f"{at:.1f}\nno skill" if at == _NO_SKILL else f"{at:.1f}")
     ticks = np.arange(round(10 * start), 11) / 10
@@ -156,7 +160,7 @@ def colour_bar(
 
 
 def footnote(ax: Axes, entries: Entries) -> None:
-    """A legend under the map, for a colour that the colour bar doesn't explain."""
+    """A legend under the map, for a colour that the colour bar does not explain."""
     if not entries:
         return
     handles, labels = zip(*entries, strict=True)

@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 
 from geosample.core.arrays import Array, members, subsample
 from geosample.plotting import canvas, keys, marks, style
-from geosample.plotting.canvas import Rows
+from geosample.plotting.canvas import Features
 
 _NO_AREAS = np.empty(0, dtype=object)
 ROLES = {"Training": "#b9bec6", "Excluded": style.ORANGE, "Test": "#1f4fa3"}
@@ -26,7 +26,7 @@ _MAX_LINKS = 5_000
 
 
 def fold_map(
-    rows: Rows,
+    rows: Features,
     labels: Array,
     names: list[str],
     blocks: Array,
@@ -40,11 +40,11 @@ def fold_map(
     blocks = blocks[: 0 if len(blocks) > _MAX_OUTLINES else None]
     is_named = len(names) <= (_MAX_TAGS if len(blocks) else _MAX_NAMED)
     groups = [rows.xy[at] for at in members(labels, len(names))] if is_named else []
-    # A name in the middle says nothing of a fold that is scattered over the map.
-    is_patchwork = len(groups) > len(style.PALETTE) and (
+    # A label at a fold's centre is only useful if the fold is compact.
+    are_compact = len(groups) > len(style.PALETTE) and (
         np.median([xy.var(axis=0).sum() for xy in groups]) < rows.xy.var(axis=0).sum() / 8
     )
-    palette = _apart_colours(rows.xy, labels, len(names)) if is_patchwork else None
+    palette = _well_separated_colours(rows.xy, labels, len(names)) if are_compact else None
     ax = class_map(
         rows,
         labels,
@@ -61,34 +61,29 @@ def fold_map(
     if 0 < len(blocks) <= _MAX_TAGS and len(names) > 2:
         centres = shapely.get_coordinates(shapely.point_on_surface(blocks))
         keys.tag(ax, centres, [names[label] if label >= 0 else "" for label in block_labels])
-    elif is_patchwork:
+    elif are_compact:
         keys.tag(ax, np.array([np.median(xy, axis=0) for xy in groups]), names)
     return ax
 
 
-def _apart_colours(xy: Array, labels: Array, n_folds: int) -> Array:
-    """The palette, reused so that each fold is as far as can be from the others of its colour."""
+def _well_separated_colours(xy: Array, labels: Array, n_folds: int) -> Array:
+    """Reuse the palette so that folds with the same colour are as far apart as possible."""
     rng = np.random.default_rng(0)
     groups = [xy[at[subsample(len(at), 60, rng)]] for at in members(labels, n_folds)]
     starts = np.cumsum([0, *map(len, groups[:-1])])
-    gaps = np.array(
-        [
-            np.minimum.reduceat(
-                scipy.spatial.distance.cdist(own, np.vstack(groups)).min(axis=0), starts
-            )
-            for own in groups
-        ]
-    )
+    pooled = np.vstack(groups)
+    nearest = (scipy.spatial.distance.cdist(own, pooled).min(axis=0) for own in groups)
+    gaps = np.array([np.minimum.reduceat(distances, starts) for distances in nearest])
     to_colour = np.full((n_folds, len(style.PALETTE)), np.inf)
     chosen = np.empty(n_folds, dtype=int)
-    for fold in np.argsort(gaps.sum(axis=1)):  # The middle first, where room is scarcest.
+    for fold in np.argsort(gaps.sum(axis=1)):  # Central folds have the most neighbours.
         chosen[fold] = to_colour[fold].argmax()
         to_colour[:, chosen[fold]] = np.minimum(to_colour[:, chosen[fold]], gaps[fold])
     return to_rgba_array(style.PALETTE)[chosen]
 
 
 def class_map(
-    rows: Rows,
+    rows: Features,
     codes: Array,
     names: list[str],
     label: str,
@@ -113,13 +108,15 @@ def class_map(
     marks.draw_rows(ax, rows, faded, codes, order)
     if marked is not None:
         size = np.clip(12_000 / max(marked.sum(), 1), 8, 40)
-        look: dict[str, Any] = {"edgecolors": style.INK, "linewidths": size / 50, "zorder": 4}
-        ax.scatter(rows.xy[marked, 0], rows.xy[marked, 1], s=size, c=colours[codes[marked]], **look)
+        options: dict[str, Any] = {"edgecolors": style.INK, "linewidths": size / 50, "zorder": 4}
+        ax.scatter(
+            rows.xy[marked, 0], rows.xy[marked, 1], s=size, c=colours[codes[marked]], **options
+        )
     return ax
 
 
 def role_map(
-    rows: Rows, roles: Array, blocks: Array, *, title: str, legend: bool, ax: Axes | None
+    rows: Features, roles: Array, blocks: Array, *, title: str, legend: bool, ax: Axes | None
 ) -> Axes:
     """Training (0), excluded (1) and test (2) rows."""
     blocks = blocks[: 0 if len(blocks) > _MAX_OUTLINES else None]
@@ -129,7 +126,7 @@ def role_map(
     marks.draw_areas(ax, blocks, facecolors="none", edgecolors=style.INK, linewidths=0.5, zorder=3)
     counts = np.bincount(roles, minlength=3)
     if counts[2] * 200 < len(roles) and counts[2] <= 5:
-        # A lone test row among thousands would be lost from sight.
+        # A few test rows among thousands need larger markers to be visible.
         x, y = rows.xy[roles == 2].T
         ax.scatter(x, y, s=45, color=colours[2], edgecolors="white", zorder=4)
     if legend:
@@ -140,18 +137,16 @@ def role_map(
     return ax
 
 
-def role_panels(rows: Rows, panels: Sequence[Callable[..., Axes]], *, title: str, ax: Any) -> Array:
+def role_panels(
+    rows: Features, panels: Sequence[Callable[..., Axes]], *, title: str, ax: Any
+) -> Array:
     """Small multiples of `role_map`, with one legend."""
     if ax is not None:
         grid = np.ravel(ax)
         if len(grid) < len(panels):
-            raise ValueError(f"ax must hold {len(panels)} Axes, one per fold; got {len(grid)}.")
-        return np.array(
-            [
-                draw(axes, legend=draw is panels[-1])
-                for draw, axes in zip(panels, grid, strict=False)
-            ]
-        )
+            raise ValueError(f"ax must contain {len(panels)} Axes, one per fold; got {len(grid)}.")
+        pairs = zip(panels, grid, strict=False)
+        return np.array([draw(axes, legend=draw is panels[-1]) for draw, axes in pairs])
     n_columns = min(len(panels), 3 if len(panels) in (5, 6, 9) else 4 if len(panels) <= 16 else 6)
     n_rows = -(-len(panels) // n_columns)
     width = max(9.5 / max(n_columns, 2), 1.8)
@@ -160,8 +155,8 @@ def role_panels(rows: Rows, panels: Sequence[Callable[..., Axes]], *, title: str
         n_rows, n_columns, figsize=size, layout="constrained", squeeze=False
     )
     grid = grid.ravel()
-    for spare in grid[len(panels) :]:
-        spare.remove()
+    for unused in grid[len(panels) :]:
+        unused.remove()
     for place, (draw, axes) in enumerate(zip(panels, grid, strict=False)):
         draw(axes, legend=False)
         if place % n_columns:
@@ -169,7 +164,7 @@ def role_panels(rows: Rows, panels: Sequence[Callable[..., Axes]], *, title: str
         if place + n_columns < len(panels):
             axes.set(xlabel="", xticklabels=[])
         axes.tick_params(labelsize="x-small")
-    # Blocks stick out by different amounts; one frame makes the panels comparable.
+    # Blocks extend by different amounts. Common limits make the panels comparable.
     grid = grid[: len(panels)]
     limits = np.array([axes.axis() for axes in grid])
     for axes in grid:
@@ -181,7 +176,7 @@ def role_panels(rows: Rows, panels: Sequence[Callable[..., Axes]], *, title: str
 
 
 def value_map(
-    rows: Rows, values: Array, *, label: str, title: str, ax: Axes | None = None, **look: Any
+    rows: Features, values: Array, *, label: str, title: str, ax: Axes | None = None, **options: Any
 ) -> Axes:
     """Rows coloured by a quantity, or by its mean where they share a place. See `value_key`."""
     ax = canvas.map_axes(rows, _NO_AREAS, title, ax)
@@ -189,15 +184,15 @@ def value_map(
         values = pd.Series(values).groupby(place).transform("mean").to_numpy()
         label += ", mean by place"
     spare = [] if np.isfinite(values).all() else [(keys.dot(style.GREY), "No value")]
-    colours, codes = keys.value_key(ax, values, label, spare, **look)
+    colours, codes = keys.value_key(ax, values, label, spare, **options)
     # The largest residuals go on top, where they can be seen.
-    order = np.argsort(np.abs(np.nan_to_num(values))) if look.get("centred") else None
+    order = np.argsort(np.abs(np.nan_to_num(values))) if options.get("centred") else None
     marks.draw_rows(ax, rows, np.vstack([colours, to_rgba_array(style.GREY)]), codes, order)
     return ax
 
 
 def link_map(
-    rows: Rows,
+    rows: Features,
     starts: Array,
     ends: Array,
     distances: Array,

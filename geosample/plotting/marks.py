@@ -10,26 +10,24 @@ from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.path import Path
 from matplotlib.transforms import IdentityTransform
 
-from geosample.core.arrays import Array, members, subsample
+from geosample.core.arrays import Array, members
 from geosample.plotting import images
-from geosample.plotting.canvas import Rows
+from geosample.plotting.canvas import Features
 
-# Past this many places, marks are smaller than pixels, so they are drawn as one image.
+# With more locations than this, markers are smaller than pixels, so they are drawn as one image.
 MAX_MARKS = 40_000
 _MAX_SLICES = 3_000
 
 
 def shared_places(xy: Array) -> Array | None:
     """Each row's place, if more than a few rows lie hidden under others."""
-    sample = xy[subsample(len(xy), 5_000, np.random.default_rng(0))] @ [1, 1j]
-    if len(pd.unique(sample)) == len(sample):
-        return None
+
     place, distinct = pd.factorize(xy @ [1, 1j])
     return place if len(distinct) < 0.95 * len(xy) else None
 
 
 def draw_rows(
-    ax: Axes, rows: Rows, colours: Array, codes: Array, order: Array | None = None
+    ax: Axes, rows: Features, colours: Array, codes: Array, order: Array | None = None
 ) -> None:
     """Draw each row in ``colours[code]``; with `order`, in that order, the last on top."""
     chosen = np.arange(len(codes)) if order is None else order
@@ -39,11 +37,10 @@ def draw_rows(
         if place.max() + 1 < len(slices) <= _MAX_SLICES:
             _draw_pies(ax, rows, place, slices.sort_index(), colours)
             return
-        # A row at random stands for each place, so that colours keep their shares over the map.
+        # Draw one random row per location, so that the colours keep their proportions.
         shuffled = np.random.default_rng(0).permutation(len(place))
         chosen = chosen[np.isin(chosen, shuffled[np.unique(place[shuffled], return_index=True)[1]])]
-    # Axis by axis: reducing a million rows of two is many times slower in the other order.
-    xy, codes = rows.xy.T.take(chosen, axis=1).T, codes[chosen]
+    xy, codes = np.asfortranarray(rows.xy[chosen]), codes[chosen]
     if rows.all_points and images.draw_lattice(ax, xy, colours, codes):
         return
     if len(xy) > MAX_MARKS:
@@ -68,7 +65,7 @@ def _mark_size(ax: Axes, n_marks: int, most_per_inch: float) -> float:
     return float(np.clip(72**2 * inches.prod() / 3 / n_marks, 1.5, most_per_inch * inches.max()))
 
 
-def _draw_pies(ax: Axes, rows: Rows, place: Array, slices: pd.Series, colours: Array) -> None:
+def _draw_pies(ax: Axes, rows: Features, place: Array, slices: pd.Series, colours: Array) -> None:
     """`slices` has the share of each place's rows by code."""
     at, codes = (slices.index.get_level_values(level).to_numpy() for level in (0, 1))
     ends = 360 * slices.groupby(at).cumsum().to_numpy()
@@ -89,7 +86,7 @@ def _draw_pies(ax: Axes, rows: Rows, place: Array, slices: pd.Series, colours: A
     ax.add_collection(pies, autolim=False)
 
 
-def draw_areas(ax: Axes, areas: Array, **look: Any) -> PathCollection:
+def draw_areas(ax: Axes, areas: Array, **options: Any) -> PathCollection:
     """One path per area, holes included."""
     parts, owner = single_parts(areas)
     rings, part = shapely.get_rings(shapely.orient_polygons(parts), return_index=True)
@@ -98,7 +95,7 @@ def draw_areas(ax: Axes, areas: Array, **look: Any) -> PathCollection:
     steps[np.diff(ring, append=-1) != 0] = Path.CLOSEPOLY
     steps[np.diff(ring, prepend=-1) != 0] = Path.MOVETO
     paths = [Path(vertices[at], steps[at]) for at in members(owner[part[ring]], len(areas))]
-    collection = PathCollection(paths, **look)
+    collection = PathCollection(paths, **options)
     ax.add_collection(collection, autolim=False)
     return collection
 

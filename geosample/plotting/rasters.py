@@ -19,9 +19,9 @@ def raster_map(
     title: str,
     names: list[str] | None = None,
     ax: Axes | None = None,
-    **look: Any,
+    **options: Any,
 ) -> Axes:
-    """A 2-D quantity or, with `names`, positions among them; NaN is left clear."""
+    """Map a 2-D array of values or, with `names`, of class codes. NaN is transparent."""
     known = np.isfinite(values)
     # The map frames the cells that have data, which may be a corner of the grid.
     rows, columns = (
@@ -31,11 +31,11 @@ def raster_map(
     extent: Any = SimpleNamespace(crs=crs, bounds=np.append(corners.min(1), corners.max(1)))
     ax = canvas.map_axes(extent, np.empty(0, dtype=object), title, ax)
     if names is None:
-        colours, codes = keys.value_key(ax, values, label, [], **look)
+        colours, codes = keys.value_key(ax, values, label, [], **options)
     else:
-        colours, codes = (
-            keys.class_key(ax, names, label, [], **look),
-            np.where(known, values, -1).astype(int),
-        )
-    images.draw_image(ax, colours, codes, transform, zorder=0)  # Under whatever the user adds.
+        colours = keys.class_key(ax, names, label, [], **options)
+        codes = np.where(known, values, -1).astype(int)
+    images.draw_image(
+        ax, colours, codes, transform, zorder=0
+    )  # Below any layers that the user adds.
     return ax

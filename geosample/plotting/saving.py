@@ -1,4 +1,4 @@
-"""A picture saved without being shown."""
+"""Saving a figure without showing it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 
 
 def save(draw: Callable[[], Any], target: Any, **options: Any) -> str:
-    """Save the figure of the Axes that `draw` returns, and give their title."""
+    """Save the figure of the Axes that `draw` returns, and return their title."""
     with plt.ioff():
         ax = draw()
     try:

@@ -1,4 +1,4 @@
-"""What all pictures share: colours, text, legends and readable distances."""
+"""Colours, text, legends and distance units that all plots share."""
 
 import textwrap
 from typing import Any, Protocol, TypeAlias
@@ -9,8 +9,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
-# Petroff's colours (arXiv:2107.02270), chosen to stay distinct under colour blindness. His two
-# greys give way to a plum and a dark green, since grey means no fold here.
+# Petroff's colours (arXiv:2107.02270), which stay distinct with colour blindness. The two greys
+# are replaced by purple and dark green, because grey marks rows that are in no fold.
 PALETTE = [plt.color_sequences["petroff10"][n] for n in (0, 1, 2, 4, 9, 5, 7, 6)]
 PALETTE += [to_rgb("#991166"), to_rgb("#17481c")]
 BLUE, ORANGE, RED = PALETTE[:3]
@@ -29,7 +29,7 @@ class Length(Protocol):
 
 
 def plain(text: Any) -> str:
-    """Users' text as it is: a pair of dollar signs would otherwise start a formula."""
+    """Escape dollar signs, which matplotlib would otherwise render as a formula."""
     return str(text).replace("$", r"\$")
 
 
@@ -43,27 +43,27 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.8, 4.4)) -> Axes:
 
 
 def set_title(ax: Axes, title: str) -> None:
-    """Wrapped to the room that the Axes have, and cut short before it crowds out the picture."""
+    """Set a title that is wrapped to the width of the Axes, and truncated if it is very long."""
     inches = ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
     width = int(np.clip(14 * inches, 24, _TITLE_WIDTH))
     given = title.splitlines()
-    most = max(_TITLE_LINES // max(len(given), 1), 2)
-    lines = [part for line in given for part in _wrapped(line, width, most)]
+    max_lines = max(_TITLE_LINES // max(len(given), 1), 2)
+    lines = [part for line in given for part in _wrapped(line, width, max_lines)]
     ax.set_title(plain("\n".join(lines)), fontsize="medium")
 
 
-def _wrapped(line: str, width: int, most: int) -> list[str]:
-    """Broken before a closing remark in brackets, or else into lines of like length."""
+def _wrapped(line: str, width: int, max_lines: int) -> list[str]:
+    """Break a line before a final remark in brackets, or else into lines of similar length."""
     head, bracket, remark = line.rpartition(" (")
     if len(line) > width and bracket and max(len(head), len(remark)) <= max(width, _WHOLE_PHRASE):
         return [head, f"({remark}"]
-    lines = textwrap.wrap(line, width, max_lines=most, placeholder="…")
+    lines = textwrap.wrap(line, width, max_lines=max_lines, placeholder="…")
     narrower = (textwrap.wrap(line, n) for n in range(width * 2 // 3, width))
     return next((even for even in narrower if len(even) == len(lines)), lines)
 
 
 def finish(ax: Axes, title: str, x: str, y: str, *, grid: Any = "both") -> Axes:
-    """Title and label a chart, and quieten its frame."""
+    """Set the title, axis labels and grid of a chart."""
     set_title(ax, title)
     ax.set(xlabel=plain(x), ylabel=plain(y), axisbelow=True)
     ax.grid(axis=grid, color="#ececec")

@@ -1,4 +1,4 @@
-"""Charts with time along the bottom."""
+"""Charts with time on the x axis."""
 
 from collections.abc import Iterable, Sequence
 
@@ -52,7 +52,7 @@ def role_chart(
         ax.set_ylim(len(names) - 0.5, -0.5)
     counted = [f"{r} ({n:,})" if len(names) == 1 else r for r, n in zip(ROLES, totals, strict=True)]
     style.legend(ax, [(Patch(color=colours[n]), counted[n]) for n in (2, 1, 0)])
-    y = "Place" if len(names) == 1 else f"Fold (each band holds {count(n_places, 'place')})"
+    y = "Place" if len(names) == 1 else f"Fold (each band shows {count(n_places, 'place')})"
     style.finish(ax, title, label, y).grid(False)
     return ax
 

@@ -8,7 +8,7 @@ import numpy as np
 from geosample.core.aliases import ColumnOrValues, Geometry
 from geosample.core.arguments import Seed, one_of
 from geosample.core.arrays import Array
-from geosample.core.errors import FoldError
+from geosample.core.errors import FoldError, argument
 from geosample.folds.folds import Folds
 from geosample.schemes.builder import DEFAULT_SPLITS, FoldBuilder
 from geosample.schemes.tiling import tile
@@ -35,7 +35,7 @@ def spatial_block_cv(
     n_repeats: int = 1,
     random_state: Seed = None,
 ) -> Folds:
-    """Tile the map with blocks and hold out whole ones. A row's centroid decides its block.
+    """Tile the map with blocks and hold out whole ones. Rows are located by their centroids.
 
     Parameters
     ----------
@@ -53,27 +53,28 @@ def spatial_block_cv(
     origin : (x, y), optional
         A corner of the grid; by default the lower left of the data.
     method : str
-        "random" deals shuffled blocks evenly, and "balanced" evens out row counts. "continuous"
-        cycles through the folds left to right from the bottom row up, "snake" walks every second
-        row backwards, and "checkerboard" gives two folds.
+        How blocks are assigned to folds. "random" gives each fold the same number of random blocks,
+        and "balanced" the same number of rows. "continuous" cycles through the folds from left to
+        right, starting at the bottom row. "snake" does the same but reverses every second row.
+        "checkerboard" gives two folds.
     n_splits : int, "auto" or None
         The number of folds; None for one per block. "auto" is 10, or 2 for a checkerboard.
     radius : distance, optional
-        Rows this near a held-out row are tested with it.
+        Rows within this distance of a held-out row are added to the test set.
     buffer : distance, optional
-        Rows this near a test row, or nearer, are not trained on.
+        Rows within this distance of a test row are excluded from training.
     group : column name or values, optional
         Keep the rows of a group together, such as a polygon's pixels or a station's visits. A
         group goes to the block that has most of its rows. No group is both trained on and
-        tested: if `radius` takes in a part of one, the rest is excluded. By default the cells that
-        `extract` gives for a polygon are a group, and so are polygons that share cells.
+        tested: if `radius` covers part of one, the rest is excluded. By default, the cells that
+        `extract` returns for one polygon are a group, and so are polygons that share cells.
     stratify : column name or values, optional
-        Even out these classes over the folds. Quantities are binned into quartiles; up to 20
-        distinct whole numbers count as classes.
+        Distribute these classes evenly over the folds. Numeric values are binned into quartiles; up
+        to 20 distinct whole numbers count as classes.
     n_repeats : int
-        Draw the folds this many times.
+        The number of times to repeat the cross-validation, each time with different folds.
     random_state : int or NumPy generator, optional
-        The seed. If left out, one is drawn and recorded as `Folds.seed`.
+        The seed. By default, a random seed is used and recorded as `Folds.seed`.
 
     Returns
     -------
@@ -114,15 +115,18 @@ def spatial_block_cv(
         builder.settings["method"] = method
     if method in ("random", "balanced"):
         if method == "balanced" and n_splits is None:
-            raise ValueError("method='balanced' can't apply with one fold per block. Set n_splits.")
+            raise ValueError(
+                f"{argument('method', method)} cannot be used with one fold per block. Set "
+                f"{argument('n_splits')}."
+            )
         labels = builder.spread(
             tiles.of_row, n_splits, "occupied blocks", balanced=method == "balanced"
         )
         return builder.folds(labels, blocks=tiles)
-    builder.deterministic(f"with method={method!r}")
+    builder.require_no_random_options(f"with {argument('method', method)}")
     if method == "checkerboard":
         if shape != "square" or blocks is not None:
-            raise ValueError("method='checkerboard' needs a grid of squares.")
+            raise ValueError(f"{argument('method', method)} needs a grid of squares.")
         fold_of = _checkerboard(tiles, n_splits)
     else:
         steps = _snake(tiles) if method == "snake" else np.arange(len(tiles))
@@ -131,14 +135,14 @@ def spatial_block_cv(
 
 
 def _snake(tiles: Blocks) -> Array:
-    """Each block's step on a walk that turns round at the end of every occupied row."""
+    """The position of each block on a path that reverses direction after every occupied row."""
     row = np.unique(tiles.grid_row, return_inverse=True)[1]
     return np.argsort(np.lexsort((np.where(row % 2, -1, 1) * tiles.grid_column, row)))
 
 
 def _checkerboard(tiles: Blocks, n_splits: int | None) -> Array:
     if n_splits != 2:
-        raise ValueError(f"method='checkerboard' gives 2 folds, not n_splits={n_splits}.")
+        raise ValueError(f"A checkerboard gives 2 folds, not {argument('n_splits', n_splits)}.")
     colour = (tiles.grid_column + tiles.grid_row) % 2
     if colour.min() == colour.max():
         raise FoldError(

@@ -10,7 +10,7 @@ import pandas as pd
 from geosample.core.arguments import Seed, refuse_unused, resolve_seed, whole_number
 from geosample.core.arrays import Array, compact
 from geosample.core.columns import strata
-from geosample.core.errors import FoldError
+from geosample.core.errors import FoldError, argument
 from geosample.folds.cautions import announce, buffer_caution, class_caution
 from geosample.folds.description import Provenance, design_setting
 from geosample.folds.folds import Folds
@@ -18,7 +18,7 @@ from geosample.folds.layout import Layout
 from geosample.folds.margins import parse_margins
 from geosample.folds.rule import MAX_REPEATS, NEVER_TESTED, Rule
 from geosample.folds.training_polygons import SOURCE, group_codes, polygon_groups
-from geosample.schemes.balance import balance, deal
+from geosample.schemes.balance import assign_in_turn, balance
 from geosample.schemes.groups import is_parted
 from geosample.space.grid import Blocks
 from geosample.space.sites import Sites
@@ -26,7 +26,7 @@ from geosample.space.units import Distance
 
 MAX_LABELS = 500_000_000
 MAX_CLASSES = 200
-_REDRAWS = 10
+_MAX_REDRAWS = 10
 
 
 DEFAULT_SPLITS = 10
@@ -34,7 +34,7 @@ UNGROUPED: Any = object()  # For a scheme that handles its groups itself.
 
 
 class FoldBuilder:
-    """A scheme's checked options, on the way to its `Folds`."""
+    """Checks the options that all schemes share, and builds the `Folds`."""
 
     def __init__(
         self,
@@ -66,8 +66,8 @@ class FoldBuilder:
             self.classes, self._class_names = strata(values)
             if (n_classes := len(self._class_names)) > MAX_CLASSES:
                 raise ValueError(
-                    f"stratify has {n_classes:,} classes, past the limit of {MAX_CLASSES}. "
-                    "Merge the rare ones."
+                    f"stratify has {n_classes:,} classes, more than the limit of {MAX_CLASSES}. "
+                    f"Merge the rare classes."
                 )
             self._last_settings["stratified by"] = str(values.name or "the given values")
 
@@ -76,7 +76,7 @@ class FoldBuilder:
         return np.random.default_rng(self._seed)
 
     def design_values(self, given: Any, name: str) -> pd.Series:
-        """Values that decide the folds. Their column is noted, to be kept from the features."""
+        """Values that determine the folds. Their column is recorded, so it is not a feature."""
         values = self.sites.values(given, name)
         self.settings |= design_setting(name, values, self.sites.table)
         return values
@@ -95,43 +95,41 @@ class FoldBuilder:
     def count_folds(self, n_splits: int | None, n_units: int, units: str) -> int:
         n_folds = max(n_units, 2) if n_splits is None else whole_number("n_splits", n_splits, 2)
         if n_units < n_folds:
-            remedy = f"Use n_splits={n_units} or fewer, or" if n_units > 1 else "Use"
-            small = "blocks" if self.groups is None else "blocks or groups"
-            more = (
-                f"smaller {small}; it spans {self.sites.extent()}"
-                if "blocks" in units
-                else f"more {units}"
-            )
+            remedy = f"Use {argument('n_splits', n_units)} or fewer, or" if n_units > 1 else "Use"
+            more = f"more {units}"
+            if "blocks" in units:
+                small = "blocks" if self.groups is None else "blocks or groups"
+                more = f"smaller {small}; the data spans {self.sites.extent()}"
             if self.settings.get("group") == SOURCE:
                 more += f". Rows with the same {SOURCE!r}, such as a polygon's cells, stay together"
-                more += ". If these are no polygons, drop or rename that column"
+                more += ". If these are not polygons, drop or rename that column"
             raise FoldError(
                 f"{n_folds:,} folds need at least {n_folds:,} {units}, but the data has "
                 f"{n_units:,}. {remedy} {more}."
             )
         return n_folds
 
-    def deterministic(self, reason: str) -> None:
-        """Refuse the options that need a choice between assignments."""
+    def require_no_random_options(self, reason: str) -> None:
+        """Raise for `stratify` and `n_repeats`, where only one assignment is possible."""
         refuse_unused(reason, stratify=self.classes)
-        self.once(reason)
+        self.require_single_repeat(reason)
 
-    def once(self, reason: str) -> None:
+    def require_single_repeat(self, reason: str) -> None:
         if self.n_repeats > 1:
             raise FoldError(
-                f"n_repeats can't apply {reason}: there is no randomness, so every repeat would "
-                "be the same. Leave n_repeats out."
+                f"{argument('n_repeats')} cannot be used {reason}: there is no randomness, so "
+                f"every repeat would be the same. Remove {argument('n_repeats')}."
             )
 
     def assign(self, unit_of: Array, shares: Array, *, balanced: bool = False) -> Array:
-        """Each row's fold, with units kept whole and each fold given its share of them.
+        """The fold of each row, with units kept whole and divided in proportion to `shares`.
 
-        It is a share of the rows if `balanced`, and of each class if stratified. Rows of unit -1
-        are in no fold.
+        The shares apply to the number of units, to the number of rows if `balanced`, and to each
+        class if stratified. Rows of unit -1 are in no fold.
         """
         n_units = int(unit_of.max()) + 1
         if self.classes is None and not balanced:
-            fold_of = deal(self.rng.permutation(n_units), shares, self.rng)
+            fold_of = assign_in_turn(self.rng.permutation(n_units), shares, self.rng)
         else:
             classes = 0 if self.classes is None else self.classes
             width = int(np.max(classes)) + 1
@@ -147,17 +145,17 @@ class FoldBuilder:
         n_units = int(unit_of.max()) + 1
         n_folds = self.count_folds(n_splits, n_units, units)
         if n_folds == n_units:
-            self.deterministic(f"with as many folds as {units}")
+            self.require_no_random_options(f"with as many folds as {units}")
             return unit_of[None]
         return self.repeat(lambda: self.assign(unit_of, np.ones(n_folds), balanced=balanced))
 
     def repeat(self, draw: Callable[[], Array]) -> Array:
-        """One row of labels per repeat. A search can end at the same folds every time."""
+        """One row of labels per repeat. Raises if every draw gives the same folds."""
         drawn = [compact(draw()) for _ in range(self.n_repeats)]
         redraws = 0
         while len(drawn) > 1 and all(_same_folds(drawn[0], other) for other in drawn[1:]):
-            if redraws == _REDRAWS:
-                self.once("to a design that comes out the same whatever the seed")
+            if redraws == _MAX_REDRAWS:
+                self.require_single_repeat("when every seed gives the same folds")
             drawn[-1], redraws = compact(draw()), redraws + 1
         return np.stack(drawn)
 
@@ -170,10 +168,10 @@ class FoldBuilder:
         buffers: Array | None = None,
         **options: Any,
     ) -> Folds:
-        """`options` go to the `Rule`."""
+        """Build the folds and raise any warnings. `options` are passed to `Rule`."""
         buffer = self._margins.get("buffer") if buffers is None else buffers
         radius = self._margins.get("radius")
-        # A radius, or labels for only some of a group's rows, can test a part of it.
+        # A radius, or labels for only some of a group's rows, can test only part of that group.
         if self.groups is not None and (radius is not None or is_parted(labels, self.groups)):
             options.setdefault("apart", (self.groups,))
         options.setdefault("groups", self.groups)

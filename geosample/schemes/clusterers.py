@@ -17,7 +17,7 @@ _FITTING_ROWS = 20_000
 
 
 def distinct_rows(coords: Array, enough: int) -> int:
-    """How many distinct rows there are, without a full count where there are plainly `enough`."""
+    """How many distinct rows there are, or a lower bound if that is already `enough`."""
     found = len(np.unique(coords[:: max(1, len(coords) // (4 * enough))], axis=0))
     return found if found >= enough else len(np.unique(coords, axis=0))
 
@@ -26,27 +26,25 @@ def kmeans(coords: Array, k: int, rng: np.random.Generator, *, n_starts: int) ->
     """The best of several starts on a small sample, refined on a larger one."""
     from sklearn.cluster import KMeans
 
-    middle = coords[0]  # Large offsets would swamp the distances in rounding.
-    seeding = _sample(coords, max(_SEEDING_ROWS, 50 * k), k, rng) - middle
-    fitting = _sample(coords, max(_FITTING_ROWS, 100 * k), k, rng) - middle
-    # At these sizes threads cost more than the arithmetic, a hundredfold on a busy machine.
+    origin = coords[0]  # Large offsets would cause rounding errors in the distances.
+    seeding = _sample(coords, max(_SEEDING_ROWS, 50 * k), k, rng) - origin
+    fitting = _sample(coords, max(_FITTING_ROWS, 100 * k), k, rng) - origin
+    # At these sizes, threads make k-means slower, up to 100 times on a busy machine.
     with thread_limit(1):
         start = KMeans(k, n_init=n_starts, tol=3e-3, random_state=int(rng.integers(2**31)))
         model = KMeans(k, init=start.fit(seeding).cluster_centers_, tol=1e-3, random_state=0)
         return scipy.cluster.vq.vq(
-            coords - middle, model.fit(fitting).cluster_centers_, check_finite=False
+            coords - origin, model.fit(fitting).cluster_centers_, check_finite=False
         )[0]
 
 
 def ward(coords: Array, k: int) -> Array:
-    """Ward's clusters. Past `MAX_WARD_ROWS`, rows join the nearest row of a fixed sample."""
+    """Ward's clusters. Above `MAX_WARD_ROWS`, rows join the nearest row of a fixed sample."""
     sample = _sample(coords, max(MAX_WARD_ROWS, k), k, np.random.default_rng(0))
     labels = cut(scipy.cluster.hierarchy.linkage(sample, "ward"), k)
-    return (
-        labels
-        if sample is coords
-        else labels[NeighbourIndex(sample).nearest(NeighbourIndex(coords))[1]]
-    )
+    if sample is coords:
+        return labels
+    return labels[NeighbourIndex(sample).nearest(NeighbourIndex(coords))[1]]
 
 
 def cut(merges: Array, k: int) -> Array:
@@ -65,21 +63,17 @@ def own_clusters(clusterer: Any, coords: Array, rng: np.random.Generator) -> Arr
     model = clone(clusterer)
     if getattr(model, "random_state", 0) is None:
         model.set_params(random_state=int(rng.integers(2**31)))
-    is_quadratic = (
-        type(model).__name__ in _QUADRATIC and getattr(model, "connectivity", None) is None
-    )
-    fitted = subsample(
-        len(coords), MAX_WARD_ROWS if is_quadratic else len(coords), np.random.default_rng(0)
-    )
+    is_dense = getattr(model, "connectivity", None) is None
+    limit = MAX_WARD_ROWS if is_dense and type(model).__name__ in _QUADRATIC else len(coords)
+    fitted = subsample(len(coords), limit, np.random.default_rng(0))
     labels = np.full(len(coords), -1)
     labels[fitted] = model.fit_predict(coords[fitted])
     noise = labels < 0
     if noise.all():
-        raise FoldError(f"{clusterer!r} found no clusters, only noise. Loosen its settings.")
+        raise FoldError(f"{clusterer!r} found no clusters, only noise. Adjust its parameters.")
     if noise.any():
-        labels[noise] = labels[~noise][
-            NeighbourIndex(coords[~noise]).nearest(NeighbourIndex(coords[noise]))[1]
-        ]
+        nearest = NeighbourIndex(coords[~noise]).nearest(NeighbourIndex(coords[noise]))[1]
+        labels[noise] = labels[~noise][nearest]
     return labels
 
 

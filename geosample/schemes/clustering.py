@@ -8,7 +8,7 @@ import numpy as np
 from geosample.core.aliases import ColumnOrValues, Columns, Estimator
 from geosample.core.arguments import Seed, fraction, one_of, refuse_unused, whole_number
 from geosample.core.arrays import Array
-from geosample.core.errors import FoldError
+from geosample.core.errors import FoldError, argument
 from geosample.folds.folds import Folds
 from geosample.schemes import clusterers
 from geosample.schemes.builder import DEFAULT_SPLITS, FoldBuilder
@@ -42,22 +42,23 @@ def spatial_clustering_cv(
     Parameters
     ----------
     data : GeoDataFrame
-        Points, lines or polygons in a projected CRS; with `features` alone, in any.
+        Points, lines or polygons in a projected CRS; any CRS if only `features` are used.
     method : "kmeans", "ward" or a scikit-learn clusterer
-        A clusterer of your own decides how many clusters there are, and each is a fold unless you
-        give `n_splits`. Rows it calls noise join the nearest cluster. Ward's and other methods
-        that compare all pairs see a fixed sample of 5,000 rows, and the rest join the nearest.
+        A custom clusterer determines the number of clusters, and each is a fold unless you set
+        `n_splits`. Rows that it labels as noise join the nearest cluster. Ward's and other methods
+        that compare all pairs are fitted on a fixed sample of 5,000 rows, and the other rows join
+        the nearest cluster.
     features : list of column names, optional
         Cluster on these covariates, standardised, instead of on location.
     spatial_weight : float, optional
         With `features`, blend in location, so that it has this share of the variance: 0 is the
         features alone, and 1 is location alone.
     n_clusters : int, optional
-        Make more clusters than folds, and share them out by row count. By default there is one
-        per fold, or five with `stratify`, which needs some to choose from.
+        Make more clusters than folds, and assign them to folds so that the row counts are even. The
+        default is one cluster per fold, or five per fold with `stratify`.
     group : column name or values, optional
-        Cluster the means of these groups, so that each stays whole. By default, the polygons of
-        cells from `extract`.
+        Cluster the means of these groups, so that each stays whole. By default, the cells that
+        `extract` returns for one polygon are a group.
     n_splits, radius, buffer, stratify, n_repeats, random_state
         As in `spatial_block_cv`.
 
@@ -87,15 +88,15 @@ def spatial_clustering_cv(
         n_repeats=n_repeats,
         random_state=random_state,
     )
-    is_own = hasattr(method, "fit_predict")
+    is_custom = hasattr(method, "fit_predict")
     if n_splits == "auto":
-        n_splits = None if is_own else DEFAULT_SPLITS
-    builder.settings["method"] = type(method).__name__ if is_own else str(method)
+        n_splits = None if is_custom else DEFAULT_SPLITS
+    builder.settings["method"] = type(method).__name__ if is_custom else str(method)
     coords, units = _coordinates(builder, data, features, spatial_weight)
     if builder.groups is not None:
         coords, units = group_means(coords, builder.groups), "groups with distinct means"
-    if is_own:
-        refuse_unused("to a clusterer of your own", n_clusters=n_clusters)
+    if is_custom:
+        refuse_unused("with a custom clusterer", n_clusters=n_clusters)
         is_random = getattr(method, "random_state", 0) is None
     else:
         one_of("method", method, ["kmeans", "ward"])
@@ -119,13 +120,13 @@ def spatial_clustering_cv(
             return builder.assign(clusters, np.ones(n_folds), balanced=True)
         refuse_unused("with as many folds as clusters", stratify=stratify)
         if not is_random:
-            builder.once(f"with method={method!r}")
+            builder.require_single_repeat(f"with {argument('method', method)}")
         return clusters
 
     labels = builder.repeat(draw)
     if np.ptp(labels.max(axis=1)):
         raise FoldError(
-            "The clusterer found another number of clusters in each repeat. Set n_splits."
+            f"The number of clusters differs between the repeats. Set {argument('n_splits')}."
         )
     return builder.folds(labels)
 
@@ -133,7 +134,7 @@ def spatial_clustering_cv(
 def _coordinates(
     builder: FoldBuilder, data: Any, features: Any, spatial_weight: float | None
 ) -> tuple[Array, str]:
-    """What is clustered, and what to call its distinct rows."""
+    """The coordinates to cluster, and the name of their distinct rows in messages."""
     if features is None:
         refuse_unused("without features", spatial_weight=spatial_weight)
         builder.sites.check_crs()
@@ -155,25 +156,28 @@ def _count_clusters(
     builder: FoldBuilder, coords: Array, units: str, n_splits: int | None, n_clusters: int | None
 ) -> int:
     if n_splits is None and n_clusters is None:
-        raise ValueError("n_splits=None means one fold per cluster, so give n_clusters too.")
+        one_each = argument("n_splits", None)
+        raise ValueError(f"{one_each} means one fold per cluster, so set {argument('n_clusters')}.")
     n_folds = 2 if n_splits is None else whole_number("n_splits", n_splits, 2)
     if n_clusters is None:
-        wanted = n_folds * (1 if builder.classes is None else _CLUSTERS_PER_STRATIFIED_FOLD)
+        n_wanted = n_folds * (1 if builder.classes is None else _CLUSTERS_PER_STRATIFIED_FOLD)
     else:
-        wanted = whole_number("n_clusters", n_clusters, n_folds)
-    distinct = clusterers.distinct_rows(coords, wanted)
+        n_wanted = whole_number("n_clusters", n_clusters, n_folds)
+    distinct = clusterers.distinct_rows(coords, n_wanted)
     builder.count_folds(n_folds, distinct, units)
-    if n_clusters is not None and distinct < wanted:
-        raise FoldError(f"n_clusters={wanted:,} needs as many {units}; the data has {distinct:,}.")
-    if (wanted := min(wanted, distinct)) > MAX_CLUSTERS:
-        raise ValueError(f"{wanted:,} clusters is past the limit of {MAX_CLUSTERS:,}. Use blocks.")
-    if wanted != n_splits:
-        builder.settings["clusters"] = str(wanted)
-    return wanted
+    if n_clusters is not None and distinct < n_wanted:
+        raise FoldError(
+            f"{argument('n_clusters', n_wanted)} needs as many {units}; the data has {distinct:,}."
+        )
+    if (n_wanted := min(n_wanted, distinct)) > MAX_CLUSTERS:
+        raise ValueError(f"{n_wanted:,} clusters exceed the limit of {MAX_CLUSTERS}. Use blocks.")
+    if n_wanted != n_splits:
+        builder.settings["clusters"] = str(n_wanted)
+    return n_wanted
 
 
 def _west_to_east(clusters: Array, xy: Array) -> Array:
-    """The clusters numbered from 0 without gaps, in the order a reader meets them on the map."""
+    """The clusters numbered from 0 without gaps, from west to east."""
     sizes = np.bincount(clusters)
     eastings = np.where(sizes, np.bincount(clusters, xy[:, 0]) / sizes.clip(min=1), np.inf)
     return np.argsort(np.argsort(eastings, kind="stable")).take(clusters)

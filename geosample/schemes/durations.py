@@ -1,4 +1,4 @@
-"""Lengths of time, and the periods that dates fall in."""
+"""Parsing of durations, and grouping of times into periods."""
 
 import re
 from contextlib import suppress
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from geosample.core.arrays import Array, dense_codes
+from geosample.core.errors import argument
 from geosample.folds.dates import DECIMALS
 from geosample.folds.timeline import Calendar
 
@@ -34,8 +35,8 @@ def parse_duration(name: str, given: Duration, calendar: Calendar, *, positive: 
             length = (length.kwds.get("years", 0) + length.kwds.get("months", 0) / 12) * length.n
         if not isinstance(length, float):
             raise ValueError(
-                f"time holds numbers or categories, so {name} must be a number of those, such as "
-                f"{name}=2; got {given!r}."
+                f"time contains numbers or categories, so {argument(name)} must be a number of "
+                f"those, such as {argument(name, 2)}; got {given!r}."
             )
     elif length == 0:
         length = pd.Timedelta(0)
@@ -43,12 +44,13 @@ def parse_duration(name: str, given: Duration, calendar: Calendar, *, positive: 
         length, pd.Timedelta if axis.dtype.kind == "m" else pd.Timedelta | pd.DateOffset
     ):
         raise ValueError(
-            f"{name} must be a duration with its unit, such as '30 days', '6 months' or a "
-            f"pd.Timedelta; got {given!r}."
+            f"{argument(name)} must be a duration with its unit, such as '30 days', '6 months' or "
+            f"a pd.Timedelta; got {given!r}."
         )
     start = axis[0]
     if not (start + length > start or (start + length == start and not positive)):
-        raise ValueError(f"{name} must be {'above' if positive else 'at least'} 0; got {given!r}.")
+        bound = "above" if positive else "at least"
+        raise ValueError(f"{argument(name)} must be {bound} 0; got {given!r}.")
     return length
 
 
@@ -57,11 +59,8 @@ def shift(times: pd.Index, length: Any, by: int, *, keep_month_end: bool = False
     moved = times + length * by
     if isinstance(length, float):
         return pd.Index(np.round(moved.to_numpy(), DECIMALS))
-    if (
-        keep_month_end
-        and isinstance(length, pd.DateOffset)
-        and {*length.kwds} <= {"months", "years"}
-    ):
+    is_monthly = isinstance(length, pd.DateOffset) and {*length.kwds} <= {"months", "years"}
+    if keep_month_end and is_monthly:
         return moved.where(~times.is_month_end, moved + pd.offsets.MonthEnd(0))
     return moved
 
@@ -82,9 +81,9 @@ def periods_of(calendar: Calendar, period: Duration) -> tuple[Array, pd.Index]:
         found, codes = dense_codes((spans.asi8 - spans.asi8.min()) // multiple)
         starts = pd.PeriodIndex.from_ordinals(spans.asi8.min() + found * multiple, freq=unit)
         names = starts.astype(str)
-        return codes[steps], names + " to " + (starts + multiple - 1).astype(
-            str
-        ) if multiple > 1 else names
+        if multiple > 1:
+            names += " to " + (starts + multiple - 1).astype(str)
+        return codes[steps], names
     width = parse_duration("period", period, calendar, positive=True)
     if isinstance(width, pd.DateOffset):
         raise ValueError(f"period must be a pandas frequency, such as 'M' or '2Y'; got {period!r}.")
@@ -123,7 +122,7 @@ def _length(given: Any) -> Any:
         multiple, unit = frequency[0], frequency[1].split("-")[0]
         if unit in _MONTHS:
             return pd.DateOffset(months=multiple * _MONTHS[unit])
-        # To pandas "3m" is three minutes, which is seldom what was meant.
+        # pandas reads "3m" as three minutes, but users usually mean months.
         given = None if unit == "m" else f"{multiple}{unit}"
     if isinstance(given, str):
         with suppress(ValueError):

@@ -7,7 +7,7 @@ import numpy as np
 from geosample.core.aliases import ColumnOrValues, Geometry
 from geosample.core.arguments import whole_number
 from geosample.core.arrays import Array
-from geosample.core.errors import FoldError, count
+from geosample.core.errors import FoldError, argument, count
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.description import Provenance
 from geosample.folds.folds import Folds, provenance_of, rule_of
@@ -28,7 +28,7 @@ def forecast_cv(
     window: Duration | None = None,
     places: Folds | None = None,
 ) -> Folds:
-    """Train on the past and test what follows, moving forward through time. Takes any CRS.
+    """Train on the past and test what follows, moving forward through time. Accepts any CRS.
 
     Parameters
     ----------
@@ -36,21 +36,21 @@ def forecast_cv(
         The rows, in any order.
     time : column name or values
         Each row's time: dates, dates as text, pandas periods, numbers such as years, or ordered
-        categories. Rows of the same time are never parted.
+        categories. Rows with the same time are never separated.
     n_splits : int
         The number of horizons. They follow each other, and the last ends with the data.
     horizon : duration, optional
-        The length of time that a fold tests, such as "30 days" or "6 months"; a number if `time`
-        holds numbers. Stretches without rows are passed over. By default each horizon has one
-        in ``n_splits + 1`` of the distinct times.
+        The length of time that a fold tests, such as "30 days" or "6 months"; a number if `time` is
+        numeric. Intervals without rows are skipped. By default each horizon has a share of ``1 /
+        (n_splits + 1)`` of the distinct times.
     gap : duration, optional
         Train only on rows more than this long before the horizon's first row.
     window : duration, optional
         Train on this length of time before the gap, rather than on all the past.
     places : Folds, optional
-        Folds on the same rows. Each is crossed with each horizon, to test its test rows of that
-        time after training on the past of its training rows: new places in the future. A pair
-        without test rows makes no fold.
+        Spatial folds on the same rows, to test new places in the future. Each spatial fold is
+        combined with each horizon: its test rows in that horizon are tested, and its training rows
+        from earlier times are used for training. Combinations without test rows are skipped.
 
     Returns
     -------
@@ -60,7 +60,7 @@ def forecast_cv(
     See Also
     --------
     spatial_leave_location_out_cv : Hold out periods, and train on both sides of them.
-    Folds.plot_time : Chart the folds by place and time.
+    Folds.plot_time : Plot the folds by place and time.
 
     Examples
     --------
@@ -90,19 +90,16 @@ def forecast_cv(
         return Folds(rule, Layout(rule, None), Provenance(builder.scheme, settings, None, names))
     inner = rule_of(places, "places")
     if inner.timeline is not None:
-        raise ValueError("places has a time of its own. Give folds that hold out places alone.")
+        raise ValueError("places was built with time. Pass folds that split only by location.")
     check_same_rows(inner.sites, data, "data")
     rule = ForecastRule(builder.sites, calendar.timeline, spans, inner)
-    theirs = provenance_of(places)
-    labels = theirs.names or [f"places {fold}" for fold in range(len(places))]
+    spatial = provenance_of(places)
+    labels = spatial.names or [f"places {fold}" for fold in range(len(places))]
+    names = [f"{names[when]}, {labels[where]}" for when, where in rule.pairs]
+    settings["places"] = spatial.scheme
+    settings |= {key: value for key, value in spatial.settings.items() if key != "time"}
     provenance = Provenance(
-        "Forecast at new places",
-        settings
-        | {"places": theirs.scheme}
-        | {k: v for k, v in theirs.settings.items() if k != "time"},
-        theirs.seed,
-        [f"{names[when]}, {labels[where]}" for when, where in rule.pairs],
-        theirs.cautions,
+        "Forecast at new places", settings, spatial.seed, names, spatial.cautions
     )
     return Folds(rule, Layout(rule, None), provenance)
 
@@ -111,7 +108,8 @@ def _edges(calendar: Calendar, n_splits: int, horizon: Any) -> Array:
     """The first step of each horizon, and one past the last step."""
     axis = calendar.axis
     if len(axis) <= n_splits:
-        remedy = f"n_splits={len(axis) - 1} or fewer" if len(axis) > 1 else "data of several times"
+        fewer = f"{argument('n_splits', len(axis) - 1)} or fewer"
+        remedy = fewer if len(axis) > 1 else "data with several times"
         raise FoldError(
             f"A forecast in {count(n_splits, 'fold')} needs at least {n_splits + 1:,} distinct "
             f"times, but the data has {len(axis):,}. Use {remedy}."
@@ -130,9 +128,9 @@ def _edges(calendar: Calendar, n_splits: int, horizon: Any) -> Array:
             )
         if edge < edges[-1]:
             edges.append(edge)
-        elif back == 1:  # The horizon is finer than the times are told apart.
+        elif back == 1:  # The horizon is shorter than the resolution of the times.
             edges.append(edges[-1] - 1)
-        else:  # No rows here: go on from the latest before them.
+        else:  # This interval has no rows, so continue from the last time before it.
             end, back = axis[[edges[-1] - 1]], 0
     return np.array(edges[::-1])
 

@@ -11,22 +11,22 @@ from geosample.space.grid import Blocks
 
 def group_means(coords: Array, groups: Array) -> Array:
     """One row of coordinates per group."""
-    # From a member of each, so that stations at one spot get exactly equal means.
-    anchors = coords[_members(groups)]
+    # Averaging offsets from one member gives exactly equal means to groups at one location.
+    anchors = coords[_representatives(groups)]
     sums = np.column_stack([np.bincount(groups, axis) for axis in (coords - anchors[groups]).T])
     return anchors + sums / np.bincount(groups)[:, None]
 
 
 def whole_in_blocks(tiles: Blocks, groups: Array) -> Blocks:
-    """Each group moved to the block that has most of its rows. Blocks left empty are dropped."""
+    """Move each group to the block that has most of its rows. Blocks left empty are dropped."""
     if not is_parted(tiles.of_row[None], groups):
         return tiles
     pairs, codes = dense_codes(groups.astype(np.int64) * len(tiles) + tiles.of_row)
     group, block = np.divmod(pairs, len(tiles))
     order = np.lexsort((-np.bincount(codes), group))
-    kept, home = dense_codes(block[order[np.diff(group, prepend=-1) > 0]])
+    kept, block_of_group = dense_codes(block[order[np.diff(group, prepend=-1) > 0]])
     return Blocks(
-        home[groups],
+        block_of_group[groups],
         tiles.grid_column[kept],
         tiles.grid_row[kept],
         partial(_take, tiles.polygons, kept),
@@ -36,11 +36,11 @@ def whole_in_blocks(tiles: Blocks, groups: Array) -> Blocks:
 
 def is_parted(labels: Array, groups: Array) -> bool:
     """Whether the rows of some group differ in some row of `labels`."""
-    member = _members(groups)
+    member = _representatives(groups)
     return any((each[member][groups] != each).any() for each in labels)
 
 
-def _members(groups: Array) -> Array:
+def _representatives(groups: Array) -> Array:
     """One row of each group."""
     member = np.empty(groups.max() + 1, dtype=np.intp)
     member[groups] = np.arange(len(groups))

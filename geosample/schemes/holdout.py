@@ -29,7 +29,7 @@ def spatial_holdout(
     n_repeats: int = 1,
     random_state: Seed = None,
 ) -> Folds:
-    """One train/test split, of random whole blocks that hold close to `test_size` of the rows.
+    """One train/test split, which tests random whole blocks with about `test_size` of the rows.
 
     Parameters
     ----------

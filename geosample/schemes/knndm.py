@@ -9,7 +9,7 @@ import pandas as pd
 from geosample.core.aliases import ColumnOrValues, Columns
 from geosample.core.arguments import Seed, fraction, inner_fraction, refuse_unused, whole_number
 from geosample.core.arrays import Array, dense_codes
-from geosample.core.errors import FoldError, listing
+from geosample.core.errors import FoldError, argument, listing
 from geosample.domain.base import MAX_POINTS, Domain
 from geosample.domain.opening import DomainLike, open_domain, prediction_distances
 from geosample.domain.points import PointDomain
@@ -17,7 +17,7 @@ from geosample.folds.cautions import domain_caution
 from geosample.folds.folds import Folds
 from geosample.schemes import clusterers
 from geosample.schemes.builder import DEFAULT_SPLITS, FoldBuilder
-from geosample.schemes.knndm_search import FoldSearch, fold_search, nearest, split_search
+from geosample.schemes.knndm_search import FoldSearch, SplitSearch, nearest
 from geosample.schemes.presences import Presences
 from geosample.space.feature_index import FeatureIndex
 from geosample.space.features import FeatureSpace
@@ -27,12 +27,14 @@ AT_RANDOM = "at random"
 MAX_SPLITS = 100
 MAX_REPEATS = 100
 _MAX_FOLD = 0.5
-_SAME_PLACE = 1e-3  # Of the spacing of evenly spread rows.
+_SAME_PLACE = 1e-3  # As a fraction of the spacing of evenly spread rows.
+_SMALLEST_FOLD = 0.4  # Relative to the mean fold size. A smaller fold's score would mean little.
+_TEST_SIZE_TOLERANCE = 0.1
 _SAMPLED_CELLS = 1_000
-_MOST_GIVEN_POINTS = 20_000
+_MAX_GIVEN_POINTS = 20_000
 _FAR_FEATURES = (
-    "The domain's features are nowhere near the data's. No folds can imitate predictions that far "
-    "away, so the scores will be optimistic. Check that both are in the same units."
+    "The domain's features are very far from those of the data. No folds can imitate predictions "
+    "that far away, so the scores will be optimistic. Check that both are in the same units."
 )
 
 
@@ -50,14 +52,16 @@ def spatial_knndm_cv(
     n_repeats: int = 1,
     random_state: Seed = None,
 ) -> Folds:
-    """Folds in which test rows lie as far from the training rows as the map's will.
+    """K-fold nearest-neighbour distance matching (kNNDM).
 
-    Clusters of many sizes are merged into folds, and the merges searched, for the least
-    Wasserstein distance between test-to-train and domain-to-data nearest distances. Random folds
-    are a candidate, and win on an even sample; past 1,000 rows no search is then made. No fold
-    holds less than 0.4 of an even share of the rows, unless uneven groups force it. Rows at one
-    place, such as repeated visits, share a fold, unless most of the domain lies at the data's own
-    places.
+    Builds folds in which test rows are as far from the training rows as the domain is from the
+    data. Clusters of many sizes are merged into folds, to minimise the Wasserstein distance between
+    the two distributions of nearest-neighbour distances. Random folds are also a candidate, and are
+    chosen for an evenly spread sample. With more than 1,000 such rows, the search is skipped.
+
+    Each fold has at least 0.4 times the mean fold size, unless uneven groups prevent this. Rows at
+    the same location, such as repeated visits, share a fold, unless most of the domain is at the
+    locations of the data.
 
     Parameters
     ----------
@@ -68,25 +72,26 @@ def spatial_knndm_cv(
     n_splits : int
         The number of folds, up to 100.
     max_fold : float
-        The largest share of the rows that one fold may hold.
+        The largest share of the rows that one fold may contain.
     test_size : float, optional
-        Give one split instead of folds, which tests this share of the rows, give or take a tenth
-        of its smaller side.
+        Return one split instead of folds, with this share of the rows in the test set. The
+        tolerance is a tenth of the smaller of the two sets.
     presence : column name or values, optional
         True or 1 for a presence, False or 0 for background. Only the presences are matched, and
         only they count in `max_fold` and `test_size`. Background joins the fold of its nearest
-        presence. Without this, even background swamps the presences and the folds come out random.
+        presence. Without this option, evenly spread background dominates the match and the folds
+        are random.
     group : column name or values, optional
         Rows with the same value, such as a polygon's pixels or a station's visits, share a fold.
-        It takes the place of the rule for rows at one place. By default the cells that `extract`
-        gives for a polygon do.
+        This replaces the rule for rows at the same location. By default, the cells that `extract`
+        returns for one polygon are a group.
     features : list of column names, optional
-        Measure all distances between these features instead of on the ground: numbers
-        standardised, and a 0/1 axis for each level of a category. The domain is then rasters, or
-        points with the features, of which up to 20,000 are used. Its places that lack a feature
-        are left out. Any CRS will do.
+        Measure distances in the space of these features instead of on the ground. Numbers are
+        standardised, and categories are one-hot encoded. The domain must then be rasters, or points
+        with the features, of which up to 20,000 are used. Domain locations with a missing feature
+        are left out. Any CRS is accepted.
     n_points : int, optional
-        How many points stand for a domain of polygons or rasters; 1,000 by default.
+        The number of points to sample from a domain of polygons or rasters; 1,000 by default.
     n_repeats, random_state
         As in `spatial_block_cv`.
 
@@ -124,14 +129,16 @@ def spatial_knndm_cv(
     presences = Presences(builder, presence)
     if features is None:
         sites.check_crs()
-        everyone, matched = sites.neighbours, presences.sites.neighbours
-        wanted = prediction_distances(presences.sites, domain, n_points)
-        builder.cautions.append(domain_caution(presences.sites, wanted))
+        all_rows, matched = sites.neighbours, presences.sites.neighbours
+        domain_distances = prediction_distances(presences.sites, domain, n_points)
+        builder.cautions.append(domain_caution(presences.sites, domain_distances))
     else:
-        everyone, places = _in_feature_space(builder, domain, features, n_points)
-        matched = everyone[presences.rows]
-        wanted = FeatureIndex(matched.coords).distances(places)
-        builder.cautions.append(_FAR_FEATURES if wanted.min() > matched.diagonal() else None)
+        all_rows, places = _in_feature_space(builder, domain, features, n_points)
+        matched = all_rows[presences.rows]
+        domain_distances = FeatureIndex(matched.coords).distances(places)
+        builder.cautions.append(
+            _FAR_FEATURES if domain_distances.min() > matched.diagonal() else None
+        )
     which = " with a presence" if presences.has_background else ""
     units = "distinct sites" if features is None else "distinct rows of features"
     builder.count_folds(n_folds, clusterers.distinct_rows(matched.xy, n_folds), units + which)
@@ -140,24 +147,21 @@ def spatial_knndm_cv(
         groups = pd.factorize(groups)[0]
         matched_groups = dense_codes(groups[presences.rows])[1]
         builder.count_folds(n_folds, int(matched_groups.max()) + 1, "groups" + which)
-    elif (groups := _revisited(everyone, wanted)) is not None:
+    elif (groups := _repeated_locations(all_rows, domain_distances)) is not None:
         matched_groups = dense_codes(groups[presences.rows])[1]
-    if test_size is None:
-        search = fold_search(matched, wanted, matched_groups, builder.rng, n_folds, max_fold)
-    else:
-        search = split_search(matched, wanted, matched_groups, builder.rng, test_size)
+    kind = FoldSearch if test_size is None else SplitSearch
+    shares, bounds = _fold_sizes(len(matched), n_folds, max_fold, test_size)
+    search = kind(matched, domain_distances, matched_groups, builder.rng, shares, bounds)
     draw = partial(search.best_labels, in_features=features is not None)
     labels = builder.repeat(draw if test_size is None else lambda: draw() - 1)
-    if all(search.dealt_at_random) and groups is None and not presences.has_background:
+    if all(search.used_random_folds) and groups is None and not presences.has_background:
         builder.settings["dealt"] = AT_RANDOM
     if test_size is not None:
-        builder.cautions.append(_split_caution(labels, search, test_size))
-    elif group is not None:
-        _check_largest(labels, search.bounds[1])
-    else:
-        builder.cautions.append(_crowding_caution(labels, search.bounds[1]))
+        builder.cautions.append(_test_size_warning(labels, search, test_size))
+    elif (largest := max(np.bincount(repeat).max() for repeat in labels)) > search.bounds[1]:
+        builder.cautions.append(_large_fold_warning(largest / labels.shape[1], group))
     if presences.has_background:
-        labels = labels[:, presences.leaders(*nearest(matched, everyone), groups)]
+        labels = labels[:, presences.assigned_presences(*nearest(matched, all_rows), groups)]
     return builder.folds(labels)
 
 
@@ -176,68 +180,77 @@ def _count_folds(
     n_folds = whole_number("n_splits", n_splits, 2, MAX_SPLITS)
     if fraction("max_fold", max_fold) * n_folds < 1 - 1e-9:
         raise FoldError(
-            f"{n_folds} folds of at most max_fold={max_fold:g} can't hold all the rows. Use a "
-            f"max_fold of at least {1 / n_folds:.3g}, or more folds."
+            f"{n_folds} folds of at most {argument('max_fold', max_fold)} cannot contain all the "
+            f"rows. Use a {argument('max_fold')} of at least {1 / n_folds:.3g}, or more folds."
         )
     builder.settings["max_fold"] = f"{max_fold:g}"
     return n_folds
 
 
+def _fold_sizes(
+    n_rows: int, n_folds: int, max_fold: float, test_size: float | None
+) -> tuple[Array, tuple[float | Array, float | Array]]:
+    """The target share of the rows for each fold, and the minimum and maximum fold size."""
+    if test_size is None:
+        smallest = max(1, min(np.ceil(_SMALLEST_FOLD * n_rows / n_folds), n_rows // n_folds))
+        return np.ones(n_folds), (smallest, max(max_fold * n_rows, np.ceil(n_rows / n_folds)))
+    shares = np.array([1 - test_size, test_size])
+    sizes = shares * n_rows
+    tolerance = max(_TEST_SIZE_TOLERANCE * sizes.min(), 0.5)
+    return shares, (sizes - tolerance, sizes + tolerance)
+
+
 def _in_feature_space(
     builder: FoldBuilder, domain: DomainLike | Domain, features: Columns, n_points: int | None
 ) -> tuple[NeighbourIndex, Array]:
-    """The data's rows, and the coordinates of the places that stand for the domain."""
+    """The rows of the data, and a sample of the domain, in feature space."""
     if (table := builder.sites.table) is None:
-        raise ValueError("features names columns, but data is bare geometry. Pass a GeoDataFrame.")
+        raise ValueError("features names columns, but data has only geometry. Pass a GeoDataFrame.")
     space = FeatureSpace(table, features)
     builder.settings["matched on"] = listing(space.names, 30)
     if not isinstance(domain, Domain):
         domain = open_domain(domain, builder.sites, space.names)
     if isinstance(domain, PointDomain):
         refuse_unused("to a domain of points, which are used as given", n_points=n_points)
-        n_points = _MOST_GIVEN_POINTS
+        n_points = _MAX_GIVEN_POINTS
     n = whole_number("n_points", _SAMPLED_CELLS if n_points is None else n_points, 1, MAX_POINTS)
     places = space.place(domain.sample(n, np.random.default_rng(0)).table, "domain")
     if not (is_complete := np.isfinite(places).all(axis=1)).any():
         raise ValueError(
-            f"No place in the domain has all of {listing(space.names)}. Fill in its gaps, or "
-            "leave out the features that it lacks."
+            f"No place in the domain has all of {listing(space.names)}. Fill in its missing "
+            f"values, or leave out the features that it lacks."
         )
     return NeighbourIndex(space.place(table)), places[is_complete]
 
 
-def _revisited(rows: NeighbourIndex, wanted: Array) -> Array | None:
-    """Each row's place, if rows share places and the domain lies mostly at others.
+def _repeated_locations(rows: NeighbourIndex, domain_distances: Array) -> Array | None:
+    """The location of each row, if rows share locations and most of the domain is elsewhere.
 
-    Beside its twin a row is at distance 0. That costs the match little, and flatters any model.
+    Splitting such rows barely affects the match, but it makes every score optimistic.
     """
-    # A domain that came in another CRS misses the rows' places by a hair.
-    is_at_rows = np.median(wanted) <= _SAME_PLACE * rows.diagonal() / len(rows) ** 0.5
+    # A domain that was converted from another CRS differs from the rows by rounding errors.
+    is_at_rows = np.median(domain_distances) <= _SAME_PLACE * rows.diagonal() / len(rows) ** 0.5
     if is_at_rows or len(pd.unique(rows.coords[:, 0])) == len(rows):
         return None
     places = pd.DataFrame(rows.coords).groupby(list(range(rows.coords.shape[1])), sort=False)
     return places.ngroup().to_numpy() if places.ngroups < len(rows) else None
 
 
-def _crowding_caution(labels: Array, allowed: float | Array) -> str | None:
-    if (largest := max(np.bincount(repeat).max() for repeat in labels)) <= allowed:
-        return None
-    return (
-        f"A fold holds {largest / labels.shape[1]:.0%} of the rows, more than max_fold, since "
-        "polygons and rows at one place stay together."
+def _large_fold_warning(share: float, group: ColumnOrValues | None) -> str:
+    """The warning for a fold above `max_fold`. It is an error if the user chose the groups."""
+    if group is None:
+        return (
+            f"A fold contains {share:.0%} of the rows, more than {argument('max_fold')}, because "
+            f"polygons and rows at the same location stay together."
+        )
+    share = float(np.ceil(100 * share) / 100)
+    raise FoldError(
+        f"With the groups kept whole, a fold contains {share:.0%} of the rows, more than "
+        f"{argument('max_fold')} allows. Use {argument('max_fold', share)}, or smaller groups."
     )
 
 
-def _check_largest(labels: Array, allowed: float | Array) -> None:
-    if (largest := max(np.bincount(repeat).max() for repeat in labels)) > allowed:
-        share = np.ceil(100 * largest / labels.shape[1]) / 100
-        raise FoldError(
-            f"With the groups kept whole, a fold holds {share:.0%} of the rows, more than max_fold "
-            f"allows. Use max_fold={share:g}, or smaller groups."
-        )
-
-
-def _split_caution(labels: Array, search: FoldSearch, test_size: float) -> str | None:
+def _test_size_warning(labels: Array, search: FoldSearch, test_size: float) -> str | None:
     worst = max(labels + 1, key=lambda repeat: search.size_excess(np.bincount(repeat)))
     if not search.size_excess(np.bincount(worst)):
         return None

@@ -1,14 +1,14 @@
 """The search behind kNNDM: clusters of many sizes, merged into folds."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
 from geosample.core.arrays import Array, dense_codes, members, subsample
 from geosample.schemes import clusterers
-from geosample.schemes.balance import balance, deal
-from geosample.space.feature_index import FeatureIndex
+from geosample.schemes.balance import assign_in_turn, balance
 from geosample.space.neighbours import NeighbourIndex
 
 _PROBES = 1_000
@@ -18,53 +18,51 @@ _FIRST_TRIALS = 250
 _FINAL_TRIALS = 1_500
 _FINALISTS = 3
 _K_MEANS_STARTS = 3
-_REDEALS = 5
+_RANDOM_CANDIDATES = 5
 _ONE_SIDED, _NEARLY = 0.8, 0.9
-# Past this many dimensions, matrix products beat a KD-tree, and each hub costs a pass.
+# Above this many dimensions, matrix products are faster than a KD-tree.
 _TREE_DIMENSIONS = 3
-_MOST_HUBS = 4_000
+_MAX_CENTRES = 4_000
 _FEW_ROWS = 32
-# A fold smaller than this part of an even share would be a token, whose score means little.
-_SMALLEST_FOLD = 0.4
-_TEST_SIZE_TOLERANCE = 0.1
 
 
+@dataclass
 class FoldSearch:
     """Scores candidates on a sample of rows, by their distances to whole clusters.
 
-    `shares` is each fold's due of the rows, and `bounds` the fewest and most it may hold. Rows with
-    the same code in `groups` stay together.
+    `shares` has the target share of the rows for each fold, and `bounds` the minimum and maximum
+    fold size. Rows with the same code in `groups` stay together.
     """
 
-    def __init__(
-        self,
-        neighbours: NeighbourIndex,
-        wanted: Array,
-        groups: Array | None,
-        rng: np.random.Generator,
-        shares: Array,
-        bounds: tuple[float | Array, float | Array],
-        n_probes: int = _PROBES,
-    ) -> None:
-        self.neighbours, self.groups, self.rng = neighbours, groups, rng
-        self.wanted, self.shares, self.bounds = np.sort(wanted), shares, bounds
-        self.n_folds = len(shares)
-        self.dealt_at_random: list[bool] = []  # For each search so far, whether none was needed.
-        self.probes = subsample(len(neighbours), n_probes, rng)
-        self.final_probes = subsample(len(neighbours), 5 * n_probes, rng)
-        self.units = neighbours.centres
-        if groups is not None:
+    neighbours: NeighbourIndex
+    domain_distances: Array
+    groups: Array | None
+    rng: np.random.Generator
+    shares: Array
+    bounds: tuple[float | Array, float | Array]
+
+    def __post_init__(self) -> None:
+        self.domain_distances = np.sort(self.domain_distances)
+        self.n_folds = len(self.shares)
+        self.used_random_folds: list[bool] = []  # For each repeat, whether the search was skipped.
+        self.probes = subsample(len(self.neighbours), self._n_probes(), self.rng)
+        self.final_probes = subsample(len(self.neighbours), 5 * self._n_probes(), self.rng)
+        self.units = self.neighbours.centres
+        if (groups := self.groups) is not None:
             sums = [np.bincount(groups, axis) for axis in self.units.coords.T]
             self.units = NeighbourIndex(np.column_stack(sums) / np.bincount(groups)[:, None])
         self._quantiles = {
-            size: np.quantile(wanted, (np.arange(size) + 0.5) / size, method="inverted_cdf")
-            for size in (len(self.probes), len(self.final_probes))
+            n: np.quantile(self.domain_distances, (np.arange(n) + 0.5) / n, method="inverted_cdf")
+            for n in (len(self.probes), len(self.final_probes))
         }
+
+    def _n_probes(self) -> int:
+        return _PROBES
 
     def best_labels(self, *, in_features: bool = False) -> Array:
         random = self._random()
-        self.dealt_at_random.append(len(random) > _PROBES and self._is_far_enough(random))
-        if self.dealt_at_random[-1]:
+        self.used_random_folds.append(len(random) > _PROBES and self._is_far_enough(random))
+        if self.used_random_folds[-1]:
             return random
         # Uneven groups may leave no way to keep within the bounds.
         unavoidable = self.size_excess(np.bincount(random))
@@ -72,20 +70,20 @@ class FoldSearch:
         if in_features:
             merges = sorted(self._k_means(unavoidable), key=lambda merge: merge.cost)
             finalists += [merge.fold_of[merge.cluster_of] for merge in merges[:1]]
-            if len(random) <= _PROBES:  # On more rows, one random deal is like another.
-                finalists += [self._random() for _ in range(_REDEALS)]
+            if len(random) <= _PROBES:  # On more rows, all random folds match equally well.
+                finalists += [self._random() for _ in range(_RANDOM_CANDIDATES)]
         return min(
             (f for f in [random, *finalists] if self.size_excess(np.bincount(f)) <= unavoidable),
             key=lambda labels: self._measure(labels, self.final_probes),
         )
 
     def _is_far_enough(self, labels: Array) -> bool:
-        """Whether the test rows lie too far off already, which any clustering would make worse."""
+        """Whether the test distances are already too long. Clustering would only increase them."""
         distances = np.sort(_to_clusters(self.neighbours, labels, self.final_probes).min(axis=0))
-        wanted = self._quantiles[len(distances)]
-        excess = distances - wanted
-        # By rank as well as in sum, which a few remote rows would decide.
-        is_seldom_short = (distances >= _NEARLY * wanted).mean() >= _NEARLY
+        domain_distances = self._quantiles[len(distances)]
+        excess = distances - domain_distances
+        # Compare quantiles as well as sums, because a few remote rows can dominate a sum.
+        is_seldom_short = (distances >= _NEARLY * domain_distances).mean() >= _NEARLY
         return bool(is_seldom_short and excess.sum() >= _ONE_SIDED * np.abs(excess).sum())
 
     def mismatch(self, to_fold: Array) -> float:
@@ -95,11 +93,13 @@ class FoldSearch:
 
     def size_excess(self, sizes: Array) -> float:
         """By how many rows the folds are too large or too small."""
-        sizes = np.append(sizes, np.zeros(self.n_folds - len(sizes)))
-        too_few, too_many = (self.bounds[0] - sizes).clip(0), (sizes - self.bounds[1]).clip(0)
+        if len(sizes) < self.n_folds:
+            sizes = np.pad(sizes, (0, self.n_folds - len(sizes)))
+        too_few = np.maximum(self.bounds[0] - sizes, 0)
+        too_many = np.maximum(sizes - self.bounds[1], 0)
         if self.groups is None:
             return float((too_few + too_many).sum())
-        # Groups may force small folds, but never excuse an empty or an overfull one.
+        # Groups may force small folds, but empty and oversized folds are penalised heavily.
         return float((too_few + (too_many + (sizes == 0)) * len(self.neighbours)).sum())
 
     def _of_rows(self, of_units: Array) -> Array:
@@ -107,7 +107,7 @@ class FoldSearch:
 
     def _random(self) -> Array:
         if self.groups is None:
-            return deal(self.rng.permutation(len(self.units)), self.shares, self.rng)
+            return assign_in_turn(self.rng.permutation(len(self.units)), self.shares, self.rng)
         return balance(np.bincount(self.groups)[:, None], self.shares, self.rng)[self.groups]
 
     def _measure(self, labels: Array, rows: Array) -> float:
@@ -129,32 +129,32 @@ class FoldSearch:
             coarse = np.empty(finest, dtype=np.intp)
             coarse[fine_of_sample] = clusterers.cut(merges, count)
             merged = np.stack([table[group].min(axis=0) for group in members(coarse, count)])
-            levels.append(_Merge(self, coarse[fine], merged, unavoidable))
+            levels.append(_ClusterAssignment(self, coarse[fine], merged, unavoidable))
             levels[-1].improve(_FIRST_TRIALS)
         best = sorted(levels, key=lambda level: level.cost)[:_FINALISTS]
         for level in best:
             level.improve(_FINAL_TRIALS)
         return [level.fold_of[level.cluster_of] for level in best]
 
-    def _k_means(self, unavoidable: float) -> Iterator["_Merge"]:
-        """Features seldom form the separate clumps that Ward needs, so k-means often parts more."""
+    def _k_means(self, unavoidable: float) -> Iterator["_ClusterAssignment"]:
+        """Merges of k-means clusters, which often separate rows better in feature space."""
         for count in np.repeat(self.n_folds * np.array([1, 2, 4]), _K_MEANS_STARTS):
             if clusterers.distinct_rows(self.units.coords, count) >= count:
                 found = clusterers.kmeans(self.units.coords, int(count), self.rng, n_starts=2)
                 clusters = self._of_rows(found)
                 table = _to_clusters(self.neighbours, clusters, self.probes, count)
-                merge = _Merge(self, clusters, table, unavoidable)
+                merge = _ClusterAssignment(self, clusters, table, unavoidable)
                 merge.improve(_FIRST_TRIALS)
                 yield merge
 
     def _small_cells(self, unavoidable: float) -> Iterator[Array]:
         """The best of the groupings between the finest clusters and single rows."""
         candidates, size, units = [], _FINEST * 2, self.units
-        while size < len(units) / 1.5 and (size < _MOST_HUBS or _suits_tree(units)):
-            hubs = units[subsample(len(units), size, self.rng)]
-            cells = dense_codes(nearest(hubs, units)[1])[1]
+        while size < len(units) / 1.5 and (size < _MAX_CENTRES or _is_low_dimensional(units)):
+            centres = units[subsample(len(units), size, self.rng)]
+            cells = dense_codes(nearest(centres, units)[1])[1]
             order = self.rng.permutation(cells.max() + 1)
-            labels = self._of_rows(deal(order, self.shares, self.rng)[cells])
+            labels = self._of_rows(assign_in_turn(order, self.shares, self.rng)[cells])
             if self.size_excess(np.bincount(labels)) <= unavoidable:
                 candidates.append((self._measure(labels, self.probes), size, labels))
             size *= 3
@@ -165,6 +165,9 @@ class FoldSearch:
 class SplitSearch(FoldSearch):
     """One split: fold 0 is trained on, and only fold 1 is tested."""
 
+    def _n_probes(self) -> int:
+        return int(_PROBES / max(self.shares[1], 0.2))
+
     def _is_far_enough(self, labels: Array) -> bool:
         return False  # A few test rows can be chosen to lie nearer than random ones.
 
@@ -172,41 +175,11 @@ class SplitSearch(FoldSearch):
         distances = np.sort(to_fold[0][np.isfinite(to_fold[0])])
         if not len(distances) or not np.isfinite(to_fold[1]).any():
             return np.inf
-        ranks = (np.arange(len(distances)) + 0.5) * len(self.wanted) / len(distances)
-        return float(np.abs(distances - self.wanted[ranks.astype(np.intp)]).mean())
+        ranks = (np.arange(len(distances)) + 0.5) * len(self.domain_distances) / len(distances)
+        return float(np.abs(distances - self.domain_distances[ranks.astype(np.intp)]).mean())
 
 
-def fold_search(
-    neighbours: NeighbourIndex,
-    wanted: Array,
-    groups: Array | None,
-    rng: np.random.Generator,
-    n_folds: int,
-    max_fold: float,
-) -> FoldSearch:
-    n = len(neighbours)
-    smallest = max(1, min(np.ceil(_SMALLEST_FOLD * n / n_folds), n // n_folds))
-    largest = max(max_fold * n, np.ceil(n / n_folds))
-    return FoldSearch(neighbours, wanted, groups, rng, np.ones(n_folds), (smallest, largest))
-
-
-def split_search(
-    neighbours: NeighbourIndex,
-    wanted: Array,
-    groups: Array | None,
-    rng: np.random.Generator,
-    test_size: float,
-) -> SplitSearch:
-    shares = np.array([1 - test_size, test_size])
-    due = shares * len(neighbours)
-    slack = max(_TEST_SIZE_TOLERANCE * due.min(), 0.5)
-    n_probes = int(_PROBES / max(test_size, 0.2))
-    return SplitSearch(
-        neighbours, wanted, groups, rng, shares, (due - slack, due + slack), n_probes
-    )
-
-
-class _Merge:
+class _ClusterAssignment:
     """One set of clusters merged into folds, improved by moving and swapping clusters."""
 
     def __init__(
@@ -215,22 +188,20 @@ class _Merge:
         self.search, self.cluster_of, self.table = search, cluster_of, table.astype(np.float32)
         self.sizes, self.unavoidable = np.bincount(cluster_of, minlength=len(table)), unavoidable
         self.own = cluster_of[search.probes]
-        self.fold_of = deal(np.argsort(-self.sizes), search.shares, search.rng)
+        self.fold_of = assign_in_turn(np.argsort(-self.sizes), search.shares, search.rng)
         self.to_fold = np.stack([self._to_fold(self.fold_of, f) for f in range(search.n_folds)])
         self.cost = (self._size_excess(self.fold_of), search.mismatch(self.to_fold))
-        self.adjacent = np.argsort(
-            [
-                self.table[:, rows].min(axis=1, initial=np.inf)
-                for rows in members(self.own, len(table))
-            ]
-        )[:, :4]
+        probes_of = members(self.own, len(table))
+        between = [self.table[:, probes].min(axis=1, initial=np.inf) for probes in probes_of]
+        self.adjacent = np.argsort(between)[:, :4]
+        self.rejected: set[bytes] = set()  # The cost only falls, so these never need another trial.
 
     def improve(self, n_trials: int) -> None:
         rng, n_clusters = self.search.rng, len(self.sizes)
         kinds = rng.integers(3, size=n_trials)
         firsts, seconds = rng.integers(n_clusters, size=(2, n_trials))
         for kind, first, second in zip(kinds, firsts, seconds, strict=True):
-            if kind == 0:  # Joining a neighbour's fold is what lengthens distances.
+            if kind == 0:  # Joining a neighbour's fold increases the distances.
                 second = self.adjacent[first, second % self.adjacent.shape[1]]
             old, new = self.fold_of[first], self.fold_of[second]
             if old == new:
@@ -239,14 +210,17 @@ class _Merge:
             fold_of[first] = new
             if kind == 1:
                 fold_of[second] = old
-            size_excess = self._size_excess(fold_of)
-            if size_excess > self.cost[0]:
+            if (key := fold_of.tobytes()) in self.rejected:
+                continue
+            self.rejected.add(key)
+            if (size_excess := self._size_excess(fold_of)) > self.cost[0]:
                 continue
             to_fold = self.to_fold.copy()
             to_fold[old], to_fold[new] = self._to_fold(fold_of, old), self._to_fold(fold_of, new)
             cost = (size_excess, self.search.mismatch(to_fold))
             if cost <= self.cost:
                 self.fold_of, self.to_fold, self.cost = fold_of, to_fold, cost
+                self.rejected.remove(key)
 
     def _size_excess(self, fold_of: Array) -> float:
         return max(self.search.size_excess(np.bincount(fold_of, self.sizes)), self.unavoidable)
@@ -261,7 +235,7 @@ class _Merge:
 
 def nearest(index: NeighbourIndex, queries: NeighbourIndex) -> tuple[Array, Array]:
     """`NeighbourIndex.nearest`, also for many features."""
-    if _suits_tree(index):
+    if _is_low_dimensional(index) or len(index) <= _FEW_ROWS:
         return index.nearest(queries)
     from sklearn.metrics import pairwise_distances_argmin_min
 
@@ -269,18 +243,15 @@ def nearest(index: NeighbourIndex, queries: NeighbourIndex) -> tuple[Array, Arra
     return distances, rows
 
 
-def _suits_tree(index: NeighbourIndex) -> bool:
+def _is_low_dimensional(index: NeighbourIndex) -> bool:
     return index.coords.shape[1] <= _TREE_DIMENSIONS
 
 
 def _to_clusters(neighbours: NeighbourIndex, labels: Array, rows: Array, count: int = 0) -> Array:
     """The distance from each of `rows` to each cluster, by cluster; infinite to its own."""
-    asked, clusters = neighbours[rows], members(labels, count or labels.max() + 1)
+    queries, clusters = neighbours[rows], members(labels, count or labels.max() + 1)
     table = np.full((len(clusters), len(rows)), np.inf)
     for distances, cluster in zip(table, clusters, strict=True):
-        if _suits_tree(neighbours) or len(cluster) <= _FEW_ROWS:
-            distances[:] = neighbours[cluster].nearest(asked)[0]
-        else:
-            distances[:] = FeatureIndex(neighbours.coords[cluster]).distances(asked.coords)
+        distances[:] = nearest(neighbours[cluster], queries)[0]
     table[labels[rows], np.arange(len(rows))] = np.inf
     return table

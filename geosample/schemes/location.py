@@ -11,7 +11,7 @@ from geosample.core.aliases import ColumnOrValues
 from geosample.core.arguments import Seed, refuse_unused
 from geosample.core.arrays import Array, dense_codes
 from geosample.core.columns import categories
-from geosample.core.errors import FoldError
+from geosample.core.errors import FoldError, argument
 from geosample.folds.folds import Folds
 from geosample.folds.rule import NEVER_TESTED
 from geosample.folds.timeline import Calendar, Timeline
@@ -21,7 +21,7 @@ from geosample.schemes.durations import Duration, parse_duration, periods_of, sh
 from geosample.space.units import Distance
 
 MAX_TIME_SPLITS = 1_000
-# A fold for each location and period suits years or seasons. More periods than this are dates.
+# One fold per location and period suits years or seasons. More periods than this suggest dates.
 _FEW_PERIODS = 50
 _MAX_PAIRS = 10_000
 
@@ -40,12 +40,14 @@ def spatial_leave_location_out_cv(
     n_repeats: int = 1,
     random_state: Seed = None,
 ) -> Folds:
-    """Hold out whole groups, such as counties or stations. Takes any CRS without radius or buffer.
+    """Hold out whole groups, such as counties or stations.
+
+    Any CRS is accepted, unless `radius` or `buffer` is used.
 
     Parameters
     ----------
     data : GeoDataFrame
-        The rows.
+        The data to split.
     group : column name or values, or None
         Each row's location. With None, periods of `time` are held out at all locations at once.
     time : column name or values, optional
@@ -54,27 +56,28 @@ def spatial_leave_location_out_cv(
         `n_splits`, each fold tests one set of locations in one set of periods, as in Meyer et
         al. (2018), and the rows of other combinations are only trained on. Dates, numbers and
         ordered categories are cut into runs of consecutive periods, and a fold trains on no row of
-        its run; other labels are dealt.
+        its run; other labels are assigned at random.
     period : frequency, optional
-        Gather the times into periods: a pandas frequency such as "M", "Y" or "10D", or a width if
-        `time` holds numbers. By default each distinct time is a period.
+        Group the times into periods: a pandas frequency such as "M", "Y" or "10D", or a width if
+        `time` is numeric. By default each distinct time is a period.
     time_buffer : duration, optional
-        Rows this near a test row in time, or nearer, are not trained on, wherever they are. It is
-        text such as "30 days", a Timedelta, or a number if `time` holds numbers.
+        Rows within this time of a test row are excluded from training, at any location. Pass text
+        such as "30 days", a Timedelta, or a number if `time` is numeric.
     n_splits : int, optional
-        Deal the groups into this many folds. By default each is a fold, in sorted order.
+        Assign the groups at random to this many folds. By default each group is a fold, in sorted
+        order.
     radius, buffer, stratify, n_repeats, random_state
         As in `spatial_block_cv`.
 
     Returns
     -------
     Folds
-        Named for their groups or periods, where those are not dealt.
+        Named after their groups or periods, unless those were assigned at random.
 
     See Also
     --------
     forecast_cv : Train on the past only.
-    Folds.plot_time : Chart the folds by place and time.
+    Folds.plot_time : Plot the folds by place and time.
 
     Examples
     --------
@@ -89,9 +92,9 @@ def spatial_leave_location_out_cv(
     if time is None:
         refuse_unused("without time", period=period, time_buffer=time_buffer)
         if group is None:
-            raise ValueError("There is nothing to leave out. Give group, time or both.")
+            raise ValueError("There is nothing to leave out. Pass group, time or both.")
     else:
-        # A radius would pull a location's other periods into the test set, leaving none to train.
+        # A radius would add the other periods of a location to the test set.
         refuse_unused("together with time", radius=radius)
     left_out = [name for name, given in (("location", group), ("time", time)) if given is not None]
     builder = FoldBuilder(
@@ -117,7 +120,7 @@ def spatial_leave_location_out_cv(
     if n_splits is None:
         return _each_pair(builder, locations, places, periods)
     if n_folds > MAX_TIME_SPLITS:
-        raise ValueError(f"With time, n_splits can be {MAX_TIME_SPLITS:,} at most.")
+        raise ValueError(f"With time, {argument('n_splits')} can be {MAX_TIME_SPLITS:,} at most.")
     runs = periods.runs(builder.count_folds(n_folds, len(periods.names), "periods"))
     labels = builder.repeat(lambda: _paired(builder, locations, periods.codes, runs, n_folds))
     # A whole run is withheld, also the times in it that no test row has.
@@ -175,7 +178,7 @@ def _by_period(builder: FoldBuilder, periods: _Periods, n_splits: int | None) ->
     runs = periods.runs(builder.count_folds(n_splits, len(periods.names), "periods"))
     if runs is None:
         return builder.folds(builder.spread(periods.codes, n_splits, "periods"), timeline=line)
-    builder.deterministic("to runs of consecutive periods")
+    builder.require_no_random_options("with runs of consecutive periods")
     ends = pd.Series(line.steps).groupby(runs).agg(["min", "max"])
     spans = list(map(line.span, ends["min"], ends["max"]))
     return builder.folds(runs[None], names=spans, timeline=line)
@@ -186,13 +189,13 @@ def _each_pair(
 ) -> Folds:
     times = periods.names
     builder.count_folds(None, len(times), "periods")
-    builder.deterministic("with one fold per location and period")
+    builder.require_no_random_options("with one fold per location and period")
     pairs, labels = dense_codes(locations * len(times) + periods.codes)
     if len(pairs) >= (_MAX_PAIRS if len(times) <= _FEW_PERIODS else MAX_TIME_SPLITS):
         raise FoldError(
             f"One fold per location and period would make {len(pairs):,} folds, from "
-            f"{len(places):,} locations and {len(times):,} periods. Set n_splits, such as "
-            "n_splits=5, or use longer periods, such as period='Y'."
+            f"{len(places):,} locations and {len(times):,} periods. Use fewer folds, such as "
+            f"{argument('n_splits', 5)}, or longer periods, such as {argument('period', 'Y')}."
         )
     at, when = places[pairs // len(times)], times[pairs % len(times)]
     names = [f"{place}, {period}" for place, period in zip(at, when, strict=True)]
@@ -208,11 +211,11 @@ def _paired(
     by_time = builder.assign(periods, np.ones(n_folds)) if runs is None else runs
     rows = np.zeros((n_folds, n_folds))
     np.add.at(rows, (by_place, by_time), 1)
-    worth = np.where(rows > 0, rows + builder.rng.random(rows.shape) / n_folds, -len(locations))
-    folds, partner = scipy.optimize.linear_sum_assignment(worth, maximize=True)
+    benefit = np.where(rows > 0, rows + builder.rng.random(rows.shape) / n_folds, -len(locations))
+    folds, partner = scipy.optimize.linear_sum_assignment(benefit, maximize=True)
     if not rows[folds, partner].all():
         raise FoldError(
             f"Some of the {n_folds} folds have no rows in both their locations and their periods. "
-            "Use fewer folds, or n_splits=None."
+            f"Use fewer folds, or {argument('n_splits', None)}."
         )
     return np.where(partner[by_place] == by_time, by_place, NEVER_TESTED)

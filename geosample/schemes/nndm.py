@@ -9,7 +9,7 @@ import pandas as pd
 from geosample.core.aliases import ColumnOrValues
 from geosample.core.arguments import fraction
 from geosample.core.arrays import Array
-from geosample.core.errors import FoldError
+from geosample.core.errors import FoldError, argument
 from geosample.domain.opening import DomainLike, prediction_distances
 from geosample.folds.cautions import domain_caution
 from geosample.folds.folds import Folds
@@ -33,11 +33,12 @@ def spatial_nndm_cv(
     max_distance: Distance | None = None,
     n_points: int | None = None,
 ) -> Folds:
-    """Leave-one-out in which test rows lie as far from the training rows as the map's will.
+    """Nearest-neighbour distance matching (NNDM) leave-one-out.
 
-    Near training rows are removed until the distances from test rows to their nearest training
-    row are distributed like those from the domain to the data. It takes one fit per row.
-    The cells that `extract` gives for a polygon are left out together, and matched as one row.
+    Nearby training rows are excluded until the distances from test rows to their nearest training
+    row have the same distribution as the distances from the domain to the data. This needs one
+    model fit per row. The cells that `extract` returns for one polygon are left out together, and
+    are matched as one row.
 
     Parameters
     ----------
@@ -51,11 +52,11 @@ def spatial_nndm_cv(
         than to any other, and excludes both kinds of row within its matched distance. In a cluster
         of presences, many folds test no background, and so have no AUC of their own.
     min_train : float
-        A fold loses rows only while it trains on more than this share of them.
+        The minimum share of the rows that each fold keeps for training.
     max_distance : distance, optional
-        Match only up to here, such as the autocorrelation range.
+        Match distances only up to this value, such as the autocorrelation range.
     n_points : int, optional
-        How many points stand for a domain of polygons or rasters; 1,000 by default.
+        The number of points to sample from a domain of polygons or rasters; 1,000 by default.
 
     Returns
     -------
@@ -89,17 +90,17 @@ def spatial_nndm_cv(
     sites = presences.sites
     builder.count_folds(None, len(sites), "rows" if builder.groups is None else "polygons")
     builder.settings["min_train"] = f"{fraction('min_train', min_train):g}"
-    wanted = np.sort(prediction_distances(sites, domain, n_points))
-    builder.cautions.append(domain_caution(sites, wanted))
-    # Past the farthest domain point nothing is ever removed.
-    horizon = wanted[-1]
+    domain_distances = np.sort(prediction_distances(sites, domain, n_points))
+    builder.cautions.append(domain_caution(sites, domain_distances))
+    # No row is excluded beyond the largest distance from the domain to the data.
+    limit = domain_distances[-1]
     if max_distance is not None:
-        horizon = min(horizon, sites.unit.parse("max_distance", max_distance))
+        limit = min(limit, sites.unit.parse("max_distance", max_distance))
         builder.settings["max_distance"] = sites.unit.show(max_distance)
-    buffers = _Matcher(sites.neighbours, wanted, min_train).exclusion_distances(horizon)
+    buffers = _Matcher(sites.neighbours, domain_distances, min_train).exclusion_distances(limit)
     if builder.groups is not None:
         nearest = sites.neighbours.nearest(builder.sites.neighbours)
-        labels = presences.leaders(*nearest, builder.groups)
+        labels = presences.assigned_presences(*nearest, builder.groups)
         return builder.folds(labels[None], buffers=buffers, centres=centres)
     if not presences.has_background:
         return builder.folds(np.arange(len(sites))[None], buffers=buffers)
@@ -108,15 +109,16 @@ def spatial_nndm_cv(
 
 
 def _share_background(
-    presences: Presences, everyone: NeighbourIndex
+    presences: Presences, all_rows: NeighbourIndex
 ) -> tuple[Array, tuple[Array, ...]]:
     """Each row's fold, and any codes that keep a fold from training among its test rows.
 
-    A fold's background is a whole Voronoi cell, so no other lies among it. But presences at one
-    site have one cell: they take its rows in turn, and each excludes the others' rows.
+    A fold's background rows fill a Voronoi cell, so no training background lies among them.
+    Presences at the same site share one cell. Its rows are divided between them, and each of their
+    folds excludes the rows of the others.
     """
     own, is_background = presences.sites.neighbours, ~presences.mask
-    labels = presences.leaders(*own.nearest(everyone))
+    labels = presences.assigned_presences(*own.nearest(all_rows))
     _, site_of, visits = np.unique(own.xy, axis=0, return_inverse=True, return_counts=True)
     if visits.max() == 1:
         return labels, ()
@@ -127,43 +129,43 @@ def _share_background(
     labels[is_background] = np.argsort(site_of, kind="stable")[
         (visits.cumsum() - visits)[cell] + turn
     ]
-    # Whether it trains on the site's other presences is for the matching to say.
+    # The matched distance determines whether a fold trains on the site's other presences.
     codes[presences.rows] = len(visits) + np.arange(len(own))
     return labels, (codes,)
 
 
 class _Matcher:
-    """Sweeps outwards through all pairs of rows, one shell of distances at a time.
+    """Processes all pairs of rows in order of distance, one range of distances at a time.
 
-    An open row has lost every neighbour nearer than the sweep, so the rows whose nearest training
-    distance is at most r are the closed ones and those with a neighbour at exactly r.
+    A row is open while its fold still excludes neighbours, and closed afterwards. An open row has
+    excluded every neighbour nearer than the current distance r. The rows whose nearest training
+    distance is at most r are therefore the closed rows and those with a neighbour at exactly r.
     """
 
-    def __init__(self, neighbours: NeighbourIndex, wanted: Array, min_train: float) -> None:
+    def __init__(
+        self, neighbours: NeighbourIndex, domain_distances: Array, min_train: float
+    ) -> None:
         self.neighbours = neighbours
-        self.wanted = wanted.tolist()
+        self.domain_distances = domain_distances.tolist()
         n = len(neighbours)
-        self.most_lost = n - 1 - max(int(min_train * n + 1e-9), 1)
+        self.max_excluded = n - 1 - max(int(min_train * n + 1e-9), 1)
         self.is_open = np.ones(n, dtype=bool)
         self.n_closed = 0
-        self.n_lost = np.zeros(n, dtype=np.intp)
+        self.n_excluded = np.zeros(n, dtype=np.intp)
         self.exclusion = np.full(n, np.nan)
 
-    def exclusion_distances(self, horizon: float) -> Array:
-        """For each row, the distance of the farthest neighbour it loses; NaN if it loses none."""
-        self._check_size(horizon)
+    def exclusion_distances(self, limit: float) -> Array:
+        """For each row, the distance of its farthest excluded neighbour, or NaN if it has none."""
+        self._check_size(limit)
         reached = -1.0
-        while reached < horizon and self.is_open.any():
+        while reached < limit and self.is_open.any():
             rows = self.is_open.nonzero()[0]
             ahead = self._probe(rows).ravel()
             ahead = ahead[ahead > max(reached, 0) * (1 + 1e-6)]
-            room = (
-                max(_PAIRS_AT_ONCE, _PAIRS_PER_ROW * len(self.neighbours))
-                * min(_PROBES, len(rows))
-                // len(rows)
-            )
+            max_pairs = max(_PAIRS_AT_ONCE, _PAIRS_PER_ROW * len(self.neighbours))
+            room = max_pairs * min(_PROBES, len(rows)) // len(rows)
             edge = np.partition(ahead, room)[room] * (1 + 1e-7) if room < len(ahead) else np.inf
-            edge = min(edge, horizon + self.neighbours.rounding)
+            edge = min(edge, limit + self.neighbours.rounding)
             rows, _, distances = self.neighbours.pairs(rows, edge, beyond=reached)
             if len(rows):
                 self._sweep(rows, distances)
@@ -171,19 +173,21 @@ class _Matcher:
         return self.exclusion
 
     def _probe(self, rows: Array) -> Array:
-        """Distances from a few of `rows` to all rows, to judge how many pairs lie ahead."""
+        """Distances from a few of `rows` to all rows, to estimate the number of pairs."""
         few = rows[np.linspace(0, len(rows) - 1, min(_PROBES, len(rows))).astype(int)]
         return self.neighbours.distances(few)
 
-    def _check_size(self, horizon: float) -> None:
+    def _check_size(self, limit: float) -> None:
         distances = self._probe(np.arange(len(self.neighbours)))
-        still_open = 1 - np.searchsorted(self.wanted, distances) / len(self.wanted)
-        lost = (still_open * (distances <= horizon)).sum(axis=1).clip(max=self.most_lost).mean()
+        still_open = 1 - np.searchsorted(self.domain_distances, distances) / len(
+            self.domain_distances
+        )
+        lost = (still_open * (distances <= limit)).sum(axis=1).clip(max=self.max_excluded).mean()
         if lost * len(self.neighbours) > MAX_EXCLUSIONS:
             raise FoldError(
                 f"NNDM would remove about {lost:,.0f} rows from each of {len(self.neighbours):,} "
-                f"folds, past the limit of {MAX_EXCLUSIONS:,} in all. Use spatial_knndm_cv, or "
-                "a max_distance."
+                f"folds, more than the limit of {MAX_EXCLUSIONS:,} in total. Use spatial_knndm_cv, "
+                f"or set {argument('max_distance')}."
             )
 
     def _sweep(self, rows: Array, distances: Array) -> None:
@@ -194,13 +198,13 @@ class _Matcher:
         stops = np.full(len(self.neighbours), len(rows))
         limits = self._limits(rows)
         limit_list = np.sort(limits[limits < len(rows)]).tolist()
-        n, m = len(self.neighbours), len(self.wanted)
+        n, m = len(self.neighbours), len(self.domain_distances)
         at = 0
         while self.n_closed < n:
-            # While enough rows are closed to match the domain, every neighbour goes: skip ahead
-            # to where that ends, or to where a row would train on too few.
+            # While enough rows are closed to match the domain, every neighbour is excluded. Skip
+            # to where that ends, or to where a fold would have too few training rows.
             skip = distances.searchsorted(
-                self.wanted[self.n_closed * m // n] - self.neighbours.rounding
+                self.domain_distances[self.n_closed * m // n] - self.neighbours.rounding
             )
             next_limit = bisect_left(limit_list, at)
             at = max(at, min([skip, *limit_list[next_limit : next_limit + 1]]))
@@ -212,20 +216,22 @@ class _Matcher:
             tie = starts.searchsorted(at, "right")
             start, at = starts[tie - 1], starts[tie]
             tied = sorted({row for row in rows[start:at].tolist() if self.is_open[row]})
-            within = bisect_right(self.wanted, distances[start] + self.neighbours.rounding)
+            within = bisect_right(
+                self.domain_distances, distances[start] + self.neighbours.rounding
+            )
             for place, row in enumerate(tied):
                 if (self.n_closed + len(tied) - place - 1) * m < within * n or limits[row] < at:
                     self.is_open[tied[place:]], stops[tied[place:]] = False, start
                     self.n_closed += len(tied) - place
                     break
-        is_lost = np.arange(len(rows)) < stops[rows]
-        self.n_lost += np.bincount(rows[is_lost], minlength=n)
-        self.exclusion[rows[is_lost]] = -1
-        np.maximum.at(self.exclusion, rows[is_lost], distances[is_lost])
+        is_excluded = np.arange(len(rows)) < stops[rows]
+        self.n_excluded += np.bincount(rows[is_excluded], minlength=n)
+        self.exclusion[rows[is_excluded]] = -1
+        np.maximum.at(self.exclusion, rows[is_excluded], distances[is_excluded])
 
     def _limits(self, rows: Array) -> Array:
         """For each row, the place among the sorted pairs of the first neighbour it must keep."""
-        allowed = np.maximum(self.most_lost - self.n_lost, 0)
+        allowed = np.maximum(self.max_excluded - self.n_excluded, 0)
         counts = np.bincount(rows, minlength=len(self.neighbours))
         limits = np.full(len(self.neighbours), len(rows))
         if (over := counts > allowed).any():

@@ -1,4 +1,4 @@
-"""Folds that are matched on the presences, with the background following them."""
+"""Distance matching on the presences only. Background rows join the fold of a presence."""
 
 from functools import cached_property
 
@@ -18,7 +18,7 @@ class Presences:
     """The rows whose distances are matched: those that `presence` marks, or without it, all."""
 
     def __init__(self, builder: FoldBuilder, presence: ColumnOrValues | None) -> None:
-        self._everyone = builder.sites
+        self._all_sites = builder.sites
         self.mask = np.ones(len(builder.sites), dtype=bool)
         if presence is not None:
             self.mask = flags(builder.design_values(presence, "presence"), "presence")
@@ -31,27 +31,29 @@ class Presences:
             )
 
     def keep_one_per_group(self, groups: Array) -> None:
-        """Match only the presence nearest to the middle of each group. The others follow it."""
-        xy, own = self._everyone.xy[self.rows], dense_codes(groups[self.rows])[1]
-        off = pd.Series(np.hypot(*(xy - group_means(xy, own)[own]).T))
-        self.rows = np.sort(self.rows[off.groupby(own).idxmin().to_numpy()])
+        """Match only the presence nearest to the middle of each group. The others join its fold."""
+        xy, own = self._all_sites.xy[self.rows], dense_codes(groups[self.rows])[1]
+        offsets = pd.Series(np.hypot(*(xy - group_means(xy, own)[own]).T))
+        self.rows = np.sort(self.rows[offsets.groupby(own).idxmin().to_numpy()])
         self.mask = np.isin(np.arange(len(groups)), self.rows)
 
     @cached_property
     def sites(self) -> Sites:
         if self.mask.all():
-            return self._everyone
-        sites = Sites(self._everyone.series(self.rows))
-        sites.crs_check = self._everyone.crs_check  # One metric measures both sets.
+            return self._all_sites
+        sites = Sites(self._all_sites.series(self.rows))
+        sites.crs_check = self._all_sites.crs_check  # One metric measures both sets.
         return sites
 
-    def leaders(self, gaps: Array, nearest: Array, groups: Array | None = None) -> Array:
-        """The presence whose fold each row joins, given its distance to the nearest and which.
+    def assigned_presences(
+        self, distances: Array, nearest: Array, groups: Array | None = None
+    ) -> Array:
+        """The presence whose fold each row joins, given each row's nearest presence and distance.
 
-        A group follows its own presences, or if it has none, the one nearest to any of its rows.
+        A group joins one of its own presences or, if it has none, the presence nearest to it.
         """
         nearest = np.where(self.mask, self.mask.cumsum() - 1, nearest)
         if groups is None:
             return nearest
-        closest = pd.Series(np.where(self.mask, -1, gaps)).groupby(groups).idxmin().to_numpy()
+        closest = pd.Series(np.where(self.mask, -1, distances)).groupby(groups).idxmin().to_numpy()
         return nearest[closest[groups]]

@@ -1,4 +1,4 @@
-"""Spatial thinning: dropping rows that crowd one another."""
+"""Spatial thinning: removing rows that are too close to each other."""
 
 import re
 from pathlib import Path
@@ -19,27 +19,27 @@ from geosample.space.neighbours import NeighbourIndex
 from geosample.space.sites import Sites
 from geosample.space.units import Distance, Unit
 
-Rows = TypeVar("Rows", gpd.GeoDataFrame, gpd.GeoSeries)
+Records = TypeVar("Records", gpd.GeoDataFrame, gpd.GeoSeries)
 
 # Pairs are listed only while the rows that share a grid cell make no more than this many.
 _PAIRS_AT_ONCE = 200_000
 _PAIRS_PER_ROW = 3
-_WORTHWHILE_ROUND = 0.99
+_MAX_REMAINING_SHARE = 0.99
 _CELL_HASH = np.array([1, 2_654_435_761, 7_046_029_254_386_353_131])
 
 
 def thin(
-    data: Rows,
+    data: Records,
     distance: Distance | RasterLike,
     *,
     by: ColumnOrValues | None = None,
     priority: ColumnOrValues | None = None,
     random_state: Seed = None,
-) -> Rows:
-    """Drop rows until no two lie within a distance, keeping as many as it can.
+) -> Records:
+    """Drop rows until no two lie within a distance, keeping as many rows as possible.
 
-    The least crowded rows are kept first, and no row is dropped that could be put back. Memory is
-    linear in the rows, however dense they are.
+    Rows with the fewest neighbours are kept first. No dropped row could be added back without
+    breaking the minimum distance. Memory use is linear in the number of rows.
 
     Parameters
     ----------
@@ -47,13 +47,13 @@ def thin(
         The records. Lines and polygons are measured edge to edge.
     distance : distance or rasters
         Kept rows are farther apart than this; 0 drops only rows at the same place. Given rasters,
-        one row is kept in each cell, in any CRS. A shape is then in its centroid's cell, and rows
-        off the grid are all kept, with a warning.
+        one row is kept in each cell, in any CRS. A line or polygon then belongs to the cell of its
+        centroid. Rows outside the grid are all kept, with a warning.
     by : column name or values, optional
-        Thin the rows of each value, such as a species, apart from the rest.
+        Thin the rows of each value, such as each species, separately.
     priority : column name or values, optional
-        Numbers, dates or ordered categories. A row gives way only to one that ranks at least as
-        high.
+        Numbers, dates or ordered categories. A row is dropped only in favour of a row with the same
+        or a higher priority.
     random_state : int, Generator or RandomState, optional
         Breaks ties. The seed is kept in the result's ``attrs["random_state"]``.
 
@@ -81,7 +81,7 @@ def thin(
     if by is not None:
         species = pd.factorize(sites.values(by, "by"))[0]
     shuffled = rng.permutation(len(sites))
-    if _names_rasters(distance):
+    if _is_rasters(distance):
         order = shuffled[np.argsort(ranks[shuffled], kind="stable")]
         cells = pd.DataFrame({"cell": _cells(sites, distance)[order], "species": species[order]})
         kept = order[~cells.duplicated().to_numpy()]
@@ -96,7 +96,7 @@ def thin(
     return thinned
 
 
-def _names_rasters(distance: object) -> bool:
+def _is_rasters(distance: object) -> bool:
     """Text may be either: "5 km" is a distance, and "5km.tif" or a folder "30s" is not."""
     if isinstance(distance, str) and re.fullmatch(r"[-+\d., e]*\d\s*[a-z ]*", distance, re.I):
         try:
@@ -108,21 +108,21 @@ def _names_rasters(distance: object) -> bool:
 
 
 def _cells(sites: Sites, rasters: Any) -> Array:
-    """Each row's cell number. A row off the grid gets one of its own."""
+    """Each row's cell number. Each row outside the grid gets a unique number."""
     grid = RasterDomain(as_rasters(rasters), sites.crs, name="distance").grid
     sites.crs_check  # noqa: B018 - raises for swapped or mislabelled coordinates
     inside, rows, columns = grid.cells_at(sites.xy, sites.crs)
     if not inside.any():
         raise ValueError(f"No row lies on the rasters, which have {grid}. Check the CRS of both.")
     if not inside.all():
-        warn(f"Kept {count(int((~inside).sum()), 'row')} off the rasters' grid without thinning.")
+        warn(f"Kept {count(int((~inside).sum()), 'row')} outside the rasters without thinning.")
     cells = -1 - np.arange(len(sites), dtype=np.int64)
     cells[inside] = rows * grid.shape[1] + columns
     return cells
 
 
 def _ranks(sites: Sites, priority: ColumnOrValues | None) -> Array:
-    """0 for the rows of the highest priority, and so on down."""
+    """The rank of each row's priority, where 0 is the highest."""
     if priority is None:
         return np.zeros(len(sites), dtype=np.intp)
     values = sites.values(priority, "priority").infer_objects()
@@ -144,18 +144,18 @@ class _Thinner:
         self.neighbours, self.limit, self.ranks = neighbours, limit, ranks
         coords = neighbours.coords
         cells = (coords - coords.min(axis=0)) // (limit + 2 * neighbours.reach)
-        # Cells that collide only look more crowded than they are.
+        # A hash collision is harmless: it only overestimates the number of rows in a cell.
         self.cell_of = cells.astype(np.int64) @ _CELL_HASH[: coords.shape[1]]
 
     def keep(self, rows: Array) -> Array:
-        """Those of `rows` to keep. Of two that are otherwise alike, the earlier wins."""
+        """The subset of `rows` to keep. Ties go to the row that comes first."""
         if len(rows) < 2:
             return rows
         cell = pd.factorize(self.cell_of[rows])[0]
         crowding = np.bincount(cell)[cell]
         if crowding.sum() <= max(_PAIRS_AT_ONCE, _PAIRS_PER_ROW * len(rows)):
             return rows[_least_crowded(*self._pairs(rows), self.ranks[rows])]
-        # Too many pairs to list: thin the better half, which rules out much of the other.
+        # Too many pairs to list: thin the preferred half, which eliminates most of the other.
         order = np.lexsort((np.log2(crowding).astype(np.int8), self.ranks[rows]))
         better, worse = (rows[np.sort(half)] for half in np.array_split(order, 2))
         kept = self.keep(better)
@@ -175,29 +175,31 @@ class _Thinner:
 def _least_crowded(left: Array, right: Array, ranks: Array) -> Array:
     """A mask of the rows to keep. Each round keeps some that come before all their neighbours."""
     n = len(ranks)
-    is_kept, is_open = np.zeros(n, dtype=bool), np.ones(n, dtype=bool)
+    is_kept, is_undecided = np.zeros(n, dtype=bool), np.ones(n, dtype=bool)
     n_pairs = np.inf
     while True:
         crowding = np.bincount(left, minlength=n) + np.bincount(right, minlength=n)
-        turn = ranks * n + crowding
-        if not len(left) or len(left) > _WORTHWHILE_ROUND * n_pairs:
+        order_key = ranks * n + crowding
+        if not len(left) or len(left) > _MAX_REMAINING_SHARE * n_pairs:
             break
         n_pairs = len(left)
-        wins = is_open.copy()
-        wins[np.where(turn[left] <= turn[right], right, left)] = False
-        # The more crowded winners wait: their neighbours may yet become better choices.
+        wins = is_undecided.copy()
+        wins[np.where(order_key[left] <= order_key[right], right, left)] = False
+        # Postpone rows with many neighbours, because a neighbour may become a better choice.
         wins &= crowding <= np.quantile(crowding[wins & (crowding > 0)], 0.25)
         is_kept |= wins
-        is_open[wins] = is_open[right[wins[left]]] = is_open[left[wins[right]]] = False
-        remains = is_open[left] & is_open[right]
+        is_undecided[wins] = is_undecided[right[wins[left]]] = is_undecided[left[wins[right]]] = (
+            False
+        )
+        remains = is_undecided[left] & is_undecided[right]
         left, right = left[remains], right[remains]
-    # Along a track in order of date, a round settles one row. Take the rest in turn.
+    # On a track sorted by date, each round decides only one row. Process the rest sequentially.
     ends = np.append(left, right), np.append(right, left)
     graph = scipy.sparse.csr_array((np.ones(2 * len(left), dtype=bool), ends), shape=(n, n))
-    is_kept |= is_open & (crowding == 0)
-    rest = (is_open & (crowding > 0)).nonzero()[0]
-    for row in rest[np.argsort(turn[rest], kind="stable")].tolist():
-        if is_open[row]:
+    is_kept |= is_undecided & (crowding == 0)
+    rest = (is_undecided & (crowding > 0)).nonzero()[0]
+    for row in rest[np.argsort(order_key[rest], kind="stable")].tolist():
+        if is_undecided[row]:
             is_kept[row] = True
-            is_open[graph.indices[graph.indptr[row] : graph.indptr[row + 1]]] = False
+            is_undecided[graph.indices[graph.indptr[row] : graph.indptr[row + 1]]] = False
     return is_kept

@@ -1,4 +1,4 @@
-"""The block options, turned into blocks."""
+"""Builds blocks from the options `cellsize`, `grid`, `blocks`, `shape` and `origin`."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ def tile(
     shape: str,
     origin: tuple[float, float] | None,
 ) -> Blocks:
-    """The occupied blocks. Notes their size among the builder's settings."""
+    """The occupied blocks. Their size is recorded in the builder's settings."""
     sites = builder.sites
     sites.check_crs()
     one_of("shape", shape, ["square", "hexagon"])
@@ -58,7 +58,7 @@ def tile(
     if chosen and len(tiles) >= _NEARLY_ALL * len(sites) >= _ENOUGH_ROWS_TO_TELL:
         warn(
             f"Cells of {shown} put {len(sites):,} rows in {len(tiles):,} blocks, which amounts to "
-            f"random folds. The data spans {sites.extent()}; a bare cellsize is in "
+            f"random folds. The data spans {sites.extent()}; a cellsize without a unit is in "
             f"{sites.unit.name}, not degrees."
         )
     return _with_groups(builder, tiles)
@@ -84,7 +84,7 @@ def _origin(origin: Any) -> Array:
 
 def _cell_size(extent: Array, grid: tuple[int, int], *, regular: bool) -> Array:
     size = extent / grid
-    # Rows on one line have no height to divide, or only the noise of their rounding.
+    # Rows on one line have no height to divide, apart from rounding errors.
     flat = size <= size.max() * 1e-9
     if flat.any():
         return np.full(2, size.max() or 1.0)

@@ -24,23 +24,24 @@ def vfold_cv(
     n_repeats: int = 1,
     random_state: Seed = None,
 ) -> Folds:
-    """Random folds, the baseline that ignores geography. Takes any CRS.
+    """Random folds, the baseline that ignores geography. Accepts any CRS.
 
     Parameters
     ----------
     data : GeoDataFrame
-        The rows.
+        The data to split.
     n_splits : int or None
         The number of folds; None leaves out one row, or one group, at a time.
     group : column name or values, optional
-        Deal whole groups rather than rows. By default, the polygons of cells from `extract`.
+        Assign whole groups to folds instead of rows. By default, the cells that `extract` returns
+        for one polygon are a group.
     stratify, n_repeats, random_state
         As in `spatial_block_cv`.
 
     Returns
     -------
     Folds
-        With equally many rows, or groups, in each.
+        Each has the same number of rows, or of groups.
 
     See Also
     --------
@@ -60,7 +61,7 @@ def vfold_cv(
         n_repeats=n_repeats,
         random_state=random_state,
     )
-    return _deal_rows(builder, np.arange(len(builder.sites)), n_splits, "rows")
+    return _random_folds(builder, np.arange(len(builder.sites)), n_splits, "rows")
 
 
 def spatial_buffer_vfold_cv(
@@ -84,14 +85,15 @@ def spatial_buffer_vfold_cv(
     data : GeoDataFrame
         Points, lines or polygons in a projected CRS.
     buffer : distance
-        Rows this near a test row, or nearer, are not trained on.
+        Rows within this distance of a test row are excluded from training.
     where : column name or values, optional
         True/False or 1/0 for each row. Only these rows are held out, as with presences among
         background points; `radius` brings the background around them into the test set. Other
         presences within it are neither tested nor trained on.
     group : column name or values, optional
-        Deal whole groups rather than rows. If `radius` or `where` tests a part of a group, the
-        rest is excluded. By default, the polygons of cells from `extract`.
+        Assign whole groups to folds instead of rows. If `radius` or `where` tests part of a group,
+        the rest is excluded. By default, the cells that `extract` returns for one polygon are a
+        group.
     n_splits, radius, stratify, n_repeats, random_state
         As in `spatial_block_cv`.
 
@@ -122,12 +124,12 @@ def spatial_buffer_vfold_cv(
     )
     builder.sites.check_crs()
     if where is None:
-        return _deal_rows(builder, np.arange(len(builder.sites)), n_splits, "rows")
+        return _random_folds(builder, np.arange(len(builder.sites)), n_splits, "rows")
     chosen = flags(builder.design_values(where, "where"), "where").nonzero()[0]
-    return _deal_rows(builder, chosen, n_splits, "rows chosen by where")
+    return _random_folds(builder, chosen, n_splits, "rows chosen by where")
 
 
-def _deal_rows(builder: FoldBuilder, rows: Array, n_splits: int | None, units: str) -> Folds:
+def _random_folds(builder: FoldBuilder, rows: Array, n_splits: int | None, units: str) -> Folds:
     if builder.groups is not None and len(rows):
         group_of = np.full(len(builder.sites), NEVER_TESTED)
         group_of[rows] = dense_codes(builder.groups[rows])[1]
@@ -135,7 +137,7 @@ def _deal_rows(builder: FoldBuilder, rows: Array, n_splits: int | None, units: s
         return builder.folds(labels, background_only=units != "rows")
     n_folds = builder.count_folds(n_splits, len(rows), units)
     if n_folds == len(rows):
-        builder.deterministic("to leave-one-out")
+        builder.require_no_random_options("with leave-one-out")
 
     def draw() -> Array:
         order = rows if n_folds == len(rows) else builder.rng.permutation(rows)

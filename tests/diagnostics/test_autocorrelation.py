@@ -143,7 +143,7 @@ def test_a_trend_or_noise_has_no_range(model, seed):
     [
         (lambda d: gs.morans_i(d, "kind"), "not numbers"),
         (lambda d: gs.morans_i(d, weights="queen"), "weights must be"),
-        (lambda d: gs.morans_i(d, weights="5 km", k=3), "k can't apply"),
+        (lambda d: gs.morans_i(d, weights="5 km", k=3), "k can only be used"),
         (lambda d: gs.morans_i(d, k=500), "Lower k"),
         (lambda d: gs.morans_i(d, permutations=10**9), "permutations must be"),
         (lambda d: gs.morans_i(d.assign(u=np.inf)), "infinite"),

@@ -57,17 +57,30 @@ def test_edited_columns_are_accepted(change):
     assert len(list(gs.vfold_cv(data).split(change(data)))) == 10
 
 
-@pytest.mark.parametrize("as_x", [pd.DataFrame, np.asarray])
-def test_permutation_test_score_may_shuffle_y(as_x):
+@pytest.mark.parametrize(("as_x", "as_y"), [(pd.DataFrame, pd.Series), (np.asarray, np.asarray)])
+def test_permutation_test_score_may_shuffle_y(as_x, as_y):
     data = scattered()
     folds, X = gs.vfold_cv(data, n_splits=3), as_x(data[["u"]])
     ours, plain = (
-        ms.permutation_test_score(Ridge(), X, data["v"], cv=cv, n_permutations=3)[1]
+        ms.permutation_test_score(Ridge(), X, as_y(data["v"]), cv=cv, n_permutations=3)[1]
         for cv in (folds, list(folds.split()))
     )
     assert np.array_equal(ours, plain)
-    with pytest.raises(gs.FoldError, match="index of y"):
-        folds.split(X, data["v"].sort_values())
+
+
+@pytest.mark.parametrize(
+    "as_x",
+    [
+        np.asarray,
+        lambda X: pd.DataFrame(X.to_numpy()),
+        lambda X: (2 * X).reset_index(drop=True).assign(constant=1),
+    ],
+)
+def test_a_re_sorted_y_is_refused_if_x_does_not_show_its_order(as_x):
+    data = scattered().assign(constant=1)
+    resorted = data.sort_values("v")
+    with pytest.raises(gs.FoldError, match=r"index of y.*permutation test, pass y\.to_numpy"):
+        gs.vfold_cv(data).split(as_x(resorted[["u"]]), resorted["v"])
 
 
 @pytest.mark.parametrize(

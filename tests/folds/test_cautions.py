@@ -8,7 +8,7 @@ from geosample.folds.folds import rule_of
 from tests.support import INPUTS, SCHEMES, lattice, scattered, study_area
 
 
-def cautioned(build, message):
+def with_warning(build, message):
     with pytest.warns(UserWarning, match=message) as caught:
         result = build()
     assert [warning.filename for warning in caught] == [__file__]
@@ -19,7 +19,9 @@ def cautioned(build, message):
 def test_a_class_in_one_block():
     table = pd.read_csv(INPUTS / "clustered_presences.csv")
     data = gs.project(gs.from_xy(table, crs=4326))
-    cautioned(lambda: gs.spatial_block_cv(data, n_splits=5, stratify="present"), "class 1 is left")
+    with_warning(
+        lambda: gs.spatial_block_cv(data, n_splits=5, stratify="present"), "class 1 is left"
+    )
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -37,20 +39,22 @@ def test_lacking_classes_by_brute_force(scheme):
 def test_a_buffer_that_takes_most_training_rows(n_splits):
     data, buffer = lattice(20), {2: 1, 10: 2, None: 12}[n_splits]
     options = {"buffer": buffer, "n_splits": n_splits, "random_state": 0}
-    folds = cautioned(lambda: gs.spatial_buffer_vfold_cv(data, **options), "takes about")
+    folds = with_warning(lambda: gs.spatial_buffer_vfold_cv(data, **options), "excludes about")
     assert np.mean([len(fold.excluded) > len(fold.train) for fold in folds]) > 0.5
-    cautioned(lambda: gs.Folds.from_labels(data, folds.labels(), buffer=buffer), "takes about")
+    with_warning(
+        lambda: gs.Folds.from_labels(data, folds.labels(), buffer=buffer), "excludes about"
+    )
 
 
-def test_rows_lost_to_time_are_not_blamed_on_the_buffer():
+def test_rows_lost_to_time_are_not_attributed_to_the_buffer():
     options = {"time": "year", "n_splits": 2, "buffer": 1, "random_state": 0}
-    assert "Caution" not in repr(gs.spatial_leave_location_out_cv(scattered(), "group", **options))
+    assert "Warning" not in repr(gs.spatial_leave_location_out_cv(scattered(), "group", **options))
 
 
 def test_a_domain_nowhere_near_the_data():
     data, far = scattered(60), study_area().translate(0, 600_000)
-    cautioned(lambda: gs.spatial_nndm_cv(data, far), "nowhere near")
-    cautioned(lambda: gs.fold_distances(gs.vfold_cv(data), far), "nowhere near")
-    folds = cautioned(lambda: gs.spatial_knndm_cv(data, far, n_splits=3), "nowhere near")
-    assert "nowhere near" in repr(gs.fold_distances(folds, far))  # With no second warning.
-    assert "Caution" not in repr(gs.spatial_nndm_cv(data, study_area().translate(0, 150_000)))
+    with_warning(lambda: gs.spatial_nndm_cv(data, far), "very far from")
+    with_warning(lambda: gs.fold_distances(gs.vfold_cv(data), far), "very far from")
+    folds = with_warning(lambda: gs.spatial_knndm_cv(data, far, n_splits=3), "very far from")
+    assert "very far from" in repr(gs.fold_distances(folds, far))  # With no second warning.
+    assert "Warning" not in repr(gs.spatial_nndm_cv(data, study_area().translate(0, 150_000)))

@@ -31,7 +31,7 @@ def test_the_time_chart_shows_each_row_in_its_role():
 def test_other_folds_are_given_the_time(time):
     folds = gs.vfold_cv(scattered(), n_splits=3)
     assert len(folds.plot_time(time).images) == 3
-    with pytest.raises(ValueError, match="hold no times"):
+    with pytest.raises(ValueError, match="have no times"):
         folds.plot_time()
 
 

@@ -142,7 +142,7 @@ def test_a_foreign_layer_or_file_is_not_replaced():
     [
         ("UPDATE geosample_folds SET format_version = 99", "version 99, newer.*Upgrade"),
         ("DELETE FROM rows WHERE fid = 3", "added, removed or renumbered"),
-        ("DELETE FROM gpkg_contents WHERE table_name = 'geosample_folds'", "holds no folds"),
+        ("DELETE FROM gpkg_contents WHERE table_name = 'geosample_folds'", "contains no folds"),
         ("DELETE FROM geosample_folds", "has been changed"),
         ("ALTER TABLE rows RENAME COLUMN fold TO mine", "field is missing"),
     ],
@@ -221,7 +221,7 @@ def test_rings_are_stored_as_lines():
 
 def test_a_file_without_folds_and_a_crs_that_can_not_be_stored():
     scattered().to_file("f.gpkg")
-    with pytest.raises(ValueError, match="holds no folds"):
+    with pytest.raises(ValueError, match="contains no folds"):
         gs.read_folds("f.gpkg")
     with pytest.raises(gs.CRSError, match="can't be written"):
         gs.vfold_cv(scattered().to_crs("+proj=eqearth +lon_0=9")).to_file("f.gpkg")

@@ -47,7 +47,7 @@ def test_visits_are_parted_when_the_same_plots_are_what_is_predicted(crs):
 
 def test_a_plot_that_holds_most_rows_draws_a_caution():
     data = pd.concat([PLOTS, PLOTS.iloc[[0] * 200]], ignore_index=True)
-    with pytest.warns(UserWarning, match="rows at one place stay together"):
+    with pytest.warns(UserWarning, match="rows at the same location stay together"):
         folds = gs.spatial_knndm_cv(data, LAND.area, n_splits=5, random_state=0)
     assert parted(data, folds) == 0
 

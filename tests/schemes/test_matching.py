@@ -86,7 +86,7 @@ def test_a_polygon_domain_is_sampled_evenly_inside():
 @pytest.mark.parametrize("scheme", [gs.spatial_nndm_cv, gs.spatial_knndm_cv])
 def test_distant_empty_and_missing_domains(scheme):
     data = scattered(80)
-    with pytest.warns(UserWarning, match="nowhere near"):
+    with pytest.warns(UserWarning, match="very far from"):
         assert scheme(data, study_area().translate(0, 9e5)).summary()["n_train"].min() >= 40
     for domain, message in (
         (data[:0], "empty"),
@@ -133,5 +133,5 @@ def test_knndm_keeps_to_max_fold():
     data = landscape().sample(300, design="clustered", n_clusters=3)
     folds = gs.spatial_knndm_cv(data, landscape().area, n_splits=5, max_fold=0.25, random_state=0)
     assert folds.summary()["n_test"].max() <= 75
-    with pytest.raises(gs.FoldError, match="can't hold all the rows"):
+    with pytest.raises(gs.FoldError, match="cannot contain all the rows"):
         gs.spatial_knndm_cv(data, landscape().area, n_splits=2, max_fold=0.3)

@@ -109,7 +109,7 @@ def test_rasters_keep_the_best_row_of_each_species_in_each_cell(grid_file):
 
 def test_rows_off_the_rasters(grid_file):
     data = points([[1, 1], [2, 2], [99, 99], [99, 99]])
-    with pytest.warns(UserWarning, match="2 rows off"):
+    with pytest.warns(UserWarning, match="2 rows outside"):
         assert len(gs.thin(data, grid_file)) == 3
     with pytest.raises(ValueError, match="No row lies on"):
         gs.thin(data[2:], grid_file)

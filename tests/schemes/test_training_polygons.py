@@ -78,7 +78,7 @@ def named(data):
         lambda data: data[data["source"] < 3],
         lambda data: data.to_crs(4326),
         lambda data: data.to_crs(3035).sample(frac=0.3, random_state=0),
-        lambda data: named(data).groupby("source").sample(3, random_state=0),
+        lambda data: data.groupby("source").sample(3, random_state=0),
         lambda data: data.drop(columns="cover").sample(frac=0.1, random_state=0),
         lambda data: data.assign(source=data["source"] % 6),
         lambda data: data.assign(source=data["source"].astype("category")),
@@ -90,6 +90,24 @@ def named(data):
 def test_polygons_are_found_after_the_usual_edits(change):
     data = change(scattered_cells(side=7))
     assert_whole(SCHEMES["random"](data), data)
+
+
+def test_any_sample_of_extracted_cells_is_known_to_be_polygons():
+    shapes = landscape().sample(12).buffer(15_000).set_axis([f"stand {n}" for n in range(12)])
+    rasters = landscape().rasters
+    with pytest.warns(UserWarning, match="NaN"):
+        data = gs.extract(shapes, rasters, how="cells")
+    rows = data.dropna().groupby("source").sample(2, random_state=0)[["source", "geometry"]]
+    assert_whole(SCHEMES["random"](rows.to_crs(4326)), rows)
+
+
+@pytest.mark.parametrize("design", ["random", "clustered"])
+@pytest.mark.parametrize("n_museums", [25, 60])
+def test_many_small_regional_museums_with_a_country_are_not_polygons(design, n_museums):
+    data = landscape().sample(400, design=design)[["geometry"]]
+    region = gs.spatial_clustering_cv(data, n_splits=n_museums, random_state=0).labels()
+    data = data.assign(source="museum " + region.astype(str), country=region // 10)
+    assert splits(SCHEMES["random"](data)) == splits(SCHEMES["random"](data.geometry))
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
