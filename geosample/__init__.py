@@ -24,6 +24,7 @@ from geosample.evaluation.importance.result import Importance, plot_importance_r
 from geosample.evaluation.selection.result import Selection
 from geosample.evaluation.selection.search import select_features
 from geosample.evaluation.views.scales import ScoreProfile
+from geosample.files.tables.points import read_points
 from geosample.folds.fold import Fold
 from geosample.folds.folds import Folds, read_folds
 from geosample.mapping.applicability import Applicability, area_of_applicability
@@ -97,6 +98,7 @@ __all__ = [
     "predict_map",
     "project",
     "read_folds",
+    "read_points",
     "report",
     "sample_domain",
     "select_features",

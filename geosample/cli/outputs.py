@@ -1,28 +1,36 @@
-"""A command's files: checked before the work, and put in place together after it."""
+"""What a command writes: files that are checked before the work and saved together after it."""
 
+import warnings
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import geopandas as gpd
+
+import geosample as gs
 from geosample import plotting
-from geosample.cli.rasters import domain_rasters
 from geosample.files import geopackage, geotiff
 from geosample.files.atomic import check_replaceable, replacing, writing
-from geosample.raster.rasters import Rasters, files_of
+from geosample.folds.folds import rule_of
+from geosample.folds.forecast_rule import ForecastRule
+from geosample.raster.rasters import files_of
 
+_INPUT_ARGUMENTS = ("input", "blocks", "domain")
 _PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".tif", ".tiff")
 _LAYERS = {"folds": ["rows", "regions"], "evaluation": ["scores", "predictions"]}
 
 
 class CommandOutputs:
-    """The files that a command will write. Each is checked as it is named."""
+    """The files that a command will write, and the `notes` that it prints after its result."""
 
     def __init__(self, overwrite: bool) -> None:
         self._overwrite = overwrite
         self.paths: list[Path] = []
         self.new_folders: list[Path] = []
+        self.notes: list[str] = []
 
     def folder(self, path: Path) -> None:
         if path.exists() and not path.is_dir():
@@ -47,45 +55,48 @@ class CommandOutputs:
         self.paths.append(path)
         return path
 
-    def database(self, path: Path, *kinds: str) -> Path:
+    def geopackage(self, path: Path, *kinds: str) -> Path:
         for kind in kinds:
             geopackage.check_writable(path, kind, _LAYERS[kind], self._overwrite)
         self.paths.append(path)
         return path
 
     def save_picture(self, draw: Callable[[], Any], path: Path) -> None:
-        draw_without_a_display()
         with replacing(path, self._overwrite) as draft:
             plotting.saving.save(draw, draft, dpi=150)
 
+    def save_folds_picture(self, folds: gs.Folds, presence: Hashable, path: Path) -> None:
+        # A forecast tests the same places repeatedly, which a map cannot show.
+        is_forecast = isinstance(rule_of(folds), ForecastRule)
+        draw = folds.plot_time if is_forecast else partial(folds.plot, presence=presence)
+        self.save_picture(draw, path)
+
+    def save_evaluation(self, result: gs.Evaluation, data: gpd.GeoDataFrame, path: Path) -> None:
+        # This would warn that an older evaluation does not match, but that is replaced next.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            result.folds.to_file(path, data=data, overwrite=self._overwrite)
+        result.to_file(path, overwrite=self._overwrite)
+
 
 @contextmanager
-def command_outputs(
-    arguments: Namespace, rasters: Rasters | None = None
-) -> Iterator[CommandOutputs]:
-    """Everything written inside this block is one run."""
+def command_outputs(arguments: Namespace, rasters: gs.Rasters | None) -> Iterator[CommandOutputs]:
+    """Save all files written in this block together, and protect the input files and `rasters`."""
+    import matplotlib
+
+    matplotlib.use("agg")
+    inputs = [Path(path) for name in _INPUT_ARGUMENTS if (path := getattr(arguments, name, None))]
     outputs, run = CommandOutputs(arguments.overwrite), None
     try:
-        with writing(_inputs(arguments, rasters)) as run:
+        with writing([*inputs, *(files_of(rasters) if rasters else ())]) as run:
             yield outputs
     except (KeyboardInterrupt, SystemExit):
-        if not (run and run.is_committed):  # Otherwise the signal came too late to stop anything.
+        if not (run and run.is_committed):  # Otherwise the signal came after the files were saved.
             raise
     finally:
         for folder in reversed(outputs.new_folders):
             with suppress(OSError):
                 folder.rmdir()  # Only if it is empty.
+        for note in dict.fromkeys(outputs.notes):
+            print(note)
     for path in outputs.paths:
         print(f"Wrote {path}")
-
-
-def _inputs(arguments: Namespace, rasters: Rasters | None) -> list[Path]:
-    named = [getattr(arguments, name, None) for name in ("input", "blocks", "domain")]
-    rasters = domain_rasters(arguments) or rasters
-    return [*map(Path, filter(None, named)), *(files_of(rasters) if rasters else ())]
-
-
-def draw_without_a_display() -> None:
-    import matplotlib
-
-    matplotlib.use("agg")

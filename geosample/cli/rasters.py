@@ -1,48 +1,52 @@
-"""The rasters that a command was given."""
+"""The rasters that a command predicts on."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
-from geosample.core.arguments import refuse_unused
+import geosample as gs
 from geosample.core.errors import listing
 from geosample.domain.cells import RasterDomain
-from geosample.files.tables.options import among
+from geosample.files.tables.names import matching_columns
 from geosample.mapping.map_features import refuse_maps
-from geosample.raster.raster_files import holds_rasters
-from geosample.raster.rasters import Rasters, bands_of
+from geosample.raster.rasters import bands_of
 from geosample.space.coordinates import matching_names
 
 
-def domain_rasters(arguments: Namespace) -> Rasters | None:
-    """The rasters that --domain names, if it names any."""
-    if "domain" in arguments and holds_rasters(arguments.domain):
-        return Rasters(arguments.domain, crs=arguments.raster_crs)
-    if "rasters" not in arguments:
-        refuse_unused("without rasters", **{"--raster-crs": arguments.raster_crs})
-    return None
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("rasters").add_argument
+    add("--rasters", nargs="+", required=True, metavar="FILE", help="files, folders or *.tif")
+    add("--raster-crs", metavar="CRS", help="the CRS of rasters that have none")
+    add("--names", nargs="+", metavar="NAME", help="new names for the bands, in order")
+    add("--nodata", type=float, metavar="VALUE", help="a value that marks missing cells")
+    add("--resample", action="store_true", help="read all rasters on the grid of the first")
 
 
-def open_rasters(arguments: Namespace) -> tuple[Rasters, Rasters]:
-    """All the bands, and those to predict from."""
-    given = Rasters(
-        arguments.rasters, crs=arguments.raster_crs, names=arguments.names, nodata=arguments.nodata
+def open_rasters(arguments: Namespace) -> gs.Rasters:
+    return gs.Rasters(
+        arguments.rasters,
+        crs=arguments.raster_crs,
+        names=arguments.names,
+        nodata=arguments.nodata,
+        resample=arguments.resample,
     )
-    classes = [str(name) for name in among(given.names, arguments.categorical)]
-    given = Rasters(given, categorical=[name for name in classes if name not in given.categorical])
 
-    def found(names: list[str], option: str) -> list[str]:
-        spelled = [(matching_names(given.names, name) or [name])[0] for name in names]
-        return [band.name for band in bands_of(given, spelled, option)]
 
-    target = among(given.names, [arguments.target] if arguments.target else [])
-    named = found(arguments.features or [], "--features")
-    if target & set(named):
-        raise ValueError(f"--features includes the target, {arguments.target!r}. Take it out.")
-    unwanted = target.union(found(arguments.exclude, "--exclude"))
-    used = [name for name in given.names if name in (named or given.names) and name not in unwanted]
-    if not used:
-        raise ValueError(f"No band is left to predict from, of {listing(given.names, 30)}.")
-    rasters = Rasters(bands_of(given, used), resample=arguments.resample)  # type: ignore[arg-type]
+def feature_bands(rasters: gs.Rasters, arguments: Namespace) -> gs.Rasters:
+    """The bands to predict from, according to --features, --exclude and --categorical."""
+
+    def find_bands(names: list[str], option: str) -> list[str]:
+        spelled = [(matching_names(rasters.names, name) or [name])[0] for name in names]
+        return [band.name for band in bands_of(rasters, spelled, option)]
+
+    target = matching_columns(rasters.names, [arguments.target] if arguments.target else [])
+    named = find_bands(arguments.features or [], "--features")
+    if target.intersection(named):
+        raise ValueError(f"--features includes the target, {arguments.target!r}. Remove it.")
+    wanted = set(named or rasters.names) - target.union(find_bands(arguments.exclude, "--exclude"))
+    if not (used := [name for name in rasters.names if name in wanted]):
+        raise ValueError(f"All bands are excluded: {listing(rasters.names, 30)}.")
+    classes = [str(name) for name in matching_columns(used, arguments.categorical)]
+    features = gs.Rasters(bands_of(rasters, used), categorical=classes, resample=arguments.resample)  # type: ignore[arg-type]
     if not named:
-        refuse_maps(rasters, "--features")
-    RasterDomain(rasters, rasters.crs, name="--rasters")  # Refuses layers on different grids.
-    return given, rasters
+        refuse_maps(features, "--features")
+    RasterDomain(features, features.crs, name="--rasters")  # Checks that the bands share a grid.
+    return features

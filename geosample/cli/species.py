@@ -1,4 +1,4 @@
-"""Occurrence records of several species, or with absences among them, as GBIF gives them."""
+"""Selecting species and finding absences in occurrence records, such as those from GBIF."""
 
 from collections.abc import Hashable, Sequence
 
@@ -27,27 +27,29 @@ def rows_of(data: pd.DataFrame, wanted: Sequence[str]) -> Array:
         if not rows.any() and " " in name:
             rows = np.any([text.str.startswith(f"{name} ") for text in texts], axis=0)
         if not rows.any():
-            raise ValueError(f"--species: no row is of {typed!r}. The file has {_counted(data)}.")
+            raise ValueError(
+                f"--species: no record matches {typed!r}. The file has {_species_counts(data)}."
+            )
         found |= rows
     return found
 
 
-def are_shared(data: pd.DataFrame, is_background: Array, is_other: Array) -> Array:
+def shared_background(data: pd.DataFrame, is_background: Array, is_other: Array) -> Array:
     """A mask of the background rows that belong to no other species."""
     names = _names(data.reset_index(drop=True)).reindex(range(len(data)))
     return is_background & ~names.isin(names[is_other & ~is_background].dropna()).to_numpy()
 
 
-def refuse_several(data: pd.DataFrame) -> None:
+def check_single_species(data: pd.DataFrame) -> None:
     if len(_names(data).value_counts()) > 1:
         raise ValueError(
-            f"The file has records of several species: {_counted(data)}. Choose one with "
-            "--species, or name several there to model them as one."
+            f"The file has records of several species: {_species_counts(data)}. Choose one with "
+            "--species, or list several to model them together."
         )
 
 
 def absences(data: pd.DataFrame) -> Array:
-    """A mask of the records which say that the species was not found."""
+    """A mask of the records of absence."""
     found = np.zeros(len(data), dtype=bool)
     for column in _columns(data, [STATUS]):
         found |= _text(data[column]).str.casefold().str.match(_ABSENT).to_numpy(dtype=bool)
@@ -76,7 +78,7 @@ def _names(data: pd.DataFrame) -> pd.Series:
     return names[names != ""].str.capitalize()
 
 
-def _counted(data: pd.DataFrame) -> str:
+def _species_counts(data: pd.DataFrame) -> str:
     counts = _names(data).value_counts()
     shown = [f"{name!r} ({n:,})" for name, n in counts.head(10).items()]
     return ", ".join(shown + ["..."] * (len(counts) > 10))

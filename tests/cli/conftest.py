@@ -3,8 +3,21 @@ import shlex
 
 import pytest
 
+from geosample import plotting
 from geosample.cli import main
 from tests.support import scattered, study_area
+
+
+@pytest.fixture(autouse=True)
+def _skip_pictures(request, monkeypatch):
+    """Drawing takes most of a small run, so only tests that use `pictures` do it."""
+    if "pictures" not in request.fixturenames:
+        monkeypatch.setattr(plotting.saving, "save", lambda *_, **__: "")
+
+
+@pytest.fixture
+def pictures():
+    """Draw the pictures of a command."""
 
 
 @pytest.fixture

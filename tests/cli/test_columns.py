@@ -1,4 +1,4 @@
-"""What a column is taken for: numbers, classes, dates or gaps."""
+"""How a command interprets a column: as numbers, classes, dates or missing values."""
 
 import csv
 import os
@@ -8,17 +8,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import geopandas as gpd
-import numpy as np
 import pandas as pd
 import pytest
 
 import geosample as gs
-from geosample.cli import main, models
-from geosample.files.tables.inputs import read_input
-from tests.support import real_data
+from geosample.cli import conversion, main
+from tests.support import INPUTS
 
-INPUTS = Path(__file__).parents[1] / "inputs"
 CLEAN = pd.read_csv(INPUTS / "clean.csv")
 
 
@@ -37,7 +33,7 @@ def evaluate(capsys):
 
 
 def r2(out):
-    return float(re.search(r"^r2 .* (\S+)$", out, re.MULTILINE)[1])
+    return float(re.search(r"^r2 +(\S+)", out, re.MULTILINE)[1])
 
 
 def saved(table, name):
@@ -48,7 +44,7 @@ def saved(table, name):
     return Path(name)
 
 
-def test_nodata_is_missing_and_said(evaluate):
+def test_nodata_is_missing_and_reported(evaluate):
     out = evaluate(INPUTS / "nodata.csv")
     assert "Read -9999 in 'elev' as missing: 2 rows" in out
     assert r2(out) == r2(evaluate(pd.read_csv(INPUTS / "nodata.csv", na_values=[-9999]))) > 0.9
@@ -56,22 +52,13 @@ def test_nodata_is_missing_and_said(evaluate):
 
 
 @pytest.mark.parametrize("name", ["in.csv", "in.gpkg"])
-@pytest.mark.parametrize("code", [-999, -32768, 9999, 65535, -3.4e38, 9.96921e36, -999.9])
-def test_other_codes_in_a_feature_and_the_target(evaluate, name, code):
-    table = CLEAN.astype({"elev": "float32"})
-    table.loc[3, "elev"] = table.loc[5, "soc"] = code
-    data = read_input(saved(table, name), crs="4326")
-    assert np.argwhere(data.isna()).tolist() == [[3, 2], [5, 3]]
-    assert "'soc' is missing or infinite in 1 row" in evaluate(name, status=1)
-
-
-@pytest.mark.parametrize(
-    "values",
-    [[12, 640, 999], [900, 910, 999], [-99, -80, 100], [-9999, -7000, -20], [0, 40000, 65535]],
-)
-def test_real_values_that_look_like_codes_stay(values):
-    path = saved(CLEAN.head(3).assign(a=values), "in.csv")
-    assert read_input(path, crs="4326")["a"].tolist() == values
+def test_nodata_in_the_target_is_an_error_and_its_cause_is_printed(capsys, name):
+    table = CLEAN.copy()
+    table.loc[5, "soc"] = -999
+    assert main(["evaluate", str(saved(table, name)), "--crs", "4326", "--target", "soc"]) == 1
+    out, err = capsys.readouterr()
+    assert "Read -999 in 'soc' as missing" in out
+    assert "'soc' is missing or infinite in 1 row" in err
 
 
 def test_quoted_codes_are_classes_unless_everything_is_quoted(evaluate):
@@ -82,10 +69,14 @@ def test_quoted_codes_are_classes_unless_everything_is_quoted(evaluate):
     assert r2(evaluate("all.csv", "--target soc --categorical Biome")) == expected
 
 
-def test_meuse_has_three_factors():
-    data = read_input(real_data("meuse.csv"), crs="28992")
-    assert list(data.select_dtypes("category")) == ["ffreq", "soil", "lime"]
-    assert models.as_feature(data["landuse"]).nunique() == 16
+def test_a_stray_word_does_not_turn_numbers_into_classes():
+    with pytest.raises(ValueError, match=r"'lead' should contain numbers, but has '<5' \(index 2"):
+        conversion.as_feature(pd.Series(["1.5", "2.5", "<5", "7"], name="lead"))
+
+
+def test_a_class_spelled_two_ways_is_refused(evaluate):
+    table = CLEAN.assign(forest=["Yes", "No", "yes"] * 20)
+    assert "'Yes', 'yes'" in evaluate(table, "--target Forest", 1)
 
 
 @pytest.mark.parametrize("form", ["%Y-%m-%d", "%Y/%m/%d %H:%M", "%d.%m.%Y", "%m/%d/%Y", "%d-%b-%Y"])
@@ -104,7 +95,7 @@ def test_ambiguous_dates_are_not_guessed(evaluate):
 def test_text_classes_that_look_like_decimals(evaluate, name):
     path = saved(CLEAN.assign(kind=["1.1", "1.10", "2.1"] * 20), name)
     assert "Classification of kind" in evaluate(path, "--target kind")
-    assert models.as_target(read_input(path, crs="4326")["kind"], None).nunique() == 3
+    assert conversion.as_target(gs.read_points(path, crs=4326)["kind"], None).nunique() == 3
 
 
 @pytest.mark.parametrize("name", ["in.csv", "in.gpkg"])
@@ -148,16 +139,10 @@ def test_a_closed_pipe_is_quiet_and_the_file_is_written():
     assert len(gs.read_folds("out.gpkg")) == 10
 
 
-@pytest.mark.parametrize("place", [(47.4, -122.3), (0, 0), (500_000, 5_200_000)])
-@pytest.mark.parametrize("name", ["in.csv", "in.gpkg"])
-def test_a_row_that_is_out_of_place_is_dropped_and_counted(evaluate, name, place):
-    table = CLEAN.assign(lon=CLEAN["lon"] - 132)
-    table.loc[7, ["lon", "lat"]] = place
-    table.to_csv("in.csv", index=False)
-    gs.from_xy(CLEAN, crs=4326).set_geometry(
-        gpd.points_from_xy(table["lon"], table["lat"], crs=4326)
-    ).to_file("in.gpkg")
-    evaluate(name, status=1)
-    out = evaluate(name, "--target soc --drop-incomplete")
+def test_a_row_with_an_invalid_location_is_dropped_and_counted(evaluate):
+    table = CLEAN.copy()
+    table.loc[7, ["lon", "lat"]] = 0
+    evaluate(table, status=1)
+    out = evaluate(table, "--target soc --drop-incomplete")
     assert "Dropped 1 incomplete row" in out
     assert "59 rows" in out

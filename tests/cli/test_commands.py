@@ -37,17 +37,26 @@ def test_folds_equal_the_library(run, options, scheme):
 def test_file_formats(run, name):
     data = scattered()
     data.to_parquet(name) if name.endswith("parquet") else data.to_file(name)
-    run(f"folds {name} --scheme buffer --buffer 2km --seed 0 -o out.gpkg --map map.png")
+    run(f"folds {name} --scheme buffer --buffer 2km --seed 0 -o out.gpkg")
     expected = gs.spatial_buffer_vfold_cv(data, buffer="2 km", random_state=0)
     assert splits(gs.read_folds("out.gpkg")) == splits(expected)
-    assert Path("map.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.usefixtures("pictures")
+def test_pictures_and_reports_are_written(run):
+    run("folds in.gpkg --map map.png")
+    run("evaluate in.gpkg --target u --model linear --n-splits 3 --out results")
+    written = sorted(path.name for path in Path("results").iterdir())
+    assert written == ["folds.png", "report.html", "results.gpkg", "scores.png"]
+    for path in ("map.png", "results/folds.png", "results/scores.png"):
+        assert Path(path).read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(
     ("model", "target"),
     [("forest", "big"), ("linear", "big"), ("tree", "size"), ("boosting", "size")],
 )
-def test_evaluate_copes_with_text_gaps_and_identifiers(run, model, target):
+def test_evaluate_accepts_text_missing_values_and_identifiers(run, model, target):
     data = scattered().assign(plot_id=range(150), label=[f"p{n}" for n in range(150)], blank=np.nan)
     data[target] = (
         data["u"] + data["v"] / 9 if target == "size" else np.where(data["u"] > 0, "yes", "no")
@@ -62,12 +71,6 @@ def test_evaluate_copes_with_text_gaps_and_identifiers(run, model, target):
     first = scores["r2" if target == "size" else "roc_auc"].mean()
     assert first > 0.8
     assert f"{first:.3f} +/-" in out
-    assert sorted(path.name for path in Path("results").iterdir()) == [
-        "folds.png",
-        "report.html",
-        "results.gpkg",
-        "scores.png",
-    ]
 
 
 def test_results_are_replaced_only_when_asked(run):
@@ -82,13 +85,13 @@ def test_results_are_replaced_only_when_asked(run):
     ("command", "message"),
     [
         ("folds nowhere.gpkg", "no file nowhere.gpkg"),
-        ("folds in.gpkg --crs 5070", "says it is in EPSG:4326"),
+        ("folds in.gpkg --crs 5070", "is EPSG:4326, not EPSG:5070. Omit --crs"),
         ("folds in.gpkg --layer roads", "has the layers 'in'"),
         ("folds in.gpkg --scheme cluster --cellsize 5km", "cluster, only to block, holdout"),
         ("folds in.gpkg --scheme location", "needs --group"),
         ("folds in.gpkg --scheme forecast", "needs --time"),
-        ("folds in.gpkg --time-buffer 2", "--time-buffer can't apply"),
-        ("folds in.gpkg --scheme knndm --domain area.geojson --cluster-on u", "can't apply"),
+        ("folds in.gpkg --time-buffer 2", "--time-buffer does not apply"),
+        ("folds in.gpkg --scheme knndm --domain area.geojson --cluster-on u", "does not apply"),
         ("folds in.gpkg --presence u", "1/0"),
         ("folds in.gpkg --thin cell", "Give a distance"),
         ("folds in.gpkg --grid 2 2", "Use --n-splits 4 or fewer"),
@@ -96,7 +99,7 @@ def test_results_are_replaced_only_when_asked(run):
         ("folds in.gpkg -o out.shp", "ending in .gpkg"),
         ("folds in.gpkg --map no/map.png", "folder no does not exist"),
         ("evaluate in.gpkg --target height", "no column 'height'"),
-        ("evaluate in.gpkg --target kind --task regression", "should hold numbers"),
+        ("evaluate in.gpkg --target kind --task regression", "should contain numbers"),
         ("evaluate in.gpkg --target u --features u v", "includes the target"),
     ],
 )
@@ -162,7 +165,7 @@ def test_a_forecast_trains_on_the_past_of_other_places(run):
         assert not set(data["group"].iloc[train]) & set(data["group"].iloc[test])
 
 
-def test_presences_are_thinned_matched_and_cut(run):
+def test_presences_are_thinned_matched_and_thresholded(run):
     data = scattered().assign(seen=lambda rows: (rows["u"] > 0.3).astype(int))
     data.to_file("seen.gpkg")
     scheme = "--scheme knndm --domain area.geojson --n-splits 3 --presence --thin 8km"

@@ -23,8 +23,7 @@ def files():
 
 
 @pytest.fixture(autouse=True)
-def raster(monkeypatch):
-    monkeypatch.setattr("geosample.reporting.page._picture", lambda _: {"caption": "", "data": ""})
+def raster():
     west, south, east, north = scattered().total_bounds
     placing = rasterio.Affine((east - west) / 20, 0, west, 0, (south - north) / 20, north)
     with rasterio.open(
@@ -98,7 +97,7 @@ def test_rasters_by_pattern_in_an_archive_and_without_a_crs(run):
     rasterio.shutil.copy("in.tif", "in.asc", driver="AAIGrid")
     for sidecar in [Path("in.prj"), Path("in.asc.aux.xml")]:
         sidecar.unlink(missing_ok=True)
-    assert "with --raster-crs." in run(f"{MAP} --rasters in.asc -o out", 1)
+    assert "--raster-crs" in run(f"{MAP} --rasters in.asc -o out", 1)
     member, maps = f"/vsizip/{Path('all.zip').resolve().as_posix()}/in.tif", []
     for rasters in ("i*.tif", "all.zip", member, "in.asc --raster-crs 32633"):
         run(f"{MAP} --rasters {rasters} -o out")

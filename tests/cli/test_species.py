@@ -1,5 +1,6 @@
 """Occurrence tables as GBIF gives them, overlapping polygons, and what a command prints first."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -17,8 +18,7 @@ RECORDS = f"map gbif.csv --crs 4326 --background 200 {MAP}"
 
 
 @pytest.fixture(autouse=True)
-def records(monkeypatch):
-    monkeypatch.setattr("geosample.reporting.page._picture", lambda _: {"caption": "", "data": ""})
+def records():
     rng = np.random.default_rng(0)
     write_raster("stack.tif", {"rain": rng.normal(size=(40, 40))})
     x, y = rng.uniform(1_000, 39_000, (2, 80)) + np.array([[500_000], [5_000_000]])
@@ -35,8 +35,8 @@ def records(monkeypatch):
 def test_several_species_need_a_choice_and_absences_are_no_presences(run, records, dropped):
     records.drop(columns=dropped).to_csv("gbif.csv", index=False)
     assert "'Lynx lynx' (50), 'Canis lupus' (30). Choose one with --species" in run(RECORDS, 1)
-    assert "no row is of 'Lynx'" in run(f"{RECORDS} --species Lynx", 1)
-    assert "Left out 15 records of absence" in run(f"{RECORDS} --species 'lynx lynx'")
+    assert "no record matches 'Lynx'" in run(f"{RECORDS} --species Lynx", 1)
+    assert "Dropped 15 absence records" in run(f"{RECORDS} --species 'lynx lynx'")
     assert read_rows()["presence"].sum() == 35
 
 
@@ -45,6 +45,22 @@ def test_absences_can_be_the_other_class(run):
     assert "--species" in run(command, 1)
     assert "Positive class: PRESENT" in run(f"{command} --species 'Lynx lynx'")
     assert len(read_rows()) == 50
+
+
+@pytest.mark.parametrize("latitude", [None, 400, "unknown"])
+def test_invalid_coordinates_matter_only_for_the_chosen_species(run, records, latitude):
+    records = records.astype(object)
+    records.loc[70, "decimalLatitude"] = latitude
+    records.to_csv("gbif.csv", index=False)
+    command = "folds gbif.csv --crs 4326 --scheme random --species"
+    assert "50 rows in" in run(f"{command} 'Lynx lynx'")
+    assert "line 72" in run(f"{command} 'Canis lupus'", 1)
+
+
+def test_presences_get_the_max_tss_threshold(run, records):
+    records.assign(occ=records.index % 2, u=records.index)[:50].to_csv("gbif.csv", index=False)
+    options = "--target occ --presence --features u --model linear --scheme random --n-splits 2"
+    assert "max_tss" in run(f"evaluate gbif.csv --crs 4326 {options} --seed 0")
 
 
 def test_absences_alone_are_refused(run, records):
@@ -75,7 +91,9 @@ def test_cells_that_polygons_share_are_in_one_fold(run, columns):
 
 def test_the_command_and_its_report_lead_with_the_schemes_pooled_score(run):
     out = run("evaluate in.gpkg --target u --features v --model linear --seed 0 --out out")
-    first = next(line for line in out.splitlines() if "pooled" in line)
+    first, *others = filter(None, out.splitlines())
+    assert len(set(others)) == len(others)
+    assert re.search("block pooled +random pooled +block mean +random mean", out)
     assert first.startswith("R²")
     assert first.endswith("pooled over 10 block folds")
     page = Path("out/report.html").read_text(encoding="utf-8")
@@ -97,4 +115,4 @@ def test_other_words_for_absence_and_records_without_a_species():
     assert found.tolist() == [False, True, True, False]
     names = {"species": ["Lynx lynx", None], "scientificName": ["Lynx lynx (L.)", "Felidae"]}
     with pytest.raises(ValueError, match="'Felidae'"):
-        species.refuse_several(pd.DataFrame(names))
+        species.check_single_species(pd.DataFrame(names))

@@ -14,7 +14,7 @@ from shapely import box
 from sklearn.linear_model import LinearRegression
 
 import geosample as gs
-from geosample.files.tables.gaps import mask_missing
+from geosample.files.tables.missing import mask_missing
 from tests.raster.rasters import NINE, TILED, all_cells, at, domain_of, row_of, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:Use `@` matmul")  # From rioxarray.

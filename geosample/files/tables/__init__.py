@@ -1,1 +1,1 @@
-"""Users' tables and GIS files, read as they were meant."""
+"""Reading users' tables and GIS files."""

@@ -2,7 +2,6 @@
 
 import pandas as pd
 
-from geosample.core.errors import labels_of, listing
 from geosample.core.numerals import all_match
 
 _TIME = r"([ T]\d\d?:\d\d(:\d\d(\.\d+)?)?)?"
@@ -12,27 +11,18 @@ _MONTH_NAMED = rf"(\d\d?[- ][A-Za-z]{{3,9}}[- ]|[A-Za-z]{{3,9}} \d\d?,? )\d{{4}}
 
 
 def as_dates(text: pd.Series) -> pd.Series:
-    """Tidy text as dates if it can be read in just one way; else as it is."""
-    readings = _readings(text)
+    """Convert tidy text to dates if there is exactly one way to read it."""
+    readings = date_readings(text)
     return readings[0] if len(readings) == 1 else text
 
 
-def refuse_ambiguous_dates(text: pd.Series) -> None:
-    if len(_readings(text)) > 1:
-        first = text.dropna().head(1)
-        raise ValueError(
-            f"Column {text.name!r} has dates such as {listing(first)} ({labels_of(first.index)}), "
-            "which could start with the day or the month. Write them as 2024-01-31, or name "
-            "the column in --categorical or --exclude."
-        )
-
-
-def _readings(text: pd.Series) -> list[pd.Series]:
+def date_readings(text: pd.Series) -> list[pd.Series]:
+    """Every way to read the text as dates: two if the order of day and month is unclear."""
     spellings, form = [], "ISO8601"
     if all_match(text, _YEAR_FIRST):
         spellings = [text.str.replace("/", "-", regex=False)]
     elif all_match(text, _YEAR_LAST):
-        is_dotted = all_match(text, r"\d+\..*")  # Those always start with the day.
+        is_dotted = all_match(text, r"\d+\..*")  # Dates with dots always start with the day.
         orders = [r"\3-\2-\1\4"] if is_dotted else [r"\3-\2-\1\4", r"\3-\1-\2\4"]
         spellings = [text.str.replace(_YEAR_LAST, order, regex=True) for order in orders]
     elif all_match(text, _MONTH_NAMED):

@@ -1,13 +1,17 @@
-"""Finding the line of a table that names the coordinates, or the column of geometry."""
+"""Finding the header of a table: the line that names the coordinate or geometry columns."""
 
 import csv
 import io
 import re
 from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 
+from geosample.core.arguments import refuse_unused
+from geosample.core.errors import argument, listing, warn
 from geosample.core.numerals import MISSING
 from geosample.files.tables.shapes import SHAPE
+from geosample.files.tables.sources import TableSource
 from geosample.space.coordinates import coordinate_columns
 
 _SEPARATORS = ",;\t| "
@@ -17,11 +21,11 @@ _SHAPE_NAME = re.compile(r"geo|wk[tb]|shape", re.IGNORECASE)
 
 
 class NoHeaderError(ValueError):
-    """No line says where the rows are."""
+    """No line names the coordinate or geometry columns."""
 
 
 @dataclass(frozen=True)
-class Header:
+class TableHeader:
     line: int
     separator: str
     names: list[str]
@@ -35,7 +39,41 @@ def split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def find_header(content: bytes, name: str, x: str | None, y: str | None, degrees: bool) -> Header:
+def choose_table(
+    path: Path,
+    sources: list[TableSource],
+    layer: str | None,
+    x: str | None,
+    y: str | None,
+    degrees: bool,
+) -> tuple[TableSource, bytes, TableHeader]:
+    """The sheet or archive member named `layer`, or else the only one with coordinates."""
+    layers = [source.layer for source in sources]
+    if layers == [None]:
+        refuse_unused("to a text table", layer=layer)
+    elif layer is not None:
+        sources = [s for s in sources if layer in (s.layer, Path(str(s.layer)).stem)]
+    found, errors = [], []
+    for source in sources:
+        try:
+            content = source.load()
+            found.append((source, content, _find_header(content, source.name, x, y, degrees)))
+        except (NoHeaderError, UnicodeError) as error:
+            errors.append(error)
+    if errors and not found:
+        raise errors[0]
+    found = [entry for entry in found if entry[2].has_values] or found  # Skip sheets of notes.
+    if len(found) != 1:
+        choices = listing([source.layer for source, *_ in found] or layers, 20)
+        raise ValueError(f"{path} has the tables {choices}. Choose one with {argument('layer')}.")
+    if len(sources) > 1:
+        warn(f"Read {found[0][0].name}, the only table with coordinates")
+    return found[0]
+
+
+def _find_header(
+    content: bytes, name: str, x: str | None, y: str | None, degrees: bool
+) -> TableHeader:
     numbered = enumerate(map(bytes.decode, io.BytesIO(content)), 1)
     filled = ((number, line) for number, line in numbered if line.strip(f'{_SEPARATORS}"\n'))
     lines = _unwrapped(list(islice(filled, _LINES_TO_SEARCH)))
@@ -46,7 +84,7 @@ def find_header(content: bytes, name: str, x: str | None, y: str | None, degrees
         for separator in _SEPARATORS:
             names = split(line, separator)
             if pairs := coordinate_columns(names[:10_000], x, y, degrees=degrees):
-                header = Header(number, separator, names, tuple(map(str, pairs[0])))
+                header = TableHeader(number, separator, names, tuple(map(str, pairs[0])))
                 below = dict(zip(names, split(following, separator), strict=False))
                 # A title can name the coordinates too, but has no numbers under them.
                 if all(any(map(str.isdigit, below.get(n, ""))) for n in header.coordinates):
@@ -60,13 +98,13 @@ def find_header(content: bytes, name: str, x: str | None, y: str | None, degrees
         return max(candidates, key=lambda header: (header.separator != " ", header.line))
     wanted = " and ".join(repr(n) for n in (x, y) if n) or "such as lon and lat, or x and y"
     raise NoHeaderError(
-        f"No line of {name} names the coordinate columns, {wanted}; it starts "
-        f"{lines[0][1].strip()[:120]!r}. Name them with x and y."
+        f"No line of {name} names the coordinate columns, {wanted}. The file starts with "
+        f"{lines[0][1].strip()[:120]!r}. Name them with {argument('x')} and {argument('y')}."
     )
 
 
 def _unwrapped(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    """Lines that a quoted heading runs over as one, under the last one's number."""
+    """Join the lines of a quoted heading that spans several, keeping the last line number."""
     joined: list[tuple[int, str]] = []
     for number, line in lines:
         last = joined[-1][1] if joined else ""
@@ -76,8 +114,8 @@ def _unwrapped(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
     return joined
 
 
-def _above_shape(line: str, above: list[tuple[int, str]]) -> Header | None:
-    """The line that names this line's geometry. Rows between them may lack theirs."""
+def _above_shape(line: str, above: list[tuple[int, str]]) -> TableHeader | None:
+    """The header above the first line with geometry. Rows in between may have no geometry."""
     for separator in _SEPARATORS:
         cells = split(re.sub(r"SRID=\d+;", "", line), separator)
         ranked = []
@@ -89,7 +127,7 @@ def _above_shape(line: str, above: list[tuple[int, str]]) -> Header | None:
                     words = sum(bool(re.search(r"[^\W\d]", name)) for name in names)
                     is_named = bool(_SHAPE_NAME.search(names[at])) and " " not in names[at]
                     ranked.append(
-                        ((is_named, words > 1, -number), Header(number, separator, names))
+                        ((is_named, words > 1, -number), TableHeader(number, separator, names))
                     )
         if ranked:
             return max(ranked, key=lambda entry: entry[0])[1]

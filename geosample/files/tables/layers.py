@@ -1,4 +1,4 @@
-"""A layer of a GIS file."""
+"""Reading a layer of a GIS file."""
 
 from pathlib import Path
 
@@ -7,15 +7,15 @@ import pandas as pd
 
 from geosample.core import numerals
 from geosample.core.arguments import refuse_unused
-from geosample.core.errors import listing, needs_extra
+from geosample.core.errors import argument, listing, needs_extra
+from geosample.files.tables.column_types import convert_text
 from geosample.files.tables.sources import gis_address
-from geosample.files.tables.tables import typed
 from geosample.files.vector_paths import readable_path
 
 
 def read_layer(path: Path, layer: str | None) -> pd.DataFrame:
     if path.suffix.lower() in (".parquet", ".geoparquet"):
-        refuse_unused("to GeoParquet", **{"--layer": layer})
+        refuse_unused("to GeoParquet", layer=layer)
         with needs_extra("parquet", "GeoParquet"):
             from pyarrow import parquet
         is_plain = path.is_file() and b"geo" not in (parquet.read_schema(path).metadata or {})
@@ -35,20 +35,21 @@ def _gis_layer(path: Path, address: str, layer: str | None) -> pd.DataFrame:
     if layer not in names and (layer is not None or len(names) != 1):
         lacking = "" if layer is None else f", but none named {layer!r}"
         raise ValueError(
-            f"{path} has the layers {listing(names, 20)}{lacking}. Choose one with --layer."
+            f"{path} has the layers {listing(names, 20)}{lacking}. "
+            f"Choose one with {argument('layer')}."
         )
     return gpd.read_file(address, layer=layer or names[0])
 
 
 def _placemarks(address: str, names: list[str], layer: str | None) -> pd.DataFrame:
-    """KML's folders are parts of one table, and its values are all text."""
-    places = [at for at, name in enumerate(names) if layer in (None, name)]
-    folders = {at: gpd.read_file(address, layer=at) for at in places}
+    """Join the folders of a KML file into one table, and convert its values from text."""
+    positions = [at for at, name in enumerate(names) if layer in (None, name)]
+    folders = {at: gpd.read_file(address, layer=at) for at in positions}
     folders = {at: rows for at, rows in folders.items() if len(rows)} or folders
     table = pd.concat([rows.dropna(axis=1, how="all") for rows in folders.values()])
     table = table.reset_index(drop=True)
     for name in [name for name in table if pd.api.types.infer_dtype(table[name]) == "string"]:
-        table[name] = typed(numerals.tidy(table[name]))
+        table[name] = convert_text(numerals.tidy(table[name]))
     if len(folders) > 1:
         column = "kml_folder" if "folder" in map(str.lower, table) else "folder"
         table[column] = [names[at] for at, rows in folders.items() for _ in range(len(rows))]

@@ -1,4 +1,4 @@
-"""The rows under a header, split by pandas and checked against the lines that they came from."""
+"""Parsing the rows below a header with pandas, and checking them against the file's lines."""
 
 import csv
 import io
@@ -10,38 +10,37 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
 from geosample.core.arrays import Array
 from geosample.core.errors import listing
 from geosample.core.numerals import MISSING
-from geosample.files.tables.header import Header, split
+from geosample.files.tables.header import TableHeader, split
+from geosample.files.tables.sources import TableSource
 
 _SAMPLE_LINES = 200
 
 
-class Rows:
-    """Columns go by position here; `names` has their headings."""
+class RowParser:
+    """Parses a table into columns that are labelled by position. `names` has their headings."""
 
-    def __init__(self, content: bytes, header: Header, source: str, unit: str) -> None:
-        self.source, self.unit, self.separator = source, unit, header.separator
+    def __init__(self, source: TableSource, content: bytes, header: TableHeader) -> None:
+        self.source, self.header, self.separator = source, header, header.separator
         self._first = header.line + 1
         self._content = content if content.endswith(b"\n") else content + b"\n"
         self._bytes = np.frombuffer(self._content, np.uint8)
         # Line i of the rows runs from _starts[i] to _starts[i + 1].
         self._starts = np.flatnonzero(self._bytes == ord("\n"))[header.line - 1 :] + 1
         self._n_lines = len(self._starts) - 1
-        self._worded: set[int] = set()
         self._quoting: dict[str, Any] = {}
-        if self.separator in "\t " and re.search(rb'\\"[^\t \n]', self._view(0, self._n_lines)):
-            self._quoting = {"escapechar": "\\"}  # As R's write.table has it.
+        if self.separator in "\t " and re.search(rb'\\"[^\t \n]', self._text(0, self._n_lines)):
+            self._quoting = {"escapechar": "\\"}  # R's write.table escapes quotes.
         names = header.names[: max(at for at, name in enumerate(header.names) if name) + 1]
         names = [""] * self._has_row_names(len(names)) + names
         self.names = pd.Index([name or f"unnamed_{at + 1}" for at, name in enumerate(names)])
         self.unnamed = [at for at, name in enumerate(names) if not name]
         if self.names.has_duplicates:
             twice = listing(self.names[self.names.duplicated()])
-            raise ValueError(f"{source} has two columns {twice}. Rename one.")
+            raise ValueError(f"{source.name} has two columns named {twice}. Rename one.")
 
     def sample(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The first rows as text, and which of their cells are numbers in quotes."""
@@ -49,65 +48,53 @@ class Rows:
         marked = re.sub(rb'(?<!")"( *[-+]?[\d.][-+\d.,eE ]*)"(?!")', rb'"=\1"', text)
         cells = self._parse(text)[0]
         others = cells if marked == text else self._parse(marked)[0].reindex(cells.index)
-        self._worded = {at for at in cells if cells[at].str.match(r"[A-Za-z]").any()}
         return cells, cells != others
 
     def read(self, numeric: Collection[int], mark: str, missing: Collection[str]) -> pd.DataFrame:
-        """All rows on their line numbers: text, but `numeric` columns as pandas finds them."""
-        inferred = self._worded.union(numeric)  # pandas is faster when it finds text by itself.
-        gaps = dict.fromkeys(numeric, (*MISSING, *missing))
-        text = self._view(0, self._n_lines)
-        table, is_open = self._parse(text, inferred, decimal=mark, na_values=gaps)
-        expected = {
-            at: ("integer", "floating") if at in numeric else ("string",) for at in inferred
-        }
-        if mixed := {at for at in inferred if infer_dtype(table[at]) not in expected[at]}:
-            self._worded -= mixed
+        """All rows, indexed by line number. Columns are text, except `numeric` ones that parse."""
+        na_values = dict.fromkeys(numeric, (*MISSING, *missing))
+        text = self._text(0, self._n_lines)
+        table, is_open = self._parse(text, numeric, decimal=mark, na_values=na_values)
+        if mixed := {at for at in numeric if table[at].dtype.kind not in "if"}:
             return self.read(set(numeric) - mixed, mark, missing)
-        for at in set(table) - set(numeric):
-            if table[at].head(2_000).nunique() < 1_000:
-                # Each spelling is then judged once.
-                table[at] = pd.Categorical.from_codes(*pd.factorize(table[at]), validate=False)
         lines = np.arange(len(table) + 1)  # The line that each row starts on, and the end.
         if len(table) != self._n_lines:
             lines[1:] += np.cumsum(_count_in_cells(table, "\n"))
         stray = [line for line in lines[:-1][np.diff(lines) > 1] if self._starts_two_rows(line)]
         if stray := stray or ([lines[-2]] if is_open else []):
             if self.separator != "\t":
-                raise ValueError(f"{self._place(stray[0])} opens a quote that it never closes.")
-            self._quoting = {"quoting": csv.QUOTE_NONE}  # As GBIF and databases write tabs.
+                raise ValueError(
+                    f"{self._describe_line(stray[0])} opens a quote that it never closes."
+                )
+            self._quoting = {"quoting": csv.QUOTE_NONE}  # GBIF and databases do not quote.
             return self.read(numeric, mark, missing)
         self._check_lengths(table, lines)
         if "quoting" in self._quoting:
             for at in set(table) - set(numeric):
                 table[at] = table[at].str.replace(r'^"(.*)"$', r"\1", regex=True)
-        table.index = pd.Index(lines[:-1] + self._first, name=self.unit)
+        table.index = pd.Index(lines[:-1] + self._first, name=self.source.unit)
         return table
 
-    def _view(self, start: int, stop: int) -> memoryview:
-        ends = self._starts[[start, min(stop, self._n_lines)]]
-        return memoryview(self._content)[ends[0] : ends[1]]
-
     def _text(self, start: int, stop: int) -> bytes:
-        return bytes(self._view(start, stop))
+        return self._content[self._starts[start] : self._starts[min(stop, self._n_lines)]]
 
-    def _place(self, line: int) -> str:
-        return f"{self.unit.capitalize()} {line + self._first} of {self.source}"
+    def _describe_line(self, line: int) -> str:
+        return f"{self.source.unit.capitalize()} {line + self._first} of {self.source.name}"
 
     def _parse(
-        self, text: bytes | memoryview, inferred: Collection[int] = (), **options: Any
+        self, text: bytes, numeric: Collection[int] = (), **options: Any
     ) -> tuple[pd.DataFrame, bool]:
-        """The cells, as text unless their type is `inferred`, and whether a quote stays open."""
-        places = range(len(self.names))
-        heading = self.separator.join(map(str, places)).encode() + b"\n"
+        """The cells, and whether the last quote is never closed."""
+        positions = range(len(self.names))
+        heading = self.separator.join(map(str, positions)).encode() + b"\n"
         parse = partial(
             pd.read_csv,
             sep=self.separator,
             header=0,
-            names=places,
-            usecols=places,
+            names=positions,
+            usecols=positions,
             index_col=False,
-            dtype={at: str for at in places if at not in inferred},
+            dtype={at: str for at in positions if at not in numeric},
             keep_default_na=False,
             skip_blank_lines=False,
             skipinitialspace=True,
@@ -129,11 +116,11 @@ class Rows:
         if len(longer) <= len(rows) / 2 or len(set(labels)) < len(labels):
             return False
         is_count = labels == [str(number + 1) for number in range(len(labels))]
-        looks_so = is_count or self.separator in "\t " or lines[0].startswith('"')
-        return looks_so and any(row[-1] for row in longer)
+        is_plausible = is_count or self.separator in "\t " or lines[0].startswith('"')
+        return is_plausible and any(row[-1] for row in longer)
 
     def _starts_two_rows(self, line: int) -> bool:
-        """Whether a value that runs over several lines joins what look like whole rows."""
+        """Whether a quoted value spans several lines that each look like a complete row."""
         parts = [part for part in self._text(line, line + 5).decode().split("\n") if part.strip()]
         return all(
             part.count(self.separator) >= len(self.names) - 1 and any(map(str.isdigit, part))
@@ -141,7 +128,7 @@ class Rows:
         )
 
     def _check_lengths(self, table: pd.DataFrame, lines: Array) -> None:
-        """pandas pads a short row and cuts a long one in silence, so count their separators."""
+        """Count separators, because pandas silently pads short rows and truncates long ones."""
         is_separator = self._bytes == ord(self.separator)
         if self.separator == " ":
             is_separator[:-1] &= ~is_separator[1:] & (self._bytes[1:] != ord("\n"))
@@ -149,7 +136,7 @@ class Rows:
         total = np.min_scalar_type(np.diff(starts).max(initial=0))  # The narrowest sum is fastest.
         counts = np.add.reduceat(is_separator.view(np.uint8), starts[:-1], dtype=total)
         lengths = 1 + counts.astype(np.int64)
-        if b'"' in self._content:  # Only a quoted cell can hold a separator.
+        if b'"' in self._content:  # Only a quoted cell can contain a separator.
             lengths -= _count_in_cells(table, self.separator)
         if self.separator == " ":
             lengths -= self._bytes[starts[:-1]] == ord(" ")
@@ -162,20 +149,17 @@ class Rows:
             spare = 0 if self.separator == " " else text[len(filled) :].count(self.separator)
             if filled and not lengths[row] - spare <= width <= lengths[row]:
                 raise ValueError(
-                    f"{self._place(lines[row])} has {lengths[row]} values where the header has "
-                    f"{width}: {text.strip()[:80]!r}. Mend or remove that {self.unit}; a value "
-                    f"that holds {self.separator!r} needs quotes."
+                    f"{self._describe_line(lines[row])} has {lengths[row]} values where the header has "
+                    f"{width}: {text.strip()[:80]!r}. Correct or remove it. A value that contains "
+                    f"{self.separator!r} must be quoted."
                 )
 
 
 def _count_in_cells(table: pd.DataFrame, character: str) -> Array:
-    """How often each row's text holds a character. Spaces count as they do between cells."""
+    """How often a character occurs in each row. Consecutive spaces count as one."""
     counts = np.zeros(len(table), dtype=np.int64)
-    for _, cells in table.select_dtypes(exclude="number").items():
-        is_coded = cells.dtype == "category"
-        text = pd.Series(cells.cat.categories) if is_coded else cells
+    pattern = " +(?:[^ \n]|$)" if character == " " else re.escape(character)
+    for _, text in table.select_dtypes(exclude="number").items():
         if text.str.contains(character, regex=False).any():
-            pattern = " +(?:[^ \n]|$)" if character == " " else re.escape(character)
-            found = text.str.count(pattern).to_numpy(dtype=np.int64)
-            counts += found[cells.cat.codes] if is_coded else found
+            counts += text.str.count(pattern).to_numpy(dtype=np.int64)
     return counts

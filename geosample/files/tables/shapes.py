@@ -9,7 +9,7 @@ import pandas as pd
 import shapely
 from pyproj import CRS
 
-from geosample.core.errors import CRSError, listing, refuse_rows
+from geosample.core.errors import CRSError, argument, listing, refuse_rows
 from geosample.space.crs import crs_name
 
 _WKB = r"(?:\\x|0x)?0[01][0-9a-f]{40,}"
@@ -27,7 +27,9 @@ def shape_column(table: pd.DataFrame) -> Hashable | None:
     found = [name for name, first in firsts.items() if any(map(_is_shape, first))]
     found = [name for name in found if str(name).lower() in _USUAL_NAMES] or found
     if len(found) > 1:
-        raise ValueError(f"The geometry could be {listing(found)}. Rename one to 'geometry'.")
+        raise ValueError(
+            f"Several columns contain geometry: {listing(found)}. Name one 'geometry'."
+        )
     return found[0] if found else None
 
 
@@ -49,11 +51,11 @@ def read_shapes(text: pd.Series, crs: CRS) -> gpd.GeoSeries:
     ):
         shapes[rows] = read(cells[rows], on_invalid="ignore")
     unread = shapely.is_missing(shapes) & text.notna().to_numpy()
-    refuse_rows(unread, text.index, f"Column {text.name!r} has text that is no geometry")
+    refuse_rows(unread, text.index, f"Column {text.name!r} has text that is not a valid geometry")
     for code in codes.union(shapely.get_srid(shapes).tolist()) - {0, -1}:
         if not crs.equals(CRS.from_epsg(code), ignore_axis_order=True):
             raise CRSError(
-                f"Column {text.name!r} says it is in EPSG:{code}, not {crs_name(crs)}. "
-                f"Give --crs {code}."
+                f"The CRS of column {text.name!r} is EPSG:{code}, not {crs_name(crs)}. "
+                f"Use {argument('crs', code)}."
             )
     return gpd.GeoSeries(shapes, index=text.index, crs=crs)

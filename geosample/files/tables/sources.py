@@ -1,4 +1,4 @@
-"""The tables in a file, be it plain, compressed, an archive or a workbook, as one kind of text."""
+"""Loading the tables in a plain file, a compressed file, an archive or a workbook as text."""
 
 import bz2
 import gzip
@@ -15,11 +15,13 @@ from typing import Any
 
 import pyogrio
 
+from geosample.core.errors import argument
+
 _TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat"}
 _WORKBOOKS = {".xlsx", ".xlsm", ".ods"}
 _GIS = {".shp", ".gpkg", ".geojson", ".kml", ".gml", ".fgb", ".gdbtable", ".map", ".mif"}
 _COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-# Settings rather than open options, which GDAL does not apply to every sheet.
+# These are configuration options because GDAL does not apply open options to every sheet.
 _CELLS_AS_TEXT = {
     f"OGR_{driver}_{option}": value
     for driver in ("XLSX", "ODS")
@@ -28,21 +30,21 @@ _CELLS_AS_TEXT = {
 
 
 @dataclass(frozen=True)
-class Source:
-    layer: str | None  # What --layer calls it.
+class TableSource:
+    layer: str | None  # The sheet or archive member.
     name: str
     load: Callable[[], bytes]  # As UTF-8, with "\n" for line ends.
     unit: str = "line"
 
 
-def table_sources(path: Path, encoding: str | None = None) -> list[Source]:
-    """Empty for a GIS file."""
+def table_sources(path: Path, encoding: str | None = None) -> list[TableSource]:
+    """The tables in a file. A GIS file has none."""
     suffix = _suffix(path)
     if suffix in _WORKBOOKS:
         return _sheets(path.read_bytes(), suffix, str(path))
     if suffix in _TEXT or (suffix in _COMPRESSED and _suffix(path.stem) in {*_TEXT, ""}):
         opener = partial(_COMPRESSED.get(suffix, open), path, "rb")
-        return [Source(None, str(path), partial(_text, opener, str(path), encoding))]
+        return [TableSource(None, str(path), partial(_text, opener, str(path), encoding))]
     members = _members(path) if suffix == ".zip" else []
     if _gis_files(members):
         return []
@@ -53,14 +55,14 @@ def table_sources(path: Path, encoding: str | None = None) -> list[Source]:
         name = f"{member} in {path}"
         if _suffix(member) in _TEXT:
             opener = partial(_unzipped, path, member)
-            sources.append(Source(member, name, partial(_text, opener, name, encoding)))
+            sources.append(TableSource(member, name, partial(_text, opener, name, encoding)))
         elif _suffix(member) in _WORKBOOKS:
             sources += _sheets(_unzipped(path, member).read(), _suffix(member), name)
     return sources
 
 
 def gis_address(path: Path) -> str:
-    """Where GDAL finds the data: in an archive with one GIS file, that file."""
+    """The path for GDAL to open. For an archive with one GIS file, it points to that file."""
     members = _members(path) if _suffix(path) in (".zip", ".kmz") else []
     found = _gis_files(members)
     return f"/vsizip/{{{path.resolve()}}}/{found[0]}" if len(found) == 1 else str(path)
@@ -76,7 +78,7 @@ def _suffix(name: str | Path) -> str:
 
 def _members(path: Path) -> list[str]:
     if not zipfile.is_zipfile(path):
-        raise ValueError(f"{path} is not a zip archive, or is cut short.")
+        raise ValueError(f"{path} is not a zip archive, or is truncated.")
     with zipfile.ZipFile(path) as archive:
         return [name for name in archive.namelist() if not PurePath(name).name.startswith("._")]
 
@@ -90,12 +92,12 @@ def _text(opener: Callable[[], Any], name: str, encoding: str | None) -> bytes:
     with opener() as file:
         content = file.read()
     try:
-        if encoding or not content.isascii():  # ASCII is UTF-8 as it stands.
+        if encoding or not content.isascii():  # ASCII is already valid UTF-8.
             content = content.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
     except UnicodeError as error:
         raise UnicodeError(
-            f"{name} is not {encoding or 'utf-8'} text ({error}). Save it as CSV UTF-8, or name "
-            "its encoding, such as cp1252 or utf-16, with --encoding."
+            f"{name} is not {encoding or 'utf-8'} text ({error}). Save it as CSV UTF-8, or give "
+            f"its encoding, such as {argument('encoding', 'cp1252')}."
         ) from None
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -104,7 +106,7 @@ def _text(opener: Callable[[], Any], name: str, encoding: str | None) -> bytes:
 
 @contextmanager
 def _workbook(content: bytes, suffix: str) -> Iterator[Path]:
-    """A path for GDAL, which can't open a workbook inside an archive."""
+    """A temporary copy, because GDAL cannot open a workbook inside an archive."""
     before = {option: pyogrio.get_gdal_config_option(option) for option in _CELLS_AS_TEXT}
     with TemporaryDirectory() as folder:
         path = Path(folder, f"workbook{suffix}")
@@ -116,18 +118,18 @@ def _workbook(content: bytes, suffix: str) -> Iterator[Path]:
             pyogrio.set_gdal_config_options(before)
 
 
-def _sheets(content: bytes, suffix: str, name: str) -> list[Source]:
+def _sheets(content: bytes, suffix: str, name: str) -> list[TableSource]:
     with _workbook(content, suffix) as path:
         try:
             sheets = pyogrio.list_layers(path)[:, 0]
         except pyogrio.errors.DataSourceError:
             raise ValueError(f"{name} is not a workbook, or is damaged or encrypted.") from None
     load = partial(_sheet, content, suffix)
-    return [Source(s, f"sheet {s!r} of {name}", partial(load, s), "sheet row") for s in sheets]
+    return [TableSource(s, f"sheet {s!r} of {name}", partial(load, s), "sheet row") for s in sheets]
 
 
 def _sheet(content: bytes, suffix: str, sheet: str) -> bytes:
-    """A line for each row of the sheet, blank ones included, so that they keep their numbers."""
+    """The sheet as CSV. Blank rows are kept, so that line numbers equal row numbers."""
     with _workbook(content, suffix) as path:
         cells = pyogrio.read_dataframe(path, layer=sheet, fid_as_index=True)
     if cells.empty:

@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
-from geosample.cli import models
-from geosample.files.tables import inputs
+import geosample as gs
 
 CLEAN = "lon,lat,depth,code,site\n15.125,45.5,1.25,007,a\n15.5,45.75,1000,008,b c\n16,46,,009,é\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
@@ -14,7 +12,7 @@ SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 
 def read(text, crs="4326", **options):
     Path("in.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return inputs.read_input(Path("in.csv"), crs=crs, **options)
+    return gs.read_points("in.csv", crs=crs, **options)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +61,7 @@ def test_same_table(text):
         (CLEAN + "46.6,137,3,,Total\n", r"out of range.*line 5"),
         (CLEAN + ",,3,010,d\n", r"missing or infinite in 1 row \(line 5\)"),
         (CLEAN.replace(",a", ',"a'), "Line 2 of in.csv opens a quote"),
-        (CLEAN.replace("code", "depth"), "two columns 'depth'"),
+        (CLEAN.replace("code", "depth"), "two columns named 'depth'"),
         (CLEAN.encode("cp1252"), "not utf-8 text.*encoding"),
     ],
 )
@@ -77,23 +75,13 @@ def test_a_heading_may_run_over_two_lines():
     assert data["depth (m)"].to_dict() == {3: 3}
 
 
-def test_options_settle_what_is_ambiguous():
+def test_options_resolve_ambiguous_values():
     text = "E;N;mass\n500000;5000000;1,234\n"
     with pytest.raises(ValueError, match="'mass' is ambiguous"):
         read(text, "32633", x="e", y="n")
     assert read(text, "32633", x="e", y="n", decimal=",")["mass"].tolist() == [1.234]
     assert read(text, "32633", x="e", y="n", decimal=".")["mass"].tolist() == [1234]
     assert read(CLEAN.encode("cp1252"), encoding="cp1252")["site"].iloc[-1] == "é"
-
-
-def test_a_stray_word_does_not_turn_numbers_into_classes():
-    with pytest.raises(ValueError, match=r"'lead' should hold numbers, but has '<5' \(index 2\)"):
-        models.as_feature(pd.Series(["1.5", "2.5", "<5", "7"], name="lead"))
-
-
-def test_one_class_spelled_two_ways_is_refused():
-    with pytest.raises(ValueError, match="'Yes', 'yes'"):
-        inputs.label_column(pd.DataFrame({"forest": ["Yes", "No", "yes"]}), "Forest", "--target")
 
 
 def test_labels_that_look_like_numbers_or_gaps_stay_apart():

@@ -14,15 +14,15 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from geosample.files.tables.inputs import read_input
+import geosample as gs
+from tests.support import INPUTS
 
-INPUTS = Path(__file__).parents[1] / "inputs"
 CLEAN = pd.read_csv(INPUTS / "clean.csv")
 POINTS = shapely.points(CLEAN[["lon", "lat"]])
 
 
 def read(name, **options):
-    return read_input(Path(name), crs="4326", **options)
+    return gs.read_points(name, crs=4326, **options)
 
 
 def assert_clean(data, columns=("elev", "soc")):
@@ -46,8 +46,10 @@ def test_a_stray_quote_among_tabs_zipped_or_not():
     plain = read(source)
     assert_clean(plain, [])
     assert plain["locality"][7] == '"Old Mill, north side'
-    for name in ("in.csv.gz", zipped("gbif.zip", gbif), zipped("mac.zip", mac)):
+    for name in ("in.csv.gz", zipped("gbif.zip", gbif)):
         pd.testing.assert_frame_equal(read(name), plain)
+    with pytest.warns(UserWarning, match="Read a/in.csv in mac.zip"):
+        pd.testing.assert_frame_equal(read(zipped("mac.zip", mac)), plain)
 
 
 @pytest.mark.parametrize("rows", [(5,), (5, 6), (5, 40), (0, 59), (59,)])
@@ -116,17 +118,21 @@ def test_geometry_as_text(name, cells, separator):
 def test_geometry_that_is_absent_broken_or_in_another_crs():
     assert_clean(read(INPUTS / "wkt.csv"))
     Path("in.csv").write_text('a,wkt\n1,\n2,"POLYGON ((0 0, 1 0, 1 1, 0 0))"\n')
-    assert read("in.csv", drop_incomplete=True).geom_type.to_dict() == {3: "Polygon"}
-    for cell, message in (("POINT (1", r"no geometry.*line 3"), ("SRID=5070;POINT (1 1)", "5070")):
+    with pytest.warns(UserWarning, match="Dropped 1"):
+        assert read("in.csv", drop_incomplete=True).geom_type.to_dict() == {3: "Polygon"}
+    for cell, message in (
+        ("POINT (1", r"not a valid geometry.*line 3"),
+        ("SRID=5070;POINT (1 1)", "5070"),
+    ):
         Path("in.csv").write_text(f"a,wkt\n1,POINT (1 2)\n2,{cell}\n")
         with pytest.raises(ValueError, match=message):
             read("in.csv")
 
 
 @pytest.mark.parametrize("name", ["wkt", "place"])
-def test_a_first_row_without_geometry_is_no_header(name):
+def test_a_first_row_without_geometry_is_not_the_header(name):
     Path("in.csv").write_text(f"site,{name}\na,unknown\nb,POINT (1 2)\n")
-    with pytest.raises(ValueError, match=r"no geometry.*line 2"):
+    with pytest.raises(ValueError, match=r"not a valid geometry.*line 2"):
         read("in.csv")
 
 
@@ -151,12 +157,13 @@ def test_titles_and_sheets():
         pd.DataFrame().to_excel(book, sheet_name="Empty")
         CLEAN.to_excel(book, sheet_name="Plots", startrow=4, startcol=1, index=False)
         book.sheets["Plots"]["A2"] = "Soil survey,\nspring"
-    data = read("in.xlsx")
+    with pytest.warns(UserWarning, match="Read sheet 'Plots'"):
+        data = read("in.xlsx")
     assert_clean(data)
     assert (list(data), data.index[0]) == ([*CLEAN, "geometry"], 6)
     with pd.ExcelWriter("in.xlsx", mode="a") as book:
         CLEAN.head(3).to_excel(book, sheet_name="More", index=False)
-    with pytest.raises(ValueError, match=r"'Plots', 'More'\. Choose one with --layer"):
+    with pytest.raises(ValueError, match=r"'Plots', 'More'\. Choose one with layer"):
         read("in.xlsx")
     assert len(read("in.xlsx", layer="More")) == 3
 
@@ -165,7 +172,7 @@ def test_titles_and_sheets():
 def test_a_zipped_shapefile(folder):
     gpd.GeoDataFrame(CLEAN, geometry=POINTS, crs=4326).to_file("in.shp")
     members = {f"{folder}{path}": path for path in Path().glob("in.*")}
-    assert_clean(read_input(Path(zipped("all.zip", {**members, "README.txt": "lon,lat\n1,2"}))))
+    assert_clean(gs.read_points(zipped("all.zip", {**members, "README.txt": "lon,lat\n1,2"})))
 
 
 def test_kml_folders_are_a_column():

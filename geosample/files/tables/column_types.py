@@ -1,0 +1,134 @@
+"""Converting the text of a table to typed columns: numbers, classes, dates or text."""
+
+import re
+from collections.abc import Collection
+
+import pandas as pd
+
+from geosample.core import numerals
+from geosample.files.tables.dates import as_dates
+from geosample.files.tables.names import matching_columns
+from geosample.files.tables.rows import RowParser
+
+# Codes such as 007, and whole numbers too long for a float, would lose digits as numbers.
+_CODE = r"(?:0\d+|\d{16,})"
+
+
+def read_table(
+    parser: RowParser,
+    degrees: bool,
+    decimal: str | None,
+    missing: Collection[str] | None,
+    categorical: Collection[str],
+    label_names: Collection[str],
+    numeric_names: Collection[str],
+) -> pd.DataFrame:
+    """pandas parses the columns that start with plain numbers. The rest is converted from text."""
+    names = parser.names
+    words = [word for word in missing or () if not numerals.possible_marks(pd.Series([word]))]
+    coordinates, classes, labels, quantities = (
+        {names.get_loc(name) for name in matching_columns(names, given)}
+        for given in (parser.header.coordinates, categorical, label_names, numeric_names)
+    )
+    cells, in_quotes = parser.sample()
+    sample = {at: _tidy(text, words).dropna() for at, text in cells.items()}
+    quoted = _quoted_codes(sample, in_quotes) - coordinates - quantities
+    angles = coordinates if degrees else set()
+
+    def decimal_mark(texts: dict[int, pd.Series]) -> str | None:
+        return decimal or numerals.decimal_mark(
+            [text for at, text in texts.items() if at not in quoted | classes],
+            [texts[at] for at in angles],
+            default="." if parser.separator == "," else None,
+        )
+
+    mark = decimal_mark(sample)
+    # Cells that contain the separator stay text at first, so that row lengths can be checked.
+    plain_mark = None if mark == parser.separator else mark
+    plain = rf"[-+]?\d*{re.escape(plain_mark)}?\d+([eE][-+]?\d+)?" if plain_mark else r"[-+]?\d+"
+    numeric = {
+        at
+        for at, text in sample.items()
+        if at not in classes | labels | quoted
+        and numerals.all_match(text, plain)
+        and (at in coordinates or not _has_codes(text))
+    }
+    table = parser.read(numeric, plain_mark or ".", words)
+    numeric = {at for at in numeric if table[at].dtype.kind in "if"}
+    if uncertain := {at for at in numeric if _may_be_misread(table[at], sample[at], plain_mark)}:
+        table = parser.read(numeric := numeric - uncertain, plain_mark or ".", words)
+    texts = {at: _tidy(table[at].rename(names[at]), words) for at in set(table) - numeric}
+    mark = mark or decimal_mark(sample | texts)
+    for at, text in texts.items():
+        is_code = (
+            at in quoted and 2 * text.nunique() <= len(table) and numerals.all_match(text, r"\d+")
+        )
+        if at in classes or is_code:
+            text = text.astype(object).astype("category")
+        elif at not in angles | quoted:
+            values = convert_text(text, decimal, mark, keep_codes=at not in coordinates)
+            text = text if at in labels and values.nunique() < text.nunique() else values
+        table[at] = text
+    return _without_blanks(table, parser)
+
+
+def convert_text(
+    text: pd.Series, decimal: str | None = None, mark: str | None = ".", keep_codes: bool = True
+) -> pd.Series:
+    """Convert tidy text to numbers or dates, if every value is one."""
+    marks = numerals.possible_marks(text, decimal)
+    if not marks:
+        return as_dates(text)
+    return text if keep_codes and _has_codes(text) else numerals.read_numbers(text, marks, mark)
+
+
+def _has_codes(text: pd.Series) -> bool:
+    return bool(text.str.fullmatch(_CODE).any())
+
+
+def _tidy(text: pd.Series, missing: Collection[str]) -> pd.Series:
+    text = numerals.tidy(text)
+    return text.mask(text.isin(missing)) if missing else text
+
+
+def _quoted_codes(sample: dict[int, pd.Series], in_quotes: pd.DataFrame) -> set[int]:
+    """Columns of quoted numbers. Quotes mean text only if the file also has unquoted numbers."""
+    marked = {at: in_quotes[at][text.index] for at, text in sample.items() if len(text)}
+    has_bare_numbers = any(
+        not cells.any() and numerals.possible_marks(sample[at]) for at, cells in marked.items()
+    )
+    # A number may be quoted only because it contains a comma.
+    return {
+        at
+        for at, cells in marked.items()
+        if has_bare_numbers and cells.all() and not sample[at].str.contains(",").any()
+    }
+
+
+def _may_be_misread(values: pd.Series, sample: pd.Series, mark: str | None) -> bool:
+    """Whether rows after the sample may contain a code or an ambiguous decimal mark."""
+    if mark is None and (values.dtype.kind == "f" or sample.empty):
+        return bool(values.notna().any())
+    if not numerals.all_match(sample, r"\d+"):
+        return False
+    widths = sample.str.len().unique()
+    has_shrunk = len(widths) == 1 and widths[0] > 1 and 0 <= values.min() < 10 ** (widths[0] - 1)
+    return bool(has_shrunk or values.max() >= 2**53 or (sample.empty and values.notna().any()))
+
+
+def _without_blanks(table: pd.DataFrame, parser: RowParser) -> pd.DataFrame:
+    is_blank = table.isna().all(axis=1)
+    if is_blank.all():
+        raise ValueError(f"{parser.source.name} has a header but no rows.")
+    table = table[~is_blank]
+    columns = {
+        parser.names[at]: _whole_if_possible(values)
+        for at, values in table.items()
+        if at not in parser.unnamed or values.notna().any()
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def _whole_if_possible(values: pd.Series) -> pd.Series:
+    is_whole = values.dtype.kind == "f" and ((values % 1 == 0) & (values.abs() < 2**53)).all()
+    return values.astype("int64") if is_whole else values
