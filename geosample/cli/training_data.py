@@ -87,7 +87,8 @@ class TrainingData:
         self.record(f"Thinning kept {len(kept):,} of {len(rows):,} {noun}, {result}")
 
     def _read(self) -> gpd.GeoDataFrame:
-        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        with warnings.catch_warnings(action="always", category=UserWarning):
+            warnings.showwarning = lambda message, *_, **__: self.notes.append(str(message))
             data = reading.read_input(
                 self._arguments,
                 categorical=self._columns("categorical"),
@@ -100,10 +101,7 @@ class TrainingData:
                 values = data[find_column(data, name, option)]
                 is_missing = values.isna() | values.isin([np.inf, -np.inf])
                 missing[f"{option} {name!r}"] = is_missing.to_numpy(dtype=bool)
-            self.notes += [str(warning.message) for warning in caught]
-            caught.clear()
             data = complete_rows(data, missing, self._arguments.drop_incomplete)
-        self.notes += [str(warning.message) for warning in caught]
         for name in data.select_dtypes("category"):
             data[name] = data[name].cat.remove_unused_categories()
         return (

@@ -85,7 +85,7 @@ def test_results_are_replaced_only_when_asked(run):
     ("command", "message"),
     [
         ("folds nowhere.gpkg", "no file nowhere.gpkg"),
-        ("folds in.gpkg --crs 5070", "is EPSG:4326, not EPSG:5070. Omit --crs"),
+        ("folds in.gpkg --crs 5070", "is EPSG:4326 (WGS 84), not EPSG:5070"),
         ("folds in.gpkg --layer roads", "has the layers 'in'"),
         ("folds in.gpkg --scheme cluster --cellsize 5km", "cluster, only to block, holdout"),
         ("folds in.gpkg --scheme location", "needs --group"),

@@ -109,7 +109,7 @@ def test_own_columns_fill_gaps_only_if_they_agree_with_the_rasters(run, land, sc
 def test_presences_alone_get_background(run, land, options, n_background):
     plots = land[0].query("wet > 0.3 and row >= 4").assign(species="newt")
     plots.iloc[[*range(len(plots)), 0, 1]].to_file("plots.gpkg")
-    run(f"{MAP} --thin cell {options}")
+    run(f"{MAP} --thin cell --threshold prevalence {options}")
     assert read_rows()["presence"].value_counts().to_dict() == {0: n_background, 1: len(plots)}
     assert "presence" in gs.read_folds("out/results.gpkg").settings
     layers = read_map()

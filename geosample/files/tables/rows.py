@@ -149,9 +149,9 @@ class RowParser:
             spare = 0 if self.separator == " " else text[len(filled) :].count(self.separator)
             if filled and not lengths[row] - spare <= width <= lengths[row]:
                 raise ValueError(
-                    f"{self._describe_line(lines[row])} has {lengths[row]} values where the header has "
-                    f"{width}: {text.strip()[:80]!r}. Correct or remove it. A value that contains "
-                    f"{self.separator!r} must be quoted."
+                    f"{self._describe_line(lines[row])} has {lengths[row]} values where the header "
+                    f"has {width}: {text.strip()[:80]!r}. Correct or remove it. A value that "
+                    f"contains {self.separator!r} must be quoted."
                 )
 
 
