@@ -1,6 +1,5 @@
 """Converting the text of a table to typed columns: numbers, classes, dates or text."""
 
-import re
 from collections.abc import Collection
 
 import pandas as pd
@@ -23,42 +22,23 @@ def read_table(
     label_names: Collection[str],
     numeric_names: Collection[str],
 ) -> pd.DataFrame:
-    """pandas parses the columns that start with plain numbers. The rest is converted from text."""
+    """Read all cells as text, and convert each column to the type that fits all its values."""
     names = parser.names
     words = [word for word in missing or () if not numerals.possible_marks(pd.Series([word]))]
     coordinates, classes, labels, quantities = (
         {names.get_loc(name) for name in matching_columns(names, given)}
         for given in (parser.header.coordinates, categorical, label_names, numeric_names)
     )
-    cells, in_quotes = parser.sample()
-    sample = {at: _tidy(text, words).dropna() for at, text in cells.items()}
-    quoted = _quoted_codes(sample, in_quotes) - coordinates - quantities
+    quoted = _quoted_codes(parser, words) - coordinates - quantities
     angles = coordinates if degrees else set()
-
-    def decimal_mark(texts: dict[int, pd.Series]) -> str | None:
-        return decimal or numerals.decimal_mark(
-            [text for at, text in texts.items() if at not in quoted | classes],
-            [texts[at] for at in angles],
-            default="." if parser.separator == "," else None,
-        )
-
-    mark = decimal_mark(sample)
-    # Cells that contain the separator stay text at first, so that row lengths can be checked.
-    plain_mark = None if mark == parser.separator else mark
-    plain = rf"[-+]?\d*{re.escape(plain_mark)}?\d+([eE][-+]?\d+)?" if plain_mark else r"[-+]?\d+"
-    numeric = {
-        at
-        for at, text in sample.items()
-        if at not in classes | labels | quoted
-        and numerals.all_match(text, plain)
-        and (at in coordinates or not _has_codes(text))
-    }
-    table = parser.read(numeric, plain_mark or ".", words)
-    numeric = {at for at in numeric if table[at].dtype.kind in "if"}
-    if uncertain := {at for at in numeric if _may_be_misread(table[at], sample[at], plain_mark)}:
-        table = parser.read(numeric := numeric - uncertain, plain_mark or ".", words)
-    texts = {at: _tidy(table[at].rename(names[at]), words) for at in set(table) - numeric}
-    mark = mark or decimal_mark(sample | texts)
+    table = parser.read()
+    # Each distinct value is converted once. It keeps its first line number for error messages.
+    texts = {at: _tidy(table[at].drop_duplicates().rename(names[at]), words) for at in table}
+    mark = decimal or numerals.decimal_mark(
+        [text for at, text in texts.items() if at not in quoted | classes],
+        [texts[at] for at in angles],
+        default="." if parser.separator == "," else None,
+    )
     for at, text in texts.items():
         is_code = (
             at in quoted and 2 * text.nunique() <= len(table) and numerals.all_match(text, r"\d+")
@@ -68,7 +48,7 @@ def read_table(
         elif at not in angles | quoted:
             values = convert_text(text, decimal, mark, keep_codes=at not in coordinates)
             text = text if at in labels and values.nunique() < text.nunique() else values
-        table[at] = text
+        table[at] = text.array.take(table[at].factorize(use_na_sentinel=False)[0])
     return _without_blanks(table, parser)
 
 
@@ -79,11 +59,8 @@ def convert_text(
     marks = numerals.possible_marks(text, decimal)
     if not marks:
         return as_dates(text)
-    return text if keep_codes and _has_codes(text) else numerals.read_numbers(text, marks, mark)
-
-
-def _has_codes(text: pd.Series) -> bool:
-    return bool(text.str.fullmatch(_CODE).any())
+    is_code = keep_codes and text.str.fullmatch(_CODE).any()
+    return text if is_code else numerals.read_numbers(text, marks, mark)
 
 
 def _tidy(text: pd.Series, missing: Collection[str]) -> pd.Series:
@@ -91,8 +68,10 @@ def _tidy(text: pd.Series, missing: Collection[str]) -> pd.Series:
     return text.mask(text.isin(missing)) if missing else text
 
 
-def _quoted_codes(sample: dict[int, pd.Series], in_quotes: pd.DataFrame) -> set[int]:
+def _quoted_codes(parser: RowParser, missing: Collection[str]) -> set[int]:
     """Columns of quoted numbers. Quotes mean text only if the file also has unquoted numbers."""
+    first_rows, in_quotes = parser.sample()
+    sample = {at: _tidy(text, missing).dropna() for at, text in first_rows.items()}
     marked = {at: in_quotes[at][text.index] for at, text in sample.items() if len(text)}
     has_bare_numbers = any(
         not cells.any() and numerals.possible_marks(sample[at]) for at, cells in marked.items()
@@ -103,17 +82,6 @@ def _quoted_codes(sample: dict[int, pd.Series], in_quotes: pd.DataFrame) -> set[
         for at, cells in marked.items()
         if has_bare_numbers and cells.all() and not sample[at].str.contains(",").any()
     }
-
-
-def _may_be_misread(values: pd.Series, sample: pd.Series, mark: str | None) -> bool:
-    """Whether rows after the sample may contain a code or an ambiguous decimal mark."""
-    if mark is None and (values.dtype.kind == "f" or sample.empty):
-        return bool(values.notna().any())
-    if not numerals.all_match(sample, r"\d+"):
-        return False
-    widths = sample.str.len().unique()
-    has_shrunk = len(widths) == 1 and widths[0] > 1 and 0 <= values.min() < 10 ** (widths[0] - 1)
-    return bool(has_shrunk or values.max() >= 2**53 or (sample.empty and values.notna().any()))
 
 
 def _without_blanks(table: pd.DataFrame, parser: RowParser) -> pd.DataFrame:

@@ -3,8 +3,6 @@
 import csv
 import io
 import re
-import warnings
-from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -13,7 +11,6 @@ import pandas as pd
 
 from geosample.core.arrays import Array
 from geosample.core.errors import listing
-from geosample.core.numerals import MISSING
 from geosample.files.tables.header import TableHeader, split
 from geosample.files.tables.sources import TableSource
 
@@ -50,13 +47,9 @@ class RowParser:
         others = cells if marked == text else self._parse(marked)[0].reindex(cells.index)
         return cells, cells != others
 
-    def read(self, numeric: Collection[int], mark: str, missing: Collection[str]) -> pd.DataFrame:
-        """All rows, indexed by line number. Columns are text, except `numeric` ones that parse."""
-        na_values = dict.fromkeys(numeric, (*MISSING, *missing))
-        text = self._text(0, self._n_lines)
-        table, is_open = self._parse(text, numeric, decimal=mark, na_values=na_values)
-        if mixed := {at for at in numeric if table[at].dtype.kind not in "if"}:
-            return self.read(set(numeric) - mixed, mark, missing)
+    def read(self) -> pd.DataFrame:
+        """All rows as text, indexed by line number."""
+        table, is_open = self._parse(self._text(0, self._n_lines))
         lines = np.arange(len(table) + 1)  # The line that each row starts on, and the end.
         if len(table) != self._n_lines:
             lines[1:] += np.cumsum(_count_in_cells(table, "\n"))
@@ -67,10 +60,10 @@ class RowParser:
                     f"{self._describe_line(stray[0])} opens a quote that it never closes."
                 )
             self._quoting = {"quoting": csv.QUOTE_NONE}  # GBIF and databases do not quote.
-            return self.read(numeric, mark, missing)
+            return self.read()
         self._check_lengths(table, lines)
         if "quoting" in self._quoting:
-            for at in set(table) - set(numeric):
+            for at in table:
                 table[at] = table[at].str.replace(r'^"(.*)"$', r"\1", regex=True)
         table.index = pd.Index(lines[:-1] + self._first, name=self.source.unit)
         return table
@@ -81,9 +74,7 @@ class RowParser:
     def _describe_line(self, line: int) -> str:
         return f"{self.source.unit.capitalize()} {line + self._first} of {self.source.name}"
 
-    def _parse(
-        self, text: bytes, numeric: Collection[int] = (), **options: Any
-    ) -> tuple[pd.DataFrame, bool]:
+    def _parse(self, text: bytes) -> tuple[pd.DataFrame, bool]:
         """The cells, and whether the last quote is never closed."""
         positions = range(len(self.names))
         heading = self.separator.join(map(str, positions)).encode() + b"\n"
@@ -94,18 +85,16 @@ class RowParser:
             names=positions,
             usecols=positions,
             index_col=False,
-            dtype={at: str for at in positions if at not in numeric},
+            dtype=str,
             keep_default_na=False,
             skip_blank_lines=False,
             skipinitialspace=True,
             **self._quoting,
-            **options,
         )
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            try:
-                return parse(io.BytesIO(heading + text)), False
-            except pd.errors.ParserError:
-                return parse(io.BytesIO(heading + text[:-1] + b'"\n')), True
+        try:
+            return parse(io.BytesIO(heading + text)), False
+        except pd.errors.ParserError:
+            return parse(io.BytesIO(heading + text[:-1] + b'"\n')), True
 
     def _has_row_names(self, width: int) -> bool:
         """Whether each row starts with a label that has no heading, as R writes them."""
@@ -133,9 +122,7 @@ class RowParser:
         if self.separator == " ":
             is_separator[:-1] &= ~is_separator[1:] & (self._bytes[1:] != ord("\n"))
         starts, width = self._starts[lines], len(self.names)
-        total = np.min_scalar_type(np.diff(starts).max(initial=0))  # The narrowest sum is fastest.
-        counts = np.add.reduceat(is_separator.view(np.uint8), starts[:-1], dtype=total)
-        lengths = 1 + counts.astype(np.int64)
+        lengths = 1 + np.diff(np.searchsorted(np.flatnonzero(is_separator), starts))
         if b'"' in self._content:  # Only a quoted cell can contain a separator.
             lengths -= _count_in_cells(table, self.separator)
         if self.separator == " ":
@@ -159,7 +146,7 @@ def _count_in_cells(table: pd.DataFrame, character: str) -> Array:
     """How often a character occurs in each row. Consecutive spaces count as one."""
     counts = np.zeros(len(table), dtype=np.int64)
     pattern = " +(?:[^ \n]|$)" if character == " " else re.escape(character)
-    for _, text in table.select_dtypes(exclude="number").items():
+    for _, text in table.items():
         if text.str.contains(character, regex=False).any():
             counts += text.str.count(pattern).to_numpy(dtype=np.int64)
     return counts
