@@ -16,7 +16,7 @@ from geosample.core.errors import count, in_prose, labels_of, warn
 from geosample.domain.cells import RasterDomain
 from geosample.files.layers import field_names
 from geosample.files.tables.names import find_column
-from geosample.raster.extraction import describe_conflicts
+from geosample.raster.extraction import MissingValuesWarning, describe_conflicts
 
 _BACKGROUND = 10_000
 # A column agrees with its band if they differ by at most this share of its standard deviation,
@@ -62,8 +62,7 @@ def _add_bands(training: TrainingData, rasters: gs.Rasters, shapes: str | None) 
     renamed = gs.Rasters(
         rasters, names=[f"{n} " if n in ("source", "geometry") else n for n in names]
     )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "NaN was given")
+    with warnings.catch_warnings(action="ignore", category=MissingValuesWarning):
         geometry = data.geometry.rename("geometry")
         found = gs.extract(geometry, renamed, how="cells" if by_cell else "mean")
     values = pd.DataFrame(found[renamed.names]).set_axis(names, axis=1)

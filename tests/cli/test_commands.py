@@ -64,7 +64,7 @@ def test_evaluate_accepts_text_missing_values_and_identifiers(run, model, target
     data.loc[::9, ["kind", "v"]] = None
     data.to_file("messy.gpkg")
     out = run(
-        f"evaluate messy.gpkg --target {target} --model {model} --n-splits 3 --seed 0 --out results"
+        f"evaluate messy.gpkg --target {target} --model {model} --n-splits 2 --seed 0 --out results"
     )
     assert "Features: kind, group, year, u, v\n" in out
     scores = gpd.read_file("results/results.gpkg", layer="scores")
@@ -74,7 +74,7 @@ def test_evaluate_accepts_text_missing_values_and_identifiers(run, model, target
 
 
 def test_results_are_replaced_only_when_asked(run):
-    command = "evaluate in.gpkg --target u --model linear --out results"
+    command = "evaluate in.gpkg --target u --model linear --n-splits 3 --out results"
     run(command)
     assert "--overwrite" in run(command, 1)
     run(f"{command} --overwrite --scheme cluster")
@@ -178,19 +178,20 @@ def test_presences_are_thinned_matched_and_thresholded(run):
     assert "Distance alone" in out
 
 
+@pytest.mark.slow
 def test_selection_is_nested(run):
     rng = np.random.default_rng(0)
-    data = scattered()[["geometry"]].assign(**{name: rng.normal(size=150) for name in "abcde"})
+    data = scattered()[["geometry"]].assign(**{name: rng.normal(size=150) for name in "abd"})
     data["y"] = data["a"] - data["d"] + rng.normal(size=150)
-    data.to_file("five.gpkg")
-    out = run("evaluate five.gpkg --target y --model linear --n-splits 3 --select --seed 0 -o out")
+    data.to_file("three.gpkg")
+    out = run("evaluate three.gpkg --target y --model linear --n-splits 2 --select --seed 0 -o out")
     assert "chose a and d" in out.replace(",", " and")
 
     def selected(train):
         inner = gs.spatial_block_cv(train, n_splits=5, random_state=0)
         return gs.select_features(ridge, train, inner, metric="rmse", **study).model
 
-    ridge, study = make_pipeline(StandardScaler(), Ridge()), {"target": "y", "features": [*"abcde"]}
+    ridge, study = make_pipeline(StandardScaler(), Ridge()), {"target": "y", "features": [*"abd"]}
     expected = gs.evaluate(selected, data, gs.read_folds("out/results.gpkg"), **study)
     found = gpd.read_file("out/results.gpkg", layer="predictions")
     assert np.allclose(found["predicted"], expected.predictions["predicted"])

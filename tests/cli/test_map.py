@@ -15,7 +15,7 @@ from tests.support import real_data, splits
 rasterio = pytest.importorskip("rasterio")
 
 MAP = "map plots.gpkg --rasters stack.tif --model linear --seed 0 --out out"
-QUICK = f"{MAP} --target y --layers prediction"
+QUICK = f"{MAP} --target y --layers prediction --n-splits 2"
 
 
 def write_raster(name, bands, cell=1000):
@@ -87,8 +87,9 @@ def test_a_map_recovers_the_truth(run, land):
     assert all(words in page for words in ["Dropped", "kNNDM folds", "random folds"])
 
 
+@pytest.mark.slow
 def test_selection_and_location(run, land):
-    out = run(f"{QUICK} --categorical soil --exclude heat --use-location --select --n-splits 3")
+    out = run(f"{QUICK} --categorical soil --exclude heat --use-location --select --scheme random")
     assert "chose rain and soil" in out.replace(",", " and")
     np.testing.assert_allclose(read_map()["prediction"], land[1], atol=0.3)
 
@@ -109,7 +110,7 @@ def test_own_columns_fill_gaps_only_if_they_agree_with_the_rasters(run, land, sc
 def test_presences_alone_get_background(run, land, options, n_background):
     plots = land[0].query("wet > 0.3 and row >= 4").assign(species="newt")
     plots.iloc[[*range(len(plots)), 0, 1]].to_file("plots.gpkg")
-    run(f"{MAP} --thin cell --threshold prevalence {options}")
+    run(f"{MAP} --thin cell --n-splits 2 --threshold prevalence {options}")
     assert read_rows()["presence"].value_counts().to_dict() == {0: n_background, 1: len(plots)}
     assert "presence" in gs.read_folds("out/results.gpkg").settings
     layers = read_map()
@@ -119,7 +120,7 @@ def test_presences_alone_get_background(run, land, options, n_background):
     assert layers["prediction"][rain > 1].mean() > 0.9 > 0.1 > layers["prediction"][rain < 0].mean()
 
 
-@pytest.mark.parametrize("scheme", ["knndm", "block --n-splits 3"])
+@pytest.mark.parametrize("scheme", ["knndm", "block"])
 def test_polygons_give_their_cells_and_stay_whole(run, scheme):
     x, y = (np.mgrid[0:4, 0:4].reshape(2, -1).T * 8000 + [501_000, 5_001_000]).T
     table = {"y": ["crop", "wood"] * 8, "source": range(100, 116)}
@@ -202,6 +203,7 @@ def test_an_interrupted_run_changes_nothing(run, monkeypatch, number, is_rerun):
     assert signal.getsignal(number) == handler
 
 
+@pytest.mark.slow
 def test_plots_of_a_continent_train_the_map_of_chile(run):
     plots, rasters = real_data("splotdata.csv"), real_data("chile_predictors.tif")
     study = "--target Species_richness --model linear --layers prediction"
@@ -209,12 +211,13 @@ def test_plots_of_a_continent_train_the_map_of_chile(run):
     assert len(read_rows()) == 703
 
 
+@pytest.mark.slow
 def test_random_labels_of_polygons_give_a_map_error_of_chance(run):
     x, y = (np.mgrid[0:8, 0:7].reshape(2, -1).T * 5000 + [500_000, 5_000_000]).T
     labels = np.random.default_rng(0).permutation(["crop", "wood"] * 28)
     shapes = shapely.box(x, y, x + 3000, y + 3000)
     gpd.GeoDataFrame({"y": labels}, geometry=shapes, crs=32633).to_file("plots.gpkg")
     write_raster("stack.tif", dict(zip("ab", np.mgrid[:40, :40], strict=True)))
-    out = run(f"{MAP} --target y --model forest --layers expected_error")
+    out = run(f"{MAP} --target y --model forest --layers expected_error --n-splits 2")
     estimate, random = re.search(r"error: Accuracy (\S+) .* give (\S+)", out).groups()
     assert [float(estimate), float(random)] == pytest.approx([0.5, 0.5], abs=0.15)

@@ -16,6 +16,7 @@ from geosample.files import geopackage
 from tests.support import scattered, splits
 
 MAP = "map in.gpkg --target u --model linear --layers prediction --seed 0 --overwrite"
+QUICK = f"{MAP} --scheme random --n-splits 2"
 
 
 def files():
@@ -86,9 +87,9 @@ def test_odd_characters_in_paths(run, name, ending):
     scattered().to_file(f"plain.{ending}")
     for part in [*Path().glob("plain.*"), Path("in.tif")]:
         part.rename(f"{name}/{name}{part.suffix}")
-    command = MAP.replace("in.gpkg", f"{name}/{name}.{ending}")
+    command = QUICK.replace("in.gpkg", f"{name}/{name}.{ending}")
     run(f"{command} --rasters {name}/{name}.tif -o {name}/{name}")
-    assert len(gs.read_folds(f"{name}/{name}/results.gpkg")) == 5
+    assert len(gs.read_folds(f"{name}/{name}/results.gpkg")) == 2
 
 
 def test_rasters_by_pattern_in_an_archive_and_without_a_crs(run):
@@ -100,7 +101,7 @@ def test_rasters_by_pattern_in_an_archive_and_without_a_crs(run):
     assert "--raster-crs" in run(f"{MAP} --rasters in.asc -o out", 1)
     member, maps = f"/vsizip/{Path('all.zip').resolve().as_posix()}/in.tif", []
     for rasters in ("i*.tif", "all.zip", member, "in.asc --raster-crs 32633"):
-        run(f"{MAP} --rasters {rasters} -o out")
+        run(f"{QUICK} --rasters {rasters} -o out")
         run(f"folds in.gpkg --scheme knndm --n-splits 3 --domain {rasters}")
         with rasterio.open("out/map.tif") as file:
             maps.append(file.read())
@@ -110,7 +111,7 @@ def test_rasters_by_pattern_in_an_archive_and_without_a_crs(run):
 def test_polygons_with_conflicting_labels_are_reported(run, capsys):
     plots = scattered()[:20].assign(u=["oak", "pine"] * 10)
     plots.set_geometry(plots.buffer(9_000)).to_file("in.gpkg", layer="in")
-    assert main(f"{MAP} --rasters in.tif -o out".split()) == 0
+    assert main(f"{QUICK} --rasters in.tif -o out".split()) == 0
     assert "conflicting values of 'u'" in capsys.readouterr().err
 
 

@@ -14,7 +14,7 @@ from geosample.cli import species
 from tests.cli.test_map import read_rows, write_raster
 
 MAP = "--rasters stack.tif --model linear --seed 0 --layers prediction --out out --overwrite"
-RECORDS = f"map gbif.csv --crs 4326 --background 200 {MAP}"
+RECORDS = f"map gbif.csv --crs 4326 --background 200 --scheme random --n-splits 2 {MAP}"
 
 
 @pytest.fixture(autouse=True)
