@@ -4,7 +4,6 @@ from typing import Any, TypeVar
 
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 import shapely
 from pyproj import CRS, Transformer
 from pyproj.crs import ProjectedCRS
@@ -73,12 +72,6 @@ def project(data: Frame, crs: CRS | str | int | None = None) -> Frame:
             f"{crs_name(result.crs)} is unsuitable for this data. After reprojection: {problem}"
         )
     return projected
-
-
-def projected_points(xy: Array, index: pd.Index, crs: CRS) -> Any:
-    """The points at `xy`, reprojected by `project` unless they are geocentric."""
-    points = gpd.GeoSeries.from_xy(*xy.T, index=index, crs=crs)
-    return (points if crs.is_geocentric else project(points)).array
 
 
 def _check_projectable(crs: CRS) -> None:
