@@ -29,7 +29,7 @@ def compared(data, good):
 
 
 # By "function" or "function: argument". Each takes the rows under test, `d`, which go to that
-# function alone, and sound rows, `good`, for the set-up and the other arguments.
+# function alone, and valid rows, `good`, for the set-up and the other arguments.
 ON_ROWS = {
     "project": lambda d, good: gs.project(d.to_crs(4326)).centroid.x,
     "evaluate": lambda d, good: evaluated(d, good).predictions.sort_values("row")["residual"],
@@ -86,7 +86,7 @@ ON_THE_INDEX = {
     "estimate_map_error: domain",
     "area_of_applicability: new_data",
 }
-# These hold their rows against the folds', and so find other rows before broken ones.
+# These compare their rows with the folds', so they report a mismatch before broken geometry.
 BESIDE_FOLDS = {"evaluate", "compare", "area_of_applicability: data"}
 IN_FEATURE_SPACE = {"area_of_applicability: new_data"}
 

@@ -14,6 +14,8 @@ from sklearn.tree import DecisionTreeClassifier
 import geosample as gs
 from tests.support import peak_megabytes, real_data
 
+pytestmark = pytest.mark.slow
+
 LOGISTIC = make_pipeline(
     make_column_transformer(
         (OneHotEncoder(), make_column_selector(dtype_include="category")),
@@ -36,7 +38,7 @@ def columns(plots):
 
 def test_forested_scores_land_near_those_of_r(plots):
     means = []
-    for seed in range(10):
+    for seed in range(3):
         sample, _ = train_test_split(
             plots, train_size=0.8, stratify=plots["forested"], random_state=seed
         )

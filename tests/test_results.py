@@ -46,6 +46,7 @@ MAKERS = {
     "Folds": folds,
     "Importance": lambda: gs.model_importance(evaluation()),
     "Map": lambda: gs.predict_map(Ridge(), data(), data(), random_state=0, **STUDY),
+    "MapModel": lambda: gs.fit_map(Ridge(), data(), data(), random_state=0, **STUDY),
     "Similarity": lambda: gs.mess(data(), data(), features=FEATURES),
     "MapError": lambda: gs.estimate_map_error(Ridge(), data(), data(), random_state=0, **STUDY),
     "Moran": lambda: gs.morans_i(data(), FEATURES),
@@ -64,7 +65,7 @@ def made(name):
     return MAKERS[name]()
 
 
-def handed_out(result):
+def exposed_tables(result):
     """The frames and arrays among its attributes, its summary and, for a map, its layers."""
     found = {name: getattr(result, name) for name in dir(result) if not name.startswith("_")}
     found["summary()"] = result.summary()
@@ -72,8 +73,8 @@ def handed_out(result):
     return {k: v for k, v in found.items() if isinstance(v, pd.DataFrame | pd.Series | np.ndarray)}
 
 
-def spoil(table):
-    """Edit it in place, in every way that it allows."""
+def edit_in_place(table):
+    """Change a frame or array in every way that it allows."""
     if isinstance(table, np.ndarray):
         if table.flags.writeable:
             table[...] = table == 0
@@ -86,7 +87,7 @@ def spoil(table):
     table.index.names = ["edited"] * table.index.nlevels
 
 
-def test_whatever_has_a_summary_is_a_result_and_is_tested_here():
+def test_every_class_with_a_summary_is_a_result_and_is_tested_here():
     assert [name for name in CLASSES if hasattr(getattr(gs, name), "summary")] == RESULTS
     assert sorted(MAKERS) == sorted(RESULTS)
 
@@ -121,13 +122,16 @@ def test_users_text_is_escaped_in_html(name):
 
 
 @every_result
-def test_editing_what_was_handed_out_changes_no_result(name):
+def test_editing_a_returned_table_does_not_change_the_result(name):
     result = MAKERS[name]()
-    text, before = repr(result), {key: table.copy() for key, table in handed_out(result).items()}
-    for table in handed_out(result).values():
-        spoil(table)
+    text, before = (
+        repr(result),
+        {key: table.copy() for key, table in exposed_tables(result).items()},
+    )
+    for table in exposed_tables(result).values():
+        edit_in_place(table)
     assert repr(result) == text
-    for key, table in handed_out(result).items():
+    for key, table in exposed_tables(result).items():
         if isinstance(table, np.ndarray):
             np.testing.assert_array_equal(table, before[key], err_msg=key)
         else:

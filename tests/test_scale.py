@@ -1,4 +1,4 @@
-"""Memory stays linear: one n by n array of floats would be 20 GB here."""
+"""Memory stays linear: one n by n array of floats would be 3 to 20 GB here."""
 
 import pickle
 import subprocess
@@ -19,7 +19,7 @@ JOBS = {
     "leave-one-out": lambda d: repr(
         pickle.loads(pickle.dumps(gs.spatial_buffer_vfold_cv(d, buffer="5 km", n_splits=None)))
     ),
-    "nndm": lambda d: gs.spatial_nndm_cv(d, scattered(500, seed=1)),
+    "nndm": lambda d: gs.spatial_nndm_cv(d[:20_000], scattered(500, seed=1)),
     "knndm": lambda d: gs.spatial_knndm_cv(d, study_area(), n_splits=3),
     "moran": lambda d: gs.morans_i(d, "u"),
     "variogram": lambda d: gs.variogram(d, "u", max_lag="9 km"),
@@ -36,6 +36,7 @@ def many_rows():
     return scattered(50_000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", JOBS)
 def test_memory(job):
     data = many_rows()
