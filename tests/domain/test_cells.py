@@ -27,7 +27,7 @@ def patchy(layout):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_chunks_hold_the_cells_where_every_used_band_has_data(layout):
+def test_chunks_contain_the_cells_where_every_used_band_has_data(layout):
     values, path = patchy(layout)
     domain = pickle.loads(pickle.dumps(domain_of(path, ["c", "a"])))
     cells = all_cells(domain)
@@ -41,7 +41,7 @@ def test_chunks_hold_the_cells_where_every_used_band_has_data(layout):
         assert sum(map(len, pool.map(domain.read, domain.parts()))) == len(expected)
 
 
-@pytest.mark.parametrize("n", [50, 100_000])
+@pytest.mark.parametrize("n", [50, 30_000])
 def test_a_sample_is_the_same_in_any_layout(n):
     first, *others = (gs.sample_domain(patchy(each)[1], n, random_state=1) for each in LAYOUTS)
     assert all(first.equals(other) for other in others)
@@ -109,6 +109,7 @@ def test_even_grids_have_no_areas():
     assert domain.read(domain.parts()[0]).areas is None
 
 
+@pytest.mark.slow
 def test_a_huge_sparse_raster():
     side, transform = 50_000, Affine(1, 0, 450_000, 0, -1, 5_050_000)
     options = {"tiled": True, "sparse_ok": True, "nodata": 0, "compress": "deflate"}

@@ -55,7 +55,7 @@ def all_cells(domain):
 
 
 def row_of(rasters, n):
-    """The bands' values in the first `n` cells of the top row, with no word of any gaps."""
+    """The bands' values in the first `n` cells of the top row, without a warning about nodata."""
     places = at(*[(5 + 10 * column, 25) for column in range(n)])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "NaN was given")

@@ -1,5 +1,7 @@
 """Cell areas against geodesic areas from pyproj."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import shapely
@@ -29,13 +31,17 @@ GRIDS = {
 }
 
 
+@cache
+def to_wgs84(crs):
+    return Transformer.from_crs(crs, 4326, always_xy=True)
+
+
 def geodesic_km2(grid, row, column):
     """Tiny cells are measured in a square of several, since a geodesic area has rounding errors."""
     side = 1001 if grid.crs.is_projected and abs(grid.transform.determinant) < 1 else 1
     square = shapely.Point(column + 0.5, row + 0.5).buffer(side / 2, cap_style="square")
     columns, rows = shapely.get_coordinates(square.segmentize(side / 100)).T
-    to_wgs84 = Transformer.from_crs(grid.crs, 4326, always_xy=True)
-    lon, lat = to_wgs84.transform(*grid.place(rows, columns).T)
+    lon, lat = to_wgs84(grid.crs).transform(*grid.place(rows, columns).T)
     return abs(Geod(ellps="WGS84").polygon_area_perimeter(lon, lat)[0]) / 1e6 / side**2
 
 

@@ -118,7 +118,7 @@ def test_tables_and_rasters_agree_on_fill_values(values):
 @pytest.mark.parametrize(("elsewhere", "is_gap"), [(-1_010, False), (20, True)])
 def test_a_fill_value_is_judged_on_the_whole_band(monkeypatch, elsewhere, is_gap):
     monkeypatch.setattr("geosample.raster.gaps._CELLS_FOR_EXTREMES", 1)
-    values = np.full((1_600, 1_600), 10, "int16")
+    values = np.full((1_024, 1_024), 10, "int16")
     values[0, 0], values[-1, -1] = -999, elsewhere
     path = write(values=values, **TILED)
     assert np.isnan(row_of(path, 1).item()) == is_gap

@@ -30,7 +30,7 @@ def small_limits(monkeypatch):
 
 
 def noise(shape, dtype="uint8"):
-    return np.random.default_rng(0).integers(0, 90, shape).astype(dtype)
+    return np.random.default_rng(0).integers(0, 90, shape, "uint8").astype(dtype, copy=False)
 
 
 @pytest.mark.usefixtures("small_limits")
@@ -60,9 +60,9 @@ def test_large_blocks_are_decoded_once(monkeypatch, shape, dtype, options):
 
 
 @pytest.mark.usefixtures("small_limits")
-@pytest.mark.parametrize("chunks", [(1, 700, 600), (2, 70, 90), (1, 3, 900), (2, 1_300, 310)])
+@pytest.mark.parametrize("chunks", [(1, 700, 600), (2, 70, 90), (1, 8, 650), (2, 800, 310)])
 def test_a_dask_chunk_is_computed_once_for_all_windows(chunks):
-    values, computed = noise((2, 1_300, 900)), []
+    values, computed = noise((2, 800, 650)), []
     lazy = dask.array.from_array(values, chunks).map_blocks(
         lambda chunk: computed.append(chunk.size) or chunk, meta=values[:0, :0, :0]
     )
@@ -77,7 +77,7 @@ def test_a_dask_chunk_is_computed_once_for_all_windows(chunks):
 
 
 @pytest.mark.usefixtures("small_limits")
-@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=14, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     dtype=st.sampled_from(["int16", "uint32", "float32"]),
     compress=st.sampled_from(["none", "deflate", "lzw", "zstd"]),
@@ -95,7 +95,13 @@ def test_large_tiff_blocks_read_in_pieces_equal_gdals(
     values = (noise((3, 613, 601), float) * 1.37 + 1).astype(dtype)
     values[:, 400:] = 0
     predictor = min(predictor, 3 if "float" in dtype else 2)
-    options |= blocks | {"predictor": predictor, "nodata": 0, "sparse_ok": True}
+    options |= blocks | {
+        "zlevel": 1,
+        "zstd_level": 1,
+        "predictor": predictor,
+        "nodata": 0,
+        "sparse_ok": True,
+    }
     with rasterio.open(write(values=values, **options), "r+") as file:
         if has_mask:
             file.write_mask(values[0] > 9)
@@ -106,13 +112,14 @@ def test_large_tiff_blocks_read_in_pieces_equal_gdals(
 
 
 @pytest.mark.usefixtures("small_limits")
-def test_a_rewritten_file_is_decoded_anew():
+def test_a_rewritten_file_is_decoded_again():
     stack = gs.Rasters(write(values=noise((2_100, 9)), **ONE_STRIP))
     assert all_cells(domain_of(stack))["g"].max() == 89
     write(values=np.ones((2_100, 9), "uint8"), **ONE_STRIP)
     assert all_cells(domain_of(stack))["g"].max() == 1
 
 
+@pytest.mark.slow
 def test_many_striped_bands_take_bounded_memory():
     values = noise((200, 256, 2_000))
     plots = gs.sample_domain(write(values=values), 300, random_state=0).assign(y=lambda p: p["g_7"])

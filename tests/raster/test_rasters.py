@@ -17,7 +17,7 @@ from tests.support import landscape
 
 THREE = np.stack([NINE, 10 * NINE, 100 * NINE])
 DESCRIBED = {"descriptions": ("a", "b", "c"), "scales": (1, 2, 3), "offsets": (0, 0, 1)}
-# rioxarray multiplies transforms in a way that affine 3 means to retire.
+# rioxarray multiplies transforms in a way that affine 3 deprecates.
 pytestmark = pytest.mark.filterwarnings("ignore:Use `@` matmul:PendingDeprecationWarning")
 
 
@@ -124,7 +124,7 @@ def test_paths_reach_through_nested_vrts():
     assert middle("outer.vrt") == {"outer": 5}
 
 
-def test_a_rewritten_file_is_read_anew_or_refused():
+def test_a_rewritten_file_is_read_again_or_refused():
     stack = gs.Rasters(write())
     assert middle(stack) == {"g": 5}
     write(values=2 * NINE)
@@ -134,7 +134,7 @@ def test_a_rewritten_file_is_read_anew_or_refused():
         middle(stack)
 
 
-def test_a_file_cut_short_is_named():
+def test_a_truncated_file_is_named():
     path = Path(write(values=np.ones((200, 200))))
     path.write_bytes(path.read_bytes()[:9_000])
     with pytest.raises(OSError, match=r"g\.tif cannot be read"):

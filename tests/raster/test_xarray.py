@@ -1,4 +1,4 @@
-"""Arrays whose attributes have outlasted a selection or a computation."""
+"""Arrays whose attributes have survived a selection or a computation."""
 
 from pathlib import Path
 

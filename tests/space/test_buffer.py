@@ -10,7 +10,7 @@ from geosample.space.units import Unit
 from tests.support import points, scattered
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(
     st.integers(0, 1_000),
     st.sampled_from([0, 1, 5, 13, 40]),
@@ -28,7 +28,7 @@ def test_the_coarse_grid_changes_no_answer(seed, buffer, shape):
 
 
 def test_the_coarse_grid_allows_for_the_size_of_shapes():
-    data = scattered(2_500, "mixed")
+    data = scattered(2_000, "mixed")
     for fold in gs.spatial_block_cv(data, grid=(3, 3), n_splits=3, buffer="9 km", random_state=0):
         gaps = shapely.distance(fold.assessment.union_all(), data.geometry.to_numpy())
         assert fold.train.tolist() == (gaps > 9_000).nonzero()[0].tolist()

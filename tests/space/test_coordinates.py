@@ -64,7 +64,7 @@ def test_refusals(table, crs, message):
         gs.from_xy(table, crs=crs)
 
 
-def test_names_give_away_a_swap_that_the_values_do_not():
+def test_column_names_reveal_swapped_coordinates():
     with pytest.raises(gs.CRSError, match="swapped"):
         gs.from_xy({"lon": [-83], "lat": [32]}, "lat", "lon", crs=4326)
 
@@ -111,6 +111,6 @@ def test_spellings_of_an_angle(text):
 
 
 @pytest.mark.parametrize("text", ["12°61'N", "-12°N", "N12S", "12.5°30'", "123036N", "12°30'E"])
-def test_what_is_no_latitude(text):
+def test_invalid_latitudes(text):
     with pytest.raises(ValueError, match="index 0"):
         gs.from_xy({"lon": [1], "lat": [text]}, crs=4326)

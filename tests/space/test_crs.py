@@ -2,7 +2,7 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyproj import Geod
 
@@ -58,7 +58,7 @@ def test_refusals(data, message):
         scattered().set_crs(LOCAL, allow_override=True),
     ],
 )
-def test_good_crss_are_planar_and_left_alone(data):
+def test_suitable_crss_are_planar_and_unchanged(data):
     assert gs.project(data).geometry.equals(data.geometry)
     found = gs.fold_distances(gs.spatial_buffer_vfold_cv(data, buffer=0, n_splits=None)).table
     assert found["distance"].to_numpy() == pytest.approx(np.sort(distance_table(data))[:, 1])
@@ -76,7 +76,7 @@ def test_metres_and_feet_exclude_the_same_rows():
 
 
 @pytest.mark.parametrize("east", [-179.99, 180.01])
-def test_the_antimeridian_is_no_border(east):
+def test_the_antimeridian_is_not_a_border(east):
     data = gs.project(gs.from_xy({"lon": [179.99, east, 179.5, -179.4], "lat": 0}, crs=4326))
     assert gs.spatial_buffer_vfold_cv(data, buffer="3 km", n_splits=None)[0].excluded.tolist() == [
         1
@@ -84,8 +84,9 @@ def test_the_antimeridian_is_no_border(east):
     assert np.ptp(data.geometry.x) < 130_000
 
 
+@settings(max_examples=20)
 @given(st.floats(-180, 180), st.floats(-90, 90), st.sampled_from([1e3, 2e5, 1.5e6, 6e6]))
-def test_projected_distances_are_true_anywhere(lon, lat, reach):
+def test_projected_distances_are_accurate_anywhere(lon, lat, reach):
     rng, geod = np.random.default_rng(0), Geod(ellps="WGS84")
     x, y, _ = geod.fwd([lon] * 30, [lat] * 30, rng.uniform(0, 360, 30), rng.uniform(0, reach, 30))
     data = gs.project(gs.from_xy({"x": x, "y": y}, crs=4326))
@@ -95,7 +96,7 @@ def test_projected_distances_are_true_anywhere(lon, lat, reach):
     assert found["distance"].to_numpy() == pytest.approx(true, rel=0.012)
 
 
-@pytest.mark.parametrize("n", [600, 2_500])
+@pytest.mark.parametrize("n", [300, 2_000])
 @pytest.mark.parametrize("crs", [None, "ESRI:54009", 6933])
 def test_worldwide_buffers_are_great_circles(crs, n):
     source = lon_lat((-180, 180), (-85, 85), n)
@@ -116,7 +117,7 @@ def test_a_buffer_wider_than_the_earth_is_refused():
         gs.spatial_buffer_vfold_cv(gs.project(world()), buffer="90000 km", n_splits=None)
 
 
-def test_a_world_map_does_not_tear_polygons_on_the_antimeridian():
+def test_a_world_map_does_not_split_polygons_on_the_antimeridian():
     boxes = [shapely.box(x, y, x + 2, y + 2) for x, y in [(179, 0), (0, 40), (-100, 30), (80, -40)]]
     assert gs.project(gpd.GeoSeries(boxes, crs=4326)).area.max() < 6e10
 

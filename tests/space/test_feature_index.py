@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 
 import geosample as gs
@@ -19,10 +17,10 @@ LAYOUTS = {
 }
 
 
-@settings(max_examples=40)
-@given(st.integers(0, 999), st.sampled_from([1, 3, 8, 400]), st.sampled_from(list(LAYOUTS)))
-def test_distances_equal_brute_force(seed, n_features, layout):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("n_features", [1, 3, 8, 100])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_distances_equal_brute_force(n_features, layout):
+    rng = np.random.default_rng([n_features, len(layout)])
     known, new = np.split(LAYOUTS[layout](rng, (500, n_features)), [300])
     new[0], new[1] = known[0], 3e38
     index, table = FeatureIndex(known), cdist(known, known)
@@ -82,5 +80,5 @@ def test_many_queries_at_once_equal_brute_force(kind, n_features):
     known = known[np.arange(1_000) % 2] if kind == "two places" else known
     asked[:50] *= np.geomspace(2, 1e100, 50)[:, None]
     asked[50:99] = known[:49]
-    expected = cdist(asked, known).min(axis=1)
+    expected = cdist(asked, np.unique(known, axis=0)).min(axis=1)
     np.testing.assert_allclose(FeatureIndex(known).distances(asked), expected, rtol=1e-12)

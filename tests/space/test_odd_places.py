@@ -137,7 +137,7 @@ def test_a_stray_among_real_plots():
         'AXIS["x",unspecified,LENGTHUNIT["unknown",0]],AXIS["y",unspecified,LENGTHUNIT["unknown",0]]]',
     ],
 )
-def test_placeholders_are_no_crs(crs):
+def test_placeholders_count_as_a_missing_crs(crs):
     data = gpd.GeoDataFrame({"v": range(100)}, geometry=lon_lat((7, 8), (50, 51)))
     data = data.set_crs(crs, allow_override=True)
     for job in (gs.project, gs.spatial_block_cv, gs.morans_i, lambda d: gs.variogram(d, "v")):

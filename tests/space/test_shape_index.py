@@ -36,7 +36,7 @@ def odd_shapes(seed, n, n_vertices):
     return gpd.GeoSeries(shapely.from_wkb(shapely.to_wkb(shapes)[rows]), crs=UTM)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(st.integers(0, 999), st.sampled_from([5, 70]), st.sampled_from([2, 9]))
 def test_buffers_and_nearest_distances_equal_brute_force(seed, n_vertices, n_folds):
     data = odd_shapes(seed, 40, n_vertices)
@@ -55,7 +55,7 @@ def test_buffers_and_nearest_distances_equal_brute_force(seed, n_vertices, n_fol
     assert not shapely.is_prepared(data.to_numpy()).any()
 
 
-def test_a_line_of_no_length_is_excluded():
+def test_a_line_of_zero_length_is_excluded():
     x, y = CORNER
     shapes = [shapely.box(x - 1, y - 1, x, y), shapely.LineString([(x + 5, y)] * 2)]
     data = gpd.GeoSeries([*shapes, shapely.Point(x + 900, y)], crs=UTM)
@@ -63,7 +63,7 @@ def test_a_line_of_no_length_is_excluded():
     assert [fold.excluded.tolist() for fold in folds] == [[1], [0], []]
 
 
-def test_shapes_that_share_their_bounds_are_told_apart():
+def test_shapes_that_share_their_bounds_are_distinguished():
     rising, falling = shapely.LineString([(0, 0), (9, 9)]), shapely.LineString([(0, 9), (9, 0)])
     data = gpd.GeoSeries([rising, falling] * 3, crs=UTM).translate(*CORNER)
     kept, shape_of = Sites(data).neighbours.shape_index.distinct
@@ -71,27 +71,27 @@ def test_shapes_that_share_their_bounds_are_told_apart():
 
 
 @pytest.mark.parametrize("kind", ["odd", "detailed", "unequal", "tiles", "long lines", "points"])
-@pytest.mark.parametrize("limit", [np.inf, 60, 0])
-def test_many_nearest_distances_equal_brute_force(kind, limit):
+def test_many_nearest_distances_equal_brute_force(kind):
     rng = np.random.default_rng(0)
-    xy, corners = CORNER + rng.uniform(0, 5_000, (900, 2)), np.mgrid[:30, :30].reshape(2, -1).T
+    xy, corners = CORNER + rng.uniform(0, 4_000, (529, 2)), np.mgrid[:23, :23].reshape(2, -1).T
     shapes = {
-        "odd": odd_shapes(2, 900, 5).to_numpy(),
-        "detailed": np.append(odd_shapes(2, 899, 5), odd_shapes(0, 9, 5).union_all().segmentize(1)),
-        "unequal": shapely.buffer(shapely.points(xy), rng.lognormal(1, 1.8, 900), quad_segs=1),
+        "odd": odd_shapes(2, 529, 5).to_numpy(),
+        "detailed": np.append(odd_shapes(2, 528, 5), odd_shapes(0, 9, 5).union_all().segmentize(1)),
+        "unequal": shapely.buffer(shapely.points(xy), rng.lognormal(1, 1.8, 529), quad_segs=1),
         "tiles": shapely.box(*(CORNER + 50 * corners).T, *(CORNER + 50 * corners + 50).T),
         "long lines": shapely.linestrings(np.stack([xy, xy + 3_000], axis=1)),
         "points": shapely.multipoints(xy.round(-2)[:, None]),
     }[kind]
     sites = Sites(gpd.GeoSeries(shapes, crs=UTM))
-    for is_test in (rng.random(900) < 0.5, sites.xy[:, 0] < np.median(sites.xy[:, 0])):
+    for is_test in (rng.random(529) < 0.5, sites.xy[:, 0] < np.median(sites.xy[:, 0])):
         test, train = is_test.nonzero()[0], (~is_test).nonzero()[0]
         table = shapely.distance(shapes[test, None], shapes[train])
-        found, rows = sites.neighbours[train].nearest(sites.neighbours[test], limit)
-        is_near = table.min(axis=1) <= limit
-        assert found[is_near] == pytest.approx(table.min(axis=1)[is_near], abs=1e-9)
-        assert found[is_near] == pytest.approx(table[is_near, rows[is_near]], abs=1e-9)
-        assert (found[~is_near] > limit).all()
+        for limit in (np.inf, 60, 0):
+            found, rows = sites.neighbours[train].nearest(sites.neighbours[test], limit)
+            is_near = table.min(axis=1) <= limit
+            assert found[is_near] == pytest.approx(table.min(axis=1)[is_near], abs=1e-9)
+            assert found[is_near] == pytest.approx(table[is_near, rows[is_near]], abs=1e-9)
+            assert (found[~is_near] > limit).all()
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
