@@ -14,6 +14,7 @@ from geosample.core.errors import listing, refuse_rows
 
 MAX_CLASS_CODES = 20
 CELLS_MARKER = "geosample_cells"  # The key in attrs that marks a result of extract(how="cells").
+CLASS_COLORS = "geosample_colors"  # The key in attrs of the [class, colour] pairs of each band.
 
 
 def column(table: pd.DataFrame, label: Hashable, name: str) -> pd.Series:

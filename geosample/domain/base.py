@@ -58,7 +58,6 @@ class Domain(ABC):
     """Locations with the requested features. It can be pickled, and its parts read in parallel."""
 
     noun = "point"
-    n_classes = 0  # The number of classes of the model, whose probabilities need memory too.
 
     @property
     def places(self) -> "Domain":

@@ -36,6 +36,7 @@ class Band:
     valid_range: tuple[float, float] = (-np.inf, np.inf)
     finds_fills: bool = False
     is_alpha: bool = False
+    colors: Mapping[int, tuple[int, ...]] | None = None  # The colour table: RGBA bytes by code.
 
     @property
     def has_file_name(self) -> bool:

@@ -11,7 +11,7 @@ import shapely
 from geosample.core.aliases import Geometry
 from geosample.core.arguments import one_of, refuse_unused
 from geosample.core.arrays import Array, complement
-from geosample.core.columns import CELLS_MARKER
+from geosample.core.columns import CELLS_MARKER, CLASS_COLORS
 from geosample.core.errors import argument, count, labels_of, listing, warn
 from geosample.raster.bands import Band
 from geosample.raster.gaps import describe_fills, fills_met
@@ -107,7 +107,21 @@ def extract(
     # Join once, because pandas warns if hundreds of columns are added one by one.
     joined = pd.concat([frame, pd.DataFrame(columns, index=frame.index)], axis=1)
     joined.attrs = frame.attrs | ({CELLS_MARKER: True} if how == "cells" else {})
+    if colors := {
+        b.name: _colors(b, row) for b, row in zip(bands, numbers, strict=True) if b.colors
+    }:
+        joined.attrs[CLASS_COLORS] = frame.attrs.get(CLASS_COLORS, {}) | colors
     return joined
+
+
+def _colors(band: Band, values: Array) -> list[list[object]]:
+    """The [class, hex colour] pairs of the extracted codes, in a form that JSON can store."""
+    found, names = set(pd.unique(values).tolist()), band.classes or {}
+    return [
+        [names.get(code, code), f"#{bytes(rgba[:3]).hex()}"]
+        for code, rgba in (band.colors or {}).items()
+        if code in found
+    ]
 
 
 def _by_row(sites: Sites, bands: Sequence[Band]) -> tuple[Array, Array, Array]:

@@ -197,16 +197,16 @@ def described_bands(source: Source, dataset: Any, stem: str, dtypes: Sequence[An
     listed = listed_classes(dataset)
     descriptions, flags, nodata = dataset.descriptions, dataset.mask_flag_enums, dataset.nodatavals
     scales, offsets, repeats = dataset.scales, dataset.offsets, Counter(descriptions)
+    uses = [use.name for use in dataset.colorinterp]
     is_alpha = [
-        use.name == "alpha" and dataset.count > 1 and may_be_alpha(description)
-        for use, description in zip(dataset.colorinterp, descriptions, strict=True)
+        use == "alpha" and dataset.count > 1 and may_be_alpha(description)
+        for use, description in zip(uses, descriptions, strict=True)
     ]
     bands = []
     for at, description in enumerate(descriptions):
         tags = dataset.tags(at + 1)
         # Other formats may have copied these tags from a NetCDF file with different values.
         attributes = tags if dataset.driver in ("netCDF", "HDF5Image") else {}
-        classes: dict[int, Hashable] | None = listed.get(at + 1)
         is_distinct = description and repeats[description] == 1
         band = Band(
             source,
@@ -216,15 +216,33 @@ def described_bands(source: Source, dataset: Any, stem: str, dtypes: Sequence[An
             (*([] if nodata[at] is None else [nodata[at]]), *cf.missing_values(attributes)),
             scales[at],
             offsets[at],
-            classes or tagged_classes(tags, is_map=source.is_map) or cf.flag_classes(tags),
+            _classes(listed.get(at + 1), tags, is_map=source.is_map),
             _mask_layers({flag.name for flag in flags[at]}, at + 1),
             cf.valid_range(attributes, np.dtype(dtypes[at])),
             # If a NetCDF file declares no fill value, GDAL reports the format's default.
             finds_fills="_FillValue" not in tags if attributes else nodata[at] is None,
             is_alpha=is_alpha[at],
+            colors=_color_table(dataset, at + 1) if uses[at] == "palette" else None,
         )
         bands.append(band)
     return bands
+
+
+def _classes(
+    listed: dict[int, Hashable] | None, tags: dict[str, str], *, is_map: bool
+) -> dict[int, Hashable] | None:
+    """GDAL's category names are always text. Tags that agree with them also give the type."""
+    tagged = tagged_classes(tags, is_map=is_map)
+    if tagged and listed == {code: str(name) for code, name in tagged.items()}:
+        return tagged
+    return listed or tagged or cf.flag_classes(tags)
+
+
+def _color_table(dataset: Any, number: int) -> dict[int, tuple[int, ...]] | None:
+    try:
+        return dataset.colormap(number)
+    except ValueError:  # A band can be tagged as a palette without having one.
+        return None
 
 
 def _mask_layers(flags: set[str], number: int) -> tuple[int, ...]:

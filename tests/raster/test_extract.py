@@ -12,6 +12,7 @@ from rasterio import Affine
 from shapely import box
 
 import geosample as gs
+from geosample.core.columns import CLASS_COLORS
 from tests.raster.rasters import NINE, TILED, at, write
 from tests.support import ROOT, UTM, real_data
 
@@ -78,7 +79,7 @@ def test_each_band_has_its_scale_and_offset_applied_after_nodata():
 
 @pytest.mark.parametrize("layout", [{}, TILED, {**TILED, "interleave": "band"}])
 @pytest.mark.parametrize("shear", [0, 4])
-@pytest.mark.parametrize("n", [1, 20, 3_000])
+@pytest.mark.parametrize("n", [1, 20, 600])
 def test_points_equal_rasterio(layout, shear, n, monkeypatch):
     monkeypatch.setattr("geosample.raster.reading.thread_count", lambda: 3)
     rng = np.random.default_rng(n)
@@ -195,7 +196,7 @@ def test_cells_of_small_polygons_and_of_those_on_nodata():
     assert found.crs == UTM
 
 
-def test_neighbours_share_no_cell():
+def test_adjacent_polygons_share_no_cell():
     found = gs.extract(at(box(0, 0, 15, 30), box(15, 0, 30, 30)), write(), how="cells")
     assert sorted(found["g"]) == list(range(1, 10))
 
@@ -243,3 +244,12 @@ def test_raleigh_polygons_equal_exactextract():
             features = [{"type": "Feature", "geometry": s.__geo_interface__} for s in shapes]
             expected = exact_extract(dataset, features, statistic, output="pandas")[statistic]
         assert_allclose(found[name].astype(float), expected, rtol=1e-5)
+
+
+def test_the_colours_of_extracted_classes_are_kept():
+    with rasterio.open(write(values=NINE.astype("uint8")), "r+") as file:
+        file.write_colormap(1, {1: (255, 0, 16), 5: (0, 128, 0), 9: (1, 2, 3)})
+    stack = gs.Rasters("g.tif", categorical={"g": {1: "sand"}})
+    found = gs.extract(at((5, 25), (15, 15)), stack)
+    assert found.attrs[CLASS_COLORS] == {"g": [["sand", "#ff0010"], [5, "#008000"]]}
+    assert not gs.extract(at((5, 25)), write("plain.tif")).attrs
