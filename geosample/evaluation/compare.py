@@ -1,7 +1,6 @@
-"""Several models under several schemes."""
+"""Cross-validation of several models under several schemes."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any
 
 import geopandas as gpd
 
@@ -11,7 +10,6 @@ from geosample.evaluation.comparison import Comparison
 from geosample.evaluation.fitting import evaluate_all
 from geosample.folds.folds import Folds
 from geosample.models.early_stopping import Validation
-from geosample.models.learner import Learner
 from geosample.models.thresholds import Threshold
 
 
@@ -31,7 +29,7 @@ def compare(
     n_jobs: int | None = None,
     progress: Progress = "auto",
 ) -> Comparison:
-    """Evaluate every model under every scheme, to see how much random folds flatter each.
+    """Evaluate every model under every scheme, to compare models or to measure optimism.
 
     Parameters
     ----------
@@ -42,7 +40,7 @@ def compare(
     schemes : dict
         `Folds` by name.
     features : list of column names, or dict, optional
-        One list for all models, or a list for each by name.
+        One list for all models, or a dict with a list for each model name.
     target, metrics, pos_label, sample_weight, threshold, validation, keep_models, n_jobs, progress
         As in `evaluate`, for every model.
 
@@ -52,7 +50,7 @@ def compare(
 
     See Also
     --------
-    evaluate : One model under one scheme.
+    evaluate : Evaluate one model under one scheme.
 
     Examples
     --------
@@ -70,23 +68,24 @@ def compare(
     """
     for name, given in (("models", models), ("schemes", schemes)):
         if not isinstance(given, Mapping) or not given:
-            raise TypeError(f"{name} must be a dict by name with at least one entry.")
+            raise TypeError(f"{name} must be a dict with at least one named entry.")
     by_model = features if isinstance(features, Mapping) else dict.fromkeys(models, features)
     if set(by_model) != set(models):
         raise ValueError(
             f"features must have one list per model, {listing(models)}; got {listing(by_model)}."
         )
-    options: dict[str, Any] = {
-        "target": target,
-        "pos_label": pos_label,
-        "sample_weight": sample_weight,
-        "threshold": threshold,
-        "validation": validation,
-        "schemes": list(schemes.values()),
-    }
-    learners = {
-        name: Learner(m, data, features=by_model[name], **options) for name, m in models.items()
-    }
-    studies = {(m, s): (learners[m], schemes[s]) for m in models for s in schemes}
-    results = evaluate_all(list(studies.values()), data, metrics, keep_models, n_jobs, progress)
-    return Comparison(dict(zip(studies, results, strict=True)))
+    runs = evaluate_all(
+        {name: (model, by_model[name]) for name, model in models.items()},
+        data,
+        schemes,
+        target=target,
+        metrics=metrics,
+        pos_label=pos_label,
+        sample_weight=sample_weight,
+        threshold=threshold,
+        validation=validation,
+        keep_models=keep_models,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    return Comparison(runs)

@@ -1,4 +1,4 @@
-"""The scores of several models under several schemes, side by side."""
+"""The scores of several models under several schemes."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from geosample.core.arguments import Seed, one_of, resolve_seed
 from geosample.core.arrays import members
 from geosample.core.errors import listing
 from geosample.core.result import Narrative, Result
-from geosample.evaluation import intervals
 from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.headline import headline, headline_metric
-from geosample.evaluation.run import Run, has_fold_means
+from geosample.evaluation.intervals import LEVEL, BootstrapOptions, score_intervals, shown_interval
+from geosample.evaluation.run import EvaluationRun, RunKey, has_fold_means
 from geosample.evaluation.views import narrative, notes
 from geosample.metrics import curves
 from geosample.space.units import Distance
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Comparison(Result):
-    """What `compare` returns. ``comparison[model, scheme]`` is an `Evaluation`.
+    """The result of `compare`. ``comparison[model, scheme]`` is an `Evaluation`.
 
     Attributes
     ----------
@@ -37,7 +37,7 @@ class Comparison(Result):
 
     See Also
     --------
-    compare : Makes one.
+    compare : Creates a `Comparison`.
 
     Examples
     --------
@@ -48,12 +48,12 @@ class Comparison(Result):
     >>> ax = both.plot("rmse")
     """
 
-    def __init__(self, runs: dict[tuple[Hashable, Hashable], Run]) -> None:
+    def __init__(self, runs: dict[RunKey, EvaluationRun]) -> None:
         self._runs = runs
 
     def __getitem__(self, key: tuple[Hashable, Hashable]) -> Evaluation:
         if key not in self._runs:
-            raise KeyError(f"Ask for [model, scheme], one of {listing(self._runs, 12)}.")
+            raise KeyError(f"The key must be (model, scheme), one of {listing(self._runs, 12)}.")
         return Evaluation(self._runs[key])
 
     @property
@@ -79,7 +79,7 @@ class Comparison(Result):
         return "pooled"
 
     def summary(self) -> pd.DataFrame:
-        """Every `Evaluation.summary`, indexed by model, scheme and metric.
+        """The `Evaluation.summary` tables, indexed by model, scheme and metric.
 
         Returns
         -------
@@ -88,13 +88,14 @@ class Comparison(Result):
         return _stack({key: result.summary() for key, result in self._runs.items()})
 
     def gaps(self, baseline: Hashable) -> pd.DataFrame:
-        """How much higher each model scores under the scheme `baseline` than under each other.
+        """How much higher each model scores under the scheme `baseline` than under the others.
 
-        `gap` is the baseline's mean minus the scheme's. Part of it is no leakage: a compact test
-        region is more uniform, and harder to sort. `paired_gap` removes that part, by scoring the
-        baseline's predictions on the scheme's own test sets.
+        `gap` is the mean score under the baseline minus that under the other scheme. Not all of it
+        is leakage: a compact test region is more uniform, so its rows are harder to rank.
+        `paired_gap` removes that effect, by scoring the baseline's predictions on the test sets of
+        the other scheme.
 
-        A fold of one row has no score worth averaging, so with leave-one-out both are pooled.
+        With leave-one-out folds, both gaps use pooled scores instead of means.
 
         Parameters
         ----------
@@ -131,22 +132,21 @@ class Comparison(Result):
         baseline
             The name of a model.
         level : float
-            The coverage of the intervals.
+            The confidence level of the intervals.
         cellsize, n_resamples, random_state
             As in `block_bootstrap`, but with a fixed seed by default.
 
         Returns
         -------
         DataFrame
-            `estimate`, `low` and `high` by model, scheme and metric. An interval that holds 0
-            leaves open which model is better.
+            `estimate`, `low` and `high` by model, scheme and metric. If an interval contains 0,
+            the data does not show which model is better.
         """
         self._check_baseline(baseline, "model")
-        options: dict[str, Any] = {"cellsize": cellsize, "n_resamples": n_resamples}
-        options |= {"level": level, "random_state": resolve_seed(random_state)}
+        options = BootstrapOptions(level, cellsize, n_resamples, resolve_seed(random_state))
         return _stack(
             {
-                (model, scheme): intervals.differences(run, self._runs[baseline, scheme], **options)
+                (model, scheme): score_intervals([run, self._runs[baseline, scheme]], options)
                 for (model, scheme), run in self._runs.items()
                 if model != baseline
             }
@@ -158,7 +158,7 @@ class Comparison(Result):
         Parameters
         ----------
         metric : str, optional
-            By default the first that all models have.
+            By default, the first metric that all models have.
         ax : Axes, optional
 
         Returns
@@ -167,19 +167,19 @@ class Comparison(Result):
         """
         name, label = self._metric(metric, headline_metric)
         heights = {
-            key: pd.Series([run.pooled_scores[name], *intervals.shown_interval(run, name)])
+            key: pd.Series([run.pooled_scores[name], *shown_interval(run, name)])
             for key, run in self._runs.items()
         }
-        title = f"Pooled {label}, with its {intervals.LEVEL:.0%} interval"
+        title = f"Pooled {label}, with its {LEVEL:.0%} interval"
         return plotting.comparison.bars(heights, label, title, ax)
 
     def plot_folds(self, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
-        """Each fold's score as a point, in a box per model and scheme.
+        """Plot the scores of the folds, as a box plot for each model and scheme.
 
         Parameters
         ----------
         metric : str, optional
-            By default the first that all models have.
+            By default, the first metric that all models have.
         ax : Axes, optional
 
         Returns
@@ -191,12 +191,12 @@ class Comparison(Result):
         return plotting.comparison.boxes(scores, label, ax)
 
     def plot_roc(self, label: Hashable = None, *, ax: Axes | None = None) -> Axes:
-        """The pooled out-of-fold ROC curve of each model and scheme.
+        """Plot the pooled out-of-fold ROC curve of each model and scheme.
 
         Parameters
         ----------
         label : optional
-            The class to detect; by default the positive one.
+            The class to compare with the rest; by default the positive class.
         ax : Axes, optional
 
         Returns
@@ -212,13 +212,15 @@ class Comparison(Result):
         one_of("baseline", baseline, names)
         if len(names) < 2:
             what = "gap" if kind == "scheme" else "difference"
-            raise ValueError(f"A {what} takes two {kind}s, but only one was compared.")
+            raise ValueError(f"A {what} needs two {kind}s, but only one was compared.")
 
-    def _metric(self, metric: str | None, default_of: Callable[[Run], str]) -> tuple[str, str]:
+    def _metric(
+        self, metric: str | None, default_of: Callable[[EvaluationRun], str]
+    ) -> tuple[str, str]:
         results = list(self._runs.values())
         shared = [name for name in results[0].metrics if all(name in r.metrics for r in results)]
         drawn = list(map(default_of, results))
-        # A later one is preferred only where the first would mislead.
+        # A run defaults to a later metric only if the first would be misleading.
         default = next((n for n in shared[::-1] if n in drawn), next(iter(shared), None))
         name = default if metric is None else metric
         one_of("metric", name, shared)
@@ -228,7 +230,7 @@ class Comparison(Result):
 
 
 def _stack(tables: dict[Any, pd.DataFrame]) -> pd.DataFrame:
-    """One table in the order given, with codes in that order too so that look-ups never warn."""
+    """Concatenate in the given order. The index codes are sorted, so lookups do not warn."""
     keys = [(*key, metric) for key, table in tables.items() for metric in table.index]
     parts = [pd.Index(part, tupleize_cols=False).factorize() for part in zip(*keys, strict=True)]
     codes, levels = zip(*parts, strict=True)
@@ -236,7 +238,7 @@ def _stack(tables: dict[Any, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables.values()).set_axis(index)
 
 
-def _gaps(baseline: Run, result: Run) -> pd.DataFrame:
+def _gaps(baseline: EvaluationRun, result: EvaluationRun) -> pd.DataFrame:
     base, own = baseline.held_out, result.held_out
     column = "mean" if has_fold_means(baseline, result) else "pooled"
     test_sets = (

@@ -1,7 +1,6 @@
-"""Fitting once per fold."""
+"""Cross-validation of one model."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import geopandas as gpd
 
@@ -10,7 +9,6 @@ from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.fitting import evaluate_all
 from geosample.folds.folds import Folds
 from geosample.models.early_stopping import Validation
-from geosample.models.learner import Learner
 from geosample.models.thresholds import Threshold
 
 
@@ -30,48 +28,52 @@ def evaluate(
     n_jobs: int | None = None,
     progress: Progress = "auto",
 ) -> Evaluation:
-    """Fit a model once per fold, and keep its out-of-fold predictions for scores and maps.
+    """Cross-validate a model, and keep its out-of-fold predictions for scores and maps.
 
     Parameters
     ----------
-    model
-        A scikit-learn classifier or regressor. For nested tuning, a function from a fold's
-        training GeoDataFrame to one.
+    model : estimator or function
+        A scikit-learn classifier or regressor. For nested tuning, pass a function that takes the
+        training GeoDataFrame of a fold and returns an estimator.
     data : GeoDataFrame
         The rows that `folds` was built on.
     folds : Folds
-        From any scheme.
+        The folds, from any scheme.
     target : column name or values
-        What to predict.
+        The variable to predict.
     features : list of column names, optional
-        By default all columns but the target, the weights and those that would leak: identifiers,
-        coordinates, copies of the target, and the folds' own groups. A warning names them.
+        By default, all columns except the target, the weights and columns that would leak:
+        identifiers, coordinates, copies of the target, and the groups of the folds. A warning
+        lists the columns that were left out.
     metrics : list or dict, optional
-        By default roc_auc, accuracy and brier for classifiers, and r2, rmse and mae for
-        regressors. On folds made with `presence`, they are roc_auc, matched_auc, boyce and tss,
-        whose threshold is then the training rows' mean score. Also log_loss, deviance,
-        sensitivity, specificity, precision, recall, f1, balanced_accuracy, kappa, mse, null_auc,
-        omission_10 and auc_diff; any scikit-learn scorer or its name; and functions of the
-        observed and predicted values. The first is the headline score.
+        The default is roc_auc, accuracy and brier for classifiers, and r2, rmse and mae for
+        regressors. On folds made with `presence`, it is roc_auc, matched_auc, boyce and tss. You
+        can also use log_loss, deviance, sensitivity, specificity, precision, recall, f1,
+        balanced_accuracy, kappa, mse, null_auc, omission_10 and auc_diff, any scikit-learn scorer
+        or its name, or a function of the observed and predicted values. The first metric that you
+        name is the headline score.
     pos_label : optional
-        The positive class. Of two, by default the one whose name says presence, or that the other
-        negates; else the last in sorted order.
+        The positive class. With two classes, the default is the class whose name means presence,
+        such as "yes", or "forest" beside "non-forest". Otherwise it is the last in sorted order.
     sample_weight : column name or values, optional
-        Weighs the rows both in fitting and in the metrics.
+        Weights of the rows, used in both the fit and the metrics.
     threshold : float, "max_tss", "prevalence" or "omission_10", optional
-        Of two classes, predict the positive one from this probability up; by default the model's
-        own `predict` decides. A rule is applied to each fold's training rows: "prevalence" is
-        their share of positives; "max_tss" maximises TSS, and "omission_10" misses a tenth of the
-        positives, on five inner spatial folds, which takes five more fits.
+        For a binary classifier, the probability from which the positive class is predicted. A
+        rule is applied to the training rows of each fold. "prevalence" is their share of
+        positives. "max_tss" maximises the true skill statistic, and "omission_10" misses a tenth
+        of the positives; both use five inner spatial folds, so they take five more fits per fold.
+        By default, the model's own `predict` decides. On folds made with `presence`, the default
+        is "max_tss" if any metric depends on the threshold.
     validation : function, optional
-        From a fold's training GeoDataFrame to `Folds` of one split, whose test rows XGBoost,
-        LightGBM or scikit-learn's gradient boosting stops early on.
+        For early stopping in XGBoost, LightGBM or scikit-learn's gradient boosting. It takes the
+        training GeoDataFrame of a fold and returns `Folds` with one split, whose test rows are the
+        validation set.
     keep_models : bool
-        Keep the fitted models, which saves refitting them for importances.
+        Keep the fitted models, so that importances and response curves need no refit.
     n_jobs : int, optional
-        Fit this many folds at once, through joblib; -1 for all cores.
+        The number of folds to fit in parallel with joblib; -1 uses all cores.
     progress : "auto", True or False
-        "auto" shows a bar once a run has taken a few seconds.
+        Whether to show a progress bar. With "auto", it appears after a few seconds.
 
     Returns
     -------
@@ -79,8 +81,14 @@ def evaluate(
 
     See Also
     --------
-    compare : Several models under several schemes.
-    permutation_importance : Which features the held-out scores rest on.
+    compare : Evaluate several models under several schemes.
+    permutation_importance : How much the scores depend on each feature.
+
+    Notes
+    -----
+    "boyce" is not on the scale of the published index B. It is (B - c) / (1 - c), and at least -1,
+    where c is the mean of B when the presences are shuffled among the rows. A model without skill
+    then scores about 0. With B itself, it can score 0.2 or more.
 
     References
     ----------
@@ -99,14 +107,18 @@ def evaluate(
     >>> result.summary()["n"].to_dict()
     {'r2': 5, 'rmse': 5, 'mae': 5}
     """
-    options: dict[str, Any] = {
-        "target": target,
-        "pos_label": pos_label,
-        "sample_weight": sample_weight,
-        "threshold": threshold,
-        "validation": validation,
-        "schemes": [folds],
-    }
-    learner = Learner(model, data, features=features, **options)
-    (run,) = evaluate_all([(learner, folds)], data, metrics, keep_models, n_jobs, progress)
-    return Evaluation(run)
+    runs = evaluate_all(
+        {None: (model, features)},
+        data,
+        {None: folds},
+        target=target,
+        metrics=metrics,
+        pos_label=pos_label,
+        sample_weight=sample_weight,
+        threshold=threshold,
+        validation=validation,
+        keep_models=keep_models,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    return Evaluation(runs[None, None])

@@ -1,5 +1,6 @@
-"""Fitting and predicting every fold of some studies, in one parallel run."""
+"""Fitting and predicting every fold, for several models and schemes, in one parallel run."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,143 +12,178 @@ from geosample.core.arrays import Array
 from geosample.core.columns import snapshot
 from geosample.core.errors import FoldError
 from geosample.core.parallel import run_jobs
-from geosample.evaluation.run import Run
+from geosample.diagnostics.auc import roc_auc
+from geosample.evaluation import prior_shift
+from geosample.evaluation.out_of_fold import OutOfFold
+from geosample.evaluation.run import EvaluationRun, RunKey
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.cautions import announce
 from geosample.folds.design import has_presences
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.rule import Rule
-from geosample.metrics import prior_shift
-from geosample.metrics.catalogue import METRICS, PRESENCE_DEFAULTS, choose_metrics, name_metrics
-from geosample.metrics.own_metrics import needs_model
-from geosample.metrics.presence_metrics import training_facts
+from geosample.metrics import catalogue
+from geosample.metrics.custom_metrics import needs_model
 from geosample.models.default_features import warn_of_left_out
 from geosample.models.fitted import Fitted
 from geosample.models.learner import Learner
-from geosample.models.outcomes import Outcomes, OutOfFold, Predictions
+from geosample.models.outcomes import Outcomes, Predictions
 from geosample.models.selected_rows import refuse_selected
-from geosample.models.thresholds import at_mean_score
+from geosample.models.thresholds import PRESENCE_THRESHOLD, tenth_percentile
 
 
 def evaluate_all(
-    studies: list[tuple[Learner, Folds]],
+    models: Mapping[Hashable, tuple[Any, Any]],
     data: Any,
+    schemes: Mapping[Hashable, Folds],
+    *,
     metrics: Any,
     keep_models: bool,
     n_jobs: int | None,
     progress: bool | str,
-) -> list[Run]:
-    """Every fold of every study in one run, so that workers get the data once."""
-    named = name_metrics(metrics)
-    for _, folds in studies:
-        check_same_rows(rule_of(folds).sites, data, "data")
-    warn_of_left_out({k: v for learner, _ in studies for k, v in learner.left_out.items()})
-    has_background = any(has_presences(folds) for _, folds in studies)
-    plans = [
-        FoldJob(learner, rule_of(folds), named, keep_models, has_background)
-        for learner, folds in studies
-    ]
-    items = [(study, fold) for study, plan in enumerate(plans) for fold in range(len(plan.rule))]
-    results = list(run_jobs(fit_fold, plans, items, n_jobs=n_jobs, progress=progress))
-    runs, table = [], snapshot(data)
-    for learner, folds in studies:
-        own, results = results[: len(folds)], results[len(folds) :]
-        held_out = gather(own)
-        models = [result.fitted for result in own if result.fitted] or None
-        chosen = choose_metrics(named, held_out.outcomes, has_background=has_background)
-        runs.append(Run(folds, learner, table, held_out, chosen, models))
-    known = {caution for _, folds in studies for caution in folds.cautions}
-    announce(*dict.fromkeys(c for each in runs for c in each.cautions if c not in known))
+    **options: Any,
+) -> dict[RunKey, EvaluationRun]:
+    """`models` has each model with its features. `options` are passed to `Learner`."""
+    named, all_folds = catalogue.name_metrics(metrics), list(schemes.values())
+    learners = {
+        name: make_learner(model, data, all_folds, named, features=features, **options)
+        for name, (model, features) in models.items()
+    }
+    warn_of_left_out({k: v for learner in learners.values() for k, v in learner.left_out.items()})
+    has_background = any(map(has_presences, all_folds))
+    jobs = {
+        (model, scheme): FoldJob(learner, rule_of(folds), named, keep_models, has_background)
+        for model, learner in learners.items()
+        for scheme, folds in schemes.items()
+    }
+    items = [(key, fold) for key, job in jobs.items() for fold in range(len(job.rule))]
+    results = list(run_jobs(_fit_item, jobs, items, n_jobs=n_jobs, progress=progress))
+    runs, table = {}, snapshot(data)
+    for key, job in jobs.items():
+        own, results = results[: len(job.rule)], results[len(job.rule) :]
+        held_out = job.combine(own)
+        fitted = [result.fitted for result in own if result.fitted] or None
+        chosen = catalogue.choose_metrics(named, held_out.outcomes, has_background=has_background)
+        runs[key] = EvaluationRun(
+            schemes[key[1]], job.learner, table, held_out, chosen, fitted, has_background
+        )
+    known = {caution for folds in all_folds for caution in folds.cautions}
+    announce(*dict.fromkeys(c for run in runs.values() for c in run.cautions if c not in known))
     return runs
 
 
-@dataclass
-class FoldJob:
-    """`has_background` asks for the default threshold of presences, and their default metrics."""
-
-    learner: Learner
-    rule: Rule
-    metrics: dict[str, Any] | None
-    keep_models: bool
-    has_background: bool = False
-    is_pooled: bool = True
-    is_selecting: bool = False
-
-    @cached_property
-    def reads(self) -> set[str | None]:
-        """What the metrics need to know of the training rows."""
-        defaults = PRESENCE_DEFAULTS if self.has_background else []
-        named = self.metrics.values() if self.metrics else defaults
-        return {metric.reads for name, metric in METRICS.items() if name in named} - {None}
-
-    @cached_property
-    def probes(self) -> pd.DataFrame:
-        return prior_shift.probe_rows(self.learner.X, len(self.rule))
+def make_learner(
+    model: Any, data: Any, schemes: list[Folds], metrics: dict[str, Any] | None, **options: Any
+) -> Learner:
+    """A learner whose rows match the folds, with the default threshold for presences if needed."""
+    rules = [rule_of(folds) for folds in schemes]
+    # Learning the threshold takes five more fits per fold, so it is skipped if no score uses it.
+    if any(map(has_presences, schemes)) and (not metrics or catalogue.uses_threshold(metrics)):
+        options["default_threshold"] = PRESENCE_THRESHOLD
+    if isinstance(data, pd.DataFrame):  # Learner has the error for other types.
+        for rule in rules:
+            check_same_rows(rule.sites, data, "data")
+    return Learner(model, data, schemes=schemes, **options)
 
 
 @dataclass
 class FoldResult:
+    """`class_totals` has the training weight of each class."""
+
     test: Array
     outcomes: Outcomes
     n_train: int
     fitted: Fitted | None
+    threshold: float | None
     on_model: dict[str, float] = field(default_factory=dict)
-    shares: Array | None = None
+    class_totals: Array | None = None
     probes: Predictions | FoldError | None = None
-    threshold: float | None = None
 
 
-def fit_fold(plans: list[FoldJob], item: tuple[int, int]) -> FoldResult:
-    plan, fold = plans[item[0]], item[1]
-    learner, (train, test) = plan.learner, plan.rule.split(fold)
-    fitted = learner.fit(train, f"fold {fold}")
-    if plan.has_background and fitted.threshold is None:
-        fitted = at_mean_score(learner, fitted, train)
-    if not plan.is_selecting:
-        refuse_selected(fitted.estimator, learner, plan.rule.sites.xy, train, test)
-    has_own = any(map(callable, (plan.metrics or {}).values()))
-    outcomes = learner.test(fitted, test, f"fold {fold}", decision=has_own)
-    has_scorer = any(map(needs_model, (plan.metrics or {}).values()))
-    chosen = choose_metrics(plan.metrics, outcomes) if has_scorer or not fold else {}
-    if outcomes.scores is not None and plan.reads:
-        facts = training_facts(plan.reads, learner, fitted, (train, test), plan.rule.sites)
-        outcomes = replace(outcomes, **facts)
-    kept = fitted if plan.keep_models else None
-    result = FoldResult(test, outcomes, len(train), kept, threshold=fitted.threshold)
-    for name, metric in chosen.items():
-        if metric.on_model is not None:
-            result.on_model[name] = metric.on_model(fitted, learner.table(test), outcomes)
-        elif fold == 0:
-            metric.score(outcomes)  # A metric that can't apply stops the run now, not at its end.
-    if fitted.classes is not None:
-        weights = None if learner.weights is None else learner.weights[train]
-        totals = np.bincount(learner.classes[0][train], weights, len(fitted.classes))
-        result.shares = totals / totals.sum()
-        if plan.is_pooled and len(plan.rule) > 1:
-            try:
-                with learner.naming_failure(
-                    f"on new combinations of feature values in fold {fold}"
-                ):
-                    result.probes = fitted.predict(learner.as_input(plan.probes))
-            except FoldError as error:
-                result.probes = error
-    return result
+@dataclass
+class FoldJob:
+    """One model under one scheme. Prior shift is only measured if `is_pooled`."""
+
+    learner: Learner
+    rule: Rule
+    metrics: dict[str, Any] | None
+    keep_models: bool = False
+    has_background: bool = False
+    is_pooled: bool = True
+    is_selecting: bool = False
+
+    def fit(self, fold: int) -> FoldResult:
+        learner, (train, test) = self.learner, self.rule.split(fold)
+        fitted = learner.fit(train, f"fold {fold}")
+        if not self.is_selecting:
+            refuse_selected(fitted.estimator, learner, self.rule.sites.xy, train, test)
+        given = (self.metrics or {}).values()
+        outcomes = learner.test(fitted, test, f"fold {fold}", decision=any(map(callable, given)))
+        if self._needs(outcomes, "training_auc") or self._needs(outcomes, "training_p10"):
+            training = learner.test(fitted, train, "its training rows")
+            auc = roc_auc(*training.presence_scores, training.weights)
+            outcomes = replace(
+                outcomes,
+                training_auc=np.full(len(test), auc),
+                training_p10=np.full(len(test), tenth_percentile(training)),
+            )
+        kept = fitted if self.keep_models else None
+        result = FoldResult(test, outcomes, len(train), kept, fitted.threshold)
+        if fold == 0 or any(map(needs_model, given)):
+            for name, metric in catalogue.choose_metrics(self.metrics, outcomes).items():
+                if metric.on_model is not None:
+                    estimator, X = fitted.with_own_labels, learner.table(test)
+                    result.on_model[name] = metric.on_model(estimator, X, outcomes)
+                elif fold == 0 and not metric.reads:
+                    metric.score(outcomes)  # If a metric fails, stop before the other fits.
+        if fitted.classes is not None:
+            weights = None if learner.weights is None else learner.weights[train]
+            codes = learner.classes[0][train]
+            result.class_totals = np.bincount(codes, weights, len(fitted.classes))
+            if self.is_pooled and len(self.rule) > 1:
+                result.probes = self._predict_probes(fitted, fold)
+        return result
+
+    def combine(self, results: list[FoldResult]) -> OutOfFold:
+        held = OutOfFold(
+            [result.test for result in results],
+            Outcomes.join([result.outcomes for result in results]),
+            np.array([result.n_train for result in results]),
+            pd.DataFrame([result.on_model for result in results]),
+        )
+        if self._needs(held.outcomes, "to_presence"):
+            held = held.with_presence_distances(self.rule, self.learner.classes[0])
+        if results[0].class_totals is not None:
+            held.unlearned_folds = np.sum([result.class_totals == 0 for result in results], axis=0)
+        if results[0].threshold is not None:
+            held.thresholds = np.array([result.threshold for result in results])
+        probes = [result.probes for result in results if isinstance(result.probes, Predictions)]
+        if len(probes) == len(results):
+            held.outcomes = prior_shift.without_shift(held, probes)
+        errors = (str(result.probes) for result in results if isinstance(result.probes, FoldError))
+        held.probe_error = next(errors, None)
+        return held
+
+    def _needs(self, outcomes: Outcomes, name: str) -> bool:
+        """Whether a metric reads this optional field of the outcomes."""
+        defaults = catalogue.PRESENCE_DEFAULTS if self.has_background else []
+        given = self.metrics.values() if self.metrics else defaults
+        return any(
+            metric.reads == name and key in given and not metric.unmet_need(outcomes)
+            for key, metric in catalogue.METRICS.items()
+        )
+
+    @cached_property
+    def _probes(self) -> pd.DataFrame:
+        return prior_shift.probe_rows(self.learner.X, len(self.rule))
+
+    def _predict_probes(self, fitted: Fitted, fold: int) -> Predictions | FoldError:
+        try:
+            with self.learner.naming_failure(f"on new combinations of features in fold {fold}"):
+                return fitted.predict(self._probes.copy())
+        except FoldError as error:
+            return error
 
 
-def gather(results: list[FoldResult]) -> OutOfFold:
-    held = OutOfFold(
-        [result.test for result in results],
-        Outcomes.join([result.outcomes for result in results]),
-        np.array([result.n_train for result in results]),
-        pd.DataFrame([result.on_model for result in results]),
-    )
-    if results[0].shares is not None:
-        held.unlearned_folds = (np.array([result.shares for result in results]) == 0).sum(axis=0)
-    if results[0].threshold is not None:
-        held.thresholds = np.array([result.threshold for result in results])
-    probes = [result.probes for result in results if isinstance(result.probes, Predictions)]
-    if len(probes) == len(results):
-        held.outcomes = prior_shift.without_shift(held, probes)
-    errors = (str(result.probes) for result in results if isinstance(result.probes, FoldError))
-    held.probe_error = next(errors, None)
-    return held
+def _fit_item(jobs: dict[RunKey, FoldJob], item: tuple[RunKey, int]) -> FoldResult:
+    key, fold = item
+    return jobs[key].fit(fold)

@@ -1,27 +1,27 @@
-"""The one score that an evaluation leads with, wherever it is shown."""
+"""The headline score of an evaluation, which is the same wherever it is shown."""
 
 import numpy as np
 
 from geosample.core.result import number
 from geosample.evaluation import intervals
-from geosample.evaluation.run import Run
+from geosample.evaluation.run import EvaluationRun
 from geosample.folds.folds import folds_in_prose
 from geosample.metrics.catalogue import PRESENCE_DEFAULTS
 
 
-def headline_metric(run: Run) -> str:
-    """The first metric with a pooled score. Matched AUC comes nearest to independent surveys."""
+def headline_metric(run: EvaluationRun) -> str:
+    """The first metric with a pooled score. Matched AUC agrees best with independent surveys."""
     names = list(run.metrics)
     if names == PRESENCE_DEFAULTS:
         names.insert(0, "matched_auc")
     return next((name for name in names if not np.isnan(run.pooled_scores[name])), names[0])
 
 
-def headline(run: Run) -> str:
-    """As "R² 0.210 (90% interval 0.051 to 0.352), pooled over 5 block folds"."""
+def headline(run: EvaluationRun) -> str:
+    """Such as "R² 0.210 (90% interval 0.051 to 0.352), pooled over 5 block folds"."""
     name, folds = headline_metric(run), folds_in_prose(run.folds)
     label, score = run.metric_label(name), run.pooled_scores[name]
-    label += ":" * (" at " in label)  # Its threshold must not run into its value.
+    label += ":" * (" at " in label)  # Separate the threshold from the score.
     if np.isnan(score) and np.isfinite(mean := run.fold_scores[name].mean()):
         return f"{label} {number(mean, 3)}, the mean of {folds}"  # A scorer that needs the model.
     if np.isnan(score):

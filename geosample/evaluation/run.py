@@ -1,19 +1,20 @@
-"""One model's cross-validation: what was fitted and predicted, and the scores that follow."""
+"""The cross-validation of one model under one scheme: its predictions and their scores."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 
 from geosample.core.arguments import one_of
-from geosample.evaluation.training_shapes import shape_caution
+from geosample.evaluation.out_of_fold import OutOfFold
 from geosample.folds.cautions import class_caution
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.rule import Rule
+from geosample.folds.training_polygons import polygon_groups
 from geosample.metrics.catalogue import (
     AT_A_THRESHOLD,
     METRICS,
@@ -21,24 +22,29 @@ from geosample.metrics.catalogue import (
     RATES_OF_A_CLASS,
     Metric,
 )
-from geosample.metrics.presence_metrics import FEWEST_IN_ALL
+from geosample.metrics.presence_metrics import MIN_PRESENCES, null_auc
 from geosample.models.fitted import Fitted
 from geosample.models.learner import Learner
-from geosample.models.outcomes import Outcomes, OutOfFold
+from geosample.models.outcomes import Outcomes
 from geosample.schemes.vfold import RANDOM
 
-_OWN, _MEAN = "the model's own", "the mean score"
+RunKey: TypeAlias = tuple[Hashable, Hashable]  # The names of a model and a scheme.
+
+_OWN = "the model's own"
+_FOLDS_CHECKED_FOR_POLYGONS = 10
 
 
 @dataclass
-class Run:
+class EvaluationRun:
+    """The data behind an `Evaluation`, from which its tables, notes and plots are derived."""
+
     folds: Folds
     learner: Learner
     data: pd.DataFrame
     held_out: OutOfFold
     metrics: dict[str, Metric]
-    fitted: list[Fitted] | None
-    null_aucs: dict[str, float] | None = None  # Measured when first shown.
+    fitted: list[Fitted] | None = None
+    has_background: bool = False
 
     @property
     def rule(self) -> Rule:
@@ -53,27 +59,46 @@ class Run:
         classes, lacking = self.outcomes.classes, None
         if classes is not None:
             lacking = class_caution(self.rule, self.learner.classes[0], classes)
-        is_baseline = self.folds.scheme == RANDOM  # Its leak is what it is there to show.
-        parted = None if is_baseline else shape_caution(self.rule, self.data)
+        split = self._splits_polygons() and (
+            "Cells of the same polygon are in both the training and the test set, so the scores "
+            "are optimistic. Build the folds with group='source'."
+        )
         shifted = self.held_out.probe_error and (
             "The pooled scores could not be corrected for the shift between folds, and may be too "
             f"low. {self.held_out.probe_error}"
         )
-        return list(dict.fromkeys(filter(None, [*self.folds.cautions, lacking, parted, shifted])))
+        return list(dict.fromkeys(filter(None, [*self.folds.cautions, lacking, split, shifted])))
+
+    def _splits_polygons(self) -> bool:
+        # Random folds are meant to show leakage, and folds in time are meant to test known places.
+        if self.folds.scheme == RANDOM or self.rule.timeline is not None:
+            return False
+        polygons = polygon_groups(self.data, self.rule.sites.xy)
+        splits = map(self.rule.split, range(min(len(self.rule), _FOLDS_CHECKED_FOR_POLYGONS)))
+        return polygons is not None and any(
+            np.isin(polygons[test], polygons[train]).any() for train, test in splits
+        )
+
+    @cached_property
+    def null_auc(self) -> pd.Series:
+        """The mean and pooled AUC of distance alone, also if `null_auc` is not a chosen metric."""
+        held = self.held_out
+        if held.outcomes.to_presence is None:
+            held = held.with_presence_distances(self.rule, self.learner.classes[0])
+        by_fold = pd.Series([null_auc(held.in_fold(fold)) for fold in range(len(self.rule))])
+        return pd.Series({"mean": by_fold.mean(), "pooled": null_auc(held.pooled())})
 
     @cached_property
     def n_presences(self) -> int:
-        """The distinct rows of the positive class that were tested."""
-        is_counted = (self.outcomes.observed == self.outcomes.positive) & (
-            self.outcomes.row_weights > 0
-        )
-        return len(np.unique(self.held_out.rows[is_counted]))
+        """The number of distinct test rows of the positive class."""
+        present = self.outcomes.observed == self.outcomes.positive
+        return len(np.unique(self.held_out.rows[present & (self.outcomes.row_weights > 0)]))
 
     @cached_property
     def unsupported(self) -> list[str]:
-        """The metrics that have too few presences to be defined anywhere."""
+        """The metrics that are undefined because the data has too few presences."""
         names = self.names_of(NEED_PRESENCES)
-        return names if names and self.n_presences < FEWEST_IN_ALL else []
+        return names if names and self.n_presences < MIN_PRESENCES else []
 
     @cached_property
     def pooled_scores(self) -> pd.Series:
@@ -81,7 +106,7 @@ class Run:
 
     @cached_property
     def shown_intervals(self) -> dict[str, tuple[float, float]]:
-        """By metric, filled in as they are first shown."""
+        """A cache of the default interval of each metric."""
         return {}
 
     def score(self, outcomes: Outcomes | None) -> list[float]:
@@ -112,7 +137,7 @@ class Run:
         table = pd.DataFrame({"mean": scores.mean(), "std_err": scores.std() / independent**0.5})
         for name, metric in self.metrics.items():
             if metric == METRICS["rmse"] and not has_fold_means(self):
-                # One row's RMSE is its absolute error, whose plain mean would be the MAE.
+                # The RMSE of one row is its absolute error, so a plain mean would be the MAE.
                 root = (scores[name] ** 2).mean() ** 0.5
                 table.loc[name] = root, (scores[name] ** 2).sem() / (2 * root) if root else 0.0
         table.insert(0, "pooled", self.pooled_scores)
@@ -125,14 +150,14 @@ class Run:
         return metric
 
     def drawn_metric(self, metric: str | None) -> str:
-        """As `metric_name`, but not R² by default if a uniform fold's would dwarf the others."""
+        """Like `metric_name`, but the default avoids R² if one fold has an extreme value."""
         name = self.metric_name(metric)
         if metric is None and name in self.names_of(["r2"]) and self.fold_scores[name].min() < -1:
             return next(iter(self.names_of(["rmse", "mae"])), name)
         return name
 
     def names_of(self, built_in: Iterable[str]) -> list[str]:
-        """The names under which some of the built-in metrics were asked for."""
+        """The names under which the user requested any of these built-in metrics."""
         wanted = [METRICS[name] for name in built_in]
         return [name for name, metric in self.metrics.items() if metric in wanted]
 
@@ -146,12 +171,11 @@ class Run:
 
     @cached_property
     def threshold_name(self) -> str | None:
-        """What parts two classes: a number, a rule, or the model's own `predict`."""
+        """The threshold of a binary classifier: a number, a rule, or the model's own."""
         o, given = self.outcomes, self.learner.threshold
-        if given is not None:
-            return given if isinstance(given, str) else f"{given:g}"
         if self.held_out.thresholds is not None:
-            return _MEAN
+            rule = self.learner.default_threshold if given is None else given
+            return rule if isinstance(rule, str) else f"{rule:g}"
         if o.classes is None or len(o.classes) != 2 or o.scores is None:
             return None
         usual = 0.5 if o.has_probabilities else 0
@@ -161,18 +185,16 @@ class Run:
 
     @property
     def at_threshold(self) -> str:
-        """The end of a rate's label."""
+        """The suffix that names the threshold in a label."""
         if (name := self.threshold_name) is None:
             return ""
-        if name == _MEAN:
-            return f" at {name} as threshold"
         return f" at {name} threshold" if name == _OWN else f" at threshold {name}"
 
     def detected(self, label: Any) -> Any:
-        """The class that `label` means."""
+        """The class named by `label`; by default the positive class."""
         return self.outcomes.against_rest(label, probabilities=False)[2]
 
 
-def has_fold_means(*runs: Run) -> bool:
-    """False under leave-one-out, since one row has no score worth averaging."""
+def has_fold_means(*runs: EvaluationRun) -> bool:
+    """False under leave-one-out, where the score of a single fold is meaningless."""
     return all(run.held_out.n_test.max() > 1 for run in runs)

@@ -1,11 +1,11 @@
-"""The layers that hold an evaluation in a GeoPackage. See docs/files.md for the format."""
+"""Writing an evaluation to GeoPackage layers. See docs/files.md for the format."""
 
 from os import PathLike
 
 import geopandas as gpd
 import pandas as pd
 
-from geosample.evaluation.run import Run
+from geosample.evaluation.run import EvaluationRun
 from geosample.files import index_fields
 from geosample.files.layers import as_multi, layer
 from geosample.folds.storage import write_beside
@@ -13,7 +13,7 @@ from geosample.folds.storage import write_beside
 
 def write(
     path: str | PathLike[str],
-    run: Run,
+    run: EvaluationRun,
     scores: gpd.GeoDataFrame,
     predictions: gpd.GeoDataFrame,
     overwrite: bool,

@@ -1,4 +1,4 @@
-"""Scores of resampled blocks. The common metrics come from block totals, with no pass over rows."""
+"""Scores of block bootstrap resamples. Common metrics are computed from totals per block."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,7 +21,7 @@ _RANGES = {
     "r2": (-np.inf, 1.0),
 }
 _CHANCE = {"roc_auc": 0.5, "matched_auc": 0.5, "boyce": 0.0, "tss": 0.0, "kappa": 0.0}
-# Past this, work by block, or by pair of blocks, costs more than scoring each resample.
+# With more blocks, totals per block or pair of blocks cost more than scoring each resample.
 _MAX_BLOCKS = 400
 
 
@@ -30,7 +30,7 @@ def natural_range(metric: Metric) -> tuple[float, float]:
 
 
 def score_of_chance(metric: Metric, o: Outcomes) -> float:
-    """What any model without skill scores; NaN if that depends on the model."""
+    """The expected score of a model without skill; NaN if it depends on the model."""
     if _name(metric) == "balanced_accuracy":
         return 1 / len(np.unique(o.observed))
     return _CHANCE.get(_name(metric), np.nan)
@@ -41,7 +41,7 @@ def has_shortcut(metric: Metric) -> bool:
 
 
 def block_scores(metrics: list[Metric], o: Outcomes, block_of: Array, counts: Array) -> Array:
-    """By resample and metric, the score with each entry taken as often as its block is drawn."""
+    """The scores by resample and metric. `counts` says how often each block is drawn."""
     scores, others = np.empty((len(counts), len(metrics))), []
     for column, metric in enumerate(metrics):
         shortcut = _SHORTCUTS.get(_name(metric)) if counts.shape[1] <= _MAX_BLOCKS else None
@@ -50,7 +50,7 @@ def block_scores(metrics: list[Metric], o: Outcomes, block_of: Array, counts: Ar
         else:
             with np.errstate(invalid="ignore", divide="ignore"):
                 scores[:, column] = shortcut(o, block_of, counts.astype(float))
-    # Shuffling every resample for its own score of chance would take ten times as long.
+    # Estimating the Boyce index's chance level in every resample would take ten times as long.
     functions = [
         partial(boyce, chance=boyce_of_chance(o)) if metric == METRICS["boyce"] else metric.score
         for metric in (metrics[column] for column in others)
@@ -83,13 +83,13 @@ def _r2(o: Outcomes, block_of: Array, counts: Array) -> Array:
 
 
 def _of_confusion(name: str, o: Outcomes, block_of: Array, counts: Array) -> Array:
-    """One entry stands for each cell of the confusion table, weighted by the resample's total."""
+    """Score one entry per cell of the confusion matrix, weighted by its total in the resample."""
     cells = o.observed.astype(np.int64) * (int(o.predicted.max()) + 1) + o.predicted
     _, first, cell_of = np.unique(cells, return_index=True, return_inverse=True)
     by_block, table = np.zeros((counts.shape[1], len(first))), o[first]
     np.add.at(by_block, (block_of, cell_of), o.row_weights)
     tables = [replace(table, weights=n @ by_block) for n in counts]
-    if o.chance_rates is not None:  # They count only by their mean in each observed class.
+    if o.chance_rates is not None:  # Only their mean within each observed class matters.
         rates = np.zeros((counts.shape[1], *[o.chance_rates.shape[1]] * 2))
         np.add.at(rates, (block_of, o.observed), o.row_weights[:, None] * o.chance_rates)
         sums = (np.tensordot(n, rates, 1)[table.observed] for n in counts)
@@ -99,7 +99,7 @@ def _of_confusion(name: str, o: Outcomes, block_of: Array, counts: Array) -> Arr
 
 
 def _auc(o: Outcomes, block_of: Array, counts: Array) -> Array:
-    """From how often the positives of each block outscore the negatives of each block."""
+    """The AUC, from how often the positives of a block outrank the negatives of each block."""
     assert o.ranking is not None
     n_blocks, areas, present = counts.shape[1], [], []
     for label in [o.positive] if o.positive is not None else np.unique(o.observed):

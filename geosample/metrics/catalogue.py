@@ -1,4 +1,4 @@
-"""Metrics computed from stored predictions. An undefined one is NaN, never a stand-in number."""
+"""The built-in metrics, computed from stored predictions. An undefined score is NaN."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -8,36 +8,37 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geosample.core.arrays import Array, one_hot
+from geosample.core.errors import argument
 from geosample.diagnostics.auc import roc_auc
-from geosample.metrics import own_metrics, presence_metrics
+from geosample.metrics import custom_metrics, presence_metrics
 from geosample.metrics.beyond_chance import beyond_chance
-from geosample.models.fitted import Fitted
 from geosample.models.outcomes import Outcomes, Predictions
 
 
 @dataclass(frozen=True)
 class Metric:
-    """`needs` is "numbers", "classes", "scores", "probabilities", "decision", "presences" or None.
+    """A scoring function and its requirements.
 
-    `on_model` scores a fitted model on a table, for a scorer that needs more than predictions.
-    `reads` names the field of `Outcomes` that `training_facts` must fill in for it, and
-    `corrected_by` the one that corrects its pooled score for the shift between folds.
+    `needs` is "numbers", "classes", "scores", "probabilities", "decision", "presences" or None.
+    `on_model` scores an estimator on a table, for a scorer that needs more than predictions.
+    `reads` names the optional field of `Outcomes` that the metric needs, and `corrected_by` names
+    the field that corrects its pooled score for prior shift.
     """
 
     label: str
     score: Callable[[Outcomes], float]
     needs: str | None = None
-    on_model: Callable[[Fitted, Any, Outcomes], float] | None = None
+    on_model: Callable[[Any, Any, Outcomes], float] | None = None
     reads: str | None = None
     higher_is_better: bool | None = None
     corrected_by: str | None = None
 
     def rewards_more(self, outcomes: Outcomes) -> bool:
-        """Whether higher is better: found by scoring right answers, and the same in a muddle."""
+        """Whether higher is better, found by scoring perfect and reversed predictions."""
         if self.higher_is_better is not None:
             return self.higher_is_better
         if self.on_model is not None:
-            return True  # As with every scorer.
+            return True  # This is scikit-learn's convention for scorers.
         observed = outcomes.observed
         scores = None if outcomes.scores is None else one_hot(observed, outcomes.scores.shape[1])
         perfect = replace(outcomes.as_predicted, predicted=observed, scores=scores, decision=scores)
@@ -117,7 +118,7 @@ def _deviance(o: Outcomes) -> float:
 
 
 def rates(hit: Any, missed: Any, false_alarm: Any, rejected: Any) -> dict[str, Any]:
-    """The usual rates from the four cells of a confusion table; NaN where one is undefined."""
+    """The usual rates from the four cells of a confusion matrix; NaN where one is undefined."""
     with np.errstate(invalid="ignore", divide="ignore"):
         sensitivity, specificity = hit / (hit + missed), rejected / (rejected + false_alarm)
         return {
@@ -130,7 +131,7 @@ def rates(hit: Any, missed: Any, false_alarm: Any, rejected: Any) -> dict[str, A
 
 
 class _Margins(NamedTuple):
-    """By class, the weight of the rows rightly predicted, observed, and predicted."""
+    """The total weight, by class, of correctly predicted, observed and predicted rows."""
 
     hit: Array
     observed: Array
@@ -151,7 +152,7 @@ def _rate(name: str, o: Outcomes) -> float:
 
 
 def _mean_rate(name: str, margins: _Margins) -> float:
-    """A rate for the positive class or, without one, its mean over the classes that define it."""
+    """A rate for the positive class or, if there is none, the mean over classes."""
     hit, observed, predicted, positive = margins
     rejected = observed.sum() - observed - predicted + hit
     rejected = np.where(rejected > 1e-12, rejected, 0)
@@ -229,25 +230,32 @@ _RESERVED = ("fold", "repeat", "name", "geometry", "n", "n_train", "n_test", "th
 
 
 def name_metrics(metrics: Any) -> dict[str, Any] | None:
-    """The user's metrics by name, checked before anything is fitted."""
+    """Check the user's metrics before any fit, and return them by name."""
     if metrics is None:
         return None
     if not isinstance(metrics, Mapping):
         listed = [metrics] if isinstance(metrics, str) or callable(metrics) else list(metrics)
-        metrics = {own_metrics.name_of(metric): metric for metric in listed}
+        metrics = {custom_metrics.name_of(metric): metric for metric in listed}
         if len(metrics) < len(listed):
             raise ValueError("Two metrics have the same name. Pass a dict of names to metrics.")
     if not metrics or not set(_RESERVED).isdisjoint(metrics):
-        raise ValueError(f"metrics must hold at least one metric, named none of {_RESERVED}.")
+        raise ValueError(
+            f"{argument('metrics')} must not be empty, or use any of the names {_RESERVED}."
+        )
     for metric in metrics.values():
-        own_metrics.check(metric, known=list(METRICS))
+        custom_metrics.check(metric, known=list(METRICS))
     return dict(metrics)
+
+
+def uses_threshold(named: dict[str, Any]) -> bool:
+    """Whether a threshold may change any of the scores. For a custom metric, it may."""
+    return any(metric in AT_A_THRESHOLD or metric not in list(METRICS) for metric in named.values())
 
 
 def choose_metrics(
     named: dict[str, Any] | None, outcomes: Outcomes, *, has_background: bool = False
 ) -> dict[str, Metric]:
-    """The metrics asked for, or the default ones that suit the outcomes."""
+    """The requested metrics, or the default metrics for this kind of outcomes."""
     if named is None:
         of_presences = has_background and not METRICS["boyce"].unmet_need(outcomes)
         defaults = PRESENCE_DEFAULTS if of_presences else _DEFAULTS
@@ -255,11 +263,11 @@ def choose_metrics(
     chosen = {name: _build(name, metric, outcomes) for name, metric in named.items()}
     for name, metric in chosen.items():
         if needed := metric.unmet_need(outcomes):
-            raise ValueError(f"The metric {name!r} needs {needed}, which this model is not.")
+            raise ValueError(f"The metric {name!r} needs {needed}. Use another metric or model.")
     return chosen
 
 
 def _build(name: str, metric: Any, outcomes: Outcomes) -> Metric:
     if isinstance(metric, str) and metric in METRICS:
         return METRICS[metric]
-    return Metric(str(name), **own_metrics.adapt(name, metric, outcomes))
+    return Metric(str(name), **custom_metrics.adapt(name, metric, outcomes))

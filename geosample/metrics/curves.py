@@ -15,14 +15,14 @@ THRESHOLD_RATES = ["sensitivity", "specificity", "tss", "precision"]
 
 
 def roc(outcomes: Outcomes, label: Any) -> tuple[Array, Array]:
-    """False and true positive rates; empty where the rows are all of one class."""
+    """False and true positive rates; empty if all rows are of one class."""
     is_positive, score, _ = outcomes.against_rest(label, probabilities=False)
     false, true = tallies(is_positive, score, outcomes.weights)
     return (false / false[-1], true / true[-1]) if false[-1] and true[-1] else (false[:0], true[:0])
 
 
 def calibration(outcomes: Outcomes, label: Any, n_bins: int) -> tuple[Array, Array]:
-    """The mean prediction and the mean observation, in bins that hold equally many rows."""
+    """The mean prediction and the mean observation, in bins with equal numbers of rows."""
     if outcomes.classes is None:
         observed, predicted = outcomes.observed, outcomes.predicted
     else:
@@ -40,7 +40,7 @@ def calibration(outcomes: Outcomes, label: Any, n_bins: int) -> tuple[Array, Arr
 def by_threshold(outcomes: Outcomes, label: Any) -> pd.DataFrame:
     """The rates when a probability of at least each threshold counts as positive.
 
-    The thresholds are every hundredth and every probability, so that no best one is missed.
+    The thresholds are the multiples of 0.01 and all predicted probabilities.
     """
     is_positive, probability, _ = outcomes.against_rest(label, probabilities=True)
     weights = outcomes.row_weights

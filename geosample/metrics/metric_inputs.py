@@ -1,4 +1,4 @@
-"""What a user's metric needs of a classifier, found by trying it on a small example."""
+"""Finding which classifier output a custom metric needs, by calling it on a small example."""
 
 import inspect
 import re
@@ -12,22 +12,27 @@ import scipy
 
 from geosample.models.outcomes import Outcomes
 
-Score = Callable[[Outcomes], float]
+ScoreFunction = Callable[[Outcomes], float]
 
 _ROWS_PER_CLASS = 50
 
 
-def function_input(name: str, function: Any, of_scores: Score, like: Outcomes) -> str | None:
-    """What to give it: "scores", "probabilities", "decision", or None for predicted classes.
+def function_input(
+    name: str, function: Any, of_scores: ScoreFunction, like: Outcomes
+) -> str | None:
+    """The input of a function: "scores", "probabilities", "decision", or None for classes.
 
-    `of_scores` calls the function on scores. The name of an argument only decides between an
-    answer and an error where the function would give another number for classes than for scores.
+    `of_scores` calls the function on scores. If the function accepts both classes and scores, the
+    name of its argument must declare the input. A name never silently changes a score.
     """
     declared = _declared_input(function)
     if like.classes is None or like.scores is None:
         return declared
     example = _example(like)
-    first, second = tried(of_scores, example), tried(of_scores, _example(like, seed=1))
+    first, second = (
+        score_or_nan(of_scores, example),
+        score_or_nan(of_scores, _example(like, seed=1)),
+    )
     if np.isfinite([first, second]).all() and first != second:
         if only_ranks(of_scores, like):
             return "scores"
@@ -36,8 +41,8 @@ def function_input(name: str, function: Any, of_scores: Score, like: Outcomes) -
     elif not declared:
         return None
     else:
-        right = replace(example, scores=np.eye(len(like.classes))[example.observed])
-        compares_classes = first == second and tried(of_scores, right) != first
+        perfect = replace(example, scores=np.eye(len(like.classes))[example.observed])
+        compares_classes = first == second and score_or_nan(of_scores, perfect) != first
         if not compares_classes:
             return declared
     raise ValueError(
@@ -47,17 +52,17 @@ def function_input(name: str, function: Any, of_scores: Score, like: Outcomes) -
     )
 
 
-def only_ranks(score: Score, like: Outcomes) -> bool:
+def only_ranks(score: ScoreFunction, like: Outcomes) -> bool:
     """Whether a metric depends on the order of the scores but not on their size, as AUC does."""
     example = _example(like)
     assert example.scores is not None
     squeezed = 0.3 * example.scores + 0.7 * np.eye(example.scores.shape[1])[0]
-    first, same = tried(score, example), tried(score, _with_scores(example, squeezed))
-    return bool(np.isclose(first, same) and first != tried(score, _example(like, seed=1)))
+    first, same = score_or_nan(score, example), score_or_nan(score, _with_scores(example, squeezed))
+    return bool(np.isclose(first, same) and first != score_or_nan(score, _example(like, seed=1)))
 
 
 def _declared_input(function: Any) -> str | None:
-    """By scikit-learn's names for the second argument, such as y_proba and y_score."""
+    """The input according to the name of the second argument, such as y_proba or y_score."""
     argument = "".join(list(inspect.signature(function).parameters)[1:2])
     name = getattr(getattr(function, "func", function), "__name__", "")
     if name in ("log_loss", "d2_log_loss_score"):  # Some versions call their argument y_pred.
@@ -67,7 +72,7 @@ def _declared_input(function: Any) -> str | None:
 
 
 def _example(like: Outcomes, seed: int = 0) -> Outcomes:
-    """The same observed and predicted classes for any seed, with other probabilities."""
+    """Example outcomes. The seed changes the probabilities, but not the classes."""
     assert like.classes is not None
     size, rng = len(like.classes), np.random.default_rng(seed)
     observed = np.arange(size * _ROWS_PER_CLASS) % size
@@ -82,9 +87,9 @@ def _with_scores(example: Outcomes, scores: Any) -> Outcomes:
     return replace(example, scores=scores, decision=scores, has_probabilities=True)
 
 
-def tried(score: Score, example: Outcomes) -> float:
+def score_or_nan(score: ScoreFunction, example: Outcomes) -> float:
     with warnings.catch_warnings(action="ignore"):
         try:
             return float(score(example))
-        except Exception:  # As scikit-learn's metrics of classes do, when given probabilities.
+        except Exception:  # For example, a metric of classes that is given probabilities.
             return np.nan

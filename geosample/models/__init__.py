@@ -1,1 +1,1 @@
-"""A user's estimator made uniform: labels, weights, thresholds and early stopping."""
+"""A uniform interface to the user's estimator: labels, weights, thresholds and early stopping."""

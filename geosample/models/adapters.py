@@ -1,23 +1,24 @@
-"""Changes that let models from other libraries be copied, weighted and trained on codes.
+"""Adapters that let models from other libraries be cloned, and be trained on class codes.
 
 This module loads scikit-learn, so import it inside functions.
 """
 
 import inspect
 from collections.abc import Mapping
-from copy import copy, deepcopy
+from copy import deepcopy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.metrics import make_scorer
 from sklearn.model_selection import TunedThresholdClassifierCV
-from sklearn.pipeline import Pipeline
 
 from geosample.core.arrays import Array
-from geosample.models.estimators import is_classifier, parts
-from geosample.models.fitted import Decoded
+from geosample.models.estimators import parts
+from geosample.models.fitted import LabelledClassifier
 
-_BY_CLASS = ("sampling_strategy", "class_weight")
+_OPTIONS_BY_CLASS = ("sampling_strategy", "class_weight")
 
 
 class _SharedList(list):
@@ -31,7 +32,7 @@ class _SharedDict(dict):
 
 
 def unfitted_copy(model: Any) -> Any:
-    """As `clone`, which refuses CatBoost because that copies its own lists and dicts."""
+    """Like `clone`, but it also accepts CatBoost, which copies its list and dict parameters."""
     try:
         return clone(model)
     except RuntimeError:
@@ -41,36 +42,22 @@ def unfitted_copy(model: Any) -> Any:
             options = part.get_params(deep=False)
             shared = {list: _SharedList, np.ndarray: _SharedList, dict: _SharedDict}
             options |= {k: shared[type(v)](v) for k, v in options.items() if type(v) in shared}
-            vars(part).clear()  # A fitted CatBoost refuses set_params.
+            vars(part).clear()  # A fitted CatBoost model does not allow set_params.
             part.__init__(**options)
     return clone(model)
 
 
-class WeightedPipeline(Pipeline):
-    """Passes `sample_weight` to a last step that metadata routing can't reach."""
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Array | None = None, **params: Any) -> Self:
-        name, last = self.steps[-1]
-        if sample_weight is not None and hasattr(last, "predict"):
-            params[f"{name}__sample_weight"] = sample_weight
-        return super().fit(X, y, **params)
-
-    def score(self, X: Any, y: Any = None, sample_weight: Array | None = None) -> float:
-        kind = ClassifierMixin if is_classifier(self.steps[-1][1]) else RegressorMixin
-        return kind.score(self, X, y, sample_weight)  # CatBoost's own takes no weights.
-
-
 def translate_to_codes(model: Any, labels: Array) -> None:
-    """Make the options that name classes suit a target given as positions in `labels`."""
+    """Adapt the parameters that name classes to a target given as positions in `labels`."""
     codes = {label: code for code, label in enumerate(labels.tolist())}
 
     def translated(option: str, value: Any) -> Any:
         option = option.rpartition("__")[2]
-        if option in _BY_CLASS and callable(value):
-            return _OnLabels(value, labels, codes)
-        if option in _BY_CLASS and isinstance(value, Mapping):
+        if option in _OPTIONS_BY_CLASS and callable(value):
+            return partial(_values_by_code, value, labels, codes)
+        if option in _OPTIONS_BY_CLASS and isinstance(value, Mapping):
             if not set(value) <= set(codes) and set(value) <= set(codes.values()):
-                return value  # Its keys can only be codes.
+                return value  # Its keys are already codes.
             return {codes[label]: each for label, each in value.items() if label in codes}
         if option == "pos_label":
             return codes.get(value, value)
@@ -90,40 +77,45 @@ def translate_to_codes(model: Any, labels: Array) -> None:
 
     for part in list(parts(model)):
         for option, value in part.get_params(deep=False).items():
-            if isinstance(part, TunedThresholdClassifierCV) and hasattr(value, "_kwargs"):
-                # It takes its scorer apart, and calls the metric on the codes.
-                part.set_params(**{option: (scorer := copy(value))})
-                scorer._kwargs = {k: translated(k, v) for k, v in value._kwargs.items()}
-            elif (new := translated(option, value)) is not value:
-                part.set_params(**{option: new})
+            if (new := translated(option, value)) is value:
+                continue
+            if isinstance(part, TunedThresholdClassifierCV):  # It only accepts make_scorer's type.
+                new = make_scorer(new.score_predictions)
+            part.set_params(**{option: new})
 
 
-class _OnLabels:
-    """A function from the target to a value for each class, such as a sampling strategy."""
+def _values_by_code(function: Any, labels: Array, codes: dict[Any, int], y: Any) -> dict[int, Any]:
+    """Call a function that maps the target to a value per class, such as a sampling strategy."""
+    return {codes[label]: value for label, value in function(labels[np.asarray(y)]).items()}
 
-    def __init__(self, function: Any, labels: Array, codes: dict[Any, int]) -> None:
-        self._function, self._labels, self._codes = function, labels, codes
 
-    def __call__(self, y: Any) -> dict[int, Any]:
-        by_label = self._function(self._labels[np.asarray(y)])
-        return {self._codes[label]: value for label, value in by_label.items()}
+class _IdentityClassifier(ClassifierMixin, BaseEstimator):
+    """Returns its input, so that a scorer can be applied to existing predictions."""
+
+    classes_ = np.arange(2)
+
+    def predict(self, X: Array) -> Array:
+        return X
 
 
 class _ScorerOnLabels:
-    """A search's scorer, which sees the user's labels while the model sees codes."""
+    """The scorer of a search. It receives the user's labels while the model receives codes."""
 
     def __init__(self, scorer: Any, labels: Array) -> None:
         self._scorer, self._labels = scorer, labels
-        self.__signature__ = inspect.signature(scorer)  # It tells a search to pass weights or not.
+        self.__signature__ = inspect.signature(scorer)  # Tells a search whether to pass weights.
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return getattr(super().__getattribute__("_scorer"), name)  # Its routing of weights.
+        return getattr(super().__getattribute__("_scorer"), name)
 
     def __call__(self, estimator: Any, X: Any, y: Any, **options: Any) -> Any:
-        decoded = Decoded(estimator, self._labels)
+        labelled = LabelledClassifier(estimator, self._labels)
         try:
-            return self._scorer(decoded, X, self._labels[np.asarray(y)], **options)
-        except ValueError:  # It takes 1 for the positive class, as scikit-learn's do by default.
+            return self._scorer(labelled, X, self._labels[np.asarray(y)], **options)
+        except ValueError:  # The scorer expects 1 as the positive class, scikit-learn's default.
             return self._scorer(estimator, X, y, **options)
+
+    def score_predictions(self, y: Array, predicted: Array, **options: Any) -> Any:
+        return self(_IdentityClassifier(), predicted, y, **options)

@@ -1,11 +1,11 @@
-"""A target's classes, and which of two is the one to detect."""
+"""Finding a class by its label, and choosing the positive class."""
 
 import re
 from typing import Any
 
 import pandas as pd
 
-from geosample.core.errors import listing
+from geosample.core.errors import argument, listing
 
 _PRESENT = re.compile(r"presen(t|ces?)|pres|yes|true|pos(itive)?|occ(upied|urrence)|detected|used")
 _ABSENT = re.compile(
@@ -24,9 +24,9 @@ def class_position(classes: pd.Index, label: Any, name: str) -> int:
 
 
 def positive_position(classes: pd.Index, pos_label: Any) -> int | None:
-    """Of two classes, the one whose name says presence or is not negated; else the last."""
+    """By default, the one of two classes whose name means presence; otherwise the last one."""
     if pos_label is not None:
-        return class_position(classes, pos_label, "pos_label")
+        return class_position(classes, pos_label, argument("pos_label"))
     if len(classes) != 2:
         return None
     first, last = (re.findall(r"[^\W_]+", str(label).lower()) or [""] for label in classes)
@@ -34,7 +34,7 @@ def positive_position(classes: pd.Index, pos_label: Any) -> int | None:
 
 
 def _presence(words: list[str], others: list[str]) -> int:
-    """1 for a name of presence, -1 for one of absence, and otherwise 0."""
+    """1 if the name means presence, -1 if it means absence, and otherwise 0."""
     name, other = "".join(words), "".join(others)
     is_negated = any(name == negation + other for negation in _NEGATIONS)
     if is_negated or (len(words) > 1 and words[0] in _NEGATIONS and words[0] != "in"):

@@ -1,4 +1,4 @@
-"""The one rule that chooses features when none are named."""
+"""Choosing the features when the user names none."""
 
 import re
 from collections.abc import Collection, Hashable
@@ -29,8 +29,8 @@ _IDENTIFIER = re.compile(
 _FOLD = re.compile(r"(.* )?(k|cv)?folds?(id)?( .*)?")
 _COORDINATE = re.compile(r"(.* )?(lon|lng|longitude|lat|latitude|easting|northing)( .*)?")
 _MAYBE_COORDINATE = re.compile(r"(.* )?(long|east|north|[xy](coord)?|utm ?[enxy])( .*)?")
-# Fields that a format adds to every file, by those that give the format away.
-_OWN_FIELDS = {
+# The fields that a file format adds, keyed by the fields that identify the format.
+_FORMAT_FIELDS = {
     ("position", "fold"): r"position|block|line|(location|period) code",
     ("name", "description"): r"name|description",
     ("tessellate", "extrude"): r"timestamp|begin|end|altitude mode|tessellate|extrude|visibility"
@@ -43,11 +43,11 @@ _SAMPLE = 2_000
 def choose_features(
     data: pd.DataFrame, target: pd.Series, design: Collection[str], skip: Collection[Hashable] = ()
 ) -> tuple[list[Hashable], dict[Hashable, str]]:
-    """The columns to learn from, and why each other one would leak or is of no use.
+    """The feature columns, and the reason for leaving out each of the other columns.
 
-    `design` names those that the folds were built from. Those in `skip` go without mention.
+    `design` names the columns that define the folds. Columns in `skip` get no reason.
     """
-    screen = _Screen(data, target, design)
+    screen = _ColumnScreen(data, target, design)
     columns = {name: column(data, name, "features") for name in data if name != target.name}
     reasons = {
         name: screen.reason(values)
@@ -65,7 +65,7 @@ def describe_left_out(left_out: dict[Hashable, str]) -> str:
 
 def warn_of_left_out(left_out: dict[Hashable, str]) -> None:
     if left_out:
-        warn(f"{describe_left_out(left_out)}. To choose for yourself, name the features.")
+        warn(f"{describe_left_out(left_out)}. To choose the columns yourself, name the features.")
 
 
 def follows_classes(values: pd.Series, classes: Array) -> bool:
@@ -79,33 +79,35 @@ def follows_classes(values: pd.Series, classes: Array) -> bool:
     return bool(codes.any() and (of_class[classes] == codes).all())
 
 
-class _Screen:
-    """Judges a column by its name and by how it behaves."""
+class _ColumnScreen:
+    """Decides from its name and values whether a column is unsuitable as a feature."""
 
     def __init__(self, data: pd.DataFrame, target: pd.Series, design: Collection[str]) -> None:
         self._data, self._target, self._design = data, target, design
         self._sample = subsample(len(data), _SAMPLE, np.random.default_rng(0))
         self._classes = None if is_measurement(target) else pd.factorize(target)[0]
         self._names = {_words(name) for name in data if name != target.name}
-        self._own = "|".join(v for marks, v in _OWN_FIELDS.items() if self._names >= set(marks))
+        self._format_fields = "|".join(
+            v for marks, v in _FORMAT_FIELDS.items() if self._names >= set(marks)
+        )
 
     def reason(self, values: pd.Series) -> str | None:
         name, values = _words(values.name), values.infer_objects()
         known = values.dropna()
         is_text = values.dtype.kind == "O"
         if str(values.name) in self._design:
-            return "what the folds are made of"
+            return "columns that define the folds"
         if known.empty or (is_text and (known.head(_SAMPLE) == "").all() and (known == "").all()):
-            return "empty"
-        if self._own and re.fullmatch(self._own, name):
-            return "a file's own fields"
+            return "empty columns"
+        if self._format_fields and re.fullmatch(self._format_fields, name):
+            return "fields of the file format"
         if is_numeric_dtype(values) and self._is_coordinate(name, values):
             return "coordinates"
         if self._copies_target(values):
             return "a copy of the target"
         if is_text or (values.dtype.kind in "iuf" and _is_whole(known)):
             if _FOLD.fullmatch(name):
-                return "earlier folds"
+                return "labels of earlier folds"
             if self._is_identifier(name, values, is_text):
                 return "identifiers"
         return None
@@ -124,12 +126,12 @@ class _Screen:
 
     @cached_property
     def _cubics(self) -> Array:
-        """At the sampled rows. A coordinate in any CRS is next to a cubic in those of any other."""
+        """A cubic basis in x and y at the sampled rows. It fits a coordinate of any other CRS."""
         assert self._xy is not None
         xy = self._xy[self._sample]
         x, y = ((xy - xy.mean(axis=0)) / (np.ptp(xy, axis=0).max() or 1)).T
         terms = np.column_stack([x**i * y**j for i in range(4) for j in range(4 - i)])
-        with thread_limit(1):  # Woken threads would spin on, and slow the first fits.
+        with thread_limit(1):  # Idle BLAS threads keep spinning, which slows the first fits.
             return np.linalg.qr(terms)[0]
 
     def _is_coordinate(self, name: str, values: pd.Series) -> bool:
@@ -147,7 +149,7 @@ class _Screen:
 
     def _copies_target(self, values: pd.Series) -> bool:
         if self._classes is not None:
-            # A column that only the presences fill in gives them away too.
+            # A column that has values only for presences also reveals the class.
             return follows_classes(values, self._classes) or follows_classes(
                 values.isna(), self._classes
             )
@@ -160,11 +162,11 @@ class _Screen:
             if not is_numeric_dtype(values) or len(levels) < _ENOUGH_ROWS:
                 return False
             return abs(_rank_correlation(_floats(values), target)) > 0.9995
-        # Classes cut from the target lie end to end on its scale; a real effect leaves gaps.
+        # Bins of the target cover adjacent ranges. A real effect leaves gaps or overlaps.
         spans = pd.Series(target).groupby(codes).agg(["min", "max"]).sort_values("min").to_numpy()
         gaps = spans[1:, 0] - spans[:-1, 1]
-        is_cut = (gaps > 0).all() and np.median(gaps) < np.median(np.ptp(spans, axis=1)) / 2
-        return bool(is_cut)
+        is_binned = (gaps > 0).all() and np.median(gaps) < np.median(np.ptp(spans, axis=1)) / 2
+        return bool(is_binned)
 
     def _is_identifier(self, name: str, values: pd.Series, is_text: bool) -> bool:
         is_known, known = values.notna().to_numpy(), values.dropna()
@@ -172,39 +174,41 @@ class _Screen:
         is_unique = len(distinct) >= 0.9 * len(known)
         if _IDENTIFIER.fullmatch(name) and (is_unique or len(distinct) > MAX_CLASS_CODES):
             return True
-        # The cells of a training polygon share its label and its target, as `extract` gives them.
-        is_shape = 1 < len(distinct) <= len(known) / 2 and self._fixes_target(codes, is_known)
-        if is_shape and name == "source":
+        # In the output of `extract`, the cells of a polygon share its identifier and its target.
+        is_polygon = 1 < len(distinct) <= len(known) / 2 and self._determines_target(
+            codes, is_known
+        )
+        if is_polygon and name == "source":
             return True
         if len(distinct) < _ENOUGH_ROWS:
             return False
-        is_shape = is_shape and bool((np.diff(codes) >= 0).all())
+        is_polygon = is_polygon and bool((np.diff(codes) >= 0).all())
         if is_text:
-            return is_shape or len(distinct) > len(known) / 2
+            return is_polygon or len(distinct) > len(known) / 2
         steps, gaps = np.diff(_floats(known)), np.diff(np.sort(np.asarray(distinct, dtype=float)))
-        # Measurements that crowded so closely would also repeat.
-        is_run = (gaps == gaps.min()).mean() >= 0.5
-        if is_run and not is_unique:
+        # Measurements that are this closely spaced would also have duplicates.
+        is_sequence = (gaps == gaps.min()).mean() >= 0.5
+        if is_sequence and not is_unique:
             restarts = (steps == gaps.min()).mean() > 0.9 and len(distinct) > len(known) / 3
             return (
                 restarts
-                or is_shape
-                or (len(distinct) > MAX_CLASS_CODES and self._numbers_places(codes, is_known))
+                or is_polygon
+                or (len(distinct) > MAX_CLASS_CODES and self._identifies_places(codes, is_known))
             )
         is_ordered = (steps >= 0).all() or (steps <= 0).all()
-        return is_unique and bool(is_run or (is_ordered and self._is_listed_by_class))
+        return is_unique and bool(is_sequence or (is_ordered and self._is_sorted_by_class))
 
-    def _fixes_target(self, codes: Array, rows: Array) -> bool:
+    def _determines_target(self, codes: Array, rows: Array) -> bool:
         return not is_parted(self._target.to_numpy()[rows][None], codes)
 
-    def _numbers_places(self, codes: Array, rows: Array) -> bool:
-        """Whether each place has a number of its own, as a station does over its visits."""
+    def _identifies_places(self, codes: Array, rows: Array) -> bool:
+        """Whether each location has its own number, like a station with repeated visits."""
         places = self._places[rows]
         n_pairs = len(pd.unique(places * (codes.max() + 1) + codes))
         return bool(n_pairs <= 1.1 * min(codes.max() + 1, len(pd.unique(places))))
 
     @cached_property
-    def _is_listed_by_class(self) -> bool:
+    def _is_sorted_by_class(self) -> bool:
         return self._classes is not None and bool((np.diff(self._classes) >= 0).all())
 
 

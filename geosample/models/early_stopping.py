@@ -1,4 +1,4 @@
-"""Fitting a boosted model that stops early on validation rows, in each library's own terms."""
+"""Early stopping of boosted models on validation rows, for each supported library."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ _LIGHTGBM_PATIENCE = (
 )
 
 
-class Rows(NamedTuple):
+class FitData(NamedTuple):
     X: Any
     y: Array
     weights: Array | None
@@ -37,7 +37,7 @@ def check_validation(validation: Any) -> None:
 
 
 def split(validation: Validation, rows: gpd.GeoDataFrame) -> tuple[Array, Array]:
-    """The positions among `rows` to fit on, and to stop on."""
+    """The positions among `rows` of the training rows and of the validation rows."""
     folds = validation(rows.copy())
     if not isinstance(folds, Folds) or len(folds) != 1:
         got = f"{len(folds)} splits" if isinstance(folds, Folds) else type(folds).__name__
@@ -52,27 +52,27 @@ def check_stoppable(model: Any) -> None:
     *_, final = _steps(model)
     if _library(final) is None:
         raise ValueError(
-            f"validation can't apply to {type(final).__name__}. It is for XGBoost, LightGBM and "
-            "scikit-learn's gradient boosting, bare or as the last step of a pipeline."
+            f"validation cannot be used with {type(final).__name__}. It supports XGBoost, LightGBM "
+            "and scikit-learn's gradient boosting, alone or as the last step of a pipeline."
         )
     if _library(final) is _histogram and final.early_stopping is False:
-        raise ValueError("validation can't apply with early_stopping=False. Leave one of them out.")
+        raise ValueError("validation cannot be used with early_stopping=False. Remove one of them.")
 
 
-def fit(model: Any, train: Rows, held: Rows) -> None:
-    """A pipeline's earlier steps learn from `train` alone, and then transform both."""
+def fit(model: Any, train: FitData, holdout: FitData) -> None:
+    """Fit with early stopping. The earlier steps of a pipeline are fitted on `train` only."""
     *steps, final = _steps(model)
     for step in steps:
         if hasattr(step, "fit_resample"):
             X, y = step.fit_resample(train.X, train.y)
-            train = Rows(X, y, train.weights)
+            train = FitData(X, y, train.weights)
             continue
-        if hasattr(step, "fit_transform"):  # A target encoder cross-fits only this way.
+        if hasattr(step, "fit_transform"):  # A target encoder only cross-fits in this method.
             train = train._replace(X=step.fit_transform(train.X, train.y))
         else:
             train = train._replace(X=step.fit(train.X, train.y).transform(train.X))
-        held = held._replace(X=step.transform(held.X))
-    options = _library(final)(final, held)
+        holdout = holdout._replace(X=step.transform(holdout.X))
+    options = _library(final)(final, holdout)
     with warnings.catch_warnings():
         # LightGBM 4.7 encodes the classes of eval_set, but not those of its successor, eval_y.
         warnings.filterwarnings("ignore", ".*'eval_set' is deprecated")
@@ -88,65 +88,67 @@ def _steps(model: Any) -> Iterator[Any]:
 
 
 def _library(model: Any) -> Any:
-    """The function that sets `model` to stop early, and gives the options for its `fit`."""
+    """The function that turns on early stopping in `model` and returns the options for `fit`."""
     known = {
         "XGBModel": _xgboost,
         "LGBMModel": _lightgbm,
-        "BaseHistGradientBoosting": _histogram,
-        "BaseGradientBoosting": _staged,
+        "HistGradientBoostingClassifier": _histogram,
+        "HistGradientBoostingRegressor": _histogram,
+        "GradientBoostingClassifier": _staged,
+        "GradientBoostingRegressor": _staged,
     }
     return next((known[k.__name__] for k in type(model).__mro__ if k.__name__ in known), None)
 
 
-def _xgboost(model: Any, held: Rows) -> dict[str, Any]:
+def _xgboost(model: Any, holdout: FitData) -> dict[str, Any]:
     from xgboost.callback import EarlyStopping
 
     has_callback = any(isinstance(each, EarlyStopping) for each in model.callbacks or ())
     if not (model.early_stopping_rounds or has_callback):
         model.set_params(early_stopping_rounds=_PATIENCE)
-    weights = None if held.weights is None else [held.weights]
-    return {"eval_set": [held[:2]], "sample_weight_eval_set": weights, "verbose": False}
+    weights = None if holdout.weights is None else [holdout.weights]
+    return {"eval_set": [holdout[:2]], "sample_weight_eval_set": weights, "verbose": False}
 
 
-def _lightgbm(model: Any, held: Rows) -> dict[str, Any]:
+def _lightgbm(model: Any, holdout: FitData) -> dict[str, Any]:
     if not any(map(model.get_params().get, _LIGHTGBM_PATIENCE)):
         model.set_params(early_stopping_round=_PATIENCE)
-    weights = held.weights
+    weights = holdout.weights
     if hasattr(model, "predict_proba") and model.class_weight is not None:
         from sklearn.utils.class_weight import compute_sample_weight
 
-        by_class = compute_sample_weight(model.class_weight, held.y)
+        by_class = compute_sample_weight(model.class_weight, holdout.y)
         weights = by_class if weights is None else by_class * weights
-    return {"eval_set": [held[:2]], "eval_sample_weight": None if weights is None else [weights]}
+    return {"eval_set": [holdout[:2]], "eval_sample_weight": None if weights is None else [weights]}
 
 
-def _histogram(model: Any, held: Rows) -> dict[str, Any]:
+def _histogram(model: Any, holdout: FitData) -> dict[str, Any]:
     model.set_params(early_stopping=True)
-    return {"X_val": held.X, "y_val": held.y, "sample_weight_val": held.weights}
+    return {"X_val": holdout.X, "y_val": holdout.y, "sample_weight_val": holdout.weights}
 
 
-def _staged(model: Any, held: Rows) -> dict[str, Any]:
-    """This model takes no validation rows, but lets a monitor stop it."""
+def _staged(model: Any, holdout: FitData) -> dict[str, Any]:
+    """GradientBoosting takes no validation rows, but a monitor function can stop it."""
     patience = model.n_iter_no_change or _PATIENCE
-    model.set_params(n_iter_no_change=None)  # Or it would hold out random rows as well.
-    losses, best, best_stage = _staged_losses(model, held), np.inf, 0
+    model.set_params(n_iter_no_change=None)  # Otherwise it would also hold out random rows.
+    losses, best, best_stage = _staged_losses(model, holdout), np.inf, 0
 
     def monitor(stage: int, *_: Any) -> bool:
         nonlocal best, best_stage
-        if (loss := np.average(next(losses), weights=held.weights)) < best - model.tol:
+        if (loss := np.average(next(losses), weights=holdout.weights)) < best - model.tol:
             best, best_stage = loss, stage
         return stage - best_stage >= patience
 
     return {"monitor": monitor}
 
 
-def _staged_losses(model: Any, held: Rows) -> Iterator[Array]:
-    """Each validation row's loss, after each tree."""
+def _staged_losses(model: Any, holdout: FitData) -> Iterator[Array]:
+    """The loss of each validation row after each tree."""
     if hasattr(model, "staged_predict_proba"):
-        own = np.arange(len(held.y)), np.searchsorted(model.classes_, held.y)
-        yield from (-np.log(p[own].clip(1e-15)) for p in model.staged_predict_proba(held.X))
+        own = np.arange(len(holdout.y)), np.searchsorted(model.classes_, holdout.y)
+        yield from (-np.log(p[own].clip(1e-15)) for p in model.staged_predict_proba(holdout.X))
         return
     quantile = model.alpha if model.loss == "quantile" else 0.5
-    for predicted in model.staged_predict(held.X):
-        error = held.y - predicted
+    for predicted in model.staged_predict(holdout.X):
+        error = holdout.y - predicted
         yield error**2 if model.loss == "squared_error" else error * (quantile - (error < 0))

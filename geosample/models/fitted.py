@@ -1,4 +1,4 @@
-"""The one place where an estimator's output becomes classes and scores, and is checked."""
+"""Converting the output of a fitted estimator to checked classes and scores."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,16 +9,16 @@ import pandas as pd
 
 from geosample.core.arrays import Array
 from geosample.core.errors import listing
-from geosample.models.estimators import leaf_order, scores_pairs
+from geosample.models.estimators import has_pairwise_decisions
 from geosample.models.outcomes import Predictions
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """A fitted estimator, to be asked about any rows.
+    """A fitted estimator with its classes.
 
-    `learned` has the position in `classes` of each label that the estimator was trained on.
-    With a `threshold`, a row is predicted positive if its score is at least that.
+    `learned` maps each label that the estimator was trained on to its position in `classes`.
+    With a `threshold`, a row is predicted positive if its score is at least the threshold.
     """
 
     estimator: Any
@@ -28,15 +28,8 @@ class Fitted:
     threshold: float | None = None
 
     def predict(self, X: Any, *, decision: bool = False) -> Predictions:
-        """With `decision`, decision values too beside any probabilities. `X` may be overwritten."""
+        """With `decision`, add decision values to the probabilities. `X` may be overwritten."""
         n_rows, (model, X) = len(X), _last_step(self.estimator, X)
-        if (order := leaf_order(model, X)) is None:
-            return self._answers(model, X, n_rows, decision)
-        back = np.empty_like(order)
-        back[order] = np.arange(n_rows)
-        return self._answers(model, X.take(order, axis=0), n_rows, decision)[back]
-
-    def _answers(self, model: Any, X: Any, n_rows: int, decision: bool) -> Predictions:
         if self.classes is None:
             predicted = np.asarray(model.predict(X), dtype=float).reshape(n_rows)
             return Predictions(predicted=_finite(predicted, "predict"))
@@ -62,25 +55,25 @@ class Fitted:
 
     @property
     def with_own_labels(self) -> Any:
-        """The estimator, speaking in the target's labels even if it was trained on codes."""
+        """The estimator, wrapped to predict the target's labels if it was trained on codes."""
         if self.classes is None or self.learned is None:
             return self.estimator
         labels = self.classes.to_numpy()[list(self.learned.values())]
         if self.threshold is not None:
-            return _AtThreshold(self, labels)
+            return _ThresholdedClassifier(self, labels)
         is_plain = labels.tolist() == list(self.learned)
-        return self.estimator if is_plain else Decoded(self.estimator, labels)
+        return self.estimator if is_plain else LabelledClassifier(self.estimator, labels)
 
     @cached_property
     def _columns(self) -> list[int]:
         """The class of each column of the estimator's scores."""
         assert self.learned is not None
         labels = getattr(self.estimator, "classes_", self.learned)
-        # Some models count two classes even after training on one.
+        # Some models report two classes even when trained on one.
         return [self.learned[label] for label in list(labels)[: len(self.learned)]]
 
     def _aligned(self, scores: Array, lowest: float) -> Array:
-        """A column per class. One that the training rows lacked gets the lowest score there is."""
+        """One column per class. A class missing from the training rows gets the score `lowest`."""
         assert self.classes is not None
         aligned = np.full((len(scores), len(self.classes)), lowest)
         aligned[:, self._columns] = scores
@@ -89,52 +82,57 @@ class Fitted:
     def _probabilities(self, model: Any, X: Any) -> Array:
         if len(self._columns) == 1:
             return self._aligned(np.ones((X.shape[0], 1)), 0.0)
-        # A copy for each question, since a model may scale its input in place.
+        # Each call gets a copy, since a model may scale its input in place.
         found = _finite(np.asarray(model.predict_proba(X.copy())), "predict_proba")
         if found.ndim == 1 or found.shape[1] == 1:
             found = np.column_stack([1 - found, found])
         if found.shape[1] != len(self._columns) or found.min() < -1e-6 or found.max() > 1 + 1e-6:
             raise ValueError(
-                f"predict_proba gave {found.shape[1]} columns from {found.min():.3g} to "
-                f"{found.max():.3g}, not a probability for each of {len(self._columns)} classes"
+                f"predict_proba returned {found.shape[1]} columns with values from "
+                f"{found.min():.3g} to {found.max():.3g}, which is not a probability for each of "
+                f"the {len(self._columns)} classes"
             )
         return self._aligned(found.clip(0, 1), 0.0)
 
     def _decision_values(self, model: Any, X: Any) -> Array | None:
         n_learned = len(self._columns)
-        if not hasattr(model, "decision_function") or (n_learned > 2 and scores_pairs(model)):
+        if not hasattr(model, "decision_function") or (
+            n_learned > 2 and has_pairwise_decisions(model)
+        ):
             return None
         values = _finite(np.asarray(model.decision_function(X.copy())), "decision_function")
         if values.ndim == 1 or values.shape[1] == 1:
             values = np.column_stack([-values, values])[:, :n_learned]
         return self._aligned(values, -np.inf) if values.shape[1] == n_learned else None
 
-    def _positions(self, answers: Array, probabilities: Array | None) -> Array:
+    def _positions(self, predicted: Array, probabilities: Array | None) -> Array:
         assert self.learned is not None
-        codes, distinct = pd.factorize(answers, use_na_sentinel=False)
-        is_continuous = answers.dtype.kind == "f" and bool((distinct % 1 > 0).any())
+        codes, distinct = pd.factorize(predicted, use_na_sentinel=False)
+        is_continuous = predicted.dtype.kind == "f" and bool((distinct % 1 > 0).any())
         if is_continuous and not set(distinct[: len(self.learned) + 1]) <= set(self.learned):
             if probabilities is None:
-                raise ValueError("predict gave quantities, and there is no predict_proba to cut")
-            return probabilities.argmax(axis=1)  # As with Maxent, which predicts suitability.
-        if unknown := [answer for answer in distinct.tolist() if answer not in self.learned]:
+                raise ValueError("predict returned continuous values, and predict_proba is missing")
+            return probabilities.argmax(axis=1)  # Maxent predicts a suitability.
+        if unknown := [label for label in distinct.tolist() if label not in self.learned]:
             raise ValueError(
-                f"predict gave {listing(unknown)}, but the classes are {listing(self.learned, 20)}"
+                f"predict returned {listing(unknown)}, but the classes are "
+                f"{listing(self.learned, 20)}"
             )
-        return np.array([self.learned[answer] for answer in distinct.tolist()])[codes]
+        return np.array([self.learned[label] for label in distinct.tolist()])[codes]
 
 
 def _finite(values: Array, method: str) -> Array:
     if not np.isfinite(values).all():
-        raise ValueError(f"{method} gave NaN or infinite values")
+        raise ValueError(f"{method} returned NaN or infinite values")
     return values
 
 
 def _last_step(model: Any, X: Any) -> tuple[Any, Any]:
-    """The estimator that answers, and its input: transformed once for all the questions."""
+    """The final estimator and its input, which is transformed once for all prediction methods."""
+    from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
     from sklearn.pipeline import Pipeline
 
-    if hasattr(model, "best_estimator_") and type(model).__module__.startswith("sklearn."):
+    if type(model) in (GridSearchCV, RandomizedSearchCV) and model.refit:
         return _last_step(model.best_estimator_, X)
     if type(model) is not Pipeline:
         return model, X
@@ -143,8 +141,8 @@ def _last_step(model: Any, X: Any) -> tuple[Any, Any]:
     return _last_step(model.steps[-1][1], X)
 
 
-class Decoded:
-    """An estimator that was trained on the positions of `classes_`."""
+class LabelledClassifier:
+    """Wraps an estimator that was trained on positions in `classes_`, to predict the labels."""
 
     def __init__(self, estimator: Any, labels: Array) -> None:
         self._estimator, self.classes_ = estimator, labels
@@ -153,15 +151,15 @@ class Decoded:
         return getattr(super().__getattribute__("_estimator"), name)  # Absent while unpickling.
 
     def predict(self, X: Any) -> Array:
-        answers = np.asarray(self._estimator.predict(X))
-        return answers if answers.dtype.kind == "f" else self.classes_[answers]
+        predicted = np.asarray(self._estimator.predict(X))
+        return predicted if predicted.dtype.kind == "f" else self.classes_[predicted]
 
     def score(self, X: Any, y: Any, **options: Any) -> float:
         return self._estimator.score(X, pd.Index(self.classes_).get_indexer(y), **options)
 
 
-class _AtThreshold(Decoded):
-    """A classifier that predicts by our threshold, in place of its own."""
+class _ThresholdedClassifier(LabelledClassifier):
+    """Wraps a classifier to predict with the threshold of a `Fitted`, instead of its own."""
 
     def __init__(self, fitted: Fitted, labels: Array) -> None:
         super().__init__(fitted.estimator, labels)

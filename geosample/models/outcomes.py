@@ -1,4 +1,4 @@
-"""Predictions beside the truth, in the one form that every metric and picture reads."""
+"""Predicted and observed values, in the form that all metrics and plots use."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -13,10 +13,10 @@ from geosample.models.classes import class_position
 
 @dataclass(frozen=True, kw_only=True)
 class Predictions:
-    """For a classifier, `predicted` holds positions in `classes`.
+    """The output of a model. For a classifier, `predicted` contains positions in `classes`.
 
-    `scores` has a column per class: probabilities, or else decision values. `decision` has those
-    of a model that gives both, where a metric may need them.
+    `scores` has a column per class, with probabilities if available and otherwise decision values.
+    `decision` has the decision values of a model that gives both, if a metric may need them.
     """
 
     predicted: Array
@@ -38,7 +38,7 @@ class Predictions:
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
-        """The parts end to end, with only the scores that all of them have."""
+        """Concatenate the parts, keeping only the scores that all of them have."""
         if len({(part.scores is None, part.has_probabilities) for part in parts}) > 1:
             parts = [replace(part, scores=None, has_probabilities=False) for part in parts]
         columns = {name: [getattr(part, name) for part in parts] for name in parts[0]._per_row}
@@ -49,7 +49,7 @@ class Predictions:
         return replace(parts[0], **joined)
 
     def labels(self, values: Array) -> Array:
-        """`observed` or `predicted` as the user's own values."""
+        """Convert `observed` or `predicted` to the user's own labels."""
         return values if self.classes is None else self.classes.to_numpy()[values]
 
     @property
@@ -67,13 +67,13 @@ class Predictions:
 
 @dataclass(frozen=True, kw_only=True)
 class Outcomes(Predictions):
-    """Predictions beside the truth.
+    """Predictions with the observed values.
 
-    Where the folds' models differ by a prior shift, `comparable` has the scores on one scale, and
-    `chance_rates` how often each row's model predicts each class whatever the truth.
+    If the models of different folds have a prior shift, `comparable` has the scores on a common
+    scale, and `chance_rates` has the rate at which each row's model predicts each class by chance.
 
-    For the metrics that need them, each row also has its distance to a training presence, and its
-    fold's training AUC and tenth percentile of the training presences' scores.
+    If a metric needs them, each row also has the distance to the nearest training presence, the
+    training AUC of its fold, and the tenth percentile of the scores of its training presences.
     """
 
     observed: Array
@@ -94,8 +94,13 @@ class Outcomes(Predictions):
         return self.scores if self.comparable is None else self.comparable
 
     @property
+    def presence_scores(self) -> tuple[Array, Array]:
+        """Whether each row is of the positive class, and the score to rank it by."""
+        return self.against_rest(None, probabilities=False)[:2]
+
+    @property
     def as_predicted(self) -> Self:
-        """With no correction for the shift between folds."""
+        """The outcomes without the correction for prior shift."""
         return replace(self, comparable=None, chance_rates=None)
 
     def mean(self, values: Array) -> float:
@@ -117,7 +122,7 @@ class Outcomes(Predictions):
         return (self.observed == self.positive) - probabilities[:, self.positive]
 
     def against_rest(self, label: Any, *, probabilities: bool) -> tuple[Array, Array, Any]:
-        """Whether each row is of one class, the score for that class, and the class."""
+        """One class against the rest: a mask of its rows, its scores, and its label."""
         if self.classes is None or self.scores is None or probabilities > self.has_probabilities:
             needed = "predict_proba" if probabilities else "predict_proba or decision_function"
             raise ValueError(f"This needs a classifier that has {needed}.")
@@ -126,54 +131,3 @@ class Outcomes(Predictions):
             raise ValueError(f"Choose one of the classes {listing(self.classes, 20)} with label=.")
         scores = self.scores if probabilities or self.comparable is None else self.comparable
         return self.observed == position, scores[:, position], self.classes[position]
-
-
-class OutOfFold:
-    """The outcomes of all folds end to end, with the row and the fold of each.
-
-    `on_model` has, by fold, the metrics that had to be scored on the fitted model itself.
-    `thresholds` has each fold's, where `evaluate` was given one. `unlearned_folds` counts, by
-    class, the folds that had none of it to train on. `probe_error` says why the shift between
-    folds could not be measured.
-    """
-
-    thresholds: Array | None = None
-    unlearned_folds: Array | None = None
-    probe_error: str | None = None
-
-    def __init__(
-        self, tests: list[Array], outcomes: Outcomes, n_train: Array, on_model: pd.DataFrame
-    ) -> None:
-        self.on_model = on_model
-        self.outcomes = outcomes
-        self.n_train = n_train
-        self.n_test = np.array([len(test) for test in tests])
-        self.rows = np.concatenate(tests)
-        self.fold = np.repeat(np.arange(len(tests)), self.n_test)
-        self._starts = np.append(0, self.n_test.cumsum())
-
-    def span(self, fold: int) -> slice:
-        return slice(self._starts[fold], self._starts[fold + 1])
-
-    def in_fold(self, fold: int) -> Outcomes:
-        return self.outcomes.as_predicted[self.span(fold)]
-
-    def pooled(self, entries: Array | slice = slice(None)) -> Outcomes:
-        """Some entries, weighted so that each row counts once however often it was predicted."""
-        outcomes = self.outcomes[entries]
-        _, row, times = np.unique(self.rows[entries], return_inverse=True, return_counts=True)
-        if times.min() == times.max():
-            return outcomes
-        weights = 1 if outcomes.weights is None else outcomes.weights
-        return replace(outcomes, weights=weights / times[row])
-
-    @property
-    def row_weights(self) -> Array:
-        """Each entry's part of its row's weight, or of 1."""
-        weights = 1 if self.outcomes.weights is None else self.outcomes.weights
-        return weights / np.bincount(self.rows)[self.rows]
-
-    def row_means(self, values: Array, n_rows: int) -> Array:
-        """One value per row of the data; NaN for a row that was never tested."""
-        times = np.bincount(self.rows, minlength=n_rows)
-        return np.bincount(self.rows, values, n_rows) / np.where(times, times, np.nan)

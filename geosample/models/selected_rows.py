@@ -1,4 +1,4 @@
-"""The rows that a model's features were selected on, which can't give it a fair score."""
+"""Recognising the rows that were used for feature selection, which would give a biased score."""
 
 from collections.abc import Hashable
 from typing import Any, Self
@@ -14,16 +14,16 @@ NESTED_CALL = (
     "gs.evaluate(lambda train: gs.select_features(model, train, make_folds(train), ...).model, "
     "data, folds, ...)"
 )
-_BY_COINCIDENCE = 0.02  # The share of independent rows that may equal a known one.
+_BY_COINCIDENCE = 0.02  # The share of independent rows that may equal a known row by chance.
 
 
 class SelectedRows:
-    """A hash of each row's features and target, which outlasts sorting, filtering and files."""
+    """A hash of each row's features and target, which survives sorting, filtering and saving."""
 
     def __init__(self, learner: Learner, features: list[Hashable], xy: Array) -> None:
         self._features, self._by_place = features, False
         keys = self._keys(learner, xy)
-        # Where rows repeat each other's values, so would the rows of another sample.
+        # If rows have duplicate values, rows of another sample could match them too.
         self._by_place = len(pd.unique(keys)) < (1 - _BY_COINCIDENCE / 4) * len(keys)
         self._known = self._keys(learner, xy) if self._by_place else keys
 
@@ -40,7 +40,7 @@ class SelectedRows:
         return np.isin(self._keys(learner, xy), self._known)
 
     def leak(self, learner: Learner, xy: Array, train: Array, test: Array) -> bool:
-        """Whether the selection saw test rows, and not just their twins among the training rows."""
+        """Whether the selection used test rows, and not just duplicates in the training rows."""
         known = self.among(learner, xy)
         is_nested = known[train].sum() >= len(self._known)
         return bool(not is_nested and known[test].mean() > _BY_COINCIDENCE)
@@ -65,18 +65,18 @@ def _selections(model: Any) -> list[SelectedRows]:
 def refuse_selected(model: Any, learner: Learner, xy: Array, train: Array, test: Array) -> None:
     if any(rows.leak(learner, xy, train, test) for rows in _selections(model)):
         raise ValueError(
-            "The model's features were selected on the rows that would test it, so its score "
-            f"would be too good. Select them again inside each fold: {NESTED_CALL}"
+            "The model's features were selected on the test rows, so its score would be "
+            f"optimistic. Repeat the selection inside each fold: {NESTED_CALL}"
         )
 
 
 def selection_caution(learner: Learner, xy: Array) -> str | None:
-    """For a map, whose error is estimated on the learner's rows, at `xy`."""
+    """A warning if the map error is estimated on the rows used for feature selection."""
     shares = (rows.among(learner, xy).mean() for rows in _selections(learner.model))
     if max(shares, default=0) <= _BY_COINCIDENCE:
         return None
     return (
         "The features were selected on these same rows. The estimated error ignores that "
-        "selection, so it is too low. To allow for it, give as the model a function that selects "
+        "selection, so it is too low. To include it, pass as the model a function that selects "
         "features on its training rows"
     )

@@ -1,38 +1,43 @@
-"""The score from which a row counts as positive, learned from training rows alone."""
-
-from __future__ import annotations
+"""The score from which a row is predicted positive, learned from the training rows only."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Final, Literal, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from geosample.core.arrays import Array, subsample
-from geosample.core.errors import FoldError, count, listing
+from geosample.core.errors import FoldError, argument, count, listing
 from geosample.diagnostics.auc import tallies
 from geosample.folds.design import groups_of
 from geosample.folds.folds import Folds, rule_of
-from geosample.metrics.presence_metrics import ranked, tenth_percentile
 from geosample.models.estimators import parts
+from geosample.models.fitted import Fitted
 from geosample.models.outcomes import Outcomes, Predictions
 from geosample.schemes.balance import balance
 from geosample.schemes.groups import group_means
 from geosample.space.neighbours import NeighbourIndex
 from geosample.space.sites import Sites
 
-if TYPE_CHECKING:
-    from geosample.models.fitted import Fitted
-    from geosample.models.learner import Learner
-
 Threshold: TypeAlias = float | Literal["max_tss", "prevalence", "omission_10"]
 
+# The default for presences and background, whose ratio is arbitrary, so that 0.5 means nothing.
+PRESENCE_THRESHOLD: Final = "max_tss"
 LEARNED_ON_FOLDS = ("max_tss", "omission_10")
 _RULES = (*LEARNED_ON_FOLDS, "prevalence")
 _INNER_FOLDS, _PATCHES, _CLUSTERED_ROWS = 5, 25, 2_000
-_AVERAGED_ROWS = 20_000
+
+
+class Trainable(Protocol):
+    """The part of `Learner` that learning a threshold needs."""
+
+    weights: Array | None
+
+    @property
+    def classes(self) -> tuple[Array, pd.Index, int | None]: ...
+    def fit_model(self, train: Array, where: str) -> Fitted: ...
+    def test(self, fitted: Fitted, rows: Array, where: str) -> Outcomes: ...
 
 
 def check_threshold(threshold: Threshold | None) -> Threshold | None:
@@ -41,36 +46,47 @@ def check_threshold(threshold: Threshold | None) -> Threshold | None:
     if isinstance(threshold, Real) and not isinstance(threshold, bool) and 0 <= threshold <= 1:
         return float(threshold)
     raise ValueError(
-        f"threshold must be a probability from 0 to 1, or one of {listing(_RULES)}; "
+        f"{argument('threshold')} must be a probability from 0 to 1, or one of {listing(_RULES)}; "
         f"got {threshold!r}."
     )
 
 
-def check_cuttable(fitted: Fitted, threshold: Threshold) -> None:
+def check_applicable(fitted: Fitted, threshold: Threshold) -> None:
+    name = argument("threshold")
     if fitted.classes is None or len(fitted.classes) != 2:
-        what = "a regressor" if fitted.classes is None else f"{len(fitted.classes)} classes"
-        raise ValueError(f"threshold parts two classes, and can't apply to {what}. Leave it out.")
+        found = "is a regressor" if fitted.classes is None else f"has {len(fitted.classes)} classes"
+        raise ValueError(f"{name} needs a binary classifier, but the model {found}. Remove {name}.")
     methods = ["predict_proba", *(["decision_function"] if threshold in LEARNED_ON_FOLDS else [])]
     if not any(hasattr(fitted.estimator, method) for method in methods):
         raise ValueError(
-            f"threshold={threshold!r} needs a classifier that has {' or '.join(methods)}. "
-            "Wrap the model in CalibratedClassifierCV, or leave threshold out."
+            f"{argument('threshold', threshold)} needs a classifier that has "
+            f"{' or '.join(methods)}. Wrap the model in CalibratedClassifierCV, or remove {name}."
         )
 
 
+def needs_threshold(fitted: Fitted, example: Predictions) -> bool:
+    """Whether the model gives scores for two classes, and has no threshold chosen by the user."""
+    from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+
+    if example.scores is None or example.scores.shape[1] != 2:
+        return False
+    with_threshold = FixedThresholdClassifier | TunedThresholdClassifierCV
+    return not any(isinstance(part, with_threshold) for part in parts(fitted.estimator))
+
+
 def places(data: pd.DataFrame, schemes: Collection[Folds]) -> Array:
-    """Where each row counts for the inner folds: a group's rows at one place, to stay whole."""
+    """Coordinates for the inner folds. The rows of a group share one point, to stay together."""
     xy = (rule_of(next(iter(schemes))).sites if schemes else Sites(data)).xy
     groups = groups_of(data, xy, *schemes)
     return xy if groups is None else group_means(xy, groups)[groups]
 
 
 def learn_threshold(
-    learner: Learner, train: Array, xy: Array | None, threshold: Threshold, where: str
+    learner: Trainable, train: Array, xy: Array | None, threshold: Threshold, where: str
 ) -> float:
-    """The number that `threshold` stands for, given the rows `train` of the learner, at `xy`.
+    """The value of `threshold` on the rows `train`. `xy` has the coordinates of all rows.
 
-    A forest fits its own rows almost perfectly, so scores come from inner spatial folds.
+    A forest fits its training rows almost perfectly, so the scores come from inner spatial folds.
     """
     if not isinstance(threshold, str):
         return threshold
@@ -84,9 +100,9 @@ def learn_threshold(
     sizes = np.bincount(codes[train][weights > 0], minlength=2)
     if sizes.min() < 2:
         raise FoldError(
-            f"threshold={threshold!r} takes two training rows of each class, but {where} has "
-            f"{count(int(sizes.min()), 'row')} of class {classes[sizes.argmin()]}. Use smaller "
-            "blocks or buffers, or give the threshold as a number."
+            f"{argument('threshold', threshold)} needs two training rows of each class, but "
+            f"{where} has {count(int(sizes.min()), 'row')} of class {classes[sizes.argmin()]}. "
+            f"Use smaller blocks or buffers, or set {argument('threshold', 'prevalence')}."
         )
     train, present = train[weights > 0], present[weights > 0]
     inner, tested = _inner_folds(xy[train], present), []
@@ -98,35 +114,26 @@ def learn_threshold(
     return _max_tss(held_out) if threshold == "max_tss" else tenth_percentile(held_out)
 
 
-def needs_threshold(fitted: Fitted, example: Predictions) -> bool:
-    """Whether the model scores two classes, and the user has not chosen where it cuts them."""
-    from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+def tenth_percentile(outcomes: Outcomes) -> float:
+    """The highest threshold that leaves at most a tenth of the presences below it."""
+    present, score = outcomes.presence_scores
+    order = np.argsort(score[present])
+    below = outcomes.row_weights[present][order].cumsum()
+    if not below.any():
+        return np.nan
+    return float(score[present][order][np.searchsorted(below, below[-1] * (0.1 + 1e-12), "right")])
 
-    if example.scores is None or example.scores.shape[1] != 2:
-        return False
-    with_threshold = FixedThresholdClassifier | TunedThresholdClassifierCV
-    return not any(isinstance(part, with_threshold) for part in parts(fitted.estimator))
 
-
-def at_mean_score(learner: Learner, fitted: Fitted, train: Array) -> Fitted:
-    """A binary classifier cut at its training rows' mean score; any other model as it is.
-
-    For a calibrated model that is the prevalence. It also suits Maxent and balanced classes.
-    """
-    if fitted.classes is None or len(fitted.classes) != 2:
-        return fitted
-    rows = train[subsample(len(train), _AVERAGED_ROWS, np.random.default_rng(0))]
-    own = learner.test(fitted, rows, "its training rows")
-    if not needs_threshold(fitted, own):
-        return fitted
-    score = ranked(own)[1]
-    # Without a presence the mean is 0, which every probability would reach.
-    cut = np.clip(own.mean(score), score.min(), score.max()) or np.finfo(float).tiny
-    return replace(fitted, threshold=float(cut) if np.isfinite(cut) else 0.0)
+def _max_tss(held_out: Outcomes) -> float:
+    """Halfway between the lowest score that is positive at the best TSS and the next lower one."""
+    present, score = held_out.presence_scores
+    false, true = tallies(present, score, held_out.weights)
+    best = (true / true[-1] - false / false[-1])[1:].round(12).argmax()
+    return float(np.unique(score)[::-1][best : best + 2].mean())
 
 
 def _inner_folds(xy: Array, present: Array) -> Array:
-    """Folds of whole patches around the rarer class, each leaving both classes to train on."""
+    """Folds of whole patches around the rarer class. Each leaves both classes for training."""
     from sklearn.cluster import kmeans_plusplus
 
     rng = np.random.default_rng(0)
@@ -140,13 +147,5 @@ def _inner_folds(xy: Array, present: Array) -> Array:
         folds = balance(counts, np.ones(min(n_patches, _INNER_FOLDS)), rng)[patch]
         if all(np.ptp(folds[rows]) for rows in (present, ~present)):
             return folds
-    # A class lies in one patch, so only its rows can be parted.
+    # One class lies within a single patch, so the rows are assigned at random within each class.
     return np.lexsort((rng.random(len(xy)), present)).argsort() % _INNER_FOLDS
-
-
-def _max_tss(held_out: Outcomes) -> float:
-    """Midway between the lowest score that the best cut lets through and the next below."""
-    present, score = ranked(held_out)
-    false, true = tallies(present, score, held_out.weights)
-    best = (true / true[-1] - false / false[-1])[1:].round(12).argmax()
-    return float(np.unique(score)[::-1][best : best + 2].mean())

@@ -1,4 +1,4 @@
-"""Curves of each fold, drawn faintly under the pooled one."""
+"""Curves of each fold, drawn faintly under the pooled curve."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ _RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "tss": "TS
 
 
 def roc(pooled: dict[Any, Curve], by_fold: list[Curve], *, title: str, ax: Axes | None) -> Axes:
-    """Keys that are (model, scheme) get a colour per model and a dash per scheme."""
+    """Keys that are (model, scheme) get a colour per model and a line style per scheme."""
     ax = style.axes(ax, (7.4, 4.8))
     entries = _faint(ax, by_fold, style.BLUE)
     keys = [key if isinstance(key, tuple) else (key,) for key in pooled]
@@ -40,7 +40,7 @@ def calibration(
     entries = _faint(ax, by_fold, style.BLUE)
     entries.append((ax.plot(*pooled, color=style.INK, marker="o", linewidth=1.8)[0], "Pooled"))
     values = np.concatenate([axis for curve in (pooled, *by_fold) for axis in curve])
-    entries.append((_diagonal(ax, values.min(), values.max()), "Calibrated"))
+    entries.append((_diagonal(ax, values.min(), values.max()), "Perfect calibration"))
     style.legend(ax, entries)
     return style.finish(ax, title, f"Predicted {what}", f"Observed {what}")
 
@@ -59,7 +59,7 @@ def thresholds(
         peaks = pd.DataFrame(best)
         entries.append((ax.plot([], [], color=style.GREY, linewidth=0.8)[0], "Each fold"))
         marks = ax.scatter(peaks["threshold"], peaks["tss"], s=22, color=style.INK, zorder=4)
-        entries.append((marks, "A fold's best TSS"))
+        entries.append((marks, "Best TSS of a fold"))
     ax.set_xlim(0, 1)
     style.legend(ax, entries)
     return style.finish(ax, title, "Threshold on the predicted probability", "Rate")

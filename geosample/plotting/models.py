@@ -1,4 +1,4 @@
-"""What a model does: the classes it confuses, and its response to a feature."""
+"""Plots of a confusion matrix, and of a model's response to a feature."""
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ _MAX_WRITTEN, _MAX_NAMED = 15, 60
 
 
 def confusion(matrix: pd.DataFrame, report: pd.DataFrame, *, title: str, ax: Axes | None) -> Axes:
-    """Counts, shaded by their share of the observed class so that rare classes show too."""
+    """Counts, shaded by their share of the observed class so that rare classes are visible."""
     counts, size = matrix.to_numpy(), len(matrix)
     side = float(np.clip(3.6 + 0.4 * size, 4.6, 11))
     ax = style.axes(ax, (side + 1.6, side))
@@ -45,7 +45,7 @@ def confusion(matrix: pd.DataFrame, report: pd.DataFrame, *, title: str, ax: Axe
         rotation_mode="anchor",
     )
     ax.set_yticks(range(size)[shown], ticks("producers_accuracy"), fontsize="small")
-    footnote = "\n* Some fold had no row of this class to train on" * bool(unlearned.any())
+    footnote = "\n* At least one fold had no training row of this class" * bool(unlearned.any())
     ax.set_xlabel(f"Predicted (user's accuracy){footnote}")
     ax.set_ylabel("Observed (producer's accuracy)")
     style.set_title(ax, title)
@@ -68,7 +68,7 @@ def response(
     else:
         x = table.index.to_numpy()
         folds = ax.plot(x, table.to_numpy(), color=style.BLUE, alpha=0.5, linewidth=0.9)
-        # Only where every fold has a curve: the mean would jump as one ends.
+        # Only where every fold has a curve, since the mean would jump where a curve ends.
         means = table.mean(axis=1, skipna=False).to_numpy()
         (mean,) = ax.plot(x, means, color=style.INK, linewidth=2)
         foot = ax.get_xaxis_transform()

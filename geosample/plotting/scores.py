@@ -1,4 +1,4 @@
-"""Maps of areas by their score."""
+"""Maps of areas coloured by their score."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ def score_map(
 ) -> Axes:
     """Areas coloured by a score, and hatched where it is undefined.
 
-    `counts` says what each score rests on.
+    `counts` has the sample size of each score.
     """
     ax = canvas.map_axes(rows, areas, title, ax)
     pieces, piece, area = _without_overlaps(areas, rows.xy)
@@ -54,7 +54,7 @@ def score_map(
             scale = keys.value_bar(ax, shown, "viridis", label)
         fills = scale.to_rgba(shown)
         marks.draw_areas(ax, pieces[known], facecolors=fills, edgecolors="white", linewidths=edge)
-    # Tags on many small overlaps would read as local scores.
+    # Labels on many small overlapping pieces would look like local scores.
     if known.any() and len(pieces) <= len(areas):
         centres, tagged = _tag_places(pieces[known], rows)
         texts = [number(score, 3 if 0 < np.ptp(shown) < 0.1 else 2) for score in shown[tagged]]
@@ -64,7 +64,7 @@ def score_map(
             notes.append((Patch(visible=False), f"In brackets: the {counted} behind a score"))
         keys.tag(ax, centres, texts)
     if len(rows.xy) <= _MAX_DOTS:
-        # The rows show how much stands behind each score.
+        # The points show how much data each score is based on.
         size = np.clip(2_000 / len(rows.xy), 0.5, 5)
         ax.scatter(rows.xy[:, 0], rows.xy[:, 1], size, color="black", alpha=0.3, linewidths=0)
     keys.footnote(ax, notes)
@@ -72,7 +72,7 @@ def score_map(
 
 
 def _without_overlaps(areas: Array, xy: Array) -> tuple[Array, Array, Array]:
-    """Pieces that hide no others, and the positions of each piece and an area that covers it.
+    """Split the areas into disjoint pieces. Also return pairs of a piece and an area over it.
 
     Areas overlap where folds test one place at different visits.
     """
@@ -90,9 +90,9 @@ def _without_overlaps(areas: Array, xy: Array) -> tuple[Array, Array, Array]:
 
 
 def _tag_places(areas: Array, rows: Rows) -> tuple[Array, Array]:
-    """A point in the largest part of each area that has room for a tag, and those areas' positions.
+    """A point in the largest part of each area with room for a label, and those areas' positions.
 
-    A score that stood on each of a fold's blocks would read as that block's own.
+    A label on every block of a fold would look like the score of that block.
     """
     parts, owner = shapely.get_parts(areas, return_index=True)
     sizes = pd.Series(shapely.area(parts))

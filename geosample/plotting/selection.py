@@ -1,4 +1,4 @@
-"""The course of a search for features."""
+"""A plot of the steps of a feature selection."""
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ _MAX_NAMED = 40
 def search_path(
     tried: pd.DataFrame, best: pd.DataFrame, *, label: str, title: str, ax: Axes | None
 ) -> Axes:
-    """A row per size of set, from the top in the order of `best`, named by what changed."""
+    """One row per set size, in the order of `best`, labelled with the features that changed."""
     ax = style.axes(ax, (8.4, float(np.clip(1.9 + 0.32 * len(best), 3.2, 12))))
     rows, chosen = np.arange(len(best)), best["chosen"].to_numpy()
     jitter = np.random.default_rng(0).uniform(-0.15, 0.15, len(tried))

@@ -106,7 +106,7 @@ def test_selection_shows_progress_in_a_terminal(run, capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setattr(sys.stderr, "write", shown.append)
     run("evaluate in.gpkg --target u --features v year --model linear --n-splits 2 --select")
-    assert "job" in "".join(shown)
+    assert "set/s" in "".join(shown)
 
 
 def test_other_words_for_absence_and_records_without_a_species():

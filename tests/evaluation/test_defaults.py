@@ -71,8 +71,38 @@ def test_folds_of_presences_bring_their_own_metrics(class_weight):
     assert result.metrics == ["roc_auc", "matched_auc", "boyce", "tss"]
     assert result.notes[0].startswith("Matched AUC")
     assert result.summary().loc["tss", "pooled"] > 0.4
-    assert "by the mean score on each fold's training rows" in repr(result)
+    assert "by max_tss on each fold's training rows" in repr(result)
     assert gs.evaluate(Ridge(), *presences(25), target="y", features="u").metrics[0] == "r2"
+
+
+def test_evaluate_selection_and_maps_share_the_default_threshold_of_presences():
+    (data, folds), study = presences(25), {"target": "occ", "features": ["u"]}
+    default, named = (
+        gs.evaluate(LogisticRegression(), data, folds, metrics="tss", threshold=rule, **study)
+        for rule in (None, "max_tss")
+    )
+    assert default.predictions.equals(named.predictions)
+    selection = gs.select_features(LogisticRegression(), data, folds, metric="tss", **study)
+    assert selection.score == pytest.approx(named.summary()["mean"].item())
+    default, named = (
+        gs.predict_map(
+            LogisticRegression(), data, data, presence="occ", layers=["prediction"], **study, **rule
+        )
+        for rule in ({}, {"threshold": "max_tss"})
+    )
+    assert default.threshold == named.threshold
+
+
+def test_no_threshold_is_learned_for_metrics_that_do_not_use_it():
+    fits, (data, folds) = [], presences(25)
+
+    def model(train):
+        fits.append(len(train))
+        return LogisticRegression()
+
+    result = gs.evaluate(model, data, folds, target="occ", features="u", metrics="boyce")
+    assert len(fits) == len(folds)
+    assert "(B - c) / (1 - c)" in gs.methods(result)
 
 
 @pytest.mark.parametrize(("n", "reason"), [(9, "fewer than 10 presences"), (12, "fewer than 5")])

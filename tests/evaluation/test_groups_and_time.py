@@ -61,7 +61,7 @@ def test_intervals_allow_for_the_error_that_a_year_shares(year_effect):
 def test_intervals_of_one_period_say_so():
     data = panel(0, 1)
     folds = gs.forecast_cv(data, "year", n_splits=1, horizon=1)
-    with pytest.warns(UserWarning, match="that time alone"):
+    with pytest.warns(UserWarning, match="apply only to it"):
         gs.evaluate(Ridge(), data, folds, target="y", features="u").intervals(n_resamples=20)
 
 

@@ -15,7 +15,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import geosample as gs
-from geosample.evaluation.views import notes
 from tests.support import FEATURES, landscape
 
 
@@ -46,15 +45,6 @@ def test_the_note_on_distance_agrees_with_the_metric(plots, weights):
     table = evaluated(plots, folds, "forest", metrics="null_auc", sample_weight=weights).summary()
     shown = null_aucs(evaluated(plots, folds, "forest", sample_weight=weights))
     assert shown == pytest.approx(table.loc["null_auc", ["mean", "pooled"]].tolist(), abs=5e-4)
-
-
-def test_large_data_is_sampled(plots, folds, monkeypatch):
-    exact = null_aucs(evaluated(plots, folds, "forest"))
-    monkeypatch.setattr(notes, "_EXACT_ROWS", 100)
-    monkeypatch.setattr(notes, "_SAMPLED_ROWS", 100)
-    result = evaluated(plots, folds, "forest")
-    assert "AUC about" in repr(result)
-    assert null_aucs(result) == pytest.approx(exact, abs=0.05)
 
 
 def test_a_comparison_says_whose_each_note_is(plots, folds):

@@ -11,7 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import geosample as gs
 from geosample.evaluation.evaluation import run_of
-from geosample.evaluation.intervals import differences, intervals
+from geosample.evaluation.intervals import BootstrapOptions, score_intervals
 from geosample.evaluation.views.scales import scores_by_distance, scores_by_scale
 from geosample.metrics.block_scores import _SHORTCUTS, block_scores
 from geosample.metrics.catalogue import METRICS
@@ -40,7 +40,7 @@ def by_row(result):
 @pytest.mark.parametrize("scheme", FOLDS)
 def test_intervals_are_the_block_bootstrap_of_rows_that_each_count_once(scheme):
     result = evaluated(FOLDS[scheme])
-    found = intervals(run_of(result), **OPTIONS)
+    found = result.intervals(**OPTIONS)
     expected = gs.block_bootstrap(by_row(result), lambda r: r["square"].mean() ** 0.5, **OPTIONS)
     assert found.loc["rmse"].tolist() == pytest.approx([expected.estimate, *expected.interval])
     assert found["estimate"].tolist() == pytest.approx(result.summary()["pooled"].tolist())
@@ -52,9 +52,11 @@ def test_differences_are_paired(scheme):
     own, base = (evaluated(FOLDS[scheme], features=name, metrics="mse") for name in "uv")
     rows = by_row(own).assign(base=by_row(base)["square"])
     expected = gs.block_bootstrap(rows, lambda r: (r["square"] - r["base"]).mean(), **OPTIONS)
-    found = differences(run_of(own), run_of(base), **OPTIONS).loc["mse"]
+    found = score_intervals(
+        [run_of(own), run_of(base)], BootstrapOptions(0.9, *OPTIONS.values())
+    ).loc["mse"]
     assert found.tolist() == pytest.approx([expected.estimate, *expected.interval])
-    assert (differences(run_of(own), run_of(own)) == 0).all(axis=None)
+    assert (score_intervals([run_of(own)] * 2, BootstrapOptions()) == 0).all(axis=None)
 
 
 @pytest.mark.parametrize("weights", [None, "w"])
@@ -86,7 +88,7 @@ def test_own_metrics_get_intervals_unless_they_need_the_model():
         "own": metrics.mean_absolute_error,
         "slope": lambda estimator, X, y: estimator.coef_[0],
     }
-    found = intervals(run_of(evaluated(metrics=own)), n_resamples=30)
+    found = evaluated(metrics=own).intervals(n_resamples=30)
     assert found.loc["own"].tolist() == pytest.approx(found.loc["mae"].tolist())
     assert found.loc["slope"].isna().all()
 
@@ -94,7 +96,7 @@ def test_own_metrics_get_intervals_unless_they_need_the_model():
 def test_few_blocks_stay_in_the_range_of_the_metric():
     data = DATA.assign(kind=DATA["u"] > 0)
     result = gs.evaluate(GaussianNB(), data, FOLDS["blocks"], target="kind", features="u")
-    found = intervals(run_of(result), cellsize="60 km", level=0.99)
+    found = result.intervals(cellsize="60 km", level=0.99)
     assert found.loc["accuracy", "high"] == 1
     assert found["low"].min() >= 0
 
@@ -117,7 +119,7 @@ def test_default_bands_hold_every_row_and_keep_ties_together():
     )
     data = lattice(6, 100).assign(u=range(36), y=np.arange(36) ** 2)
     result = gs.evaluate(Ridge(), data, gs.vfold_cv(data, n_splits=None), target="y", features="u")
-    found = scores_by_distance(run_of(result)).table
+    found = result.scores_by_distance().table
     assert found[["distance", "n"]].to_numpy().tolist() == [[100, 36]]
 
 
@@ -149,7 +151,7 @@ def test_shares_of_several_classes_get_no_credit_for_the_common_ones():
     ("profile", "given", "message"),
     [
         (scores_by_distance, 0, "bins"),
-        (scores_by_distance, ["5 km", "1 km"], "rising edges"),
+        (scores_by_distance, ["5 km", "1 km"], "increasing edges"),
         (scores_by_distance, ["500 km", "600 km"], "No test row"),
         (scores_by_scale, [], "at least one"),
         (scores_by_scale, [0], "above zero"),

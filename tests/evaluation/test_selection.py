@@ -306,7 +306,7 @@ def test_refusals():
         (Ridge(), {"method": "best"}, "method must be one of"),
         (Ridge(), {"metric": ["rmse", "r2"]}, "one metric"),
         (Ridge(), {"metric": "roc_auc"}, "needs a classifier"),
-        (Ridge(), {"pos_label": 1}, "pos_label can't apply"),
+        (Ridge(), {"pos_label": 1}, "pos_label can"),
         (Ridge(), {"threshold": 0.5}, "threshold"),
         (Ridge(), {"metric": "null_auc"}, "same for any features"),
         (Ridge(), {"min_features": 5}, "from 1 to 4"),

@@ -49,7 +49,7 @@ def test_xgboost_in_a_search_for_the_threshold_of_a_named_class():
 
 
 def test_weights_behind_a_resampler_are_refused():
-    with pytest.raises(gs.FoldError, match="can't follow the rows through a resampler"):
+    with pytest.raises(gs.FoldError, match="cannot be combined with a resampler"):
         pooled(make_pipeline(SMOTE(), GaussianNB()), "f1", sample_weight="slope")
 
 

@@ -114,7 +114,7 @@ def test_named_features_are_taken_as_given_and_none_left_is_an_error():
     data = DATA[["present", "geometry"]].assign(id=SERIAL)
     study = DummyClassifier(), data, gs.vfold_cv(data)
     assert gs.evaluate(*study, target="present", features="id").features == ["id"]
-    with pytest.raises(ValueError, match=r"no columns to learn from.*identifiers: 'id'"):
+    with pytest.raises(ValueError, match=r"no columns to use.*identifiers: 'id'"):
         gs.evaluate(*study, target="present")
 
 

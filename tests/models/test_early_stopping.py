@@ -121,8 +121,8 @@ def test_a_class_that_only_validation_has_is_learned(plots, library):
 @pytest.mark.parametrize(
     ("model", "validation", "message"),
     [
-        (Ridge(), held_aside, "can't apply to Ridge"),
-        (GridSearchCV(booster("staged", "Regressor"), {}), held_aside, "to GridSearchCV"),
+        (Ridge(), held_aside, "cannot be used with Ridge"),
+        (GridSearchCV(booster("staged", "Regressor"), {}), held_aside, "with GridSearchCV"),
         (booster("histogram", "Regressor", early_stopping=False), held_aside, "early_stopping="),
         (booster("staged", "Regressor"), 0.2, "must be a function"),
         (booster("staged", "Regressor"), gs.vfold_cv, "got 10 splits"),

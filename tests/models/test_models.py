@@ -1,10 +1,10 @@
 """The models that users bring, bare and wrapped, against scikit-learn's `cross_validate`."""
 
+import pickle
 from functools import cache, partial
 
 import numpy as np
 import pytest
-import sklearn
 from elapid import MaxentModel
 from imblearn.ensemble import BalancedRandomForestClassifier
 from imblearn.pipeline import Pipeline as SamplingPipeline
@@ -167,7 +167,7 @@ def test_any_model_that_takes_only_codes():
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (Abstaining(), "gave -1, but the classes are 0, 1"),
+        (Abstaining(), "returned -1, but the classes are 0, 1"),
         (Odds(), "not a probability"),
         (Blank(), "NaN"),
     ],
@@ -244,6 +244,7 @@ def test_weights_reach_a_pipeline_inside_a_wrapper(scoring):
     )
     assert np.allclose(wrapped.fold_scores, expected)
     assert wrapped.models[0].best_score_ == pytest.approx(bare.models[0].best_score_)
-    assert not sklearn.get_config()["enable_metadata_routing"]
-    with pytest.raises(gs.FoldError, match="takes no sample_weight"):
+    assert type(wrapped.models[0].best_estimator_) is Pipeline
+    assert b"geosample" not in pickle.dumps(wrapped.models)
+    with pytest.raises(gs.FoldError, match="sample_weight"):
         weighted(searched(make_pipeline(StandardScaler(), KNeighborsRegressor())))

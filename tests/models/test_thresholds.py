@@ -99,7 +99,7 @@ def test_inner_folds_keep_places_whole_unless_a_class_has_only_one():
         (GaussianNB(), "rare", 50, "from 0 to 1"),
         (GaussianNB(), "rare", True, "from 0 to 1"),
         (GaussianNB(), "rare", "best", "max_tss"),
-        (GaussianNB(), "soil", "max_tss", "parts two classes"),
+        (GaussianNB(), "soil", "max_tss", "needs a binary classifier"),
         (Ridge(), "biomass", 0.5, "a regressor"),
         (RidgeClassifier(), "rare", 0.3, "predict_proba"),
         (GaussianNB(), "lone", "max_tss", "two training rows of each class"),

@@ -1,1 +1,1 @@
-"""Which features mattered."""
+"""Feature importance."""

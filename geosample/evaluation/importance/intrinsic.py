@@ -1,4 +1,4 @@
-"""Importance read from the fitted models themselves."""
+"""Feature importance from the coefficients or importances of the fitted models."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -24,9 +24,10 @@ def model_importance(
 ) -> Importance:
     """The size of each feature's standardised coefficient, or the model's own importances.
 
-    Looks through pipelines and searches. The columns that an encoder makes of one feature count
-    together, as the deviation of their joint effect; a column made of several features, such as an
-    interaction, stands under its own name. Models are fitted again unless `evaluate` kept them.
+    This also works inside pipelines and searches. The columns that an encoder derives from one
+    feature are combined, as the standard deviation of their joint effect. A column derived from
+    several features, such as an interaction, is listed under its own name. The models are refitted
+    unless `evaluate` was called with ``keep_models=True``.
 
     Parameters
     ----------
@@ -40,7 +41,7 @@ def model_importance(
 
     See Also
     --------
-    permutation_importance : For any model, and judged on held-out rows.
+    permutation_importance : Works for any model, and uses the test rows.
 
     Examples
     --------
@@ -69,9 +70,7 @@ def _read_fold(
     steps, model = _unwrap(fitted.estimator)
     coefficients = getattr(model, "coef_", None)
     if coefficients is None and not hasattr(model, "feature_importances_"):
-        raise _refusal(
-            f"{type(model).__name__} has neither coefficients nor importances of its own"
-        )
+        raise _unsupported(f"{type(model).__name__} has neither coef_ nor feature_importances_")
     columns = _columns_by_source(steps, learner, train)
     if coefficients is None:
         own = np.asarray(model.feature_importances_)
@@ -89,7 +88,7 @@ def _read_fold(
     return effects, "Size of the standardised coefficient"
 
 
-def _refusal(reason: str) -> ValueError:
+def _unsupported(reason: str) -> ValueError:
     return ValueError(f"{reason}. Use gs.permutation_importance(result).")
 
 
@@ -111,7 +110,7 @@ def _transform(steps: list[Any], X: Any) -> Any:
     if scipy.sparse.issparse(X):
         return scipy.sparse.csc_array(X)
     table = pd.DataFrame(X, copy=False)
-    for name in table.select_dtypes("category"):  # Boosters take these as they are.
+    for name in table.select_dtypes("category"):  # Boosters accept categorical columns.
         table[name] = table[name].cat.codes
     return table.to_numpy(dtype=float, na_value=np.nan)
 
@@ -119,10 +118,9 @@ def _transform(steps: list[Any], X: Any) -> Any:
 def _columns_by_source(
     steps: list[Any], learner: Learner, train: Array
 ) -> dict[Hashable, list[int]]:
-    """The final estimator's columns, by the feature that each is made of.
+    """The input columns of the final estimator, by the feature that they are derived from.
 
-    Names can't be trusted with this, so features are moved to see which columns follow. Moving
-    those whose number has a given bit, and then the others, spells out each column's source.
+    Column names are unreliable, so each feature is shifted by a row to see which columns change.
     """
     features = learner.features
     if not steps:
@@ -130,34 +128,31 @@ def _columns_by_source(
     rows = train[subsample(len(train), _TRACED_ROWS, np.random.default_rng(0))]
     moved, before = learner.table(np.roll(rows, 1)), _transform(steps, learner.table(rows))
 
-    def changes(chosen: Array) -> Array:
+    def changes(position: int) -> Array:
         X = learner.table(rows)
-        for at in chosen.nonzero()[0]:
-            X.isetitem(at, moved.iloc[:, at].set_axis(X.index))
+        X.isetitem(position, moved.iloc[:, position].set_axis(X.index))
         after = _transform(steps, X)
         if scipy.sparse.issparse(after):
             return np.ravel((after != before).sum(axis=0)) > 0
         return ~np.isclose(after, before, rtol=1e-9, atol=0, equal_nan=True).all(axis=0)
 
-    bits = 1 << np.arange(len(features).bit_length())
-    has_bit = np.arange(len(features)) & bits[:, None] > 0
-    ones, zeros = (np.array([changes(chosen) for chosen in side]) for side in (has_bit, ~has_bit))
-    is_mixed, source = (ones & zeros).any(axis=0), bits @ ones
+    depends = np.array([changes(position) for position in range(len(features))])
+    is_mixed, source = depends.sum(axis=0) > 1, depends.argmax(axis=0)
     names = _output_names(steps, features) if is_mixed.any() else []
     columns: dict[Hashable, list[int]] = {}
-    for at in (ones | zeros).any(axis=0).nonzero()[0]:
+    for at in depends.any(axis=0).nonzero()[0]:
         columns.setdefault(names[at] if is_mixed[at] else features[source[at]], []).append(at)
     return columns
 
 
 def _output_names(steps: list[Any], features: list[Hashable]) -> list[Hashable]:
-    """For columns made of several features, such as an interaction or a principal axis."""
+    """Names for columns derived from several features, such as principal components."""
     names: Any = list(map(str, features))
     for step in steps:
         try:
             names = step.get_feature_names_out(getattr(step, "feature_names_in_", names))
         except AttributeError:
-            raise _refusal(
-                f"{type(step).__name__} leaves columns that mix features unnamed"
+            raise _unsupported(
+                f"{type(step).__name__} combines features, but does not name its output columns"
             ) from None
     return [str(name).rpartition("__")[2] for name in names]

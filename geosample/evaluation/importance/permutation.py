@@ -15,7 +15,7 @@ from geosample.core.columns import column_names
 from geosample.core.errors import FoldError
 from geosample.core.parallel import run_jobs
 from geosample.evaluation.evaluation import Evaluation, run_of
-from geosample.evaluation.importance.result import Importance, Name
+from geosample.evaluation.importance.result import Importance, Label
 from geosample.folds.rule import Rule
 from geosample.metrics.catalogue import METRICS, Metric, choose_metrics, name_metrics
 from geosample.models.fitted import Fitted
@@ -23,35 +23,35 @@ from geosample.models.learner import Learner
 
 MAX_REPEATS = 1_000
 _VALUES_AT_ONCE = 4_000_000
-_DONORS, _MOST_FOLDS, _LEAST_SHUFFLED_ROWS = 2_000, 50, 2_000
+_DONORS, _MAX_FOLDS, _MIN_SHUFFLED_ROWS = 2_000, 50, 2_000
 
 
 def permutation_importance(
     result: Evaluation,
     *,
     metric: MetricLike | None = None,
-    groups: Mapping[Name, Columns] | None = None,
+    groups: Mapping[Label, Columns] | None = None,
     n_repeats: int = 5,
     random_state: Seed = None,
     n_jobs: int | None = None,
     progress: Progress = "auto",
 ) -> Importance:
-    """How much worse each fold scores when a feature is shuffled among its test rows.
+    """How much the score of each fold worsens when a feature is shuffled among its test rows.
 
-    A feature that no fold varies, such as the year when years are held out, takes its values from
-    all rows instead. Models are fitted again unless `evaluate` kept them. Higher is always more
-    important, also for a metric such as RMSE.
+    A higher value always means more important, also for a metric such as RMSE. If a feature is
+    constant within every fold, such as the year when years are held out, its values are drawn from
+    all rows instead. The models are refitted unless `evaluate` kept them.
 
     Parameters
     ----------
     result : Evaluation
     metric : str or callable, optional
-        Any that `evaluate` takes; by default the first of `result`.
+        Any metric that `evaluate` accepts; by default the first metric of `result`.
     groups : dict, optional
-        Lists of features by name, each shuffled as one. Correlated features cover for each other
-        when shuffled alone. Features in no group are left out.
+        Named lists of features that are shuffled together. Use this for correlated features, which
+        seem unimportant when shuffled one at a time. Features in no group are left out.
     n_repeats : int
-        Shuffles per fold and feature.
+        The number of shuffles per fold and feature.
     random_state : int or NumPy generator, optional
     n_jobs, progress
         As in `evaluate`; the result does not depend on `n_jobs`.
@@ -62,8 +62,8 @@ def permutation_importance(
 
     See Also
     --------
-    model_importance : Read from the models themselves.
-    plot_importance_ranks : Sets several rankings side by side.
+    model_importance : Importance from the models' coefficients or own importances.
+    plot_importance_ranks : Compare several rankings.
 
     Examples
     --------
@@ -86,7 +86,7 @@ def permutation_importance(
         raise TypeError("groups must be a dict of names to lists of features.")
     columns = [column_names(learner.X, names, "groups") for names in named.values()]
     varying = _varying_within_folds(learner.X, run.rule)
-    plan = _Shuffling(
+    plan = _PermutationPlan(
         learner,
         run.rule,
         run.fitted,
@@ -104,14 +104,14 @@ def permutation_importance(
     ]
     if not folds:
         raise FoldError(
-            f"No fold has several test rows to shuffle and a defined {chosen.label}. Use fewer, "
-            "larger folds, or another metric."
+            f"Shuffling needs a fold with several test rows in which {chosen.label} is defined. "
+            "Use fewer, larger folds, or another metric."
         )
-    falls = list(run_jobs(_falls, plan, folds, n_jobs=n_jobs, progress=progress))
-    by_fold = pd.DataFrame(falls, folds, pd.Index(list(named), tupleize_cols=False))
+    decreases = list(run_jobs(_score_decreases, plan, folds, n_jobs=n_jobs, progress=progress))
+    by_fold = pd.DataFrame(decreases, folds, pd.Index(list(named), tupleize_cols=False))
     if chosen.rewards_more(held.outcomes):
-        return Importance(by_fold, f"{chosen.label} lost by shuffling", plan.seed)
-    return Importance(-by_fold, f"{chosen.label} added by shuffling", plan.seed)
+        return Importance(by_fold, f"Decrease in {chosen.label} when shuffled", plan.seed)
+    return Importance(-by_fold, f"Increase in {chosen.label} when shuffled", plan.seed)
 
 
 def _varying_within_folds(X: pd.DataFrame, rule: Rule) -> set[Hashable]:
@@ -125,7 +125,7 @@ def _varying_within_folds(X: pd.DataFrame, rule: Rule) -> set[Hashable]:
 
 
 @dataclass(frozen=True)
-class _Shuffling:
+class _PermutationPlan:
     learner: Learner
     rule: Rule
     models: list[Fitted] | None
@@ -136,8 +136,8 @@ class _Shuffling:
     seed: int
 
 
-def _falls(plan: _Shuffling, fold: int, fitted: Fitted | None = None) -> Array:
-    """How far one fold's score falls, by group. Each call predicts many shuffled copies."""
+def _score_decreases(plan: _PermutationPlan, fold: int, fitted: Fitted | None = None) -> Array:
+    """The decrease in one fold's score, by group. Many shuffled copies are predicted at once."""
     learner, metric, (train, test) = plan.learner, plan.metric, plan.rule.split(fold)
     if fitted is None:
         fitted = learner.fit(train, f"fold {fold}") if plan.models is None else plan.models[fold]
@@ -147,38 +147,29 @@ def _falls(plan: _Shuffling, fold: int, fitted: Fitted | None = None) -> Array:
     at_once = min(max(_VALUES_AT_ONCE // own.size, 1), len(copies))
     if any(plan.from_all_rows):
         own = learner.table(np.append(test, rng.choice(learner.weighted_rows, _DONORS)))
-    # Features of one type shuffle far faster as one array than as columns.
-    is_array = own.dtypes.nunique() == 1 and isinstance(own.dtypes.iloc[0], np.dtype)
-    source = np.asfortranarray(own) if is_array and own.dtypes.iloc[0].kind != "O" else own
     scores = []
     for batch in batches(len(copies), at_once):
         shuffles = [
             (group, n + rng.integers(_DONORS, size=n) if from_all else rng.permutation(n))
             for group, from_all in copies[batch]
         ]
-        X = _shuffled(source, shuffles, own.columns)
+        X = _shuffled(own, shuffles)
         with learner.naming_failure(f"to predict fold {fold}"):
-            asked = X if metric.on_model is None else X.copy()
-            predictions = fitted.predict(asked, decision=metric not in METRICS.values())
+            table = X if metric.on_model is None else X.copy()
+            predictions = fitted.predict(table, decision=metric not in METRICS.values())
         outcomes = learner.observe(predictions, np.tile(test, len(X) // n))
         scores += [
             metric.score(outcomes[rows])
             if metric.on_model is None
-            else metric.on_model(fitted, X.iloc[rows], outcomes[rows])
+            else metric.on_model(fitted.with_own_labels, X.iloc[rows], outcomes[rows])
             for rows in batches(len(X), n)
         ]
     return scores[0] - np.reshape(scores[1:], (-1, plan.n_repeats)).mean(axis=1)
 
 
-def _shuffled(source: Any, shuffles: list[tuple[Any, Array]], names: pd.Index) -> pd.DataFrame:
-    """Copies of a table's first rows end to end, each with some columns taken from other rows."""
+def _shuffled(source: pd.DataFrame, shuffles: list[tuple[Any, Array]]) -> pd.DataFrame:
+    """Concatenated copies of a table's first rows, each with some columns from other rows."""
     n = len(shuffles[0][1])
-    if isinstance(source, np.ndarray):
-        values = np.tile(source[:n].T, len(shuffles))
-        for turn, (columns, order) in enumerate(shuffles):
-            for at in columns:
-                values[at, turn * n : (turn + 1) * n] = source[order, at]
-        return pd.DataFrame(values.T, columns=names, copy=False)
     X = source.take(np.tile(np.arange(n), len(shuffles))).reset_index(drop=True)
     for at in {at for columns, _ in shuffles for at in columns}:
         rows = np.concatenate([order if at in c else np.arange(n) for c, order in shuffles])
@@ -189,36 +180,38 @@ def _shuffled(source: Any, shuffles: list[tuple[Any, Array]], names: pd.Index) -
 class HeldOutImportance:
     """Each feature's mean importance over the folds that the model can be fitted on.
 
-    Values come from all rows: within one fold, what varies between regions would not matter.
+    Shuffled values come from all rows. Otherwise, regional features would seem unimportant.
     """
 
     def __init__(self, learner: Learner, rule: Rule, metric: str, seed: int) -> None:
         learner = copy(learner)
-        learner.threshold = None  # It would take five more fits a fold, and change no importance.
-        spread = np.linspace(0, rule.per_repeat - 1, min(rule.per_repeat, _MOST_FOLDS))
+        learner.threshold = learner.default_threshold = None  # It would only cost more fits.
+        spread = np.linspace(0, rule.per_repeat - 1, min(rule.per_repeat, _MAX_FOLDS))
         self._folds = spread.round().astype(int).tolist()
         n_tested = sum(len(rule.held_out(fold)[0]) for fold in self._folds)
-        n_repeats = max(5, _LEAST_SHUFFLED_ROWS // n_tested)
+        n_repeats = max(5, _MIN_SHUFFLED_ROWS // n_tested)
         groups = [[name] for name in learner.features]
-        self._plan = _Shuffling(
+        self._plan = _PermutationPlan(
             learner, rule, None, METRICS[metric], groups, [True] * len(groups), n_repeats, seed
         )
         self._sign = 1 if metric == "accuracy" else -1
 
     def in_fold(self, fold: int, fitted: Fitted | None = None) -> Array | FoldError:
-        """One fold's importances. Its model is fitted here, unless it is given."""
+        """One fold's importances. The model is fitted here unless it is given."""
         try:
-            return self._sign * _falls(self._plan, fold, fitted and replace(fitted, threshold=None))
-        except FoldError as error:  # As when a fold takes a whole class or category.
+            return self._sign * _score_decreases(
+                self._plan, fold, fitted and replace(fitted, threshold=None)
+            )
+        except FoldError as error:  # For example, if a fold tests all rows of a class.
             return error
 
     def mean(
         self, known: Mapping[int, Array | FoldError], n_jobs: int | None, progress: Progress
     ) -> Array:
-        """Over all folds, given the answers of `in_fold` that are `known` already."""
+        """The mean over all folds, reusing the results of `in_fold` that are already `known`."""
         others = [fold for fold in self._folds if fold not in known]
         jobs = run_jobs(HeldOutImportance.in_fold, self, others, n_jobs=n_jobs, progress=progress)
-        answers = [*known.values(), *jobs]
-        if not (found := [answer for answer in answers if not isinstance(answer, FoldError)]):
-            raise FoldError(answers[0])
+        results = [*known.values(), *jobs]
+        if not (found := [result for result in results if not isinstance(result, FoldError)]):
+            raise FoldError(results[0])
         return np.nanmean(found, axis=0)

@@ -1,4 +1,4 @@
-"""Which features mattered: the result, and its pictures."""
+"""The result class for feature importance, and its plots."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from geosample.diagnostics.moran import Moran
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Name = TypeVar("Name", bound=Hashable)
+Label = TypeVar("Label", bound=Hashable)
 
 
 class Importance(Result):
-    """What `permutation_importance` and `model_importance` return.
+    """The result of `permutation_importance` and `model_importance`.
 
     Attributes
     ----------
@@ -28,14 +28,14 @@ class Importance(Result):
     by_fold : DataFrame
         The importances of each fold.
     measure : str
-        What the numbers are.
+        A description of the importance measure.
     seed : int or None
-        The `random_state` that repeats the shuffles, if there were any.
+        The `random_state` that reproduces the shuffles, if there were any.
 
     See Also
     --------
-    permutation_importance, model_importance : Make one.
-    plot_importance_ranks : Sets several side by side.
+    permutation_importance, model_importance : Create an `Importance`.
+    plot_importance_ranks : Compare several rankings.
 
     Examples
     --------
@@ -71,14 +71,15 @@ class Importance(Result):
         return self.table
 
     def plot(self, ax: Axes | None = None, *, moran: Moran | None = None) -> Axes:
-        """Rank the features or, given their `morans_i`, set importance against autocorrelation.
+        """Plot the features by importance or, with `moran`, importance against autocorrelation.
 
-        A feature high in both may be standing in for location.
+        A feature that is high in both may be a proxy for location.
 
         Parameters
         ----------
         ax : Axes, optional
         moran : Moran, optional
+            The result of `morans_i` for the features.
 
         Returns
         -------
@@ -86,25 +87,25 @@ class Importance(Result):
         """
         importance = self.table["importance"]
         if moran is None:
-            label = f"{self.measure} (mean and deviation over folds)"
+            label = f"{self.measure} (mean and SD over folds)"
             title = "Feature importance"
             return plotting.charts.ranking(
                 importance, self.table["std"], label=label, title=title, ax=ax
             )
         autocorrelation = moran.table["I"].reindex(importance.index).dropna()
         if autocorrelation.empty:
-            raise ValueError("moran has no I for any of these features. Compute it on them.")
+            raise ValueError("moran contains none of these features. Call gs.morans_i on them.")
         return plotting.charts.named_scatter(
             autocorrelation,
             importance[autocorrelation.index],
             labels=("Moran's I", self.measure),
-            title="Importance against autocorrelation\nUpper right may stand in for location",
+            title="Importance against autocorrelation\nUpper right: possible proxies for location",
             ax=ax,
         )
 
 
 def plot_importance_ranks(
-    importances: Mapping[Name, Importance], *, ax: Axes | None = None
+    importances: Mapping[Label, Importance], *, ax: Axes | None = None
 ) -> Axes:
     """A slope chart of each feature's rank across models.
 
@@ -120,7 +121,7 @@ def plot_importance_ranks(
 
     See Also
     --------
-    permutation_importance, model_importance : What it draws.
+    permutation_importance, model_importance : Create the input for this plot.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""A model that was written for all the features, made to work on some of them.
+"""Adapting a model that was written for all features to a subset of them.
 
 This module loads scikit-learn, so import it inside functions.
 """
@@ -19,9 +19,9 @@ from geosample.models.adapters import unfitted_copy
 from geosample.models.estimators import parts
 from geosample.models.selected_rows import SelectedRows
 
-Names = list[Hashable]
+FeatureNames = list[Hashable]
 
-# The options of trees and boosters that list some columns, and those with a value for each.
+# Parameters of trees and boosters that list columns, and those with one value per column.
 _LISTS = ("categorical_features", "categorical_feature", "cat_features")
 _PER_COLUMN = ("monotonic_cst", "monotone_constraints", "feature_types", "feature_weights")
 
@@ -29,12 +29,12 @@ _PER_COLUMN = ("monotonic_cst", "monotone_constraints", "feature_types", "featur
 class KeepFeatures(TransformerMixin, BaseEstimator):
     """Pass on the named columns of a DataFrame, with their dtypes."""
 
-    def __init__(self, features: Names, selected_on: SelectedRows | None = None) -> None:
+    def __init__(self, features: FeatureNames, selected_on: SelectedRows | None = None) -> None:
         self.features = features
         self.selected_on = selected_on
 
     @property
-    def kept_features(self) -> Names:
+    def kept_features(self) -> FeatureNames:
         return list(self.features)
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
@@ -44,7 +44,7 @@ class KeepFeatures(TransformerMixin, BaseEstimator):
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         if not isinstance(X, pd.DataFrame):
             raise TypeError(
-                "This model finds its features by name, so it needs a DataFrame; got "
+                "This model selects its features by name, so it needs a DataFrame; got "
                 f"{type(X).__name__}."
             )
         return feature_table(X, column_names(X, self.features, "features"))
@@ -53,8 +53,8 @@ class KeepFeatures(TransformerMixin, BaseEstimator):
         return np.array(self.features, dtype=object)
 
 
-def selecting(model: Any, features: Names, kept: Names, rows: SelectedRows) -> Any:
-    """Like `narrowed`, but it picks its columns out of any table that has them."""
+def selecting(model: Any, features: FeatureNames, kept: FeatureNames, rows: SelectedRows) -> Any:
+    """Like `narrowed`, but the result also selects its columns from any table that has them."""
     if not hasattr(model, "fit"):
         built = partial(_built, partial(selecting, rows=rows), model, features, kept)
         name = getattr(model, "__name__", "given")
@@ -64,8 +64,8 @@ def selecting(model: Any, features: Names, kept: Names, rows: SelectedRows) -> A
     return Pipeline([("keep", keep), ("model", narrowed(model, features, kept))])
 
 
-def narrowed(model: Any, features: Names, kept: Names) -> Any:
-    """An unfitted copy of a model of `features`, for a table of the `kept` ones."""
+def narrowed(model: Any, features: FeatureNames, kept: FeatureNames) -> Any:
+    """An unfitted copy of a model for `features`, adapted to a table of the `kept` features."""
     if not hasattr(model, "fit"):
         return partial(_built, narrowed, model, features, kept)
     model = unfitted_copy(model)
@@ -77,7 +77,7 @@ def narrowed(model: Any, features: Names, kept: Names) -> Any:
             continue
         for option, value in part.get_params(deep=False).items():
             if option in _LISTS and np.ndim(value) == 1:
-                nothing: Any = [] if option == "cat_features" else None  # CatBoost refuses None.
+                nothing: Any = [] if option == "cat_features" else None  # CatBoost rejects None.
                 part.set_params(**{option: narrow(value) or nothing})
             elif option in _PER_COLUMN and isinstance(value, Mapping):
                 part.set_params(**{option: {name: value[name] for name in narrow(list(value))}})
@@ -87,8 +87,8 @@ def narrowed(model: Any, features: Names, kept: Names) -> Any:
     return unfitted_copy(model)
 
 
-def ignored(model: Any, features: Names) -> Names:
-    """The features that the model's column transformers drop before anything learns from them."""
+def ignored(model: Any, features: FeatureNames) -> FeatureNames:
+    """The features that the model's column transformers drop before any step uses them."""
     ends = [part for part in _readers(model) if not _inner_readers(part)]
     if not ends or not all(isinstance(part, ColumnTransformer) for part in ends):
         return []
@@ -102,12 +102,14 @@ def ignored(model: Any, features: Names) -> Names:
     ]
 
 
-def _built(adapt: Any, function: Any, features: Names, kept: Names, train: Any) -> Any:
+def _built(
+    adapt: Any, function: Any, features: FeatureNames, kept: FeatureNames, train: Any
+) -> Any:
     return adapt(function(train), features, kept)
 
 
 def _readers(model: Any) -> Iterator[Any]:
-    """The parts that get the table of features as it is."""
+    """The estimators that receive the feature table unchanged."""
     if hasattr(model, "get_params"):
         yield model
         for inner in _inner_readers(model):
@@ -123,8 +125,8 @@ def _inner_readers(model: Any) -> list[Any]:
     return [part for part in inner if hasattr(part, "get_params")]
 
 
-def _columns(chosen: Any, features: Names, kept: Names, reads_table: bool) -> Any:
-    """A choice of columns, in any of scikit-learn's forms, without those that are gone."""
+def _columns(chosen: Any, features: FeatureNames, kept: FeatureNames, reads_table: bool) -> Any:
+    """A column selection, in any of scikit-learn's forms, restricted to the kept features."""
     if callable(chosen) or (isinstance(chosen, slice) and chosen == slice(None)):
         return chosen
     if isinstance(chosen, slice):
@@ -139,15 +141,15 @@ def _columns(chosen: Any, features: Names, kept: Names, reads_table: bool) -> An
     return [old.index(at) for at in np.arange(len(features))[np.asarray(chosen)] if at in old]
 
 
-def _is_per_column(part: Any, value: Any, features: Names) -> bool:
+def _is_per_column(part: Any, value: Any, features: FeatureNames) -> bool:
     is_maxent = type(part).__module__.startswith("elapid")  # Its feature_types are transforms.
     return not is_maxent and np.ndim(value) == 1 and len(value) == len(features)
 
 
-def _positions(kept: Names, features: Names, reads_table: bool) -> list[int]:
+def _positions(kept: FeatureNames, features: FeatureNames, reads_table: bool) -> list[int]:
     if not reads_table:
         raise ValueError(
-            "A later step of the pipeline picks columns by position, and positions shift as "
-            'features are left out. Pick them by name, after set_output(transform="pandas").'
+            "A later step of the pipeline selects columns by position, but positions change when "
+            'features are removed. Select them by name, after set_output(transform="pandas").'
         )
     return [features.index(name) for name in kept]

@@ -1,4 +1,4 @@
-"""The features that were chosen, and the search that led to them."""
+"""The result of feature selection."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from geosample import plotting
 from geosample.core.aliases import Model
 from geosample.core.errors import count, listing
 from geosample.core.result import Narrative, Result, number
-from geosample.evaluation.selection.trials import Ranking, Trial
+from geosample.evaluation.selection.trials import SubsetRanking, Trial
 from geosample.folds.folds import folds_in_prose
 from geosample.models.default_features import describe_left_out
 from geosample.models.selected_rows import NESTED_CALL
@@ -22,25 +22,25 @@ if TYPE_CHECKING:
 
 
 class Selection(Result):
-    """What `select_features` returns.
+    """The result of `select_features`.
 
     Attributes
     ----------
     features : list
-        The chosen columns; going forward, in the order that they were added.
+        The selected columns. After forward selection, they are in the order of addition.
     model : Pipeline or function
-        Unfitted. It picks `features` out of a DataFrame by name, and gives them to a copy of your
-        model. If that was a function of the training rows, so is this. `evaluate` refuses it on
-        the rows that chose the features.
+        An unfitted pipeline that selects `features` from a DataFrame by name, and passes them to a
+        copy of your model. If your model was a function of the training rows, so is this one.
+        `evaluate` rejects it on the rows that were used for the selection.
     table : DataFrame
         A row per set tried: its `features`, `n_features`, `score` and `std_err`, the `n` folds
-        that the score rests on, and whether it was `chosen`.
+        used for the score, and whether it was `chosen`.
     score : float
-        The chosen set's score, which is optimistic.
+        The score of the selected set, which is optimistic.
     metric, method : str
-        What the sets were scored by, and how they were searched.
+        The metric and the search method.
     folds : Folds
-        What they were scored on.
+        The folds that the sets were scored on.
 
     See Also
     --------
@@ -58,7 +58,7 @@ class Selection(Result):
 
     def __init__(
         self,
-        ranking: Ranking,
+        ranking: SubsetRanking,
         winner: Trial,
         leaders: list[Trial],
         method: str,
@@ -75,7 +75,9 @@ class Selection(Result):
                 "features": [trial.features for trial in trials],
                 "n_features": [len(trial.features) for trial in trials],
                 "score": [getattr(trial, ranking.column) for trial in trials],
-                "std_err": [trial.std_err for trial in trials],
+                "std_err": [
+                    trial.std_err if ranking.column == "mean" else np.nan for trial in trials
+                ],
                 "n": [trial.n if ranking.column == "mean" else len(run.folds) for trial in trials],
                 "chosen": [trial is winner for trial in trials],
             }
@@ -84,7 +86,7 @@ class Selection(Result):
         self._target, self._label = run.learner.target, run.metric_label(self.metric)
         self._basis = "pooled over the folds" if ranking.column == "pooled" else "mean over folds"
         self._aim = {np.inf: "higher", -np.inf: "lower"}.get(
-            ranking.goal, f"nearer {round(ranking.goal, 9) + 0:g}"
+            ranking.goal, f"closer to {round(ranking.goal, 9) + 0:g}"
         )
         positive, left_out = run.outcomes.pos_label, run.learner.left_out
         left_out = left_out | dict.fromkeys(ignored, "dropped by the model")
@@ -92,12 +94,12 @@ class Selection(Result):
             *([] if positive is None else [f"Positive class: {positive}"]),
             *([describe_left_out(left_out)] if left_out else []),
             *self._undefined_folds(),
-            *(f"Caution: {caution}" for caution in run.cautions),
+            *(f"Warning: {caution}" for caution in run.cautions),
         ]
 
     @property
     def features(self) -> list[Hashable]:
-        """The chosen columns."""
+        """The selected columns."""
         return list(self._features)
 
     @property
@@ -119,8 +121,8 @@ class Selection(Result):
             f"Chosen, of {count(len(self.table), 'set')} tried: {listing(self.features, 30)}",
             f"{self._label} {score} ({self._basis}; {self._aim} is better)",
             *self._remarks,
-            "This score is optimistic, since the same folds chose the features. For a fair one, "
-            "nest the selection, with inner folds built on each training set:",
+            "This score is optimistic, because the same folds selected the features. For an "
+            "unbiased score, repeat the selection inside each fold:",
             NESTED_CALL,
         ]
 
@@ -139,12 +141,11 @@ class Selection(Result):
         return best
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
-        """Chart the score of every set tried by its size, with the best of each size joined up.
+        """Plot the score of every set by its size, with a line through the best of each size.
 
         Parameters
         ----------
         ax : Axes, optional
-            Where to draw.
 
         Returns
         -------
@@ -165,7 +166,7 @@ class Selection(Result):
             f"{count(len(self.table), 'set')} by {self._label} on "
             f"{folds_in_prose(self.folds)} and kept {listing(self.features, 30)}."
         )
-        optimism = "A score on the folds that chose the features is optimistic."
+        optimism = "A score on the folds that were used to select the features is optimistic."
         return self.folds._narrative() + Narrative(method=[method], limits=[optimism])
 
     def _undefined_folds(self) -> list[str]:
@@ -174,7 +175,7 @@ class Selection(Result):
         if most < len(self.folds):
             notes.append(f"{self._label} is defined in {most:,} of {len(self.folds):,} folds.")
         if fewest < most:
-            notes.append(f"Sets that leave {self._label} undefined in more folds were ranked last.")
+            notes.append(f"Sets with {self._label} undefined in more folds were ranked last.")
         return notes
 
 

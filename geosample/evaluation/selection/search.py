@@ -1,9 +1,9 @@
-"""Which sets of features to try, and when to stop."""
+"""Forward, backward and exhaustive feature selection."""
 
 from collections.abc import Hashable
 from itertools import combinations
 from math import comb
-from typing import Any, Literal
+from typing import Literal
 
 import geopandas as gpd
 
@@ -11,17 +11,14 @@ from geosample.core.aliases import ColumnOrValues, Columns, MetricLike, Model, P
 from geosample.core.arguments import one_of, whole_number
 from geosample.core.errors import listing
 from geosample.core.parallel import progress_bar
-from geosample.evaluation.fitting import FoldJob
+from geosample.evaluation.fitting import FoldJob, make_learner
 from geosample.evaluation.selection.result import Selection
-from geosample.evaluation.selection.subsets import Study
-from geosample.evaluation.selection.trials import Ranking, Trial
-from geosample.folds.alignment import check_same_rows
+from geosample.evaluation.selection.trials import SubsetRanking, Trial
 from geosample.folds.cautions import announce
 from geosample.folds.folds import Folds, rule_of
 from geosample.metrics.catalogue import name_metrics
 from geosample.models.default_features import warn_of_left_out
 from geosample.models.early_stopping import Validation
-from geosample.models.learner import Learner
 from geosample.models.selected_rows import SelectedRows
 from geosample.models.thresholds import Threshold
 
@@ -47,32 +44,33 @@ def select_features(
 ) -> Selection:
     """Find the features with which a model scores best on the folds.
 
-    A set's score is its mean over the folds that define the metric. It is the pooled score where
-    each fold tests one row, where no fold defines the metric, and for "boyce" and "matched_auc".
-    The winner's score is optimistic, since the same folds chose it; the example gets a fair one.
+    The score of a set is its mean over the folds in which the metric is defined. The pooled score
+    is used instead for leave-one-out folds, if the metric is undefined in every fold, and for
+    "boyce" and "matched_auc". The best score is optimistic, because the same folds selected it.
+    The example shows how to get an unbiased score.
 
     Parameters
     ----------
     model : estimator or function
-        As in `evaluate`, written for all the features. Column transformers, and options that list
-        categorical or monotonic features, are narrowed to each set.
+        As in `evaluate`, written for all the features. Column transformers, and parameters that
+        list categorical or monotonic features, are adapted to each set.
     data, folds, target
         As in `evaluate`.
     features : list of column names, optional
         The candidates. By default as in `evaluate`, which leaves out coordinates.
     metric : str or function, optional
-        Any one of `evaluate`'s metrics; its direction is worked out. By default "rmse" for a
-        regressor, and for a classifier "roc_auc", or "accuracy" if it gives no scores.
+        One metric that `evaluate` accepts. Whether higher is better is detected. The default is
+        "rmse" for a regressor, and "roc_auc" for a classifier, or "accuracy" if it has no scores.
     method : "forward", "backward" or "exhaustive"
         "forward" starts from the best pair, and adds the best feature while the score improves.
-        "backward" starts from all, and drops one at a time while the score gets no worse.
-        "exhaustive" tries every set, and refuses more than 4,095 of them, which is 12 features.
+        "backward" starts with all features, and drops one at a time unless the score worsens.
+        "exhaustive" tries every set, up to a limit of 4,095 sets, which is 12 features.
     min_features : int, optional
-        The size of the smallest sets to try: by default 2 going forward, and otherwise 1.
+        The size of the smallest sets to try: by default 2 for "forward", and otherwise 1.
     pos_label, sample_weight, threshold, validation, progress
-        As in `evaluate`. The chosen `model` holds none of them, so pass them again with it.
+        As in `evaluate`. The resulting `model` does not store them, so pass them again with it.
     n_jobs : int, optional
-        Share the sets and their folds among this many workers, through joblib; -1 for all cores.
+        The number of sets to evaluate in parallel with joblib; -1 uses all cores.
 
     Returns
     -------
@@ -81,7 +79,7 @@ def select_features(
 
     See Also
     --------
-    evaluate : Scores the selection fairly, when it runs inside each fold.
+    evaluate : Gives an unbiased score, if the selection runs inside each fold.
     permutation_importance : How much one model relies on each feature.
 
     References
@@ -101,24 +99,28 @@ def select_features(
     ...     return gs.select_features(Ridge(), train, blocks(train), **study).model
     >>> "rainfall" in gs.select_features(Ridge(), plots, blocks(plots), **study).features
     True
-    >>> fair = gs.evaluate(selected, plots, blocks(plots), **study)
+    >>> unbiased = gs.evaluate(selected, plots, blocks(plots), **study)
     """
     from geosample.evaluation.selection import narrowing
 
     one_of("method", method, list(_SEARCHES))
     named = name_metrics(metric)
     if named and len(named) > 1:
-        raise ValueError(f"metric must be one metric to choose by; got {listing(named)}.")
+        raise ValueError(f"metric must be exactly one metric; got {listing(named)}.")
     if named and "null_auc" in named.values():
-        raise ValueError('null_auc is the same for any features. Choose by "matched_auc" instead.')
-    options: dict[str, Any] = {
-        "target": target,
-        "pos_label": pos_label,
-        "sample_weight": sample_weight,
-    }
-    options |= {"threshold": threshold, "validation": validation}
-    learner = Learner(model, data, features=features, schemes=[folds], **options)
-    check_same_rows(rule_of(folds).sites, data, "data")
+        raise ValueError('null_auc is the same for any features. Use "matched_auc" instead.')
+    learner = make_learner(
+        model,
+        data,
+        [folds],
+        named or {"roc_auc": "roc_auc"},  # The default metrics need no threshold.
+        target=target,
+        features=features,
+        pos_label=pos_label,
+        sample_weight=sample_weight,
+        threshold=threshold,
+        validation=validation,
+    )
     warn_of_left_out(learner.left_out)
     ignored = narrowing.ignored(learner.model, learner.features)
     candidates = [name for name in learner.features if name not in ignored]
@@ -127,9 +129,9 @@ def select_features(
     if min_features is None:
         min_features = min(2 if method == "forward" else 1, len(candidates))
     smallest = whole_number("min_features", min_features, 1, len(candidates))
-    study = Study(FoldJob(learner, rule_of(folds), named, keep_models=False, is_selecting=True))
-    with progress_bar(progress, unit="job") as bar:
-        ranking = Ranking(study, folds, data, n_jobs, bar)
+    job = FoldJob(learner, rule_of(folds), named, is_selecting=True)
+    with progress_bar(progress, unit="set") as bar:
+        ranking = SubsetRanking(job, folds, data, n_jobs, bar)
         winner, leaders = _SEARCHES[method](ranking, candidates, smallest)
     announce(*(caution for caution in ranking.first.cautions if caution not in folds.cautions))
     kept = list(winner.features)
@@ -138,11 +140,11 @@ def select_features(
     return Selection(ranking, winner, leaders, method, chosen, ignored)
 
 
-# A search gives the winner, and the best set of each size in the order that they were tried.
-Found = tuple[Trial, list[Trial]]
+# The best set, and the best set of each size in the order of the search.
+SearchResult = tuple[Trial, list[Trial]]
 
 
-def _forward(ranking: Ranking, candidates: list[Hashable], smallest: int) -> Found:
+def _forward(ranking: SubsetRanking, candidates: list[Hashable], smallest: int) -> SearchResult:
     if smallest > 2:
         _refuse_too_many(comb(len(candidates), smallest), "Lower min_features")
     leaders = [winner := ranking.best(list(combinations(candidates, smallest)))]
@@ -154,7 +156,7 @@ def _forward(ranking: Ranking, candidates: list[Hashable], smallest: int) -> Fou
     return winner, leaders
 
 
-def _backward(ranking: Ranking, candidates: list[Hashable], smallest: int) -> Found:
+def _backward(ranking: SubsetRanking, candidates: list[Hashable], smallest: int) -> SearchResult:
     leaders = [winner := ranking.best([tuple(candidates)])]
     while (size := len(winner.features)) > smallest:
         leaders.append(ranking.best(list(combinations(winner.features, size - 1))))
@@ -164,7 +166,7 @@ def _backward(ranking: Ranking, candidates: list[Hashable], smallest: int) -> Fo
     return winner, leaders
 
 
-def _exhaustive(ranking: Ranking, candidates: list[Hashable], smallest: int) -> Found:
+def _exhaustive(ranking: SubsetRanking, candidates: list[Hashable], smallest: int) -> SearchResult:
     sizes = range(smallest, len(candidates) + 1)
     n_sets = sum(comb(len(candidates), size) for size in sizes)
     _refuse_too_many(n_sets, 'Name at most 12 features, or use method="forward"')
@@ -176,7 +178,7 @@ def _exhaustive(ranking: Ranking, candidates: list[Hashable], smallest: int) -> 
 def _refuse_too_many(n_sets: int, fix: str) -> None:
     if n_sets > _MAX_SETS:
         raise ValueError(
-            f"That is {n_sets:,} sets of features to try, and the limit is {_MAX_SETS:,}. {fix}."
+            f"The search needs {n_sets:,} sets of features, but the limit is {_MAX_SETS:,}. {fix}."
         )
 
 

@@ -1,18 +1,17 @@
-"""Which classes are taken for which, over all folds together."""
+"""The confusion matrix and the accuracy of each class, over all folds together."""
 
 import numpy as np
 import pandas as pd
 
-from geosample.evaluation.run import Run
+from geosample.evaluation.run import EvaluationRun
 from geosample.metrics.catalogue import rates
 
 
-def confusion_matrix(run: Run) -> pd.DataFrame:
+def confusion_matrix(run: EvaluationRun) -> pd.DataFrame:
     outcomes, weights = run.outcomes, run.held_out.row_weights
     if outcomes.classes is None:
         raise ValueError(
-            "A regressor has no classes to confuse. For its errors, use plot_calibration() or "
-            "plot_residuals()."
+            "A regressor has no confusion matrix. Use plot_calibration() or plot_residuals()."
         )
     classes, size = outcomes.classes, len(outcomes.classes)
     counts = np.bincount(outcomes.observed * size + outcomes.predicted, weights, size**2)
@@ -22,7 +21,7 @@ def confusion_matrix(run: Run) -> pd.DataFrame:
     return table.astype(np.int64) if (weights == 1).all() else table
 
 
-def class_report(run: Run) -> pd.DataFrame:
+def class_report(run: EvaluationRun) -> pd.DataFrame:
     matrix = confusion_matrix(run)
     counts = matrix.to_numpy()
     hit, observed, predicted = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)

@@ -9,15 +9,15 @@ import pandas as pd
 
 from geosample.core.arrays import Array, members
 from geosample.core.columns import categories, per_row
-from geosample.evaluation.run import Run
+from geosample.evaluation.run import EvaluationRun
 from geosample.folds.folds import layout_of
 from geosample.models.default_features import follows_classes
 from geosample.space.grid import squares
 from geosample.space.outline import clip_to_world
 
 
-class Groups(NamedTuple):
-    """Each row's group as a position in `index`, the groups' areas, and what to call one."""
+class RowGroups(NamedTuple):
+    """Each row's group as a position in `index`, the groups' polygons, and a noun for titles."""
 
     codes: Array
     index: pd.Index
@@ -25,8 +25,8 @@ class Groups(NamedTuple):
     name: str
 
 
-def find_groups(run: Run, given: Any) -> Groups:
-    """A column of the data comes before "block" or a distance of the same name."""
+def find_groups(run: EvaluationRun, given: Any) -> RowGroups:
+    """A column name takes precedence over "block" and over a distance."""
     if isinstance(given, str | Real) and given not in run.data:
         if given == "block":
             return _blocks(run)
@@ -36,10 +36,10 @@ def find_groups(run: Run, given: Any) -> Groups:
     _refuse_target(run, values)
     codes, labels = categories(values)
     index = labels.rename(values.name or "group")
-    return Groups(codes, index, layout_of(run.folds).territories(codes), str(index.name))
+    return RowGroups(codes, index, layout_of(run.folds).territories(codes), str(index.name))
 
 
-def scores_by(run: Run, groups: Groups) -> gpd.GeoDataFrame:
+def scores_by(run: EvaluationRun, groups: RowGroups) -> gpd.GeoDataFrame:
     held, n_groups = run.held_out, len(groups.index)
     entries = members(groups.codes[held.rows], n_groups)
     scores = [run.score(held.pooled(e) if len(e) else None) for e in entries]
@@ -48,7 +48,7 @@ def scores_by(run: Run, groups: Groups) -> gpd.GeoDataFrame:
     return gpd.GeoDataFrame(table, geometry=groups.areas, crs=run.rule.sites.crs)
 
 
-def _blocks(run: Run) -> Groups:
+def _blocks(run: EvaluationRun) -> RowGroups:
     layout = layout_of(run.folds)
     if layout.blocks is None:
         raise ValueError(
@@ -59,20 +59,20 @@ def _blocks(run: Run) -> Groups:
     index = pd.Index(
         range(len(areas)) if names is None else names, tupleize_cols=False, name="block"
     )
-    return Groups(layout.blocks.of_row, index, areas, "block")
+    return RowGroups(layout.blocks.of_row, index, areas, "block")
 
 
-def _cells(run: Run, cellsize: Any) -> Groups:
+def _cells(run: EvaluationRun, cellsize: Any) -> RowGroups:
     sites = run.rule.sites
     sites.check_crs()
     size = sites.unit.parse("The grid's cell size", cellsize, positive=True)
     cells = squares(sites.xy, sites.bounds[:2], np.full(2, size))
     areas = clip_to_world(cells.polygons(), sites.metric)
     index = pd.RangeIndex(len(cells), name="cell")
-    return Groups(cells.of_row, index, areas, f"cell of {sites.unit.show(cellsize)}")
+    return RowGroups(cells.of_row, index, areas, f"cell of {sites.unit.show(cellsize)}")
 
 
-def _refuse_target(run: Run, groups: pd.Series) -> None:
+def _refuse_target(run: EvaluationRun, groups: pd.Series) -> None:
     learner, is_classifier = run.learner, run.outcomes.classes is not None
     if groups.name == learner.target or (
         is_classifier and follows_classes(groups, learner.classes[0])
@@ -83,6 +83,6 @@ def _refuse_target(run: Run, groups: pd.Series) -> None:
             else "For the error along its range, use plot_calibration()"
         )
         raise ValueError(
-            f"These groups follow the target, {learner.target!r}, so scores within them would "
-            f"mislead. {fix}."
+            f"These groups are determined by the target, {learner.target!r}, so scores within "
+            f"them would be misleading. {fix}."
         )

@@ -1,4 +1,4 @@
-"""What a cross-validation tells a reviewer."""
+"""The sentences that describe an evaluation in a report and in the methods paragraph."""
 
 import inspect
 import sys
@@ -10,7 +10,7 @@ import numpy as np
 from geosample.core.errors import count, in_prose
 from geosample.core.result import Narrative, number
 from geosample.evaluation.headline import headline, headline_metric
-from geosample.evaluation.run import Run
+from geosample.evaluation.run import EvaluationRun, RunKey
 from geosample.evaluation.views import notes
 from geosample.models.estimators import final_step
 from geosample.models.learner import Learner
@@ -21,16 +21,22 @@ _SOURCES = {
     "null_auc": "Hijmans 2012",
     "matched_auc": "Hijmans 2012",
 }
+_BOYCE_METHOD = (
+    "The Boyce index B used 101 windows, each a tenth of the range of the predictions, and "
+    "consecutive equal ratios were counted once. Unlike the published index, it is reported as "
+    "(B - c) / (1 - c), truncated at -1, where c is the mean of B over 200 permutations of the "
+    "presences, so that a model without skill scores about 0."
+)
 
 
 class ModelSentence(str):
-    """Which model learned what. `key` is equal for sentences that differ in feature order alone."""
+    """Describes a model. Sentences that differ only in feature order have the same `key`."""
 
     key: str
 
 
 class UseSentence(str):
-    """What was done with a model. `unnamed` will do in a paragraph that has no other model."""
+    """Describes the use of a model. `unnamed` is for a paragraph that has only one model."""
 
     unnamed: str
 
@@ -51,7 +57,7 @@ def describe_model(learner: Learner) -> ModelSentence:
 
 
 def describe_use(learner: Learner, before: str, after: str) -> UseSentence:
-    """The words around a model's name."""
+    """A sentence with the model's name between `before` and `after`."""
     name = _model_name(learner).replace("A model built", "the model built")
     described = UseSentence(f"{before} {name} {after}")
     described.unnamed = f"{before} the model {after}"
@@ -82,7 +88,7 @@ def _model_name(learner: Learner) -> str:
 
 
 def _brief(model: Any) -> str:
-    """Its name, with the plain settings that differ from the defaults."""
+    """The class name, with the simple parameters that differ from their defaults."""
     signatures = (
         inspect.signature(vars(kind)["__init__"])
         for kind in type(model).__mro__[::-1]
@@ -97,8 +103,8 @@ def _brief(model: Any) -> str:
     return f"{type(model).__name__}({settings})"
 
 
-def of_runs(runs: Mapping[tuple[Hashable, Hashable], Run]) -> Narrative:
-    """For runs by model and scheme."""
+def of_runs(runs: Mapping[RunKey, EvaluationRun]) -> Narrative:
+    """The narrative for runs by model and scheme."""
     narrative, n_models = Narrative(), len({model for model, _ in runs})
     for (model, _), run in runs.items():
         others = ", ".join(
@@ -112,13 +118,13 @@ def of_runs(runs: Mapping[tuple[Hashable, Hashable], Run]) -> Narrative:
         quality = " ".join([quality, *(f"{note}." for note in notes.baselines(run))])
         narrative += run.folds._narrative() + Narrative([quality], _method(run), run.cautions)
     reach = (
-        "A cross-validated score describes predictions made as far from the training rows as the "
-        "test rows were, in conditions that the sample holds."
+        "A cross-validated score applies to predictions that are as far from the training data as "
+        "the test rows were, and to conditions that occur in the sample."
     )
     return narrative + Narrative(limits=[reach])
 
 
-def _method(run: Run) -> list[str]:
+def _method(run: EvaluationRun) -> list[str]:
     cited = {name: source for metric, source in _SOURCES.items() for name in run.names_of([metric])}
     labels = [run.metric_label(n) + (f" ({cited[n]})" if n in cited else "") for n in run.metrics]
     positive = run.outcomes.pos_label
@@ -128,5 +134,7 @@ def _method(run: Run) -> list[str]:
         + ("." if positive is None else f", with {positive} as the positive class."),
     ]
     if shifted := notes.shift_note(run):
-        method.append(f"{shifted}, measured on the same simulated rows in every fold.")
+        method.append(f"{shifted}, which was measured on the same simulated rows in every fold.")
+    if run.names_of(["boyce"]):
+        method.append(_BOYCE_METHOD)
     return method

@@ -7,7 +7,7 @@ import pandas as pd
 
 from geosample.core.arguments import one_of
 from geosample.core.arrays import Array, subsample
-from geosample.evaluation.run import Run
+from geosample.evaluation.run import EvaluationRun
 
 _MAX_FOLDS, _MAX_ROWS, _STEPS, _MAX_LEVELS = 20, 500, 20, 30
 
@@ -16,15 +16,15 @@ def is_ordered(values: pd.Series) -> bool:
     return values.dtype.kind in "iufM"
 
 
-def partial_dependence(run: Run, feature: Hashable, label: Hashable) -> pd.DataFrame:
-    """A row per value and a column per fold; NaN where the fold trained on no such value."""
+def partial_dependence(run: EvaluationRun, feature: Hashable, label: Hashable) -> pd.DataFrame:
+    """A row per value and a column per fold; NaN outside the fold's training values."""
     learner = run.learner
     one_of("feature", feature, learner.features)
     if run.outcomes.classes is not None:
-        run.detected(label)  # Refuse a bad label before any fit.
+        run.detected(label)  # Check the label before any fit.
     values, rng = learner.X[feature], np.random.default_rng(0)
     if values.isna().all():
-        raise ValueError(f"The feature {feature!r} has no values, so nothing responds to it.")
+        raise ValueError(f"The feature {feature!r} has only missing values.")
     grid = _grid(values.dropna())
     folds = subsample(len(run.folds), _MAX_FOLDS, rng).tolist()
     table = np.full((len(grid), len(folds)), np.nan)
@@ -37,17 +37,17 @@ def partial_dependence(run: Run, feature: Hashable, label: Hashable) -> pd.DataF
     return pd.DataFrame(table, pd.Index(grid), folds)
 
 
-def _means(run: Run, fold: int, train: Array, grid: pd.Series, label: Hashable) -> Array:
+def _means(run: EvaluationRun, fold: int, train: Array, grid: pd.Series, label: Hashable) -> Array:
     learner, where = run.learner, f"fold {fold}"
     fitted = learner.fit_model(train, where) if run.fitted is None else run.fitted[fold]
     if learner.weights is not None:
         train = train[learner.weights[train] > 0]
     rows = train[subsample(len(train), _MAX_ROWS, np.random.default_rng(0))]
-    asked = np.tile(rows, len(grid))
-    X = learner.table(asked).reset_index(drop=True)
+    repeated = np.tile(rows, len(grid))
+    X = learner.table(repeated).reset_index(drop=True)
     X[grid.name] = grid.repeat(len(rows)).array
     with learner.naming_failure(f"to predict {where}"):
-        outcomes = learner.observe(fitted.predict(X), asked)
+        outcomes = learner.observe(fitted.predict(X), repeated)
     found = outcomes.predicted
     if outcomes.classes is not None:
         found = outcomes.against_rest(label, probabilities=False)[1]
@@ -56,7 +56,7 @@ def _means(run: Run, fold: int, train: Array, grid: pd.Series, label: Hashable) 
 
 
 def _grid(values: pd.Series) -> pd.Series:
-    """Observed values, which keep the column's type: both evenly spaced, and at quantiles."""
+    """Evenly spaced values and quantiles. They are observed values, to keep the column's dtype."""
     if not is_ordered(values):
         common = values[values.isin(values.value_counts().index[:_MAX_LEVELS])].drop_duplicates()
         return common.sort_values(key=lambda levels: levels.astype(str))

@@ -1,8 +1,4 @@
-"""Pooled scores by distance from the training rows, and by the size of the area averaged over.
-
-`Evaluation.scores_by_distance(bins=6)` and `Evaluation.scores_by_scale(cellsizes)` return what
-the functions of the same names give for its run: a `ScoreProfile`.
-"""
+"""Pooled scores by distance from the training rows, and by the size of aggregation cells."""
 
 from __future__ import annotations
 
@@ -18,7 +14,7 @@ from geosample import plotting
 from geosample.core.arguments import one_of, whole_number
 from geosample.core.arrays import Array, members, one_hot
 from geosample.core.result import Result
-from geosample.evaluation.run import Run
+from geosample.evaluation.run import EvaluationRun
 from geosample.metrics.catalogue import METRICS
 from geosample.models.outcomes import Outcomes
 from geosample.space.grid import squares
@@ -28,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _OF_SHARES = ("r2", "rmse", "mae")
-# By what a profile runs along: the axis label, and what its column `n` counts.
+# For each kind of profile: the axis label, and what the column `n` counts.
 _AXES = {
     "distance": ("Distance to the nearest training row", "rows"),
     "cellsize": ("Cell size", "cells"),
@@ -36,7 +32,7 @@ _AXES = {
 
 
 class ScoreProfile(Result):
-    """What `Evaluation.scores_by_distance` and `Evaluation.scores_by_scale` return.
+    """The result of `Evaluation.scores_by_distance` and `Evaluation.scores_by_scale`.
 
     ``profile["rmse"]`` is a column of its table.
 
@@ -47,12 +43,12 @@ class ScoreProfile(Result):
         rows scored. By scale, a row per `cellsize`: the `n` occupied cells and their mean
         `rows_per_cell`. Then a column per metric.
     unit : str
-        Of the distances.
+        The unit of the distances.
 
     See Also
     --------
-    Evaluation.scores_by : Scores by place.
-    fold_distances : The distances, beside those at which the map will predict.
+    Evaluation.scores_by : Scores by location.
+    fold_distances : Compares these distances with the prediction distances of a map.
 
     References
     ----------
@@ -95,12 +91,12 @@ class ScoreProfile(Result):
         return self.table
 
     def plot(self, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
-        """A metric against distance or cell size, with the rows or cells behind each point.
+        """Plot a metric against distance or cell size, with the number of rows or cells.
 
         Parameters
         ----------
         metric : str, optional
-            By default the first that is defined.
+            By default, the first metric that is defined.
         ax : Axes, optional
 
         Returns
@@ -124,11 +120,10 @@ class ScoreProfile(Result):
         )
 
 
-def scores_by_distance(run: Run, bins: int | Iterable[Distance] = 6) -> ScoreProfile:
+def scores_by_distance(run: EvaluationRun, bins: int | Iterable[Distance] = 6) -> ScoreProfile:
     """The pooled scores in bands of distance from a test row to its fold's nearest training row.
 
-    `bins` is a number of bands with about equally many predictions, or their edges. A band holds
-    its high edge, and the first its low edge too. Empty bands are left out.
+    A band includes its upper edge, and the first band also its lower edge. Empty bands are omitted.
     """
     rule, held, unit = run.rule, run.held_out, run.rule.sites.unit
     distances = np.concatenate(
@@ -147,7 +142,7 @@ def scores_by_distance(run: Run, bins: int | Iterable[Distance] = 6) -> ScorePro
     ]
     if not rows:
         raise ValueError(
-            f"No test row falls within bins: their distances run from "
+            f"No test row falls within bins: the distances range from "
             f"{unit.show(distances.min())} to {unit.show(distances.max())}."
         )
     table = pd.DataFrame(rows, columns=["distance", "low", "high", "n", *run.metrics])
@@ -156,7 +151,7 @@ def scores_by_distance(run: Run, bins: int | Iterable[Distance] = 6) -> ScorePro
     return ScoreProfile(table.rename_axis("band"), labels, [title, run.folds.title], unit)
 
 
-def scores_by_scale(run: Run, cellsizes: Distance | Iterable[Distance]) -> ScoreProfile:
+def scores_by_scale(run: EvaluationRun, cellsizes: Distance | Iterable[Distance]) -> ScoreProfile:
     """Scores of mean predicted against mean observed in square cells (Riemann et al. 2010).
 
     Each occupied cell counts once. A classifier gets R², RMSE and MAE of its mean probability
@@ -165,7 +160,7 @@ def scores_by_scale(run: Run, cellsizes: Distance | Iterable[Distance]) -> Score
     sites, outcomes = run.rule.sites, run.held_out.pooled()
     given: list[Distance] = list(cellsizes) if is_list_like(cellsizes) else [cellsizes]  # type: ignore[arg-type,list-item]
     if not given:
-        raise ValueError("cellsizes must hold at least one size, such as ['1 km', '10 km'].")
+        raise ValueError("cellsizes must contain at least one size, such as ['1 km', '10 km'].")
     sites.check_crs()
     metrics, labels = run.metrics, {name: run.metric_label(name) for name in run.metrics}
     what = f"cell means of {run.learner.target}"
@@ -188,13 +183,13 @@ def scores_by_scale(run: Run, cellsizes: Distance | Iterable[Distance]) -> Score
 def _edges(bins: int | Iterable[Distance], distances: Array, unit: Unit) -> Array:
     if isinstance(bins, Integral) or not is_list_like(bins):
         shares = np.linspace(0, 1, whole_number("bins", bins, 1, 1_000) + 1)
-        # The lowest edge may come twice, and then rows at just that distance are a band.
+        # If the lowest edge occurs twice, the rows at exactly that distance form a band.
         highs = np.quantile(distances, shares[1:], method="inverted_cdf")
         return np.append(distances.min(), np.unique(highs))
     edges = np.array([edge if edge == np.inf else unit.parse("bins", edge) for edge in bins])  # type: ignore[union-attr]
     if len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
         raise ValueError(
-            "bins must be a number of bands, or at least two rising edges such as "
+            "bins must be a number of bands, or at least two increasing edges such as "
             f"[0, '1 km', '5 km']; got {bins!r}."
         )
     return edges

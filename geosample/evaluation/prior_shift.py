@@ -1,8 +1,9 @@
-"""Predictions of different folds, made fit to be scored together.
+"""Correcting the predictions of different folds for prior shift, so that they can be pooled.
 
-A fold that tests many presences trains on few, so its model scores every row lower. Pooling would
-read that as skill in reverse, down to an AUC of 0. Each fold's model therefore also predicts the
-same probe rows. They show how the models differ, without any use of the test rows' classes.
+A fold that tests many presences trains on few, so its model gives every row a lower score. Pooled
+without correction, such scores have negative skill, down to an AUC of 0. The model of each fold
+therefore also predicts the same probe rows. These show how the models differ, without using the
+classes of the test rows.
 """
 
 from dataclasses import replace
@@ -12,23 +13,24 @@ import pandas as pd
 import scipy
 
 from geosample.core.arrays import Array, members, subsample
-from geosample.models.outcomes import Outcomes, OutOfFold, Predictions
+from geosample.evaluation.out_of_fold import OutOfFold
+from geosample.models.outcomes import Outcomes, Predictions
 
-_FEWEST_PROBES, _MOST_PROBES, _PROBES_IN_ALL_FOLDS = 500, 5_000, 1_000_000
+_MIN_PROBES, _MAX_PROBES, _PROBES_IN_ALL_FOLDS = 500, 5_000, 1_000_000
 _MIXED_ROWS = 8
-# Of the standard error of an AUC. A smaller bias is left in, so the scores are the textbook ones.
+# A bias below this share of the AUC's standard error is not corrected.
 _NEGLIGIBLE = 0.25
 
 
 def probe_rows(X: pd.DataFrame, n_folds: int) -> pd.DataFrame:
     """New rows with the features' distributions and rank correlations, by a Gaussian copula.
 
-    Real rows would not do, since a forest remembers those that it was trained on.
+    Real rows are unsuitable, since a forest memorises its training rows.
     """
     rng = np.random.default_rng(0)
-    n = int(np.clip(len(X) // n_folds, _FEWEST_PROBES, _MOST_PROBES))
+    n = int(np.clip(len(X) // n_folds, _MIN_PROBES, _MAX_PROBES))
     n = min(n, max(_PROBES_IN_ALL_FOLDS // n_folds, 32))
-    X = X.take(rng.permutation(subsample(len(X), _MOST_PROBES, rng)))
+    X = X.take(rng.permutation(subsample(len(X), _MAX_PROBES, rng)))
     mixed, columns = rng.integers(len(X), size=(n, _MIXED_ROWS)), []
     for _, values in X.items():
         is_number = isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufmM"
@@ -57,10 +59,10 @@ def without_shift(held: OutOfFold, probes: list[Predictions]) -> Outcomes:
         excess = totals / totals.sum(axis=0) - others / others.sum(axis=0)
         allowed = _NEGLIGIBLE * np.sqrt((1 / counts + 1 / (counts.sum() - counts)) / 12)
 
-    def is_biased(levels: Array, answers: Array) -> bool:
-        """`levels` has, by fold and class, the mean rank of the `answers` among all folds'."""
+    def is_biased(levels: Array, outputs: Array) -> bool:
+        """`levels` has, by fold and class, the mean rank of the `outputs` among all folds'."""
         bias = np.abs((excess * levels).sum(axis=0))
-        is_constant = (answers == answers[:, :1]).all()  # Then the bias is all there is to score.
+        is_constant = (outputs == outputs[:, :1]).all()  # Then the score is pure bias.
         return bool((bias > (1e-12 if is_constant else allowed)).any())
 
     predicted = np.array([each.predicted for each in probes])
@@ -76,7 +78,7 @@ def without_shift(held: OutOfFold, probes: list[Predictions]) -> Outcomes:
 
 
 def _on_one_scale(outcomes: Outcomes, fold: Array, probes: Array) -> Array:
-    """Each score as the folds' mean score at the same rank among the probes.
+    """Replace each score by the mean, over folds, of the probe score at the same rank.
 
     This is quantile normalisation. `probes` has their scores by fold, probe and class.
     """
@@ -90,11 +92,9 @@ def _on_one_scale(outcomes: Outcomes, fold: Array, probes: Array) -> Array:
             given = scores[entries, column]
             found = np.interp(given, known, wanted) + (given - given.clip(known[0], known[-1]))
             if len(tied := np.isin(given, known[1:][known[1:] == known[:-1]]).nonzero()[0]):
-                # Among equal scores a row takes a random rank: any fixed one would differ by fold.
-                first, stop = (
-                    known.searchsorted(given[tied]),
-                    known.searchsorted(given[tied], "right"),
-                )
+                # Ties get a random rank, since a fixed rank would differ between folds.
+                first = known.searchsorted(given[tied])
+                stop = known.searchsorted(given[tied], "right")
                 found[tied] = wanted[first + (draws[entries[tied]] * (stop - first)).astype(int)]
             scores[entries, column] = found
     return scores

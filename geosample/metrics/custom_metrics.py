@@ -1,4 +1,4 @@
-"""Users' functions and scikit-learn's scorers, as metrics."""
+"""Custom functions and scikit-learn scorers as metrics."""
 
 import inspect
 import warnings
@@ -12,8 +12,7 @@ import pandas as pd
 from geosample.core.arrays import Array, in_proportion
 from geosample.core.errors import listing
 from geosample.metrics.beyond_chance import beyond_chance, has_fixed_chance
-from geosample.metrics.metric_inputs import Score, function_input, only_ranks
-from geosample.models.fitted import Fitted
+from geosample.metrics.metric_inputs import ScoreFunction, function_input, only_ranks
 from geosample.models.outcomes import Outcomes
 
 
@@ -32,7 +31,7 @@ def check(metric: Any, known: list[str]) -> None:
 
 
 def needs_model(metric: Any) -> bool:
-    """Whether it is a function of the estimator, X and y."""
+    """Whether the metric is a function of the estimator, X and y."""
     if not callable(metric) or _is_plain_scorer(metric):
         return False
     parameters = inspect.signature(metric).parameters
@@ -42,14 +41,14 @@ def needs_model(metric: Any) -> bool:
 
 
 def _is_plain_scorer(metric: Any) -> bool:
-    """One from `make_scorer`, which reads nothing but predictions."""
+    """Whether it comes from `make_scorer`, and so uses only predictions."""
     from sklearn.metrics import get_scorer
 
     return isinstance(metric, type(get_scorer("accuracy")))
 
 
 def adapt(name: str, metric: Any, like: Outcomes) -> dict[str, Any]:
-    """The fields of its `Metric` for such outcomes, but for the label."""
+    """The fields of a `Metric`, except its label, for outcomes of the same kind as `like`."""
     from sklearn.metrics import get_scorer
 
     fields: dict[str, Any] = {}
@@ -58,7 +57,7 @@ def adapt(name: str, metric: Any, like: Outcomes) -> dict[str, Any]:
     elif _is_plain_scorer(metric):
         score = partial(_by_scorer, metric)
     elif needs_model(metric):
-        score, fields["on_model"] = partial(_if_replayable, metric), partial(_on_model, metric)
+        score, fields["on_model"] = partial(_without_model, metric), partial(_on_model, metric)
     else:
         arguments = list(inspect.signature(metric).parameters)
         of_scores = partial(_by_function, metric, "scores", arguments)
@@ -70,11 +69,11 @@ def adapt(name: str, metric: Any, like: Outcomes) -> dict[str, Any]:
         like.chance_rates is not None and not fields.get("needs") and has_fixed_chance(score, like)
     ):
         score, fields["corrected_by"] = partial(beyond_chance, score), "chance_rates"
-    return fields | {"score": partial(_guarded, score)}
+    return fields | {"score": partial(_defined_score, score)}
 
 
-def _on_one_scale(score: Score, o: Outcomes) -> float:
-    """A metric that only ranks the rows gets the scores that the AUC does."""
+def _on_one_scale(score: ScoreFunction, o: Outcomes) -> float:
+    """Give a rank-based metric the same corrected scores as the AUC."""
     if (scores := o.comparable) is None:
         return score(o)
     if o.has_probabilities and scores.shape[1] > 2:  # scikit-learn checks that they add up to 1.
@@ -82,8 +81,8 @@ def _on_one_scale(score: Score, o: Outcomes) -> float:
     return score(replace(o, scores=scores, decision=scores))
 
 
-def _guarded(score: Score, outcomes: Outcomes) -> float:
-    """NaN where scikit-learn would warn and make up a number, or fails for want of a class."""
+def _defined_score(score: ScoreFunction, outcomes: Outcomes) -> float:
+    """The score, or NaN if scikit-learn reports it as undefined or a class is missing."""
     from sklearn.exceptions import UndefinedMetricWarning
 
     with warnings.catch_warnings():
@@ -116,7 +115,7 @@ def _by_function(function: Any, wants: str | None, arguments: list[str], o: Outc
         return function(observed, predicted)
     if "sample_weight" in arguments:
         return function(observed, predicted, sample_weight=o.weights)
-    # A function that takes no weights gets the rows in proportion to them.
+    # If the function takes no weights, repeat the rows in proportion to their weights.
     rows = in_proportion(o.weights, max(10 * len(o), 10_000))
     return function(observed[rows], predicted[rows])
 
@@ -125,26 +124,26 @@ def _weights(o: Outcomes) -> dict[str, Array]:
     return {} if o.weights is None else {"sample_weight": o.weights}
 
 
-def _on_model(scorer: Any, fitted: Fitted, X: pd.DataFrame, outcomes: Outcomes) -> float:
+def _on_model(scorer: Any, estimator: Any, X: pd.DataFrame, outcomes: Outcomes) -> float:
     y = pd.Series(outcomes.labels(outcomes.observed), X.index)
-    return _guarded(lambda o: scorer(fitted.with_own_labels, X, y, **_weights(o)), outcomes)
+    return _defined_score(lambda o: scorer(estimator, X, y, **_weights(o)), outcomes)
 
 
 def _by_scorer(scorer: Any, o: Outcomes) -> float:
-    replay = _Replay(o)
-    return scorer(replay, replay.X, o.labels(o.observed), **_weights(o))
+    model = _StoredPredictions(o)
+    return scorer(model, model.X, o.labels(o.observed), **_weights(o))
 
 
-def _if_replayable(scorer: Any, o: Outcomes) -> float:
-    """Rows of several folds have no one model, so a scorer that needs it, or X, is undefined."""
+def _without_model(scorer: Any, o: Outcomes) -> float:
+    """Score pooled predictions. They have no single model, so a scorer that needs one is NaN."""
     try:
-        return _guarded(partial(_by_scorer, scorer), o)
+        return _defined_score(partial(_by_scorer, scorer), o)
     except (AttributeError, IndexError, TypeError, ValueError):
         return np.nan
 
 
 def _by_name(scorer: Any, o: Outcomes) -> float:
-    """Scorers known by name take the class 1 as positive, so two classes are renamed for them."""
+    """Named scorers use class 1 as the positive class, so binary classes are recoded to 0 and 1."""
     if o.classes is not None and len(o.classes) == 2:
         order = np.array([0, 1] if o.positive == 1 else [1, 0])
         o = Outcomes(
@@ -158,18 +157,18 @@ def _by_name(scorer: Any, o: Outcomes) -> float:
     return _by_scorer(scorer, replace(o, decision=None))
 
 
-class _Replay:
-    """Stands in for the fitted model. It answers only about `X`, a token for the stored rows."""
+class _StoredPredictions:
+    """Acts as a fitted model that returns stored predictions for the placeholder `X`."""
 
     def __init__(self, outcomes: Outcomes) -> None:
         self._outcomes, self.X = outcomes, object()
-        self._answer("predict", outcomes.labels(outcomes.predicted))
+        self._add_method("predict", outcomes.labels(outcomes.predicted))
         if outcomes.classes is not None:
             self.classes_ = outcomes.classes.to_numpy()
         if outcomes.has_probabilities:
-            self._answer("predict_proba", outcomes.scores)
+            self._add_method("predict_proba", outcomes.scores)
         if (values := outcomes.decision_values) is not None:
-            self._answer("decision_function", values[:, 1] if values.shape[1] == 2 else values)
+            self._add_method("decision_function", values[:, 1] if values.shape[1] == 2 else values)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -177,11 +176,11 @@ class _Replay:
         kind = DummyRegressor if self._outcomes.classes is None else DummyClassifier
         return kind().__sklearn_tags__()
 
-    def _answer(self, name: str, values: Array | None) -> None:
+    def _add_method(self, name: str, values: Array | None) -> None:
         def method(X: Any) -> Array | None:
             if X is not self.X:
                 raise TypeError("Only the test rows' predictions are stored.")
             return values
 
-        method.__name__ = name  # Scorers tell probabilities from decision values by the name.
+        method.__name__ = name  # Scorers recognise the kind of output by this name.
         setattr(self, name, method)
