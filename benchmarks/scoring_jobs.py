@@ -39,7 +39,7 @@ def null_auc():
     result, xy = gs.evaluate(LogisticRegression(), data, folds, **STUDY), centres(data)
 
     def notes():
-        run_of(result).null_aucs = None
+        vars(run_of(result)).pop("null_auc", None)
         return result.notes
 
     def by_hand():

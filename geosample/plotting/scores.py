@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from geosample.core.arrays import Array, subsample
 from geosample.core.result import number
 from geosample.plotting import canvas, keys, marks, style
-from geosample.plotting.canvas import Rows
+from geosample.plotting.canvas import Features
 
 _MAX_DOTS = 12_000
 _PROBES = 2_000
@@ -19,7 +19,7 @@ _FEW_SHARED = 0.01
 
 
 def score_map(
-    rows: Rows,
+    rows: Features,
     areas: Array,
     values: Array,
     *,
@@ -89,7 +89,7 @@ def _without_overlaps(areas: Array, xy: Array) -> tuple[Array, Array, Array]:
     return faces[covered], piece, area
 
 
-def _tag_places(areas: Array, rows: Rows) -> tuple[Array, Array]:
+def _tag_places(areas: Array, rows: Features) -> tuple[Array, Array]:
     """A point in the largest part of each area with room for a label, and those areas' positions.
 
     A label on every block of a fold would look like the score of that block.

@@ -222,7 +222,7 @@ def test_rows_with_gaps_serve_a_model_that_takes_them():
         )
         > 0.5
     )
-    with pytest.raises(gs.FoldError, match="gaps in 'b'"):
+    with pytest.raises(gs.FoldError, match="missing values in 'b'"):
         mapped(data=data)
 
 
