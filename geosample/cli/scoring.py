@@ -152,7 +152,7 @@ class ModelSetup:
         """Select features using only these rows."""
         if (key := tuple(train.index)) not in self._selections:
             metric = next((name for name in self._metrics or () if name != "null_auc"), None)
-            options = self.options | {"target": self.observed.loc[train.index], "n_jobs": n_jobs}
+            options = dict(self.options, target=self.observed.loc[train.index], n_jobs=n_jobs)
             if metric not in AT_A_THRESHOLD:
                 options["threshold"] = None  # It would need more fits and change no score.
             # Warnings would be about the inner folds, which the user never sees.

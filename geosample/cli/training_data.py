@@ -79,7 +79,7 @@ class TrainingData:
             raise ValueError("--thin cell works only in a map. Give a distance, such as 5km.")
         data = self.data
         rows = data if self.presence is None else data[flags(data[self.presence], "--presence")]
-        spacing = rasters if distance == "cell" else distance
+        spacing = rasters if rasters and distance == "cell" else distance
         kept = gs.thin(gs.project(rows.geometry), spacing, random_state=self._arguments.seed)
         self.data = data.drop(index=rows.index.difference(kept.index))
         noun = "rows" if self.presence is None else "presences"

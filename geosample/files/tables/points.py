@@ -123,14 +123,14 @@ def read_points(
     3     15.25  45.50  6.8  POINT (15.25 45.5)
     4     15.50  45.75  NaN  POINT (15.5 45.75)
     """
-    path, crs = Path(path).expanduser(), None if crs is None else known_crs(crs)
+    path, given_crs = Path(path).expanduser(), None if crs is None else known_crs(crs)
     one_of("decimal", decimal, [None, ".", ","])
     categorical, labels, numeric = map(_as_list, (categorical, labels, numeric))
     missing_values = None if missing is None else _as_list(missing)
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path}.")
     if sources := table_sources(path, encoding):
-        degrees = _required_crs(path, crs).is_geographic
+        degrees = _required_crs(path, given_crs).is_geographic
         parser = RowParser(*choose_table(path, sources, layer, x, y, degrees))
         table = read_table(parser, degrees, decimal, missing_values, categorical, labels, numeric)
     else:
@@ -142,19 +142,20 @@ def read_points(
         for name in names:
             find_column(table, name, argument(option))
 
+    coordinates: list[str] = []
     if isinstance(table, gpd.GeoDataFrame):
         refuse_unused("to a file with geometry", x=x, y=y, decimal=decimal)
-        table, coordinates = _with_crs(table, path, crs), []
-        crs = table.crs
+        table = _with_crs(table, path, given_crs)
+        crs = known_crs(table.crs)
     else:
-        crs = _required_crs(path, crs)
+        crs = _required_crs(path, given_crs)
         table, coordinates = _with_locations(table, crs, x, y, decimal)
     keep_codes = matching_columns(table, [*categorical, *labels])
     for note in mask_missing(table, missing_values, labels=keep_codes, coordinates=coordinates):
         warn(note)
     table = _located_rows(table, coordinates, crs, drop_incomplete)
-    for name in matching_columns(table, categorical).union(table.select_dtypes("category")):
-        table[name] = table[name].astype("category").cat.remove_unused_categories()
+    for label in matching_columns(table, categorical).union(table.select_dtypes("category")):
+        table[label] = table[label].astype("category").cat.remove_unused_categories()
     if not coordinates:
         return table
     xy = checked_xy(table, table[coordinates], crs)
