@@ -14,8 +14,6 @@ import geosample as gs
 from geosample import plotting
 from geosample.files import geopackage, geotiff
 from geosample.files.atomic import check_replaceable, replacing, writing
-from geosample.folds.folds import rule_of
-from geosample.folds.forecast_rule import ForecastRule
 from geosample.raster.rasters import files_of
 
 _INPUT_ARGUMENTS = ("input", "blocks", "domain")
@@ -26,8 +24,8 @@ _LAYERS = {"folds": ["rows", "regions"], "evaluation": ["scores", "predictions"]
 class CommandOutputs:
     """The files that a command will write, and the `notes` that it prints after its result."""
 
-    def __init__(self, overwrite: bool) -> None:
-        self._overwrite = overwrite
+    def __init__(self, arguments: Namespace) -> None:
+        self._arguments, self._overwrite = arguments, arguments.overwrite
         self.paths: list[Path] = []
         self.new_folders: list[Path] = []
         self.notes: list[str] = []
@@ -67,7 +65,7 @@ class CommandOutputs:
 
     def save_folds_picture(self, folds: gs.Folds, presence: Hashable, path: Path) -> None:
         # A forecast tests the same places repeatedly, which a map cannot show.
-        is_forecast = isinstance(rule_of(folds), ForecastRule)
+        is_forecast = self._arguments.scheme == "forecast"
         draw = folds.plot_time if is_forecast else partial(folds.plot, presence=presence)
         self.save_picture(draw, path)
 
@@ -85,7 +83,7 @@ def command_outputs(arguments: Namespace, rasters: gs.Rasters | None) -> Iterato
 
     matplotlib.use("agg")
     inputs = [Path(path) for name in _INPUT_ARGUMENTS if (path := getattr(arguments, name, None))]
-    outputs, run = CommandOutputs(arguments.overwrite), None
+    outputs, run = CommandOutputs(arguments), None
     try:
         with writing([*inputs, *(files_of(rasters) if rasters else ())]) as run:
             yield outputs

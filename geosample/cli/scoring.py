@@ -39,7 +39,11 @@ def threshold(text: str) -> float | str:
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
     add("--model", choices=models.MODELS, default="forest", help="the type of model (forest)")
-    add("--task", choices=["classification", "regression"], help="(inferred from the target)")
+    add(
+        "--task",
+        choices=["classification", "regression"],
+        help="by default, inferred from --target",
+    )
     add("--features", nargs="+", metavar="NAME", help="the columns or bands to predict from")
     add("--exclude", nargs="+", default=[], metavar="NAME", help="columns or bands not to use")
     add("--use-location", action="store_true", help="add the projected x and y as features")

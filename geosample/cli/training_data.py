@@ -131,8 +131,7 @@ class TrainingData:
             return np.ones(len(table), dtype=bool)
         kept = species.rows_of(table, names)
         self.record(f"Kept the {kept.sum():,} of {count(len(table), 'row')} for {in_prose(names)}")
-        presence = self._columns("target" if self._arguments.presence is True else "presence")
-        for name in presence:
+        for name in self._columns("target" if self._arguments.presence is True else "presence"):
             values = pd.to_numeric(table[find_column(table, name, "--presence")], errors="coerce")
             kept |= species.shared_background(table, values.isin([0]).to_numpy(), ~kept)
         return kept

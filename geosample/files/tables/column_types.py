@@ -88,10 +88,9 @@ def _without_blanks(table: pd.DataFrame, parser: RowParser) -> pd.DataFrame:
     is_blank = table.isna().all(axis=1)
     if is_blank.all():
         raise ValueError(f"{parser.source.name} has a header but no rows.")
-    table = table[~is_blank]
     columns = {
         parser.names[at]: _whole_if_possible(values)
-        for at, values in table.items()
+        for at, values in table[~is_blank].items()
         if at not in parser.unnamed or values.notna().any()
     }
     return pd.DataFrame(columns, copy=False)

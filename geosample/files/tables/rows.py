@@ -22,7 +22,6 @@ class RowParser:
 
     def __init__(self, source: TableSource, content: bytes, header: TableHeader) -> None:
         self.source, self.header, self.separator = source, header, header.separator
-        self._first = header.line + 1
         self._content = content if content.endswith(b"\n") else content + b"\n"
         self._bytes = np.frombuffer(self._content, np.uint8)
         # Line i of the rows runs from _starts[i] to _starts[i + 1].
@@ -65,14 +64,16 @@ class RowParser:
         if "quoting" in self._quoting:
             for at in table:
                 table[at] = table[at].str.replace(r'^"(.*)"$', r"\1", regex=True)
-        table.index = pd.Index(lines[:-1] + self._first, name=self.source.unit)
+        table.index = pd.Index(self.header.line + 1 + lines[:-1], name=self.source.unit)
         return table
 
     def _text(self, start: int, stop: int) -> bytes:
         return self._content[self._starts[start] : self._starts[min(stop, self._n_lines)]]
 
     def _describe_line(self, line: int) -> str:
-        return f"{self.source.unit.capitalize()} {line + self._first} of {self.source.name}"
+        return (
+            f"{self.source.unit.capitalize()} {self.header.line + 1 + line} of {self.source.name}"
+        )
 
     def _parse(self, text: bytes) -> tuple[pd.DataFrame, bool]:
         """The cells, and whether the last quote is never closed."""
