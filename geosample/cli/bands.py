@@ -12,13 +12,14 @@ from geosample.cli import species
 from geosample.cli.training_data import TrainingData
 from geosample.core.arguments import refuse_unused, whole_number
 from geosample.core.columns import is_measurement
-from geosample.core.errors import count, in_prose, labels_of, warn
+from geosample.core.errors import count, in_prose, labels_of
 from geosample.domain.cells import RasterDomain
 from geosample.files.layers import field_names
 from geosample.files.tables.names import find_column
-from geosample.raster.extraction import MissingValuesWarning, describe_conflicts
+from geosample.raster.extraction import MissingValuesWarning
 
 _BACKGROUND = 10_000
+_FREE_NAMES = {"source": "source "}
 # A column agrees with its band if they differ by at most this share of its standard deviation,
 # or in at most this share of the rows for classes.
 _MAX_DIFFERENCE = 0.2
@@ -58,20 +59,15 @@ def _add_bands(training: TrainingData, rasters: gs.Rasters, shapes: str | None) 
     if not has_shapes:
         refuse_unused("to points", shapes=shapes)
     by_cell = has_shapes and shapes != "mean"
-    # No band may have the name of a column that `extract` adds.
-    renamed = gs.Rasters(
-        rasters, names=[f"{n} " if n in ("source", "geometry") else n for n in names]
-    )
+    # No band or column may have the name of a column that `extract` adds.
+    labelled = data.filter([training.target, data.geometry.name]).rename(columns=_FREE_NAMES)
+    renamed = gs.Rasters(rasters, names=[_FREE_NAMES.get(name, name) for name in names])
     with warnings.catch_warnings(action="ignore", category=MissingValuesWarning):
-        geometry = data.geometry.rename("geometry")
-        found = gs.extract(geometry, renamed, how="cells" if by_cell else "mean")
+        found = gs.extract(labelled, renamed, how="cells" if by_cell else "mean")
     values = pd.DataFrame(found[renamed.names]).set_axis(names, axis=1)
     rows = data.drop(columns=names, errors="ignore")
     owners = data.index.get_indexer(found["source"] if by_cell else found.index)
     if by_cell:
-        targets = data[[] if training.target is None else [training.target]]
-        if conflicts := describe_conflicts(targets, owners, found.geometry):
-            warn(conflicts)
         rows = rows.take(owners).reset_index(drop=True).set_geometry(found.geometry.array)
         (training.group,) = field_names(["source"], [*map(str, rows), *names])
         rows[training.group] = data.index[owners]

@@ -25,7 +25,7 @@ from geosample.files.tables.names import find_column, matching_columns
 from geosample.folds.design import design_columns
 from geosample.metrics.catalogue import AT_A_THRESHOLD, PRESENCE_DEFAULTS
 from geosample.models.default_features import choose_features, describe_left_out
-from geosample.models.thresholds import LEARNED_ON_FOLDS
+from geosample.models.thresholds import LEARNED_ON_FOLDS, PRESENCE_THRESHOLD
 
 LOCATION = ("location x", "location y")
 _THRESHOLD_RULES = (*LEARNED_ON_FOLDS, "prevalence")
@@ -98,7 +98,7 @@ class ModelSetup:
             "n_jobs": arguments.jobs,
         }
         if self.has_background and arguments.threshold is None:
-            self.options["threshold"] = "max_tss"
+            self.options["threshold"] = PRESENCE_THRESHOLD
 
     def score(self) -> tuple[gs.Evaluation, list[Result]]:
         """Print the scores. Returns the scheme's evaluation and the sections of a report."""
@@ -121,9 +121,7 @@ class ModelSetup:
         print(f"Features: {', '.join(features)}\n\n{_score_table(results)}\n")
         is_inferred = self.classifies and not arguments.task and self.observed.dtype.kind in "iuf"
         if is_inferred and self.observed.nunique() > 2:
-            training.notes.append(
-                "The target is read as classes. For counts, add --task regression"
-            )
+            training.notes.append("If the target is a count, add --task regression")
         training.notes += [self.folds.title, *self.folds.notes]
         training.notes += notes.of_runs(
             {(arguments.model, s): run_of(r) for s, r in results.items()}
@@ -201,9 +199,7 @@ class ModelSetup:
         if "where" not in self._arguments or "radius" in self._arguments:
             return
         if self.observed[self.folds.labels().to_numpy() >= 0].nunique() == 1:
-            raise ValueError(
-                "--where selects only one class. Add --radius to test nearby rows too."
-            )
+            raise ValueError("--where selects only one class. Add --radius to test nearby rows.")
 
 
 def _score_table(results: dict[str, gs.Evaluation]) -> str:

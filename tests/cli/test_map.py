@@ -134,6 +134,13 @@ def test_polygons_give_their_cells_and_stay_whole(run, scheme):
     assert len(read_rows()) == 16
 
 
+def test_a_target_may_be_named_source(run, land):
+    plots = land[0][["y", "geometry"]].rename(columns={"y": "source"})
+    plots.set_geometry(plots.buffer(400)).to_file("plots.gpkg")
+    run(QUICK.replace("--target y", "--target source"))
+    assert read_rows()["source"].isin(plots["source"]).all()
+
+
 def test_rasters_serve_as_a_domain(run):
     run("folds plots.gpkg --scheme knndm --domain stack.tif --n-splits 3 --seed 0 -o out.gpkg")
     plots = gs.project(gpd.read_file("plots.gpkg"))

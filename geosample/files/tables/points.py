@@ -138,6 +138,8 @@ def read_points(
         table = read_layer(path, layer)
     if row_filter is not None:
         table = table.loc[np.asarray(row_filter(table), dtype=bool)].copy()
+        if table.empty:
+            raise ValueError(f"row_filter kept no rows of {path}.")
     for option, names in {"categorical": categorical, "labels": labels, "numeric": numeric}.items():
         for name in names:
             find_column(table, name, argument(option))

@@ -92,6 +92,7 @@ def test_filtered_rows_may_have_invalid_coordinates():
         ("clean.csv", {"x": "a", "y": "b"}, "with x and y"),
         ("clean.csv", {"categorical": "biome"}, "categorical.*'biome'"),
         ("clean.csv", {"labels": ["biome"]}, "labels.*'biome'"),
+        ("clean.csv", {"row_filter": lambda table: table["soc"] < -9}, "kept no rows"),
         ("no_coordinates.xlsx", {}, "drop_incomplete=True"),
         ("two_folders.kml", {"crs": 5070}, "Omit crs"),
         ("two_folders.kml", {"encoding": "cp1252"}, "encoding"),
