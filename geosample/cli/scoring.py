@@ -154,13 +154,13 @@ class ModelSetup:
         """Select features using only these rows."""
         if (key := tuple(train.index)) not in self._selections:
             metric = next((name for name in self._metrics or () if name != "null_auc"), None)
-            options = dict(self.options, target=self.observed.loc[train.index], n_jobs=n_jobs)
+            target, method = self.observed.loc[train.index], self._arguments.select
+            options: dict[str, Any] = self.options | {"target": target, "n_jobs": n_jobs}
             if metric not in AT_A_THRESHOLD:
                 options["threshold"] = None  # It would need more fits and change no score.
             # Warnings would be about the inner folds, which the user never sees.
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 folds = self._scheme.inner_folds(self._training.data.loc[train.index])
-                method = self._arguments.select
                 self._selections[key] = gs.select_features(
                     self._estimator, train, folds, metric=metric, method=method, **options
                 )
