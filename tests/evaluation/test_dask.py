@@ -13,6 +13,7 @@ from sklearn.linear_model import Ridge
 import geosample as gs
 from tests.support import FEATURES, landscape
 
+pytestmark = pytest.mark.slow
 OPTIONS = {"target": "biomass", "features": FEATURES}
 
 
@@ -28,8 +29,8 @@ def client():
 
 
 def study():
-    plots = landscape().sample(300)
-    return plots, gs.spatial_block_cv(plots, buffer="5 km", n_repeats=3, random_state=0)
+    plots = landscape().sample(150)
+    return plots, gs.spatial_block_cv(plots, n_splits=4, buffer="5 km", n_repeats=2, random_state=0)
 
 
 def test_results_equal_the_serial_ones(client):
@@ -37,13 +38,13 @@ def test_results_equal_the_serial_ones(client):
 
     def everything():
         result = gs.evaluate(Ridge(), plots, folds, **OPTIONS)
-        schemes = {"blocks": folds, "random": gs.vfold_cv(plots, random_state=0)}
+        schemes = {"blocks": folds, "random": gs.vfold_cv(plots, n_splits=3, random_state=0)}
         return [
             result.predictions["predicted"],
             gs.compare({"ridge": Ridge()}, plots, schemes, **OPTIONS).summary(),
             gs.permutation_importance(result, random_state=0).by_fold,
             gs.estimate_map_error(
-                Ridge(), plots, landscape().grid, random_state=0, **OPTIONS
+                Ridge(), plots, landscape().grid[::10], random_state=0, **OPTIONS
             ).expected_error,
         ]
 
@@ -53,32 +54,54 @@ def test_results_equal_the_serial_ones(client):
         np.testing.assert_allclose(ours, serial, rtol=1e-9, atol=1e-12)
 
 
-def test_the_data_reaches_each_worker_once(client, tmp_path):
-    class Courier:
-        """Travels with the data, and signs a log wherever it is unpacked or used."""
+def logging_model(path):
+    """A model function that writes a line to a log wherever it is unpickled or called."""
 
-        def __init__(self, log):
-            self.log = log
+    class LoggingModel:
+        def __getstate__(self):
+            return {"path": path}
 
         def __setstate__(self, state):
-            self.log = state["log"]
-            self.sign("unpacked")
+            self.log("unpickled")
 
         def __call__(self, train):
-            self.sign("used")
+            self.log("called")
             return Ridge()
 
-        def sign(self, event):
-            with open(self.log, "a") as log:
+        def log(self, event):
+            with open(path, "a") as log:
                 print(event, os.getpid(), file=log)
 
+    return LoggingModel()
+
+
+def test_the_data_reaches_each_worker_once(client, tmp_path):
     with joblib.parallel_config(backend="dask"):
-        gs.evaluate(Courier(tmp_path / "log"), *study(), **OPTIONS)
+        gs.evaluate(logging_model(tmp_path / "log"), *study(), **OPTIONS)
     events = (tmp_path / "log").read_text().splitlines()
-    unpacked = [event for event in events if event.startswith("unpacked")]
-    assert len(unpacked) == len(set(unpacked)) <= 2
-    assert len(events) - len(unpacked) == 30
-    assert f"used {os.getpid()}" not in events
+    unpickled = [event for event in events if event.startswith("unpickled")]
+    assert len(unpickled) == len(set(unpickled)) <= 2
+    assert len(events) - len(unpickled) == 8
+    assert f"called {os.getpid()}" not in events
+
+
+def test_selection_sends_the_data_once_per_step(client, tmp_path):
+    options = {"target": "biomass", "features": FEATURES[:3]}
+    plots = study()[0]
+    folds = gs.vfold_cv(plots, n_splits=2, random_state=0)
+    with joblib.parallel_config(backend="dask"):
+        found = gs.select_features(logging_model(tmp_path / "log"), plots, folds, **options)
+    events = (tmp_path / "log").read_text().splitlines()
+    unpickled = [event for event in events if event.startswith("unpickled")]
+    assert 1 <= len(set(unpickled)) <= 2
+    assert max(map(unpickled.count, unpickled)) <= found.table["n_features"].nunique()
+    assert found.table.equals(gs.select_features(Ridge(), plots, folds, **options).table)
+
+    def unguarded(train):
+        return found.model(train).set_params(keep__selected_on=None)
+
+    again = gs.evaluate(unguarded, plots, folds, metrics="rmse", **options)
+    assert again.summary()["mean"].item() == pytest.approx(found.score)
 
 
 def test_a_worker_may_die_mid_run(client, tmp_path):

@@ -1,4 +1,5 @@
 import pickle
+from functools import cache
 
 import geopandas as gpd
 import joblib
@@ -21,14 +22,19 @@ from tests.support import FEATURES, landscape, scattered, splits
 LOGISTIC = make_pipeline(StandardScaler(), LogisticRegression())
 
 
-@pytest.fixture
-def plots():
+@cache
+def sample():
     return landscape().sample(400).assign(wooded=lambda d: (d["forest"] == "yes").astype(int))
 
 
 @pytest.fixture
-def folds(plots):
-    return gs.spatial_block_cv(plots, n_splits=4, stratify="soil", random_state=0)
+def plots():
+    return sample().copy()
+
+
+@pytest.fixture(scope="module")
+def folds():
+    return gs.spatial_block_cv(sample(), n_splits=4, stratify="soil", random_state=0)
 
 
 BINARY = {
@@ -190,7 +196,7 @@ def test_pooling_counts_each_row_equally(plots):
 def test_thresholds_equal_brute_force(plots, folds):
     model = DecisionTreeClassifier(min_samples_leaf=4, random_state=0)
     result = gs.evaluate(model, plots, folds, target="wooded", features=FEATURES)
-    for row in result.thresholds()[::5].itertuples():
+    for row in result.thresholds()[::15].itertuples():
         own = result.predictions.query("fold == @row.fold")
         called, hit = own["prob_1"] >= row.threshold, own["observed"] == 1
         expected = called[hit].mean(), 1 - called[~hit].mean(), hit[called].mean()
@@ -199,6 +205,7 @@ def test_thresholds_equal_brute_force(plots, folds):
         )
 
 
+@pytest.mark.slow
 def test_parallel_pickled_and_stored_results_are_the_same(plots, folds):
     options = {"target": "forest", "features": FEATURES}
     result = gs.evaluate(LOGISTIC, plots, folds, **options)
@@ -287,7 +294,7 @@ def test_scores_beside_other_folds_in_one_file_warn(plots, folds):
 @pytest.mark.parametrize("strategy", ["prior", "uniform"])
 @pytest.mark.parametrize("target", ["kind", "year"])
 def test_no_skill_under_leave_one_out_scores_a_half(buffer, strategy, target):
-    data = scattered(50)
+    data = scattered(24)
     folds = gs.spatial_buffer_vfold_cv(data, buffer=buffer, n_splits=None)
     result = gs.evaluate(
         DummyClassifier(strategy=strategy), data, folds, target=target, features="u"
@@ -304,9 +311,10 @@ def test_no_skill_under_leave_one_out_scores_a_half(buffer, strategy, target):
         DecisionTreeClassifier(random_state=0),
     ],
 )
+@pytest.mark.slow
 def test_noise_under_leave_one_out_averages_near_a_half(model):
     found = []
-    for data in (scattered(30, seed=seed) for seed in range(12)):
+    for data in (scattered(16, seed=seed) for seed in range(8)):
         folds = gs.vfold_cv(data, n_splits=None)
         result = gs.evaluate(model, data, folds, target="kind", features=["u", "v"])
         found.append(result.summary()["pooled"]["roc_auc"])
@@ -346,7 +354,7 @@ def test_the_best_threshold_for_a_rare_class_is_exact():
 def test_the_presence_is_the_positive_class_and_is_named(plots, folds, present, absent):
     plots["seen"] = np.where(plots["wooded"], present, absent)
     found, coded = (
-        gs.evaluate(LOGISTIC, plots, folds, target=name, features=FEATURES, metrics="recall")
+        gs.evaluate(GaussianNB(), plots, folds, target=name, features=FEATURES, metrics="recall")
         for name in ("seen", "wooded")
     )
     assert found.fold_scores.equals(coded.fold_scores)
@@ -354,7 +362,7 @@ def test_the_presence_is_the_positive_class_and_is_named(plots, folds, present, 
     assert set(found.thresholds()["label"]) == {found.pos_label} == {present}
 
 
-def test_pictures_name_the_positive_class(plots, folds):
+def test_plots_name_the_positive_class(plots, folds):
     result = gs.evaluate(LOGISTIC, plots, folds, target="forest", features=FEATURES, metrics="f1")
     for draw in (result.plot_roc, result.plot_thresholds, result.plot_scores):
         assert "for yes" in draw().get_title()

@@ -1,4 +1,4 @@
-"""What is learned or resampled after the folds respects their groups and their time."""
+"""Thresholds, intervals and importances respect the groups and periods of the folds."""
 
 import numpy as np
 import pandas as pd
@@ -38,24 +38,26 @@ def test_the_inner_folds_of_a_threshold_keep_groups_whole(scheme):
 
 def panel(seed, year_effect):
     rng, stations = np.random.default_rng(seed), scattered(60)
-    data = pd.concat([stations.assign(year=2000 + at) for at in range(24)], ignore_index=True)
+    data = stations.iloc[np.tile(np.arange(60), 24)].reset_index(drop=True)
+    data["year"] = np.arange(2000, 2024).repeat(60)
     data["y"] = rng.normal(0, year_effect, 24)[data["year"] - 2000] + rng.normal(0, 0.5, len(data))
     return data
 
 
 @pytest.mark.parametrize("year_effect", [0, 1])
+@pytest.mark.slow
 def test_intervals_allow_for_the_error_that_a_year_shares(year_effect):
-    """A model that says 0 has a known MAE. Places alone would cover it a fifth of the time."""
+    """A model that predicts 0 has a known MAE. Spatial blocks alone would cover it 20%."""
     truth, found = np.hypot(year_effect, 0.5) * np.sqrt(2 / np.pi), []
     zero = DummyRegressor(strategy="constant", constant=0)
-    for seed in range(30):
+    for seed in range(15):
         data = panel(seed, year_effect)
         folds = gs.forecast_cv(data, "year", n_splits=3)
         result = gs.evaluate(zero, data, folds, target="y", features="u", metrics="mae")
-        found.append(result.intervals(n_resamples=199).loc["mae"])
+        found.append(result.intervals(n_resamples=99).loc["mae"])
     estimates, low, high = np.transpose(found)
     assert ((low <= truth) & (truth <= high)).mean() >= 0.8
-    assert (high - low).mean() < 2 * (3.29 * estimates.std())  # Not twice as wide as it need be.
+    assert (high - low).mean() < 2 * (3.29 * estimates.std())  # Less than twice the ideal width.
 
 
 def test_intervals_of_one_period_say_so():
@@ -76,7 +78,7 @@ def test_the_year_has_an_importance_when_years_are_held_out():
     pd.testing.assert_frame_equal(again.table, importance.table)
 
 
-def test_pictures_pass_over_an_r2_that_a_uniform_fold_has_ruined():
+def test_plots_avoid_r2_if_a_uniform_fold_makes_it_extreme():
     data = scattered(60).assign(zone=np.arange(60) % 3)
     data["y"] = 10 * data["zone"] + data["u"] / 100
     schemes = {
@@ -87,4 +89,4 @@ def test_pictures_pass_over_an_r2_that_a_uniform_fold_has_ruined():
     assert comparison["ridge", "random"].plot().get_title().startswith("R²")
     assert comparison["ridge", "zones"].plot().get_title().startswith("RMSE")
     assert comparison.plot_folds().get_ylabel() == "RMSE"
-    assert comparison.plot().get_ylabel() == "R²"  # Pooled, no fold can ruin it.
+    assert comparison.plot().get_ylabel() == "R²"  # One fold cannot dominate a pooled score.

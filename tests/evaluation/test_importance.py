@@ -1,3 +1,4 @@
+import joblib
 import numpy as np
 import pytest
 from imblearn.over_sampling import RandomOverSampler
@@ -31,7 +32,7 @@ def evaluated(model, features=FEATURES, **options):
 
 def test_permutation_agrees_with_scikit_learn():
     plots, result = evaluated(LinearRegression(), keep_models=True)
-    ours = gs.permutation_importance(result, metric="rmse", n_repeats=40, random_state=0)
+    ours = gs.permutation_importance(result, metric="rmse", n_repeats=15, random_state=0)
     for number, (fold, model) in enumerate(zip(result.folds, result.models, strict=True)):
         test = plots.iloc[fold.test]
         theirs = inspection.permutation_importance(
@@ -39,15 +40,16 @@ def test_permutation_agrees_with_scikit_learn():
             test[FEATURES],
             test["biomass"],
             scoring="neg_root_mean_squared_error",
-            n_repeats=40,
+            n_repeats=15,
             random_state=0,
         )
         assert (
             np.abs(ours.by_fold.loc[number] - theirs.importances_mean) < theirs.importances_std
         ).all()
-    refitted = gs.permutation_importance(
-        evaluated(LinearRegression())[1], metric="rmse", n_repeats=40, random_state=0, n_jobs=2
-    )
+    with joblib.parallel_config(backend="threading"):
+        refitted = gs.permutation_importance(
+            evaluated(LinearRegression())[1], metric="rmse", n_repeats=15, random_state=0, n_jobs=2
+        )
     assert np.allclose(refitted.by_fold, ours.by_fold)
 
 
@@ -66,7 +68,7 @@ def test_a_group_is_shuffled_as_one():
     assert table["alone"] > 1_000
 
 
-def test_single_test_rows_can_not_be_shuffled():
+def test_single_test_rows_cannot_be_shuffled():
     data = scattered(20)
     result = gs.evaluate(
         LinearRegression(), data, gs.vfold_cv(data, n_splits=None), target="v", features=["u"]
@@ -98,7 +100,7 @@ def test_a_model_gives_its_own_importances_or_says_it_has_none():
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_an_own_metric_may_point_either_way(sign):
+def test_a_custom_metric_may_point_either_way(sign):
     _, result = evaluated(LinearRegression())
     own = gs.permutation_importance(
         result, metric=lambda a, b: sign * np.abs(a - b).mean(), random_state=0

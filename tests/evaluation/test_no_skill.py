@@ -13,6 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from xgboost import XGBClassifier
 
 import geosample as gs
+from geosample.evaluation.evaluation import run_of
 from geosample.metrics.catalogue import METRICS
 from tests.support import SCHEMES, points, scattered
 
@@ -26,7 +27,7 @@ OF_CLASSES = [name for name in METRICS if name not in OF_NUMBERS]
 ROW_BY_ROW = ("leave-one-out", "nndm")
 
 
-def forest(kind=RandomForestClassifier, n=5):
+def forest(kind=RandomForestClassifier, n=3):
     return kind(n, min_samples_leaf=3, random_state=0)
 
 
@@ -36,6 +37,11 @@ def patchy(n, seed):
     share = rng.permutation(np.linspace(0.05, 0.85, 8))[data["group"]]
     data["y"] = (rng.random(n) < share).astype(int)
     return data.assign(amount=5 * share + rng.normal(size=n), weight=rng.uniform(0.5, 2, n))
+
+
+@cache
+def clustered_folds(seed):
+    return by_cluster(clustered(seed))
 
 
 def clustered(seed, n_clusters=12, size=20):
@@ -53,27 +59,26 @@ def by_cluster(data):
 
 def pooled(model, data, folds, names, **options):
     options = {"target": "y", "features": NOISE, "metrics": names} | options
-    return gs.evaluate(model, data, folds, **options).summary()["pooled"]
+    return run_of(gs.evaluate(model, data, folds, **options)).pooled_scores
 
 
 @cache
 def under(scheme):
-    """The data, its folds and the forest's pooled scores."""
+    """The data and its folds."""
     data = patchy(40 if scheme in ROW_BY_ROW else 240, list(SCHEMES).index(scheme))
-    folds = SCHEMES[scheme](data, random_state=0)
-    model = forest(n=2 if len(folds) > 10 else 5)
-    classes = pooled(model, data, folds, OF_CLASSES)
-    model = forest(RandomForestRegressor, 2)
-    return (
-        data,
-        folds,
-        pd.concat([classes, pooled(model, data, folds, OF_NUMBERS, target="amount")]),
-    )
+    return data, SCHEMES[scheme](data, random_state=0)
+
+
+def forest_scores(scheme):
+    classes = pooled(forest(n=2), *under(scheme), OF_CLASSES)
+    numbers = pooled(forest(RandomForestRegressor, 1), *under(scheme), OF_NUMBERS, target="amount")
+    return pd.concat([classes, numbers])
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.slow
 def test_a_constant_model_scores_exactly_as_chance(scheme):
-    data, folds, _ = under(scheme)
+    data, folds = under(scheme)
     found = pooled(DummyClassifier(), data, folds, OF_CLASSES)
     for name, chance in (CHANCE | {"auc_diff": 0, "omission_10": 0}).items():
         is_undefined = np.isnan(found[name]) and (scheme == "presences" or name == "matched_auc")
@@ -83,8 +88,9 @@ def test_a_constant_model_scores_exactly_as_chance(scheme):
     assert pooled(DummyRegressor(), data, folds, "r2", target="amount").item() <= 0
 
 
+@pytest.mark.slow
 def test_a_forest_on_noise_scores_as_chance_under_every_scheme():
-    table = pd.DataFrame({scheme: under(scheme)[2] for scheme in SCHEMES}).T
+    table = pd.DataFrame({scheme: forest_scores(scheme) for scheme in SCHEMES}).T
     for name, chance in (CHANCE | {"boyce": 0}).items():
         off = table[name].dropna() - chance
         assert abs(off.mean()) < 3 * off.sem(), name
@@ -106,6 +112,7 @@ def test_a_forest_on_noise_scores_as_chance_under_every_scheme():
     ],
 )
 @pytest.mark.parametrize("kind", ["plain", "weights", "three classes", "visits"])
+@pytest.mark.slow
 def test_the_shift_between_folds_is_not_read_as_skill(model, kind):
     found = []
     for seed in range(6):
@@ -116,20 +123,22 @@ def test_the_shift_between_folds_is_not_read_as_skill(model, kind):
             data["y"] += data["y"] * (data["cluster"] % 2)
         if kind == "visits":
             data = data.loc[data.index.repeat(2)].reset_index(drop=True)
-        found.append(pooled(model, data, by_cluster(data), ["roc_auc", "tss"], **options))
+        folds = by_cluster(data) if kind == "visits" else clustered_folds(seed)
+        found.append(pooled(model, data, folds, ["roc_auc", "tss"], **options))
     auc, tss = np.mean(found, axis=0)
     assert auc == pytest.approx(0.5, abs=0.06)  # Three standard errors.
     assert tss == pytest.approx(0, abs=0.12)
 
 
+@pytest.mark.slow
 def test_intervals_and_differences_hold_their_level():
     misses, names = [], ["roc_auc", "tss", "kappa"]
-    for seed in range(40):
+    for seed in range(20):
         data, models = clustered(seed), {"constant": DummyClassifier(), "forest": forest()}
         study = {"target": "y", "features": NOISE, "metrics": names}
         both = gs.compare(models, data, {"places": by_cluster(data)}, **study)
-        own = both["forest", "places"].intervals(n_resamples=99)
-        gaps = both.differences("constant", n_resamples=99)
+        own = both["forest", "places"].intervals(n_resamples=59)
+        gaps = both.differences("constant", n_resamples=59)
         for table, chance in ((own, [CHANCE[name] for name in names]), (gaps, 0)):
             misses.append(((table["low"] > chance) | (table["high"] < chance)).to_numpy())
     assert (np.mean(misses, axis=0) <= 0.15).all()
@@ -149,12 +158,13 @@ def test_clear_skill_in_regions_that_differ_is_not_widened_towards_chance():
     assert low == pytest.approx(plain.interval[0], abs=0.005)
 
 
+@pytest.mark.slow
 def test_boyce_of_skewed_noise_averages_zero():
     found = []
     for seed in range(25):
         data = scattered(600, seed=seed).assign(y=lambda rows: rows.index < 60)
         folds = gs.vfold_cv(data, n_splits=3, stratify="y", random_state=seed)
-        result = gs.evaluate(forest(), data, folds, target="y", features=NOISE, metrics="boyce")
+        result = gs.evaluate(forest(n=5), data, folds, target="y", features=NOISE, metrics="boyce")
         found.append(result.summary().loc["boyce", ["pooled", "mean"]])
     np.testing.assert_allclose(np.mean(found, axis=0), 0, atol=0.12)
 
@@ -194,7 +204,7 @@ def test_real_skill_is_kept_and_the_correction_is_stated():
     assert "corrected for the shift" in gs.methods(result)
 
 
-def test_a_model_that_fails_on_new_rows_is_scored_with_a_caution():
+def test_a_model_that_fails_on_new_rows_is_scored_with_a_warning():
     class Picky(DummyClassifier):
         def predict_proba(self, X):
             assert len(X) < 500

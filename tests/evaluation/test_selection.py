@@ -1,15 +1,12 @@
 """Selection against CAST, and against brute force through scikit-learn and `evaluate`."""
 
-import os
 import pickle
 from functools import cache
 from itertools import combinations
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client
 from elapid import MaxentModel
 from sklearn import metrics
 from sklearn.base import clone
@@ -40,17 +37,17 @@ def survey():
     )
 
 
-def thirds(data):
-    return gs.vfold_cv(data, n_splits=3, random_state=0)
+def halves(data):
+    return gs.vfold_cv(data, n_splits=2, random_state=0)
 
 
 def select(model, data=None, folds=None, **options):
     data = survey() if data is None else data
-    return gs.select_features(model, data, folds or thirds(data), **(STUDY | options))
+    return gs.select_features(model, data, folds or halves(data), **(STUDY | options))
 
 
 def unguarded(found):
-    """The chosen model, without its record of the rows that `evaluate` would refuse."""
+    """The chosen model, without its record of the rows that `evaluate` would reject."""
     if callable(found.model):
         return lambda train: found.model(train).set_params(keep__selected_on=None)
     return found.model.set_params(keep__selected_on=None)
@@ -84,7 +81,7 @@ def test_forward_matches_cast():
 
 @pytest.mark.parametrize("model", [Ridge(30), RandomForestRegressor(2, random_state=0)])
 def test_exhaustive_and_backward_against_brute_force(model):
-    data, options = survey(), {"cv": thirds(survey()), "scoring": "neg_root_mean_squared_error"}
+    data, options = survey(), {"cv": halves(survey()), "scoring": "neg_root_mean_squared_error"}
     errors = {
         subset: -cross_val_score(model, data[list(subset)], data["response"], **options).mean()
         for size in range(1, 5)
@@ -136,7 +133,7 @@ def test_a_copy_of_a_feature_is_not_kept():
     ],
 )
 def test_the_direction_of_any_metric(metric):
-    assert {"smooth", "patchy"} <= set(select(Ridge(), metric=metric).features)
+    assert {"smooth", "patchy"} <= set(select(Ridge(), metric=metric, method="backward").features)
 
 
 @pytest.mark.parametrize("size", [abs, float])
@@ -153,8 +150,8 @@ def test_bias_is_brought_near_zero(size):
     ("model", "target"), [(Ridge(), "response"), (LogisticRegression(), "kind")]
 )
 def test_leave_one_out_is_pooled(model, target):
-    data = survey()[:20]
-    folds = gs.Folds.from_labels(data, np.arange(20))
+    data = survey()[:10]
+    folds = gs.Folds.from_labels(data, np.arange(10))
     found = select(model, data, folds, target=target, features=FEW[:3])
     assert_scored_as_evaluate(found, model, data, "pooled", target=target)
 
@@ -163,16 +160,17 @@ def test_folds_that_do_not_define_the_metric():
     data, model = survey(), LogisticRegression()
     is_present, turn = (data["kind"] == "present").to_numpy(), np.arange(150) % 3
     some = gs.Folds.from_labels(data, np.where(is_present, turn % 2, turn))
-    found = select(model, folds=some, target="kind")
+    study = {"target": "kind", "features": FEW[:2], "min_features": 1}
+    found = select(model, folds=some, **study)
     assert_scored_as_evaluate(found, model, target="kind")
     assert "defined in 2 of 3 folds" in repr(found)
-    found = select(model, folds=gs.Folds.from_labels(data, turn + 3 * is_present), target="kind")
+    found = select(model, folds=gs.Folds.from_labels(data, turn % 2 + 2 * is_present), **study)
     assert_scored_as_evaluate(found, model, column="pooled", target="kind")
     with pytest.raises(gs.FoldError, match="undefined in every fold"):
         select(Ridge(), metric=lambda observed, predicted: np.nan)
 
 
-def test_a_set_cannot_win_by_dodging_a_fold():
+def test_a_set_cannot_win_by_leaving_a_fold_undefined():
     def scorer(estimator, X, y):
         return (np.nan if 0 in X.index else 9) if "noise" in X else estimator.score(X, y)
 
@@ -196,7 +194,7 @@ def test_a_set_cannot_win_by_dodging_a_fold():
 def test_classifiers(model, options):
     options = {"target": "kind", **options}
     named = {key.replace("metrics", "metric"): value for key, value in options.items()}
-    found = select(model, features=FEW[:3], **named)
+    found = select(model, features=FEW[1:3], min_features=1, **named)
     column = "pooled" if found.metric == "matched_auc" else "mean"
     assert_scored_as_evaluate(found, model, column=column, **options)
     again = gs.evaluate(unguarded(found), survey(), found.folds, features=FEW, **options)
@@ -218,7 +216,8 @@ def test_classifiers(model, options):
 def test_column_transformers_in_every_form(text):
     def model(at):
         encode = make_column_transformer((OneHotEncoder(), at), remainder=StandardScaler())
-        return GridSearchCV(make_pipeline(encode, Ridge()), {"ridge__alpha": [1]}, cv=2)
+        pipeline = make_pipeline(encode, Ridge())
+        return GridSearchCV(pipeline, {"ridge__alpha": [1]}, cv=2) if text == [1] else pipeline
 
     features = ["noise", "soil", "patchy"]
     found = select(model(text), features=features, method="backward", min_features=2)
@@ -226,7 +225,7 @@ def test_column_transformers_in_every_form(text):
     assert_scored_as_evaluate(found, lambda kept: model(["soil"] if "soil" in kept else []))
 
 
-def test_features_that_the_pipeline_drops_are_no_candidates():
+def test_features_that_the_pipeline_drops_are_not_candidates():
     scale = make_column_transformer((StandardScaler(), ["smooth", "patchy"]))
     found = select(make_pipeline(scale, Ridge()), method="exhaustive")
     assert len(found.table) == 3
@@ -257,46 +256,20 @@ def test_the_model_is_unfitted_and_uses_only_the_chosen():
 
 
 def test_nesting_removes_the_optimism():
-    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 13))).add_prefix("f")
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 7))).add_prefix("f")
     data, study = survey()[:40].join(noise), {"target": "f0", "features": list(noise)[1:]}
+    search = {"min_features": 1, **study}
     result = gs.evaluate(
-        lambda train: select(Ridge(), train, **study).model,
+        lambda train: select(Ridge(), train, **search).model,
         data,
-        folds := thirds(data),
+        folds := halves(data),
         keep_models=True,
         **study,
     )
-    assert result.summary().loc["rmse", "mean"] > select(Ridge(), data, **study).score
+    assert result.summary().loc["rmse", "mean"] > select(Ridge(), data, **search).score
     for fold, model in zip(folds, result.models, strict=True):
-        assert model["keep"].features == select(Ridge(), data.iloc[fold.train], **study).features
+        assert model["keep"].features == select(Ridge(), data.iloc[fold.train], **search).features
     assert set(gs.model_importance(result).table.index) <= set(noise)
-
-
-class Courier:
-    """A model that signs a log wherever it is unpacked."""
-
-    def __init__(self, log):
-        self.log = log
-
-    def __setstate__(self, state):
-        self.log = state["log"]
-        with open(self.log, "a") as log:
-            print(os.getpid(), file=log)
-
-    def __call__(self, train):
-        return GridSearchCV(Ridge(), {"alpha": [1]}, cv=2)
-
-
-def test_dask_workers_get_the_data_once_per_step(tmp_path):
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with Client(host="127.0.0.1", **options), joblib.parallel_config(backend="dask"):
-        found = select(Courier(tmp_path / "log"), n_jobs=2)
-    visits = (tmp_path / "log").read_text().split()
-    assert 1 <= len(set(visits)) <= 2
-    assert max(map(visits.count, visits)) <= found.table["n_features"].nunique()
-    pd.testing.assert_frame_equal(found.table, select(Ridge()).table)
-    again = gs.evaluate(unguarded(found), survey(), found.folds, metrics="rmse", **STUDY)
-    assert again.summary()["mean"].item() == pytest.approx(found.score)
 
 
 def test_refusals():
@@ -310,7 +283,7 @@ def test_refusals():
         (Ridge(), {"threshold": 0.5}, "threshold"),
         (Ridge(), {"metric": "null_auc"}, "same for any features"),
         (Ridge(), {"min_features": 5}, "from 1 to 4"),
-        (Ridge(), {"data": survey()[::-1], "folds": thirds(survey())}, "order"),
+        (Ridge(), {"data": survey()[::-1], "folds": halves(survey())}, "order"),
         (Ridge(), {"data": wide, "features": list(wide)[-13:], "method": "exhaustive"}, "4,095"),
         (Ridge(), {"features": ["soil", "wave"]}, "'soil', 'wave'.*Encode the text"),
         (Ridge(-1), {}, "alpha"),

@@ -42,7 +42,9 @@ def test_a_constant_model_has_no_correlation():
 def test_xgboost_in_a_search_for_the_threshold_of_a_named_class():
     scoring = metrics.make_scorer(metrics.f1_score, pos_label="yes")
     named, plain = (
-        TunedThresholdClassifierCV(XGBClassifier(n_estimators=3, n_jobs=1), scoring=each, cv=2)
+        TunedThresholdClassifierCV(
+            XGBClassifier(n_estimators=3, n_jobs=1), scoring=each, cv=2, thresholds=8
+        )
         for each in (scoring, "f1")
     )
     assert pooled(named, "f1").item() == pooled(plain, "f1").item()

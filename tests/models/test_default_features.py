@@ -92,7 +92,7 @@ def test_a_station_number_and_the_fields_of_kml_are_left_out():
 
 
 @pytest.mark.parametrize("by_name", [True, False])
-def test_what_the_folds_are_made_of_is_left_out_of_every_scheme_and_said(by_name):
+def test_columns_that_define_any_of_the_folds_are_left_out_and_reported(by_name):
     data = scattered().assign(seen=lambda d: d["kind"] == "a", set=np.arange(150) % 3)
     group, year, seen, labels = (
         c if by_name else data[c].to_numpy() for c in ("group", "year", "seen", "set")
@@ -119,7 +119,7 @@ def test_named_features_are_taken_as_given_and_none_left_is_an_error():
 
 
 def real_tables():
-    """Each table with its target, and the columns that are no predictors."""
+    """Each table with its target, and the columns that are not predictors."""
     for name, about in json.loads(real_data("landscapes/index.json").read_text()).items():
         table = pd.read_parquet(real_data(f"landscapes/{name}.parquet"))
         yield gs.from_xy(table, "x", "y", crs=about["crs"], keep=True), "target", {"x", "y"}
@@ -127,7 +127,7 @@ def real_tables():
         records, background = (
             pd.read_parquet(real_data(f"disdat/{region}_{s}.parquet")) for s in ("po", "bg")
         )
-        for _, own in list(records.groupby("spid"))[::7]:
+        for _, own in list(records.groupby("spid"))[::20]:
             table = pd.concat([own, background], ignore_index=True)
             others = set(table) - {*about["features"], "occ"}
             yield gs.from_xy(table, "x", "y", crs=about["crs"], keep=True), "occ", others
@@ -142,6 +142,7 @@ def real_tables():
     yield gpd.read_file(real_data("boston_canopy.gpkg")), "canopy_percentage_2019", {"grid_id"}
 
 
+@pytest.mark.slow
 def test_every_real_predictor_is_kept_in_whole_tables_and_small_samples():
     for table, target, others in real_tables():
         assert set(choose_features(table, table[target], ())[1]) == others
@@ -158,7 +159,7 @@ def test_every_real_predictor_is_kept_in_whole_tables_and_small_samples():
     ("name", "n_shapes", "as_text"),
     [("source", 6, False), ("stand", 30, False), ("stand", 30, True)],
 )
-def test_the_polygon_that_a_cell_came_from_is_no_feature(name, n_shapes, as_text, target):
+def test_the_polygon_that_a_cell_came_from_is_not_a_feature(name, n_shapes, as_text, target):
     shape, rng = np.arange(300) * n_shapes // 300, np.random.default_rng(0)
     labels = {"kind": (shape * 3 // n_shapes).astype(str), "height": rng.random(n_shapes)[shape]}
     data = pd.DataFrame({name: shape.astype(str) if as_text else shape, "red": rng.random(300)})

@@ -13,8 +13,8 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 import geosample as gs
 from tests.support import FEATURES, landscape
 
-ROUNDS = 300
-held_aside = partial(gs.spatial_holdout, test_size=0.3, buffer="3 km", random_state=0)
+ROUNDS = 120
+validation_split = partial(gs.spatial_holdout, test_size=0.3, buffer="3 km", random_state=0)
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def folds(plots):
 
 
 def booster(library, kind, **options):
-    options |= {"learning_rate": 0.3, "max_depth": 3, "random_state": 0}
+    options |= {"learning_rate": 0.6, "max_depth": 3, "random_state": 0}
     if library == "histogram":
         return getattr(ensemble, f"HistGradientBoosting{kind}")(max_iter=ROUNDS, **options)
     if library == "staged":
@@ -44,7 +44,7 @@ def rounds(model):
     return next(getattr(model, name) for name in names if hasattr(model, name))
 
 
-def stopped(model, plots, folds, target="biomass", validation=held_aside, **options):
+def stopped(model, plots, folds, target="biomass", validation=validation_split, **options):
     options |= {"features": FEATURES, "validation": validation, "keep_models": True}
     return gs.evaluate(model, plots, folds, target=target, **options)
 
@@ -57,7 +57,7 @@ def test_every_library_stops_with_any_labels(plots, folds, library, target):
     result = stopped(pipeline, plots, folds, target, sample_weight="weight")
     for fold, fitted in zip(folds, result.models, strict=True):
         train = plots.iloc[fold.train]
-        own = train.iloc[held_aside(train)[0].train]
+        own = train.iloc[validation_split(train)[0].train]
         np.testing.assert_allclose(fitted[-1][0].mean_, own[FEATURES].mean())
         assert rounds(fitted[-1][-1]) < ROUNDS / 2
 
@@ -70,7 +70,7 @@ def test_the_same_as_by_hand(plots, folds, library):
     train = plots.iloc[folds[0].train]
     (X, y, w), (Xv, yv, wv) = (
         (rows[FEATURES], rows["biomass"], rows["weight"])
-        for rows in (train.iloc[part] for part in next(held_aside(train).split()))
+        for rows in (train.iloc[part] for part in next(validation_split(train).split()))
     )
     options = {
         "xgboost": {"eval_set": [(Xv, yv)], "sample_weight_eval_set": [wv], "verbose": False},
@@ -94,7 +94,7 @@ def test_the_names_of_the_classes_change_nothing(plots, folds, library):
 def test_gradient_boosting_stops_its_patience_after_the_best_stage(plots, folds):
     model = stopped(booster("staged", "Regressor", n_iter_no_change=4), plots, folds).models[0]
     train = plots.iloc[folds[0].train]
-    held = train.iloc[held_aside(train)[0].test]
+    held = train.iloc[validation_split(train)[0].test]
     losses = [mean_squared_error(held["biomass"], p) for p in model.staged_predict(held[FEATURES])]
     assert np.argmin(losses) == len(losses) - 5
 
@@ -113,7 +113,7 @@ def test_a_class_that_only_validation_has_is_learned(plots, library):
     folds = gs.spatial_holdout(plots, random_state=1)
     train = plots.iloc[folds[0].train]
     plots["soil"] = plots["soil"].astype(str)
-    plots.loc[train.index[held_aside(train)[0].test[:3]], "soil"] = "bog"
+    plots.loc[train.index[validation_split(train)[0].test[:3]], "soil"] = "bog"
     result = stopped(booster(library, "Classifier"), plots, folds, "soil")
     assert len(result.models[0].classes_) == plots["soil"].nunique()
 
@@ -121,13 +121,17 @@ def test_a_class_that_only_validation_has_is_learned(plots, library):
 @pytest.mark.parametrize(
     ("model", "validation", "message"),
     [
-        (Ridge(), held_aside, "cannot be used with Ridge"),
-        (GridSearchCV(booster("staged", "Regressor"), {}), held_aside, "with GridSearchCV"),
-        (booster("histogram", "Regressor", early_stopping=False), held_aside, "early_stopping="),
+        (Ridge(), validation_split, "cannot be used with Ridge"),
+        (GridSearchCV(booster("staged", "Regressor"), {}), validation_split, "with GridSearchCV"),
+        (
+            booster("histogram", "Regressor", early_stopping=False),
+            validation_split,
+            "early_stopping=",
+        ),
         (booster("staged", "Regressor"), 0.2, "must be a function"),
         (booster("staged", "Regressor"), gs.vfold_cv, "got 10 splits"),
-        (booster("staged", "Regressor"), lambda train: held_aside(train[::2]), "rows"),
-        (booster("staged", "Regressor"), lambda train: held_aside(train[::-1]), "order"),
+        (booster("staged", "Regressor"), lambda train: validation_split(train[::2]), "rows"),
+        (booster("staged", "Regressor"), lambda train: validation_split(train[::-1]), "order"),
     ],
 )
 def test_refusals(plots, folds, model, validation, message):

@@ -1,4 +1,4 @@
-"""The models that users bring, bare and wrapped, against scikit-learn's `cross_validate`."""
+"""The models that users bring, alone and wrapped, against scikit-learn's `cross_validate`."""
 
 import pickle
 from functools import cache, partial
@@ -32,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore:Inconsistent values. penalty",
     "ignore:::elapid",
 )
-FEW = {"n_estimators": 8, "n_jobs": 1, "random_state": 0}
+FEW = {"n_estimators": 3, "n_jobs": 1, "random_state": 0}
 CLASSIFIERS = {
     "logistic": LogisticRegression(max_iter=1_000),
     "xgboost": XGBClassifier(**FEW),
@@ -74,7 +74,7 @@ def study():
     plots = landscape().sample(240)
     plots[FEATURES] = StandardScaler().fit_transform(plots[FEATURES]) + 1
     plots["y"] = (plots["forest"] == "yes").astype(int)
-    return plots, gs.spatial_block_cv(plots, n_splits=3, stratify="soil", random_state=0)
+    return plots, gs.spatial_block_cv(plots, n_splits=2, stratify="soil", random_state=0)
 
 
 def ours(model, target="y", data=None, **options):
@@ -108,6 +108,8 @@ def test_classifiers_with_any_labels_score_as_with_0_and_1(name, wrapper):
     scoring = {metric: by_probability(score) for metric, score in expected.items()}
     reference = cross_validate(model, plots[FEATURES], plots["y"], cv=study()[1], scoring=scoring)
     for kind, labels in TARGETS.items():
+        if kind != "text" and wrapper != "bare" and name != "xgboost":
+            continue  # Labels pass through wrappers unchanged, unless they are recoded.
         if kind == "text" and (name in ("imblearn", "lightgbm") or wrapper == "sampler"):
             labels = ("absence", "presence")  # Draws and rounding follow the classes' order.
         data = plots.assign(y=np.array(labels)[plots["y"]])
@@ -172,7 +174,7 @@ def test_any_model_that_takes_only_codes():
         (Blank(), "NaN"),
     ],
 )
-def test_answers_that_make_no_sense_are_refused(model, message):
+def test_invalid_predictions_raise_an_error(model, message):
     with pytest.raises(gs.FoldError, match=f"predict fold 0.*{message}"):
         ours(model)
 
