@@ -67,7 +67,8 @@ class EvaluationRun:
             "The pooled scores could not be corrected for the shift between folds, and may be too "
             f"low. {self.held_out.probe_error}"
         )
-        return list(dict.fromkeys(filter(None, [*self.folds.cautions, lacking, split, shifted])))
+        texts = [*self.folds.cautions, lacking, split or None, shifted]
+        return list(dict.fromkeys(filter(None, texts)))
 
     def _splits_polygons(self) -> bool:
         # Random folds are meant to show leakage, and folds in time are meant to test known places.

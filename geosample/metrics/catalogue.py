@@ -3,15 +3,16 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from geosample.core.arrays import Array, one_hot
 from geosample.core.errors import argument
 from geosample.diagnostics.auc import roc_auc
-from geosample.metrics import custom_metrics, presence_metrics
+from geosample.metrics import custom_metrics
 from geosample.metrics.beyond_chance import beyond_chance
+from geosample.metrics.presence_metrics import auc_diff, boyce, matched_auc, null_auc, omission_10
 from geosample.models.outcomes import Outcomes, Predictions
 
 
@@ -90,11 +91,6 @@ def _r2(o: Outcomes) -> float:
     return 1 - _ratio(_mse(o), o.mean((o.observed - o.mean(o.observed)) ** 2))
 
 
-def _scores(o: Outcomes) -> Array:
-    assert o.scores is not None
-    return o.scores
-
-
 def _auc(o: Outcomes) -> float:
     scores = o.ranking
     assert scores is not None
@@ -103,14 +99,15 @@ def _auc(o: Outcomes) -> float:
 
 
 def _brier(o: Outcomes) -> float:
-    errors = _scores(o).copy()
-    errors[np.arange(len(o)), o.observed] -= 1
+    assert o.scores is not None
+    errors = o.scores - one_hot(o.observed, o.scores.shape[1])
     return o.mean((errors**2).sum(axis=1)) / (2 if errors.shape[1] == 2 else 1)
 
 
 def _log_loss(o: Outcomes) -> float:
+    assert o.scores is not None
     tiny = np.finfo(float).eps
-    return o.mean(-np.log(_scores(o)[np.arange(len(o)), o.observed].clip(tiny, 1 - tiny)))
+    return o.mean(-np.log(o.scores[np.arange(len(o)), o.observed].clip(tiny, 1 - tiny)))
 
 
 def _deviance(o: Outcomes) -> float:
@@ -130,62 +127,43 @@ def rates(hit: Any, missed: Any, false_alarm: Any, rejected: Any) -> dict[str, A
         }
 
 
-class _Margins(NamedTuple):
+def _margins(o: Outcomes) -> tuple[Array, Array, Array]:
     """The total weight, by class, of correctly predicted, observed and predicted rows."""
-
-    hit: Array
-    observed: Array
-    predicted: Array
-    positive: int | None
-
-
-def _margins(o: Outcomes) -> _Margins:
-    weights = o.row_weights
-    size = 0 if o.classes is None else len(o.classes)
+    weights, size = o.row_weights, 0 if o.classes is None else len(o.classes)
     hit = np.bincount(o.observed, weights * (o.observed == o.predicted), size)
-    observed, predicted = (np.bincount(each, weights, size) for each in (o.observed, o.predicted))
-    return _Margins(hit, observed, predicted, o.positive)
+    return hit, np.bincount(o.observed, weights, size), np.bincount(o.predicted, weights, size)
 
 
 def _rate(name: str, o: Outcomes) -> float:
-    return _mean_rate(name, _margins(o))
-
-
-def _mean_rate(name: str, margins: _Margins) -> float:
     """A rate for the positive class or, if there is none, the mean over classes."""
-    hit, observed, predicted, positive = margins
-    rejected = observed.sum() - observed - predicted + hit
-    rejected = np.where(rejected > 1e-12, rejected, 0)
-    values = rates(hit, observed - hit, predicted - hit, rejected)[name]
-    if positive is not None:
-        return float(values[positive])
+    values = class_rates(*_margins(o))[name]
+    if o.positive is not None:
+        return float(values[o.positive])
     return _ratio(np.nansum(values), np.isfinite(values).sum())
 
 
-def _balanced_accuracy(margins: _Margins) -> float:
-    return _mean_rate("sensitivity", margins._replace(positive=None))
+def class_rates(hit: Array, observed: Array, predicted: Array) -> dict[str, Array]:
+    """The rates of each class against the rest, from the margins of a confusion matrix."""
+    rejected = observed.sum() - observed - predicted + hit
+    return rates(hit, observed - hit, predicted - hit, np.where(rejected > 1e-12, rejected, 0))
 
 
-def _kappa(margins: _Margins) -> float:
-    hit, observed, predicted, _ = margins
+def _balanced_accuracy(o: Outcomes) -> float:
+    return _rate("sensitivity", replace(o, positive=None))
+
+
+def _kappa(o: Outcomes) -> float:
+    hit, observed, predicted = _margins(o)
     expected = observed @ predicted
     return _ratio(hit.sum() * observed.sum() - expected, observed.sum() ** 2 - expected)
 
 
-def _of_margins(label: str, score: Callable[[_Margins], float]) -> Metric:
-    corrected = partial(beyond_chance, partial(_from_margins, score))
-    return Metric(label, corrected, "classes", corrected_by="chance_rates")
+def _chance_corrected(label: str, score: Callable[[Outcomes], float]) -> Metric:
+    return Metric(label, partial(beyond_chance, score), "classes", corrected_by="chance_rates")
 
 
-def _from_margins(score: Callable[[_Margins], float], o: Outcomes) -> float:
-    return score(_margins(o))
-
-
-def _of_presences(label: str, score: Any, reads: str | None, *, higher: bool) -> Metric:
-    ranks = score in (presence_metrics.matched_auc, presence_metrics.boyce)
-    corrected_by = "comparable" if ranks else None
-    return Metric(label, score, "presences", None, reads, higher, corrected_by)
-
+_of_presences = partial(Metric, needs="presences", higher_is_better=True)
+_of_overfitting = partial(Metric, needs="presences", higher_is_better=False)
 
 METRICS = {
     "roc_auc": Metric("ROC AUC", _auc, "scores", corrected_by="comparable"),
@@ -193,28 +171,23 @@ METRICS = {
     "brier": Metric("Brier score", _brier, "probabilities"),
     "log_loss": Metric("Log loss", _log_loss, "probabilities"),
     "deviance": Metric("Mean deviance", _deviance, "probabilities"),
-    "tss": _of_margins("TSS", partial(_mean_rate, "tss")),
+    "tss": _chance_corrected("TSS", partial(_rate, "tss")),
     "sensitivity": Metric("Sensitivity", partial(_rate, "sensitivity"), "classes"),
     "recall": Metric("Recall", partial(_rate, "sensitivity"), "classes"),
     "specificity": Metric("Specificity", partial(_rate, "specificity"), "classes"),
     "precision": Metric("Precision", partial(_rate, "precision"), "classes"),
     "f1": Metric("F1", partial(_rate, "f1"), "classes"),
-    "balanced_accuracy": _of_margins("Balanced accuracy", _balanced_accuracy),
-    "kappa": _of_margins("Cohen's kappa", _kappa),
-    "null_auc": _of_presences("Null AUC", presence_metrics.null_auc, "to_presence", higher=True),
+    "balanced_accuracy": _chance_corrected("Balanced accuracy", _balanced_accuracy),
+    "kappa": _chance_corrected("Cohen's kappa", _kappa),
+    "null_auc": _of_presences("Null AUC", null_auc, reads="to_presence"),
     "matched_auc": _of_presences(
-        "Matched AUC", presence_metrics.matched_auc, "to_presence", higher=True
+        "Matched AUC", matched_auc, reads="to_presence", corrected_by="comparable"
     ),
-    "omission_10": _of_presences(
-        "Omission rate (10th percentile)",
-        presence_metrics.omission_10,
-        "training_p10",
-        higher=False,
+    "omission_10": _of_overfitting(
+        "Omission rate (10th percentile)", omission_10, reads="training_p10"
     ),
-    "auc_diff": _of_presences(
-        "Training minus test AUC", presence_metrics.auc_diff, "training_auc", higher=False
-    ),
-    "boyce": _of_presences("Boyce index", presence_metrics.boyce, None, higher=True),
+    "auc_diff": _of_overfitting("Training minus test AUC", auc_diff, reads="training_auc"),
+    "boyce": _of_presences("Boyce index", boyce, corrected_by="comparable"),
     "r2": Metric("R²", _r2, "numbers"),
     "rmse": Metric("RMSE", _rmse, "numbers"),
     "mse": Metric("MSE", _mse, "numbers"),

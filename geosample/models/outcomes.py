@@ -57,12 +57,18 @@ class Predictions:
         return self.decision if self.has_probabilities else self.scores
 
     @property
+    def probabilities(self) -> Array:
+        """A column per class. Without `predict_proba`, the predicted class has probability 1."""
+        assert self.classes is not None
+        if self.scores is not None and self.has_probabilities:
+            return self.scores
+        return one_hot(self.predicted, len(self.classes))
+
+    @property
     def pos_label(self) -> Any:
-        return (
-            None
-            if self.classes is None or self.positive is None
-            else self.classes.tolist()[self.positive]
-        )
+        if self.classes is None or self.positive is None:
+            return None
+        return self.classes.tolist()[self.positive]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,12 +120,9 @@ class Outcomes(Predictions):
         """Observed minus predicted; for classes, 0 or 1 minus the probability."""
         if self.classes is None:
             return self.observed - self.predicted
-        probabilities = self.scores
-        if probabilities is None or not self.has_probabilities:
-            probabilities = one_hot(self.predicted, len(self.classes))
         if self.positive is None:
-            return 1 - probabilities[np.arange(len(self)), self.observed]
-        return (self.observed == self.positive) - probabilities[:, self.positive]
+            return 1 - self.probabilities[np.arange(len(self)), self.observed]
+        return (self.observed == self.positive) - self.probabilities[:, self.positive]
 
     def against_rest(self, label: Any, *, probabilities: bool) -> tuple[Array, Array, Any]:
         """One class against the rest: a mask of its rows, its scores, and its label."""

@@ -140,7 +140,7 @@ def _columns_by_source(
     is_mixed, source = depends.sum(axis=0) > 1, depends.argmax(axis=0)
     names = _output_names(steps, features) if is_mixed.any() else []
     columns: dict[Hashable, list[int]] = {}
-    for at in depends.any(axis=0).nonzero()[0]:
+    for at in np.flatnonzero(depends.any(axis=0)).tolist():
         columns.setdefault(names[at] if is_mixed[at] else features[source[at]], []).append(at)
     return columns
 

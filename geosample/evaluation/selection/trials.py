@@ -54,20 +54,19 @@ class SubsetRanking:
 
     def best(self, subsets: list[Subset]) -> Trial:
         """Score the sets, and return the best one."""
-        job, trials = replace(self._job, is_pooled=self.column != "mean"), []
+        job, start = replace(self._job, is_pooled=self.column != "mean"), len(self.trials)
         self._bar.total += len(subsets)
         results = run_jobs(_cross_validate, job, subsets, n_jobs=self._n_jobs, progress=False)
         for subset, held_out in zip(subsets, results, strict=True):
-            if not (self.trials or trials):
+            if not self.trials:
                 metrics = _one_metric(job.metrics, held_out.outcomes)
                 self.first = EvaluationRun(self._folds, job.learner, self._data, held_out, metrics)
                 self.goal = _goal(next(iter(metrics.values())), held_out.pooled())
             (scores,) = replace(self.first, held_out=held_out).summary().itertuples(index=False)
-            trials.append(Trial(subset, *scores))
+            self.trials.append(Trial(subset, *scores))
             self._bar.update()
-        self.column = self.column or self._choose_column(trials)
-        self.trials += trials
-        return self.leader(trials)
+        self.column = self.column or self._choose_column(self.trials)
+        return self.leader(self.trials[start:])
 
     def leader(self, trials: list[Trial]) -> Trial:
         """The best trial. In a tie, the first one wins."""

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from geosample.evaluation.run import EvaluationRun
-from geosample.metrics.catalogue import rates
+from geosample.metrics.catalogue import class_rates
 
 
 def confusion_matrix(run: EvaluationRun) -> pd.DataFrame:
@@ -25,7 +25,7 @@ def class_report(run: EvaluationRun) -> pd.DataFrame:
     matrix = confusion_matrix(run)
     counts = matrix.to_numpy()
     hit, observed, predicted = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
-    found = rates(hit, observed - hit, predicted - hit, counts.sum() - observed - predicted + hit)
+    found = class_rates(hit, observed, predicted)
     columns = {
         "n": observed,
         "producers_accuracy": found["sensitivity"],

@@ -206,12 +206,9 @@ def _cell_means(o: Outcomes, cell_of: Array) -> Outcomes:
     if o.classes is None:
         observed, predicted = means(np.column_stack([o.observed, o.predicted]))
         return Outcomes(observed=observed, predicted=predicted)
-    shares = o.scores
-    if shares is None or not o.has_probabilities:
-        shares = one_hot(o.predicted, len(o.classes))
     kept = slice(None) if o.positive is None else [o.positive]
     observed = means(one_hot(o.observed, len(o.classes))[:, kept])
     # Centred by class, so that R² gives no credit for knowing which classes are common.
     centre = observed.mean(axis=1, keepdims=True)
-    predicted = means(shares[:, kept]) - centre
+    predicted = means(o.probabilities[:, kept]) - centre
     return Outcomes(observed=(observed - centre).ravel(), predicted=predicted.ravel())
