@@ -83,7 +83,7 @@ def test_constant_and_missing_values():
         assert measure(data, "smooth").table.equals(measure(data[50:], "smooth").table)
 
 
-def test_noise_gives_honest_p_values():
+def test_noise_gives_uniform_p_values():
     rng = np.random.default_rng(0)
     data = points(
         rng.uniform(0, 1e4, (200, 2)), **{f"c{n}": rng.normal(size=200) for n in range(600)}

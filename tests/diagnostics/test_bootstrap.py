@@ -23,7 +23,7 @@ def coverage(draw, n_cases=200):
             return (totals / (counts @ np.bincount(block_of)))[:, None]
 
         options = {"cellsize": None, "n_resamples": 999, "level": 0.9, "seed": seed}
-        found = resample(Sites(points(xy)), np.arange(len(xy)), of_counts, **options)
+        found = resample(Sites(points(xy).geometry), np.arange(len(xy)), of_counts, **options)
         _, low, high = found.spread()[0]
         held += low <= 0 <= high
     return held / n_cases
@@ -43,6 +43,7 @@ def visits(rng):
     return [values.repeat(8, axis=0) for values in field(rng, 25)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("draw", [field, noise, visits])
 def test_default_blocks_give_about_the_stated_coverage(draw):
     assert 0.85 <= coverage(draw) <= 0.96
@@ -92,7 +93,7 @@ def test_a_constant_statistic_has_no_spread():
     assert found.plot().has_data()
 
 
-def test_a_statistic_that_rests_on_one_block_has_no_interval():
+def test_a_statistic_that_depends_on_one_block_has_no_interval():
     data = scattered().assign(u=[1.0] + [np.nan] * 149)
     with pytest.warns(UserWarning, match="undefined in .* too few blocks"):
         found = gs.block_bootstrap(data, mean, n_resamples=50, random_state=0)

@@ -25,7 +25,7 @@ def shuffled(values):
         ),
     ],
 )
-def test_a_sorted_table_with_a_fresh_index_is_refused(change):
+def test_a_sorted_table_with_a_new_index_is_refused(change):
     data = scattered().assign(v=lambda d: d["v"].where(d["v"] < 1))
     folds = gs.spatial_block_cv(data, random_state=0)
     assert len(list(folds.split(change(data[COLUMNS])))) == 10

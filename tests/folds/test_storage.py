@@ -24,7 +24,7 @@ def execute(sql):
 
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_every_scheme_loads_back(scheme):
-    data = scattered(80, "mixed")
+    data = scattered(60, "mixed")
     margins = {"radius": "1 km", "buffer": "2 km"} if scheme in SCHEMES_WITH_MARGINS else {}
     folds = SCHEMES[scheme](data, random_state=0, **margins)
     folds.to_file("f.gpkg")

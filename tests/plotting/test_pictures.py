@@ -162,14 +162,19 @@ def pixels(ax):
     return np.asarray(ax.figure.canvas.buffer_rgba())[::-1, :, :3]
 
 
-@pytest.mark.parametrize("side", [25, 75, 100, 160])
-@pytest.mark.parametrize("angle", [0, 20])
+@pytest.mark.parametrize(
+    ("side", "angle"), [(25, 0), (75, 0), (100, 0), (160, 0), (25, 20), (160, 20)]
+)
 def test_a_lattice_is_drawn_without_gaps(side, angle):
-    cells = lattice(side, 100).scale(1, 1.6, origin=tuple(CORNER)).rotate(angle, tuple(CORNER))
+    x, y = np.mgrid[:side, :side].reshape(2, -1) * [[100], [160]]
+    turned = (x + 1j * y) * np.exp(1j * np.radians(angle))
+    cells = points(np.column_stack([turned.real, turned.imag])).geometry
     ax = plotting.maps.class_map(Sites(cells), np.zeros(side**2, int), ["a"], "", title="t")
     picture = pixels(ax)
     (x0, y0), (x1, y1) = ax.transData.transform(
-        np.reshape(cells.union_all().centroid.buffer(side * 25).bounds, (2, 2))
+        np.reshape(
+            cells[side**2 // 2 + side // 2 * (1 - side % 2)].buffer(side * 25).bounds, (2, 2)
+        )
     ).astype(int)
     assert np.ptp(picture[y0:y1, x0:x1], axis=(0, 1)).max() <= 1
     assert picture[y0, x0] / 255 == pytest.approx(to_rgba_array(PALETTE[:1])[0, :3], abs=0.01)

@@ -65,7 +65,7 @@ def test_rows_on_grid_lines_lie_in_exactly_one_block(shape, size, shift):
     )
 
 
-def test_default_grid_is_ten_by_ten_and_dealt_evenly():
+def test_default_grid_is_ten_by_ten_and_assigned_evenly():
     blocks = gs.spatial_block_cv(lattice(41), random_state=0).blocks
     assert blocks["fold"].value_counts().tolist() == [10] * 10
     assert blocks["n_rows"].sum() == 41**2

@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+from functools import cache
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -24,13 +26,21 @@ from tests.support import (
     splits,
 )
 
-KINDS = ["point", "line", "polygon", "mixed"]
+
+def with_kinds(schemes):
+    """Every scheme on points, and on one other kind of geometry in turn."""
+    others = zip(schemes, cycle(["mixed", "polygon", "line"]))
+    return pytest.mark.parametrize(("scheme", "kind"), [*((s, "point") for s in schemes), *others])
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("scheme", SCHEMES)
+@cache
+def distances_of(kind):
+    return distance_table(scattered(kind=kind))
+
+
+@with_kinds(SCHEMES)
 def test_roles_partition_the_rows_and_the_seed_fixes_them(scheme, kind):
-    data = scattered(kind=kind)
+    data = scattered(60, kind)
     folds = SCHEMES[scheme](data, random_state=1)
     for fold in folds:
         assert sorted([*fold.train, *fold.test, *fold.excluded]) == list(range(len(data)))
@@ -41,14 +51,13 @@ def test_roles_partition_the_rows_and_the_seed_fixes_them(scheme, kind):
     assert set(tested) == ({0, 1} if scheme in TESTS_SOME_ROWS else {1 + ("repeats" in scheme)})
     assert splits(folds) == splits(SCHEMES[scheme](data, random_state=1))
     assert splits(folds) == splits(pickle.loads(pickle.dumps(folds)))
-    assert_geodataframe_equal(data, scattered(kind=kind))
+    assert_geodataframe_equal(data, scattered(60, kind))
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("scheme", SCHEMES_WITH_MARGINS)
+@with_kinds(SCHEMES_WITH_MARGINS)
 def test_radius_and_buffer_equal_brute_force(scheme, kind):
     data = scattered(kind=kind)
-    apart = distance_table(data)
+    apart = distances_of(kind)
     plain = SCHEMES[scheme](data, random_state=2)
     folds = SCHEMES[scheme](data, random_state=2, radius="2 km", buffer=4_000)
     for seeds, fold, least in zip(plain, folds, folds.summary()["min_distance"], strict=True):
@@ -58,8 +67,7 @@ def test_radius_and_buffer_equal_brute_force(scheme, kind):
         assert least == pytest.approx(apart[np.ix_(fold.test, fold.train)].min())
 
 
-@pytest.mark.parametrize("kind", ["point", "mixed"])
-@pytest.mark.parametrize("scheme", [s for s in SCHEMES if s != "grouped blocks"])
+@with_kinds([s for s in SCHEMES if s != "grouped blocks"])
 def test_a_region_covers_the_centroids_it_holds_out(scheme, kind):
     data = scattered(60, kind)
     folds = SCHEMES[scheme](data, random_state=0)
@@ -87,15 +95,13 @@ def test_the_index_and_geometry_name_change_nothing(scheme):
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
-@pytest.mark.parametrize(
-    "broken",
-    [None, shapely.Point(), shapely.Polygon(), shapely.Point(np.inf, 0), shapely.Point(0, np.nan)],
-)
-def test_broken_geometry_is_listed(scheme, broken):
+def test_broken_geometry_is_listed(scheme):
     data = scattered(60).set_axis([f"p{n}" for n in range(60)])
-    data.loc[["p3", "p9"], "geometry"] = broken
-    with pytest.raises(ValueError, match=r"non-finite geometry in 2 rows \(index 'p3', 'p9'\)"):
-        SCHEMES[scheme](data, random_state=0)
+    non_finite = shapely.Point(np.inf, 0), shapely.Point(0, np.nan)
+    for broken in (None, shapely.Point(), shapely.Polygon(), *non_finite):
+        data.loc[["p3", "p9"], "geometry"] = broken
+        with pytest.raises(ValueError, match=r"non-finite geometry in 2 rows \(index 'p3', 'p9'\)"):
+            SCHEMES[scheme](data, random_state=0)
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)

@@ -102,7 +102,7 @@ def test_times_are_cut_into_runs(kind):
     assert periods_tested(data, stratify="kind", n_repeats=2) == sorted(runs * 2)
 
 
-def test_names_are_dealt_and_ambiguous_dates_refused():
+def test_names_are_assigned_at_random_and_ambiguous_dates_refused():
     dealt = periods_tested(panel([f"survey {n:02}" for n in range(60)]))
     assert min(map(np.ptp, dealt)) > 20
     ambiguous = [f"{day:02}/{month:02}/2020" for month in range(1, 7) for day in range(1, 11)]

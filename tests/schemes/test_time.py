@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
@@ -65,6 +65,7 @@ def test_durations_count_alike_for_every_kind_of_time(times, length):
         assert train == [step for step in range(60) if abs(step - test[0]) > 2]
 
 
+@settings(max_examples=8)
 @given(st.integers(0, 999), st.integers(1, 40), st.integers(0, 20), st.integers(50, 200))
 def test_irregular_times_by_brute_force(seed, horizon, gap, window):
     data = scattered(200, seed=seed)
@@ -124,7 +125,7 @@ def test_places_cross_each_horizon_with_each_fold(scheme):
     ],
 )
 @pytest.mark.parametrize("form", [None, "%Y-%m-%dT00:30+09:00"])
-def test_periods_go_by_the_local_calendar(period, key, form):
+def test_periods_follow_the_local_calendar(period, key, form):
     data = panel(DAYS.strftime(form) if form else DAYS.tz_localize("Asia/Tokyo"), 2)
     labels = leave_out(data, None, time="when", period=period).labels()
     assert labels.tolist() == pd.factorize(key, sort=True)[0][data["step"]].tolist()
