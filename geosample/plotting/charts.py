@@ -30,7 +30,7 @@ def ranking(
     for place in places[values.isna()]:
         ax.text(0, place, " undefined", va="center", color=style.GREY, fontsize="small")
     ax.axvline(0, color=style.INK, linewidth=0.8)
-    ax.set_yticks(places, [style.short(name) for name in values.index])
+    ax.set_yticks(places, style.short_names(values.index))
     ax.set_ylim(len(order) - 0.4, -0.6)
     return style.finish(ax, title, label, "", grid="x")
 
@@ -50,9 +50,9 @@ def named_scatter(
         )
     heights = np.minimum(heights, 1 - step * np.arange(len(named)))
     leader_line = {"arrowstyle": "-", "color": "#bbbbbb", "linewidth": 0.6, "relpos": (0, 0.5)}
-    for row, height in zip(named, heights, strict=True):
+    for row, name, height in zip(named, style.short_names(y.index[named]), heights, strict=True):
         ax.annotate(
-            style.short(y.index[row]),
+            name,
             (x.iloc[row], y.iloc[row]),
             (1.03, height),
             textcoords="axes fraction",
@@ -68,16 +68,17 @@ def slope_chart(ranks: pd.DataFrame, ax: Axes | None) -> Axes:
     ranks = ranks.loc[ranks.mean(axis=1).sort_values(kind="stable").index[:_MAX_RANKS]]
     last, deepest = ranks.shape[1] - 1, int(ranks.max().max())
     ax = style.axes(ax, (max(6.8, 3.6 + 1.1 * last), 1.3 + 0.25 * min(deepest, 40)))
-    for number, (name, line) in enumerate(ranks.iterrows()):
+    names = style.short_names(ranks.index)
+    for number, (_, line) in enumerate(ranks.iterrows()):
         colour = style.PALETTE[number] if number < len(style.PALETTE) else style.PALE
         ax.plot(line.to_numpy(), marker="o", color=colour, zorder=100 - number, clip_on=False)
         for end, side, align in ((0, -9, "right"), (last, 9, "left")):
             if np.isfinite(rank := line.iloc[end]):
-                short = style.short(name)
-                text = f"{short}  {rank:.0f}" if side < 0 else f"{rank:.0f}  {short}"
+                name = names[number]
+                text = f"{name}  {rank:.0f}" if side < 0 else f"{rank:.0f}  {name}"
                 at: Any = {"textcoords": "offset points", "ha": align, "va": "center"}
                 ax.annotate(text, (end, rank), (side, 0), fontsize="small", **at)
-    ax.set_xticks(range(last + 1), [style.short(name) for name in ranks.columns])
+    ax.set_xticks(range(last + 1), style.short_names(ranks.columns))
     ax.set(yticks=[], ylim=(deepest + 0.6, 0.4), xlim=(-0.02, last + 0.02))
     style.finish(ax, "Importance rank (1 is the most important)", "", "", grid="x")
     ax.spines[:].set_visible(False)

@@ -20,7 +20,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FixedFormatter, FuncFormatter, MaxNLocator
 
 from geosample.core.arrays import Array
-from geosample.plotting import style
+from geosample.plotting import fonts, style
 from geosample.plotting.style import Entries
 
 _SHADES = 256
@@ -55,7 +55,7 @@ def class_key(
     if len(names) > (len(style.PALETTE) if ordered else _MAX_LEGEND):
         step = np.diff(MaxNLocator(_MAX_LEGEND, steps=[1, 2, 5]).tick_values(0, len(names) - 1))[0]
         ticks = np.arange(0, len(names), round(step))
-        named = FixedFormatter([style.short(names[at]) for at in ticks])
+        named = FixedFormatter(style.short_names(names[at] for at in ticks))
         norm = Normalize(0, len(names) - 1)
         scale = colour_bar(ax, norm, "viridis", label, ticks=ticks, format=named)
         footnote(ax, extra_entries)
@@ -64,9 +64,7 @@ def class_key(
         few = len(names) <= len(style.PALETTE)
         palette = style.PALETTE if few else colormaps["tab20"](range(20))
     colours = to_rgba_array(palette[: len(names)])
-    entries = [
-        (dot(colour), style.short(name)) for colour, name in zip(colours, names, strict=True)
-    ]
+    entries = list(zip(map(dot, colours), style.short_names(names), strict=True))
     style.legend(ax, entries + extra_entries, label)
     return colours
 
@@ -113,9 +111,10 @@ def dot(colour: Any) -> Artist:
 
 def tag(ax: Axes, centres: Array, texts: Sequence[str]) -> None:
     plate = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.92, "linewidth": 0}
-    for (x, y), text in zip(centres, texts, strict=True):
-        mark = ax.text(x, y, style.short(text), ha="center", va="center", color=style.INK, zorder=5)
+    for (x, y), text in zip(centres, style.short_names(texts), strict=True):
+        mark = ax.text(x, y, text, ha="center", va="center", color=style.INK, zorder=5)
         mark.set(fontsize="x-small", bbox=plate, in_layout=False)
+        fonts.add_fallbacks(mark)
 
 
 def value_bar(ax: Axes, values: Array, colours: Colours, label: str) -> ScalarMappable:
@@ -156,6 +155,8 @@ def colour_bar(
     bar = ax.figure.colorbar(scale, ax=ax, fraction=0.2 if is_narrow else 0.05, pad=0.03, **options)
     bar.set_label(style.plain(label))
     bar.ax.tick_params(labelsize="small")
+    bar.ax.get_yticklabels()  # Fills in the tick labels before they are drawn.
+    fonts.add_fallbacks(bar.ax)
     return scale
 
 
@@ -164,7 +165,7 @@ def footnote(ax: Axes, entries: Entries) -> None:
     if not entries:
         return
     handles, labels = zip(*entries, strict=True)
-    ax.legend(
+    legend = ax.legend(
         handles,
         labels,
         loc="upper center",
@@ -174,3 +175,4 @@ def footnote(ax: Axes, entries: Entries) -> None:
         frameon=False,
         fontsize="small",
     )
+    fonts.add_fallbacks(legend)

@@ -14,7 +14,7 @@ from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 
 from geosample.core.arrays import Array, members, subsample
-from geosample.plotting import canvas, keys, marks, style
+from geosample.plotting import canvas, fonts, keys, marks, style
 from geosample.plotting.canvas import Features
 
 _NO_AREAS = np.empty(0, dtype=object)
@@ -169,7 +169,7 @@ def role_panels(
     limits = np.array([axes.axis() for axes in grid])
     for axes in grid:
         axes.axis(np.where([1, 0, 1, 0], limits.min(axis=0), limits.max(axis=0)))
-    figure.suptitle(style.plain(title))
+    fonts.add_fallbacks(figure.suptitle(style.plain(title)))
     handles = [keys.dot(colour) for colour in ROLES.values()]
     figure.legend(handles[::-1], [*ROLES][::-1], loc="outside lower center", ncols=3, frameon=False)
     return grid

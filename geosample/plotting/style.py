@@ -1,6 +1,7 @@
 """Colours, text, legends and distance units that all plots share."""
 
 import textwrap
+from collections.abc import Iterable
 from typing import Any, Protocol, TypeAlias
 
 import matplotlib.pyplot as plt
@@ -8,6 +9,8 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
+
+from geosample.plotting import fonts
 
 # Petroff's colours (arXiv:2107.02270), which stay distinct with colour blindness. The two greys
 # are replaced by purple and dark green, because grey marks rows that are in no fold.
@@ -33,9 +36,18 @@ def plain(text: Any) -> str:
     return str(text).replace("$", r"\$")
 
 
-def short(name: Any) -> str:
+def short(name: Any, limit: int = _LONGEST_NAME) -> str:
+    """A name for a label. A long one loses its middle, since related names differ at the ends."""
     text = str(name)
-    return plain(text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…")
+    return plain(text if len(text) <= limit else f"{text[: limit // 2]}…{text[1 - limit // 2 :]}")
+
+
+def short_names(names: Iterable[Any]) -> list[str]:
+    """Names that are shown together, shortened only as far as they remain distinct."""
+    texts, limit = [str(name) for name in names], _LONGEST_NAME
+    while len({short(text, limit) for text in texts}) < len(set(texts)):
+        limit += 8
+    return [short(text, limit) for text in texts]
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.8, 4.4)) -> Axes:
@@ -50,6 +62,7 @@ def set_title(ax: Axes, title: str) -> None:
     max_lines = max(_TITLE_LINES // max(len(given), 1), 2)
     lines = [part for line in given for part in _wrapped(line, width, max_lines)]
     ax.set_title(plain("\n".join(lines)), fontsize="medium")
+    fonts.add_fallbacks(ax.title)
 
 
 def _wrapped(line: str, width: int, max_lines: int) -> list[str]:
@@ -68,6 +81,7 @@ def finish(ax: Axes, title: str, x: str, y: str, *, grid: Any = "both") -> Axes:
     ax.set(xlabel=plain(x), ylabel=plain(y), axisbelow=True)
     ax.grid(axis=grid, color="#ececec")
     ax.spines[["top", "right"]].set_visible(False)
+    fonts.add_fallbacks(ax)
     return ax
 
 
@@ -87,6 +101,7 @@ def legend(ax: Axes, entries: Entries, title: str | None = None) -> None:
     # Set afterwards, since matplotlib hides a label that starts with an underscore.
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set_text(label)
+    fonts.add_fallbacks(box)
 
 
 def readable(unit: Length, span: float) -> tuple[float, str]:

@@ -82,7 +82,7 @@ def _time_axis(ax: Axes, times: pd.Index) -> Array:
         ax.ticklabel_format(axis="x", useOffset=False)
         return times.to_numpy()
     ticks = range(0, len(times), -(-len(times) // _MAX_NAMES))
-    ax.set_xticks(ticks, [style.short(times[n]) for n in ticks], rotation=30, ha="right")
+    ax.set_xticks(ticks, style.short_names(times[n] for n in ticks), rotation=30, ha="right")
     return np.arange(len(times), dtype=float)
 
 
