@@ -1,6 +1,7 @@
 """Assigning whole units to folds so that rows and classes are evenly distributed."""
 
 import numpy as np
+import scipy
 
 from geosample.core.arrays import Array, subsample
 
@@ -8,7 +9,7 @@ _CANDIDATES = 160
 _RESTARTS = 8
 _MAX_STEPS = 400
 _MAX_COVER_STEPS = 12_000
-_COVER_STEPS_PER_PAIR = 20  # For each combination of a fold and a class.
+_COVER_PATIENCE = 1000  # The number of steps without progress after which the search stops.
 # Penalties: an empty fold is worse than a missing class, which is worse than any imbalance.
 _MISSING_CLASS = 1e4
 _EMPTY_FOLD = 1e8
@@ -67,7 +68,8 @@ class _Search:
         return assign_in_turn(order, self.shares, self.rng)
 
     def totals(self, values: Array, fold_of: Array) -> Array:
-        return np.column_stack([np.bincount(fold_of, v, len(self.shares)) for v in values.T])
+        units, shape = np.arange(len(fold_of)), (len(self.shares), len(fold_of))
+        return scipy.sparse.csr_array((np.ones(len(units)), (fold_of, units)), shape) @ values
 
     def count_missing(self, fold_of: Array) -> int:
         return int((self.totals(self.present, fold_of) == 0).sum())
@@ -102,16 +104,21 @@ class _Search:
         # An empty placeholder unit in each fold turns a move into a swap.
         placeholders = subsample(len(self.shares), _CANDIDATES // 4, self.rng)
         folds = np.append(fold_of[units], placeholders)
-        padding = ((0, len(placeholders)), (0, 0))
-        parts, present = np.pad(self.parts[units], padding), np.pad(self.present[units], padding)
+        empty = np.zeros((len(placeholders), self.parts.shape[1]))
+        parts = np.vstack([self.parts[units], empty])
         # change[i, j] is the change in the cost of the fold of i, if i is replaced by j.
-        own, held = excess[folds], unit_counts[folds]
-        squares = (parts**2).sum(axis=1)
-        change = (
-            2 * (own - parts) @ parts.T + squares + (squares - 2 * (own * parts).sum(1))[:, None]
+        own, squares = excess[folds], (parts**2).sum(axis=1)
+        change = 2 * (own - parts) @ parts.T + squares
+        change += (squares - 2 * (own * parts).sum(axis=1))[:, None]
+        # Only a class with at most one unit in some fold can become missing, or stop being so.
+        rare = (unit_counts <= 1).any(axis=0)
+        present, held, penalties = (
+            parts[:, rare] > 0,
+            unit_counts[:, rare][folds],
+            self.penalties[rare],
         )
-        sole = (held == 1) * present * self.penalties
-        lost = sole.sum(axis=1)[:, None] - (sole + (held == 0) * self.penalties) @ present.T
+        sole = (held == 1) * present * penalties
+        lost = sole.sum(axis=1)[:, None] - (sole + (held == 0) * penalties) @ present.T
         change = (change + change.T) + (lost + lost.T)
         change[folds[:, None] == folds] = 0
         partner, gain = change.argmin(axis=1), change.min(axis=1)
@@ -132,18 +139,16 @@ def cover_classes(present: Array, fold_of: Array, n_folds: int) -> Array:
     units_with = [column.nonzero()[0] for column in present.T]
     unit_counts = np.array([present[fold_of == fold].sum(axis=0) for fold in range(n_folds)])
     sizes, weights = np.bincount(fold_of, minlength=n_folds), np.ones_like(unit_counts)
-    fewest = (unit_counts == 0).sum()
-    n_pairs = unit_counts.size
-    for _ in range(min(_MAX_COVER_STEPS, _COVER_STEPS_PER_PAIR * n_pairs, 10**8 // n_pairs)):
+    fewest, last_progress = (unit_counts == 0).sum(), 0
+    for step in range(min(_MAX_COVER_STEPS, 10**8 // unit_counts.size)):
         fillable = np.flatnonzero((unit_counts == 0) & (unit_counts.max(axis=0) > 1))
-        if not len(fillable):
+        if not len(fillable) or step - last_progress > _COVER_PATIENCE:
             break
         fold, lacking = divmod(fillable[rng.integers(len(fillable))], present.shape[1])
         units = units_with[lacking][subsample(len(units_with[lacking]), _CANDIDATES // 4, rng)]
         current_folds = fold_of[units]
-        benefit = weights[fold] * (unit_counts[fold] == 0) - weights[current_folds] * (
-            unit_counts[current_folds] == 1
-        )
+        lost = weights[current_folds] * (unit_counts[current_folds] == 1)
+        benefit = weights[fold] * (unit_counts[fold] == 0) - lost
         gains = np.where(sizes[current_folds] > 1, (benefit * present[units]).sum(axis=1), -1)
         if gains.max() <= 0:
             weights[fold, lacking] += 1
@@ -155,5 +160,5 @@ def cover_classes(present: Array, fold_of: Array, n_folds: int) -> Array:
             sizes[place] += change
         fold_of[unit] = fold
         if (n_gaps := (unit_counts == 0).sum()) < fewest:
-            fewest, best = n_gaps, fold_of.copy()
+            fewest, best, last_progress = n_gaps, fold_of.copy(), step
     return best
