@@ -3,13 +3,12 @@
     python benchmarks/accuracy.py              # the real landscapes in $GEOSAMPLE_DATA/landscapes
     python benchmarks/accuracy.py --simulated  # needs no data
 
-Each case draws its own sample, fits a model, and scores it on up to 3,000 unsampled places, which
-is the truth. The estimates see those places' features but not their target. Schemes have their
-default options and pooled scores. Accuracy is judged as the share of wrong classes. Each landscape
-is judged with constants that were fitted on the other landscapes.
+Each case draws its own sample, fits a model, and scores it by two metrics on up to 3,000 unsampled
+places, which gives the truth. The estimates see those places' features but not their target.
+Accuracy is judged as the share of wrong classes. Each landscape is judged with constants that were
+fitted on the other landscapes. With --csv, an interrupted run can be continued.
 """
 
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -26,14 +25,15 @@ from landscapes import (
     SHAPES,
     SPREAD_DESIGNS,
     Landscape,
+    in_rounds,
     print_table,
     read_options,
+    run_study,
 )
-from sklearn import ensemble, linear_model, metrics
+from sklearn import ensemble, linear_model
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from tqdm import tqdm
 
 import geosample as gs
 from geosample.mapping.error.classes import ClassDistribution
@@ -41,10 +41,12 @@ from geosample.mapping.error.interval import ErrorInterval
 from geosample.mapping.error.quantities import QuantityDistribution
 
 MODELS = ["forest", "boosting", "linear"]
-SIZES = [100, 150, 200, 300, 400]
+SIZES = [100, 150, 200, 300, 400, 600, 1_000]
 OURS = "estimate_map_error"
 METHODS = ["random", "kNNDM", OURS]
-_SHAPE_REPEATS = 8
+FRESH = "independent sample"
+# The study of coverage needs many cases, so it has only the smaller samples, which are the harder.
+_COVERAGE_SIZES = SIZES[:4]
 
 
 def make_model(name: str, classify: bool) -> Any:
@@ -66,98 +68,99 @@ def fit_model(model: Any, X: pd.DataFrame, y: pd.Series, weights: pd.Series | No
     return clone(model).fit(X, y, **{f"{step}sample_weight": weights})
 
 
-def true_score(fitted: Any, table: pd.DataFrame, observed: pd.Series, metric: str) -> float:
+def true_losses(fitted: Any, table: pd.DataFrame, observed: pd.Series, metric: str) -> pd.Series:
     if metric == "brier":
         given = pd.DataFrame(fitted.predict_proba(table), table.index, fitted.classes_)
         misses = given.sub(pd.get_dummies(observed, dtype=float), fill_value=0)
-        return (misses**2).sum(axis=1).mean() / (2 if misses.shape[1] == 2 else 1)
-    score = {
-        "rmse": metrics.root_mean_squared_error,
-        "mae": metrics.mean_absolute_error,
-        "accuracy": metrics.accuracy_score,
-    }[metric]
-    return score(observed, fitted.predict(table))
+        return (misses**2).sum(axis=1) / (2 if misses.shape[1] == 2 else 1)
+    predicted = fitted.predict(table)
+    if metric == "accuracy":
+        return (observed != predicted).astype(float)
+    return (observed - predicted).abs() ** (2 if metric == "rmse" else 1)
 
 
-def run_case(
-    land: Landscape, design: str, model_name: str, metric: str, n: int, seed: int, *, knndm: bool
-) -> Iterator[dict[str, float]]:
-    """Each method's signed relative error, once for each candidate set of constants."""
-    model, features = make_model(model_name, land.has_classes), land.features
+def run_case(seed: int, study: str, land: Landscape, design: str) -> Iterator[dict[str, Any]]:
+    """Each method's signed relative error, for each metric and each candidate set of constants."""
+    rng = np.random.default_rng([seed, 1])
+    n, name = rng.choice(SIZES if study == "designs" else _COVERAGE_SIZES), rng.choice(MODELS)
+    model, features = make_model(name, land.has_classes), land.features
+    metrics = ["brier", "accuracy"] if land.has_classes else ["rmse", "mae"]
     sample, unsampled = land.draw(design, n, seed)
     unsampled = unsampled.head(DOMAIN_POINTS)
     domain = unsampled[[*features, "geometry"]]
-    weight, group = (OPTIONS.get(design, {}).get(name) for name in ("sample_weight", "group"))
+    weight, group = (OPTIONS.get(design, {}).get(key) for key in ("sample_weight", "group"))
     options = {"target": "target", "features": features, "sample_weight": weight, "progress": False}
-    error, variants = constants.with_candidates(
+    knndm = pd.Series(np.nan, metrics)
+    if study == "designs":
+        folds = gs.spatial_knndm_cv(sample, domain, group=group, random_state=seed)
+        knndm = gs.evaluate(model, sample, folds, metrics=metrics, **options).summary()["pooled"]
+    fitted = fit_model(model, sample[features], sample["target"], sample.get(weight))
+    losses = {
+        metric: true_losses(fitted, domain[features], unsampled["target"], metric).to_numpy()
+        for metric in metrics
+    }
+    # An independent random sample with as many places as the training data has sites or polygons.
+    n_sites = sample["polygon"].nunique() if "polygon" in sample else sample.geometry.nunique()
+    fresh = rng.integers(len(domain), size=(50, n_sites))
+    case = {"study": study, "landscape": land.name, "target": land.kind, "design": design}
+    case |= {"task": "classes" if land.has_classes else "regression", "model": name, "rows": n}
+    for candidate, _, variant, errors in constants.recalibrated(
         lambda: gs.estimate_map_error(
-            model, sample, domain, metric=metric, group=group, random_state=seed, **options
+            model, sample, domain, metric=metrics[0], group=group, random_state=seed, **options
         ),
         constants.FOR_CLASSES if land.has_classes else constants.FOR_NUMBERS,
-    )
-    scores = {"random": error.random_cv, "kNNDM": np.nan}
-    if knndm:
-        folds = gs.spatial_knndm_cv(sample, domain, group=group, random_state=seed)
-        summary = gs.evaluate(model, sample, folds, metrics=metric, **options).summary()
-        scores["kNNDM"] = summary["pooled"].item()
-    fitted = fit_model(model, sample[features], sample["target"], sample.get(weight))
-    truth = true_score(fitted, domain[features], unsampled["target"], metric)
-    perfect = 1 if metric == "accuracy" else 0
-    for candidate, (variant, errors) in enumerate(variants):
+        metrics,
+        [None],
+    ):
+        metric = variant.metric
+        power, perfect = 2 if metric == "rmse" else 1, 1 if metric == "accuracy" else 0
+        truth = losses[metric].mean() ** (1 / power)
+        scores = {"random": variant.random_cv, "kNNDM": knndm[metric]}
         scores[OURS] = variant.estimate(errors.loss.mean(), len(domain))[0]
-        misses = {name: (score - perfect) / (truth - perfect) - 1 for name, score in scores.items()}
-        sampling, kriging = variant.variances(len(domain))
-        yield misses | {"candidate": candidate, "sampling": sampling, "kriging": kriging}
+        yield {
+            **case,
+            **{"metric": metric, "power": power, "candidate": candidate},
+            **{method: abs(score - perfect) / truth - 1 for method, score in scores.items()},
+            FRESH: np.abs(losses[metric][fresh].mean(axis=1) ** (1 / power) / truth - 1).mean(),
+            **vars(variant.uncertainty(len(domain))),
+        }
 
 
-def plan_cases(lands: list[Landscape]) -> Iterator[tuple[str, Landscape, str, str]]:
-    """The study, target, design and metric of each case."""
-    rng = np.random.default_rng(0)
+def kinds_of_case(lands: list[Landscape]) -> dict[str, list[tuple[str, Landscape, str]]]:
+    kinds: dict[str, list[tuple[str, Landscape, str]]] = {"classes": [], "numbers": []}
     for land in lands:
-        metrics = ["brier", "accuracy"] if land.has_classes else ["rmse", "mae"]
         designs = SPREAD_DESIGNS[1:] if land.kind in SHAPES else [*DESIGNS, *OPTIONS]
-        for design in designs:
-            # Targets of classes are fewer, so they are drawn twice as often.
-            for _ in range((1 + land.has_classes) * (1 + (land.kind == "original"))):
-                yield "designs", land, design, metrics[rng.integers(2)]
-        if land.kind in SHAPES:  # The RMSE is the harder metric on these.
-            for design in PROBABILITY_DESIGNS * _SHAPE_REPEATS:
-                yield "shapes", land, design, "rmse"
-
-
-def run_cases(lands: list[Landscape], first_seed: int, repeats: int) -> Iterator[dict[str, Any]]:
-    cases = list(plan_cases(lands)) * repeats
-    for seed, (study, land, design, metric) in enumerate(tqdm(cases, disable=None), first_seed):
-        n, model = SIZES[seed % len(SIZES)], MODELS[seed % len(MODELS)]
-        case = {"study": study, "landscape": land.name, "target": land.kind, "design": design}
-        case |= {"task": "classes" if land.has_classes else "regression", "model": model}
-        case |= {"metric": metric, "power": 2 if metric == "rmse" else 1, "rows": n, "seed": seed}
-        try:
-            for row in run_case(land, design, model, metric, n, seed, knndm=study == "designs"):
-                yield case | row
-        except gs.FoldError as error:
-            print(f"Skipping {case}: {error}\n")
+        repeats = 2 if land.kind == "original" else 1
+        task = "classes" if land.has_classes else "numbers"
+        kinds[task] += [("designs", land, design) for design in designs] * repeats
+    kinds["coverage"] = [
+        ("coverage", land, design)
+        for land in lands
+        if land.has_classes or land.kind in SHAPES
+        for design in PROBABILITY_DESIGNS
+    ]
+    return kinds
 
 
 def with_interval(cases: pd.DataFrame, interval: ErrorInterval) -> pd.DataFrame:
-    factors = interval.factors(cases["sampling"].to_numpy(), cases["kriging"].to_numpy())
+    factors = interval.factors(constants.uncertainty_of(cases))
     low, high = (1 + cases[OURS].to_numpy()) * factors ** (1 / cases["power"].to_numpy())
     return cases.assign(covered=(low <= 1) & (high >= 1), width=high - low)
 
 
 def leave_each_landscape_out(cases: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    for task, candidates in cases.groupby("task"):
+    for _, candidates in cases.groupby("task"):
         chosen = constants.best_elsewhere(candidates, candidates[OURS].abs())
         for name, own in chosen.groupby("landscape"):
             is_alike = candidates["candidate"] == own["candidate"].iloc[0]
             others = candidates[is_alike & (candidates["landscape"] != name)]
-            yield with_interval(own, constants.fit_interval(others, is_skewed=task != "classes"))
+            yield with_interval(own, constants.fit_interval(others))
 
 
 def summarise(cases: pd.DataFrame) -> dict[str, str]:
-    misses = cases[METHODS].abs().mean()
+    misses = cases[[*METHODS, FRESH]].abs().mean()
     return {
-        "cases": str(len(cases)),
+        "cases": str(cases["seed"].nunique()),
         **{name: f"{miss:.1%}" for name, miss in misses.items()},
         "ratio to kNNDM": f"{misses[OURS] / misses['kNNDM']:.2f}",
         "bias": f"{cases[OURS].mean():+.0%}",
@@ -168,16 +171,17 @@ def summarise(cases: pd.DataFrame) -> dict[str, str]:
 
 def beside_random_folds(cases: pd.DataFrame) -> dict[str, str]:
     return {
-        "cases": str(len(cases)),
+        "cases": str(cases["seed"].nunique()),
         **{name: f"{cases[name].abs().mean():.1%}" for name in ("random", OURS)},
         "bias of random": f"{cases['random'].mean():+.1%}",
         "bias": f"{cases[OURS].mean():+.1%}",
         "coverage": f"{cases['covered'].mean():.0%}",
+        "width": f"{cases['width'].median():.0%}",
     }
 
 
 def print_by(cases: pd.DataFrame, columns: list[str], row: Callable[..., dict[str, str]]) -> None:
-    parts = cases.groupby(columns, sort=False)
+    parts = cases.groupby(columns)
     print_table(", ".join(columns), {", ".join(map(str, key)): row(part) for key, part in parts})
 
 
@@ -186,31 +190,38 @@ def report(candidates: pd.DataFrame) -> None:
     cases = pd.concat(leave_each_landscape_out(candidates)).sort_index()
     designs = cases[cases["study"] == "designs"]
     for task, part in designs.groupby("task"):
-        draws = np.random.default_rng(0).integers(len(part), size=(2_000, len(part)))
-        ours, knndm = (part[name].abs().to_numpy()[draws].mean(axis=1) for name in (OURS, "kNNDM"))
+        misses = part[[OURS, "kNNDM"]].abs().groupby(part["seed"]).mean().to_numpy()
+        draws = np.random.default_rng(0).integers(len(misses), size=(2_000, len(misses)))
+        ours, knndm = misses[draws].mean(axis=1).T
         low, high = np.quantile(ours / knndm, [0.025, 0.975])
         print(f"95% bootstrap interval of the ratio, {task}: {low:.2f} to {high:.2f}.\n")
     for columns in ["task", "task target", "task design", "landscape", "metric", "model", "rows"]:
         print_by(designs, columns.split(), summarise)
     print("On probability samples:\n")
     probability = cases[cases["design"].isin(PROBABILITY_DESIGNS)]
-    print_by(probability, ["task", "target", "design"], beside_random_folds)
+    shape = probability["target"].where(probability["target"].isin(SHAPES), probability["task"])
+    probability = probability.assign(target=shape)
+    print_by(probability, ["target", "design"], beside_random_folds)
+    print_by(probability, ["metric", "target", "design"], beside_random_folds)
     print("With the package's own constants, which were fitted on these landscapes:\n")
-    own = candidates[candidates["candidate"] == constants.IN_PACKAGE].query("study == 'designs'")
+    own = candidates[candidates["candidate"] == constants.IN_PACKAGE]
     kinds = {"regression": QuantityDistribution, "classes": ClassDistribution}
     parts = [with_interval(part, kinds[task].error_interval) for task, part in own.groupby("task")]
-    print_by(pd.concat(parts), ["task"], summarise)
+    print_by(pd.concat(parts).query("study == 'designs'"), ["task"], summarise)
+    for task, part in own.groupby("task"):
+        print(f"Fitted on all landscapes, {task}: `{constants.fit_interval(part)}`\n")
 
 
 def main() -> None:
-    (options, lands), start = read_options(__doc__, repeats=1), time.process_time()
+    options, lands = read_options(__doc__, classes=192, numbers=230, coverage=1_080)
     sklearn.set_config(skip_parameter_validation=True)
-    warnings.simplefilter("ignore", UserWarning)  # Of rare classes that a fold takes whole.
-    cases = pd.DataFrame(run_cases(lands, options.seed, options.repeats))
-    if options.csv:
-        cases.to_csv(options.csv, index=False)
-    report(cases)
-    print(f"{cases['seed'].nunique()} cases in {(time.process_time() - start) / 60:.0f} minutes.")
+    warnings.simplefilter("ignore", UserWarning)  # About rare classes that lie in one fold.
+    cases = [
+        case
+        for at, (name, kinds) in enumerate(kinds_of_case(lands).items(), 1)
+        for case in in_rounds(kinds, getattr(options, name), options.seed + 1_000_000 * at)
+    ]
+    report(run_study(cases, run_case, options.csv))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
-"""The error model's constants, chosen anew for each landscape from the other landscapes alone."""
+"""The error model's constants, chosen again for each landscape from the other landscapes alone."""
 
 import copy
-import itertools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import fields
 from typing import Any
 from unittest import mock
 
@@ -12,50 +12,53 @@ import pandas as pd
 from scipy.optimize import minimize
 
 from geosample.mapping.error.classes import ClassDistribution
-from geosample.mapping.error.interval import ErrorInterval
+from geosample.mapping.error.holdouts import CalibrationRows
+from geosample.mapping.error.interval import ErrorInterval, Uncertainty
+from geosample.mapping.error.losses import LOSSES
 from geosample.mapping.error.model import ErrorModel, PlaceErrors
 from geosample.mapping.error.quantities import QuantityDistribution
 
-# The middle value of each is the one in the package.
-_SPREAD = {"spread_prior": [0.035, 0.07, 0.14]}
-FOR_NUMBERS = _SPREAD | {"ratio_prior": [0.03, 0.06, 0.12]}
-FOR_CELL_INTERVALS = _SPREAD | {"conformal_prior_rows": [100, 300, 900]}
-FOR_CLASSES = {
-    "kriging_prior": [(1.0, 3.0), (1.0, 10.0), (1.0, 30.0)],
-    "model_prior": [(0.1, 30.0), (0.2, 30.0), (0.3, 30.0)],
-}
-IN_PACKAGE = 4  # The position of the package's constants among the nine candidates.
+# The candidates are the package's constants, and each of these changes by itself.
+IN_PACKAGE = "package"
+Changes = list[tuple[type, str, Any]]
+_SPREAD = [(QuantityDistribution, "spread_prior", value) for value in (0.035, 0.14)]
+_RATIO = [(CalibrationRows, "halfway_errors", value) for value in (2.5, 10)]
+FOR_NUMBERS = _SPREAD + _RATIO
+FOR_CELLS = _SPREAD + [(QuantityDistribution, "conformal_prior_rows", n) for n in (100, 900)]
+FOR_CLASSES = [
+    *((ClassDistribution, "kriging_prior", (mean, 1.5)) for mean in (2.2, 3.2)),
+    *((ClassDistribution, "model_prior", (mean, 3.0)) for mean in (0.2, 1.0)),
+    *_RATIO,
+]
 
 
-def with_candidates(
-    call: Callable[[], Any], grid: dict[str, list[Any]], level: float | None = None
-) -> tuple[Any, Iterator[tuple[ErrorModel, PlaceErrors]]]:
-    """The result of `call`, and its error model under each candidate, without fitting again."""
-    kind = ClassDistribution if grid is FOR_CLASSES else QuantityDistribution
+def recalibrated(
+    call: Callable[[], Any], changes: Changes, metrics: list[str], levels: list[Any]
+) -> Iterator[tuple[str, float | None, ErrorModel, PlaceErrors]]:
+    """The error model of `call` for each candidate, metric and level, without fitting again."""
     with ExitStack() as stack:
-        built, asked = (
+        calibrate, predict = (
             stack.enter_context(
-                mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
+                mock.patch.object(
+                    ErrorModel, name, autospec=True, side_effect=getattr(ErrorModel, name)
+                )
             )
-            for owner, name in [(kind, "__init__"), (ErrorModel, "predict")]
+            for name in ("_calibrate", "predict")
         )
-        result = call()
-    asked.assert_called_once()
-    (_, *given, held), (model, chunk, predictions) = built.call_args.args, asked.call_args.args
-    posterior = model._posterior(model._scaling.features(chunk.table), chunk.xy)
-
-    def variants() -> Iterator[tuple[ErrorModel, PlaceErrors]]:
-        for values in itertools.product(*grid.values()):
-            candidate = type("Candidate", (kind,), dict(zip(grid, values, strict=True)))
-            variant = copy.copy(model)
-            variant._distribution = candidate(*given, held)
-            variant._posterior = lambda *_: posterior
-            variant._measure_sampling(held)
-            if level is not None:
-                variant._deviations = variant._distribution.conformal_deviations(held, level)
-            yield variant, variant.predict(chunk, predictions)
-
-    return result, variants()
+        call()
+    predict.assert_called_once()
+    model, chunk, predictions = predict.call_args.args
+    posterior = model._posterior(chunk)
+    model._posterior = lambda _: posterior
+    for change in [None, *changes]:
+        for metric in metrics:
+            for level in levels:
+                variant = copy.copy(model)
+                variant.metric, variant.loss = metric, LOSSES[metric]
+                with mock.patch.object(*change) if change else ExitStack():
+                    variant._calibrate(*calibrate.call_args.args[1:-1], level)
+                name = f"{change[1]}={change[2]}" if change else IN_PACKAGE
+                yield name, level, variant, variant.predict(chunk, predictions)
 
 
 def best_elsewhere(cases: pd.DataFrame, cost: pd.Series) -> pd.DataFrame:
@@ -68,18 +71,18 @@ def best_elsewhere(cases: pd.DataFrame, cost: pd.Series) -> pd.DataFrame:
     return pd.concat(parts).sort_index()
 
 
-def fit_interval(cases: pd.DataFrame, *, is_skewed: bool) -> ErrorInterval:
-    """The constants with the best interval score for the logarithm of the error."""
-    columns = ["sampling", "kriging", "power", "estimate_map_error"]
-    sampling, kriging, power, miss = cases[columns].to_numpy().T
-    truth = -np.log1p(miss.clip(-0.99))
+def uncertainty_of(cases: pd.DataFrame) -> Uncertainty:
+    return Uncertainty(*(cases[field.name].to_numpy() for field in fields(Uncertainty)))
 
-    def interval(constants: np.ndarray) -> ErrorInterval:
-        weight, below, above = np.abs(constants)
-        return ErrorInterval(weight, below, above if is_skewed else below)
+
+def fit_interval(cases: pd.DataFrame) -> ErrorInterval:
+    """The constants with the best interval score for the logarithm of the error."""
+    parts, power = uncertainty_of(cases), cases["power"].to_numpy()
+    truth = -np.log1p(cases["estimate_map_error"].to_numpy().clip(-0.99))
 
     def score(constants: np.ndarray) -> float:
-        low, high = np.log(interval(constants).factors(sampling, kriging)) / power
+        low, high = np.log(ErrorInterval(*constants).factors(parts)) / power
         return np.mean(high - low + 20 * np.abs(truth - truth.clip(low, high)))
 
-    return interval(minimize(score, [1.0, 1.645, 1.645], method="Nelder-Mead").x)
+    best = minimize(score, [1.645, 1, 1, 1], method="Nelder-Mead", bounds=[(0, None)] * 4)
+    return ErrorInterval(*best.x.round(2).tolist())

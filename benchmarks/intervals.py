@@ -1,6 +1,6 @@
 """How good each cell's prediction interval is, beside conformal intervals and a quantile forest.
 
-    python benchmarks/intervals.py  # takes the options of accuracy.py
+    python benchmarks/intervals.py  # see --help for the options
 
 Each case fits 25 extra trees to 300 rows, and judges the intervals on up to 3,000 unsampled places.
 The interval score is the width plus 2 / (1 - level) times any miss, so lower is better. It is given
@@ -8,31 +8,36 @@ relative to conformal intervals from random folds, as a geometric mean over the 
 landscape is judged with constants that were fitted on the other landscapes.
 """
 
-import time
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import constants
 import numpy as np
 import pandas as pd
-from landscapes import DOMAIN_POINTS, SPREAD_DESIGNS, Landscape, print_table, read_options
+from landscapes import (
+    DOMAIN_POINTS,
+    SPREAD_DESIGNS,
+    Landscape,
+    in_rounds,
+    print_table,
+    read_options,
+    run_study,
+)
 from quantile_forest import ExtraTreesQuantileRegressor
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.model_selection import cross_val_predict
-from tqdm import tqdm
 
 import geosample as gs
 
 ROWS, TREES = 300, 25
-LEVELS = [0.9, 0.5]
+LEVELS = [0.9, 0.95, 0.5]
 BASELINE, OURS = "conformal, random folds", "predict_map"
 # Enough places that predict_map takes its low-rank form, as it does on a raster.
 LARGE_DOMAIN = 20_000
 _FOR_OTHER_TARGETS = ["random", "clustered"]
 
 
-def run_case(land: Landscape, design: str, seed: int) -> Iterator[dict[str, Any]]:
+def run_case(seed: int, land: Landscape, design: str) -> Iterator[dict[str, Any]]:
     sample, unsampled = land.draw(design, ROWS, seed)
     places = unsampled[[*land.features, "geometry"]]
     domain, truth = places.head(DOMAIN_POINTS), unsampled["target"].to_numpy()[:DOMAIN_POINTS]
@@ -53,11 +58,9 @@ def run_case(land: Landscape, design: str, seed: int) -> Iterator[dict[str, Any]
     first = domain[land.features[0]].to_numpy()
     is_top = first >= np.quantile(first, 0.9)  # The noisiest tenth of a heteroscedastic target.
 
-    def ours(where: pd.DataFrame, level: float) -> gs.Map:
+    def ours(where: pd.DataFrame) -> gs.Map:
         study = {"target": "target", "features": land.features, "layers": ["lower", "upper"]}
-        return gs.predict_map(
-            model, sample, where, level=level, random_state=seed, progress=False, **study
-        )
+        return gs.predict_map(model, sample, where, random_state=seed, progress=False, **study)
 
     def judged(lower: np.ndarray, upper: np.ndarray, level: float) -> dict[str, float]:
         outside = np.abs(truth - truth.clip(lower, upper))
@@ -68,30 +71,25 @@ def run_case(land: Landscape, design: str, seed: int) -> Iterator[dict[str, Any]
             "top": np.mean(outside[is_top] == 0),
         }
 
-    is_original = land.kind == "original"
-    for level in LEVELS if is_original else LEVELS[:1]:
-        rank = level * (len(y) + 1) / len(y)
-        intervals = {
-            (name, None): predicted
-            + np.quantile(miss, rank, method="higher") * np.array([[-1], [1]])
-            for name, miss in misses.items()
-        }
-        tails = [0.5 - level / 2, 0.5 + level / 2]
-        intervals["quantile forest", None] = forest.predict(table, quantiles=tails).T
-        call = partial(ours, domain, level)
-        variants = constants.with_candidates(call, constants.FOR_CELL_INTERVALS, level)[1]
-        for candidate, (_, errors) in enumerate(variants):
-            intervals[OURS, candidate] = errors.lower, errors.upper
-        if level == LEVELS[0] and is_original:
-            repeated = places.iloc[np.arange(LARGE_DOMAIN) % len(places)].reset_index(drop=True)
-            mapped = ours(repeated, level)
-            ends = np.array([mapped["lower"], mapped["upper"]])
-            intervals[f"{OURS}, low-rank", None] = ends[:, : len(truth)]
-        baseline = judged(*intervals[BASELINE, None], level)["score"]
-        for (method, candidate), ends in intervals.items():
-            case = {"landscape": land.name, "target": land.kind, "design": design, "level": level}
-            case |= {"method": method, "candidate": candidate} | judged(*ends, level)
-            yield case | {"score": case["score"] / baseline}
+    intervals = {}
+    for level in LEVELS:
+        rank, tails = level * (len(y) + 1) / len(y), [0.5 - level / 2, 0.5 + level / 2]
+        for name, miss in misses.items():
+            width = np.quantile(miss, rank, method="higher")
+            intervals[name, None, level] = predicted - width, predicted + width
+        intervals["quantile forest", None, level] = forest.predict(table, quantiles=tails).T
+    variants = constants.recalibrated(lambda: ours(domain), constants.FOR_CELLS, ["rmse"], LEVELS)
+    for candidate, level, _, errors in variants:
+        intervals[OURS, candidate, level] = errors.lower, errors.upper
+    if land.kind == "original":
+        mapped = ours(places.iloc[np.arange(LARGE_DOMAIN) % len(places)].reset_index(drop=True))
+        ends = np.array([mapped["lower"], mapped["upper"]])
+        intervals[f"{OURS}, low-rank", None, 0.9] = ends[:, : len(truth)]
+    for (method, candidate, level), ends in intervals.items():
+        case = {"landscape": land.name, "target": land.kind, "design": design, "level": level}
+        case |= {"method": method, "candidate": candidate} | judged(*ends, level)
+        baseline = judged(*intervals[BASELINE, None, level], level)["score"]
+        yield case | {"score": case["score"] / baseline}
 
 
 def summarise(cases: pd.DataFrame) -> dict[str, str]:
@@ -118,27 +116,19 @@ def report(cases: pd.DataFrame) -> None:
     table("design", chosen[chosen["target"] == "original"], "design")
     table("landscape", chosen[chosen["target"] == "original"], "landscape")
     table("target", chosen, "target")
-    top = cases[cases["target"] == "heteroscedastic"].groupby("method")["top"].mean()
+    noisy = cases[(cases["target"] == "heteroscedastic") & (cases["level"] == LEVELS[0])]
+    top = noisy.groupby("method")["top"].mean()
     print(f"Coverage in the noisiest tenth of heteroscedastic targets:\n{top.round(2)}\n")
 
 
 def main() -> None:
-    (options, lands), start = read_options(__doc__, repeats=1), time.process_time()
+    options, lands = read_options(__doc__, original=48, other=56)
     numeric = [land for land in lands if not land.has_classes]
-    plan = [
-        (land, design)
-        for land in numeric
-        for design in (SPREAD_DESIGNS * 2 if land.kind == "original" else _FOR_OTHER_TARGETS)
-    ] * options.repeats
-    cases = pd.DataFrame(
-        row
-        for seed, (land, design) in enumerate(tqdm(plan, disable=None), options.seed)
-        for row in run_case(land, design, seed)
-    )
-    if options.csv:
-        cases.to_csv(options.csv, index=False)
-    report(cases)
-    print(f"{len(plan)} cases in {(time.process_time() - start) / 60:.0f} minutes.")
+    original = [(land, d) for land in numeric if land.kind == "original" for d in SPREAD_DESIGNS]
+    other = [(land, d) for land in numeric if land.kind != "original" for d in _FOR_OTHER_TARGETS]
+    cases = in_rounds(original, options.original, options.seed + 4_000_000)
+    cases += in_rounds(other, options.other, options.seed + 5_000_000)
+    report(run_study(cases, run_case, options.csv))
 
 
 if __name__ == "__main__":

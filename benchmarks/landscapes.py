@@ -1,17 +1,19 @@
-"""Landscapes whose truth is known, the ways of sampling them, and the tables that judge a run."""
+"""Landscapes whose truth is known, the ways to sample them, and helpers to run a study."""
 
 import argparse
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 from scipy.special import ndtri
+from tqdm import tqdm
 
 import geosample as gs
 
@@ -79,12 +81,17 @@ class Landscape:
         else:
             rows, columns = self._rows(design, n, rng), {}
         sample = self.places.iloc[rows].reset_index(drop=True).assign(**columns)
-        if design == "repeated visits" and not self.has_classes:
-            target = self.places["target"]
-            noisy = sample["target"] + rng.normal(0, 0.1 * target.std(), len(rows))
-            sample["target"] = noisy.clip(target.min(), target.max())
         others = np.setdiff1d(np.arange(len(self.places)), rows)
-        return sample, self.places.iloc[rng.permutation(others)]
+        unsampled = self.places.iloc[rng.permutation(others)]
+        if design == "repeated visits" and not self.has_classes:
+            # The unsampled places get the same measurement noise, since any score includes it.
+            return self._measured(sample, rng), self._measured(unsampled, rng)
+        return sample, unsampled
+
+    def _measured(self, rows: gpd.GeoDataFrame, rng: np.random.Generator) -> gpd.GeoDataFrame:
+        target = self.places["target"]
+        noisy = rows["target"] + rng.normal(0, 0.1 * target.std(), len(rows))
+        return rows.assign(target=noisy.clip(target.min(), target.max()))
 
     def _rows(self, design: str, n: int, rng: np.random.Generator) -> np.ndarray:
         xy = self.places.get_coordinates().to_numpy()
@@ -113,7 +120,8 @@ class Landscape:
         members = (np.flatnonzero(strata == stratum) for stratum in range(len(sizes)))
         drawn = [rng.choice(*both, replace=False) for both in zip(members, taken, strict=True)]
         rows = rng.permutation(np.concatenate(drawn))
-        weights = (sizes / taken)[strata[rows]]
+        # The truth is measured on the unsampled places, so the weights represent those.
+        weights = ((sizes - taken) / taken)[strata[rows]]
         return rows, {"weight": weights / weights.mean()}
 
     def _patches(
@@ -154,13 +162,19 @@ def simulated_landscapes() -> list[Landscape]:
     return found
 
 
-def read_options(about: str, repeats: int) -> tuple[argparse.Namespace, list[Landscape]]:
+def read_options(
+    about: str, repeats: int = 0, **counts: int
+) -> tuple[argparse.Namespace, list[Landscape]]:
+    """`counts` are further options, with their default numbers of cases."""
     parser = argparse.ArgumentParser(description=about.splitlines()[0])
     folder = Path(os.environ.get("GEOSAMPLE_DATA", "."), "landscapes")
     parser.add_argument("--landscapes", type=Path, default=folder, help=real_landscapes.__doc__)
     parser.add_argument("--simulated", action="store_true", help="use simulated landscapes")
     parser.add_argument("--seed", type=int, default=700_000, help="the first case's seed")
-    parser.add_argument("--repeats", type=int, default=repeats, help="cases of each kind")
+    if repeats:
+        parser.add_argument("--repeats", type=int, default=repeats, help="cases of each kind")
+    for name, count in counts.items():
+        parser.add_argument(f"--{name}", type=int, default=count, help="the number of cases")
     parser.add_argument("--csv", help="also write each case's results to this file")
     options = parser.parse_args()
     if options.simulated:
@@ -169,6 +183,33 @@ def read_options(about: str, repeats: int) -> tuple[argparse.Namespace, list[Lan
         parser.error(f"{options.landscapes} has no index.json. Set --landscapes, or --simulated.")
     lands = real_landscapes(options.landscapes)
     return options, lands + [other for land in lands for other in land.other_targets()]
+
+
+def in_rounds(kinds: list[Any], count: int, first_seed: int) -> list[tuple[int, Any]]:
+    """`count` cases with their seeds. Each round has every kind once, in random order."""
+    if not kinds:
+        return []
+    rng = np.random.default_rng(first_seed)
+    order = [at for _ in range(0, count, len(kinds)) for at in rng.permutation(len(kinds))]
+    return list(enumerate((kinds[at] for at in order[:count]), first_seed))
+
+
+def run_study(
+    cases: list[tuple[int, Any]], run: Callable[..., Iterable[dict[str, Any]]], csv: str | None
+) -> pd.DataFrame:
+    """The rows of `run(seed, *case)` for all cases. Cases already in `csv` are read from it."""
+    parts = [pd.read_csv(csv)] if csv and Path(csv).exists() else []
+    done = set(parts[0]["seed"]) if parts else set()
+    for seed, case in tqdm([item for item in cases if item[0] not in done], disable=None):
+        try:
+            parts.append(pd.DataFrame(run(seed, *case)).assign(seed=seed))
+        except gs.FoldError as error:
+            print(f"Skipping the case with seed {seed}: {error}\n")
+            continue
+        if csv:
+            parts[-1].to_csv(csv, mode="a", header=len(parts) == 1, index=False)
+    rows = pd.concat(parts, ignore_index=True)
+    return rows[rows["seed"].isin(dict(cases))]
 
 
 def print_table(title: str, rows: dict[str, dict[str, str]]) -> None:

@@ -1,4 +1,4 @@
-"""All that the error model takes from its Gaussian process. None of it needs the user's model."""
+"""The Gaussian process and the posteriors that the error model needs."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -51,11 +51,12 @@ class FittedProcess:
         self.at_few = process.posterior(places[self.few])
         self.covariance = process.posterior_covariance(places[self.few])
 
-        def blind(holdout: Holdout) -> Posterior:
+        def held_out_posterior(holdout: Holdout) -> Posterior:
             known = holdout.is_training[kriged].nonzero()[0]
             return process.condition_on(known).posterior(points[holdout.test])
 
-        self.held_out = dict(zip(holdouts, in_threads(blind, holdouts, n_threads), strict=True))
+        posteriors = in_threads(held_out_posterior, holdouts, n_threads)
+        self.held_out = dict(zip(holdouts, posteriors, strict=True))
         self.low_rank = None
         if xy is not None:
             parts = [places[rows] for rows in batches(len(places), _PLACES_PER_JOB)]

@@ -172,12 +172,15 @@ class CalibrationRows:
     """The model's `outcomes` and the process's `posterior` on rows that neither saw.
 
     `weights` sum to one, and make the rows' distances to their training rows resemble the
-    domain's distances to the data. So a row tested beside its own twin counts for next to nothing.
-    They include the rows' `sampling_weights`. `counts` are the weights as numbers of rows.
+    domain's distances to the data. So a row whose place is also in the training rows has almost no
+    weight. They include the `sampling_weights`. `counts` are the weights as numbers of rows.
 
     `unevenness` runs from 0, for data that resembles the domain as closely as a probability sample
     does, to 1 for data that is clearly clustered or selective.
     """
+
+    # A ratio that lies this many standard errors from 1 is shrunk halfway. Fitted on landscapes.
+    halfway_errors = 5.0
 
     def __init__(
         self,
@@ -210,9 +213,21 @@ class CalibrationRows:
         return float(self.weights @ values)
 
     def variance_of_mean(self, values: Array) -> float:
-        """Cluster-robust, since near rows err together; but never below that of separate rows."""
+        """Cluster-robust, since nearby rows have similar errors; at least that of single rows."""
         shares = self.weights * (values - self.mean(values))
         return max(float((np.bincount(g, shares) ** 2).sum()) for g in (self._cluster, self._row))
+
+    def loss_ratio(self, actual: Array, expected: Array, shrinkage: float) -> float:
+        """The ratio of the actual to the expected mean loss, shrunk towards 1 where it is noisy.
+
+        `shrinkage` is the largest share of its logarithm that is removed.
+        """
+        real, modelled = self.mean(actual), self.mean(expected)
+        if not real or not modelled:
+            return float(real > 0)
+        log_ratio = np.log(real / modelled)
+        noise = self.halfway_errors**2 * self.variance_of_mean(actual / real - expected / modelled)
+        return float(np.exp(log_ratio * (1 - shrinkage * noise / (noise + log_ratio**2 or 1.0))))
 
 
 def set_apart(points: Points, is_changed: Array) -> Points:
@@ -241,7 +256,7 @@ def sampling_weights(learner: Learner, has_classes: bool) -> Array | None:
 def _matching_weights(distances: Array, wanted: Array, weights: Array) -> Array:
     """Three bands of distance, each weighted by its share of the domain.
 
-    The first has the rows that lie nearer than almost any place, as a row beside its twin does.
+    The first has the rows that are nearer than almost any place, such as repeated visits.
     """
     edges = np.sort([np.quantile(wanted, _NEAREST_SHARE), np.median(distances)])
     band = np.searchsorted(edges, distances)
@@ -265,7 +280,7 @@ def _imbalance(points: Points, weights: Array, places: Points) -> float:
 
 
 def _clusters(location: Array, rng: np.random.Generator) -> Array:
-    # Rounded, since k-means can't part rows that differ only in their last digits.
+    # Rounded, since k-means cannot separate rows that differ only in their last digits.
     location = (location - location.mean(axis=0)).round(5)
     n_clusters = min(_CLUSTERS, clusterers.distinct_rows(location, _CLUSTERS))
     return clusterers.kmeans(location, n_clusters, rng, n_starts=1)

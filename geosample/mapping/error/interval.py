@@ -10,14 +10,55 @@ _LARGEST_VARIANCE = 2
 
 
 @dataclass(frozen=True)
+class Uncertainty:
+    """What makes the estimate of a mean loss uncertain.
+
+    `sampling` and `kriging` are relative variances. `unevenness` is that of `CalibrationRows`, and
+    `tail` is the result of `unsampled_tail`.
+    """
+
+    sampling: Array | float
+    kriging: Array | float
+    unevenness: Array | float
+    tail: Array | float
+
+
+@dataclass(frozen=True)
 class ErrorInterval:
-    """It reaches so many standard deviations `below` and `above` the logarithm of the loss."""
+    """An interval of so many standard `deviations` around the logarithm of the mean loss.
 
+    A sample cannot show the large errors that it has missed. So the upper end is raised for an
+    uneven sample, and for a skewed target.
+    """
+
+    deviations: float
     kriging_weight: float
-    below: float
-    above: float
+    unevenness_weight: float
+    tail_weight: float
 
-    def factors(self, sampling: Array | float, kriging: Array | float) -> Array:
-        """What the loss is multiplied by at each end, given two parts of its relative variance."""
-        variance = np.minimum(sampling + self.kriging_weight * kriging, _LARGEST_VARIANCE)
-        return np.exp(np.multiply.outer([-self.below, self.above], np.sqrt(variance)))
+    def factors(self, parts: Uncertainty) -> Array:
+        """The ends of the interval as multiples of the mean loss."""
+        # On a probability sample, the sampling variance already includes the kriging errors.
+        variance = parts.sampling + self.kriging_weight * parts.unevenness * parts.kriging
+        deviation = np.sqrt(np.minimum(variance, _LARGEST_VARIANCE))
+        above = (self.deviations + self.unevenness_weight * parts.unevenness) * deviation
+        return np.exp([-self.deviations * deviation, above + self.tail_weight * parts.tail])
+
+
+def unsampled_tail(observed: Array, weights: Array, power: int) -> float:
+    """How much the extreme values that the sample has missed could add to the log of the mean loss.
+
+    The variance of the losses is smallest exactly when the sample has missed them. L-skewness shows
+    a long tail even then. It is scaled by the sampling weight of the extreme rows, which is small
+    if the sample is large or has a stratum for them.
+    """
+    # Tied values count once, because a large share of zeros does not make the tail longer.
+    values, first = np.unique(observed, return_index=True)
+    if len(values) < 3:
+        return 0.0
+    shares = weights[first] / weights[first].sum()
+    ranks, centred = shares.cumsum() - shares / 2, shares * (values - shares @ values)
+    skewness = abs(centred @ (6 * ranks**2 - 6 * ranks) / (centred @ (2 * ranks)))
+    weights = weights / weights.sum()
+    losses = weights * np.abs(observed - weights @ observed) ** power
+    return float(power * skewness * np.sqrt(np.average(weights, weights=losses)))

@@ -11,9 +11,8 @@ from geosample.mapping.error.scaling import Points
 
 CACHED_PAIRS = 25_000
 _PAIRS_AT_ONCE = 500_000
-_BLOCK_ROWS = 64
-# Log-normal priors keep a small sample from settling on an extreme: each one's median, and the
-# standard deviation of its logarithm.
+# Log-normal priors prevent extreme values in a small sample. Each has a median, and the standard
+# deviation of the logarithm.
 _PRIORS = {
     "linear": (0.1, 1.0),
     "curved": (0.2, 1.0),
@@ -28,8 +27,8 @@ _PRIORS = {
 class Kernel:
     """A linear trend and a Matérn curve in the features, two nested fields in space, a nugget.
 
-    The short field takes up what repeated visits, or the pixels of one polygon, have in common.
-    Without it their agreement would pass for an absence of noise.
+    The short field models what repeated visits, or the pixels of one polygon, have in common.
+    Without it, their agreement would be mistaken for an absence of noise.
     """
 
     def __init__(self, logs: Array) -> None:
@@ -56,7 +55,7 @@ class Kernel:
         )
 
     def between(self, a: Points, b: Points) -> Array:
-        """Covariances, the nugget aside. The 1 stands for the unknown mean."""
+        """Covariances without the nugget. The 1 is the variance of the unknown mean."""
         covariance = np.empty((len(a), len(b)))
         for rows in batches(len(a), CACHED_PAIRS // len(b)):
             linear, curved, _ = self._in_features(a.features[rows], b.features)
@@ -73,9 +72,9 @@ class Kernel:
         return 1 + trend + self.curved + self.sills.sum() + self.nugget
 
     def negative_log_likelihood(self, points: Points, targets: Array) -> tuple[float, Array]:
-        """That of a target column on average, and its gradient.
+        """The mean over the target's columns, and its gradient.
 
-        Every matrix is symmetric, so only strips that cover its lower triangle are worked out.
+        Every matrix is symmetric, so only strips that cover its lower triangle are computed.
         """
         n_rows, n_columns = targets.shape
         covariance, strips = np.zeros((n_rows, n_rows)), []
@@ -95,7 +94,7 @@ class Kernel:
         inverse = scipy.linalg.lapack.dpotri(root, overwrite_c=True)[0].T
         gradient, scaled = np.zeros(7 + len(self.relevance)), points.features * self.relevance
         for rows, parts, decay, lags in strips:
-            # Twice the likelihood's slope, since each entry stands for its mirror image too.
+            # Twice the likelihood's slope, since each entry also represents its mirror image.
             outer = weights[rows] @ weights[: rows.stop].T / n_columns
             slope = inverse[rows, : rows.stop] - outer
             square = slope[:, rows]
@@ -120,8 +119,8 @@ class Kernel:
         return self.linear / a.shape[1] * a @ b.T, (1 + distances) * decay, decay
 
 
-def _decay(lags: Array, sill: float, reach: float) -> Array:
-    exponents = lags * (-1 / float(reach))
+def _decay(lags: Array, sill: float, length: float) -> Array:
+    exponents = lags * (-1 / float(length))
     # Without a floor, the products of tiny numbers are subnormal, and many times slower.
     np.maximum(exponents, -50, out=exponents)
     return np.multiply(np.exp(exponents, out=exponents), float(sill), out=exponents)
@@ -174,7 +173,7 @@ class GaussianProcess:
         parts = []
         for rows in batches(len(points), _PAIRS_AT_ONCE // len(self.points)):
             covariances = self.kernel.between(points[rows], self.points)
-            explained = (self._whiten(covariances) ** 2).sum(axis=0)
+            explained = (self.whiten(covariances) ** 2).sum(axis=0)
             variance = np.maximum(
                 self.kernel.variance(points[rows]) - explained, self.kernel.nugget
             )
@@ -183,28 +182,21 @@ class GaussianProcess:
         return Posterior.join(parts)
 
     def posterior_covariance(self, points: Points) -> Array:
-        """The covariance of the kriging errors at a few points, the nugget aside."""
-        whitened = self._whiten(self.kernel.between(points, self.points))
+        """The covariance of the kriging errors at a few points, without the nugget."""
+        whitened = self.whiten(self.kernel.between(points, self.points))
         return self.scale**2 * (self.kernel.between(points, points) - whitened.T @ whitened)
 
     @cached_property
     def dual_weights(self) -> Array:
-        """What a point's covariances with the rows are multiplied by, to give its mean."""
+        """The weights that turn a point's covariances with the rows into its mean."""
         return self.scale * scipy.linalg.cho_solve((self._root.T, False), self.targets)
 
     @cached_property
     def _root(self) -> Array:
         return np.linalg.cholesky(self.covariance)
 
-    @cached_property
-    def _inverse_blocks(self) -> list[tuple[slice, Array]]:
-        spans = batches(len(self._root), _BLOCK_ROWS)
-        return [(rows, np.linalg.inv(self._root[rows, rows])) for rows in spans]
-
-    def _whiten(self, covariances: Array) -> Array:
-        """Forward substitution by blocks. SciPy's holds the GIL, which would stall the fits."""
-        whitened = covariances.T.copy()
-        for rows, inverse in self._inverse_blocks:
-            known = self._root[rows, : rows.start] @ whitened[: rows.start]
-            whitened[rows] = inverse @ (whitened[rows] - known)
-        return whitened
+    def whiten(self, covariances: Array) -> Array:
+        """Covariances with the rows, times the inverse Cholesky factor; a column for each point."""
+        return scipy.linalg.solve_triangular(
+            self._root, covariances.T, lower=True, check_finite=False
+        )

@@ -15,7 +15,7 @@ class Loss(ABC):
     def actual(self, outcomes: Outcomes) -> Array: ...
 
     def limit(self, predictions: Predictions) -> float:
-        """The top of the range of the loss."""
+        """The largest possible loss."""
         return np.inf
 
     def as_error(self, loss: Array) -> Array:
@@ -44,7 +44,7 @@ class QuantityLoss(Loss):
 class ClassLoss(Loss):
     @abstractmethod
     def costs(self, predictions: Predictions) -> Array:
-        """Each row's loss, were it of each class."""
+        """Each row's loss for each possible true class."""
 
     def actual(self, outcomes: Outcomes) -> Array:
         return self.costs(outcomes)[np.arange(len(outcomes)), outcomes.observed]

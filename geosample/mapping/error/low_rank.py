@@ -21,8 +21,8 @@ class LowRankPosterior:
     """A regression of the exact posterior, at a sample of the domain, on a few hundred terms.
 
     The spatial fields depend on location alone, so they are kriged once onto a grid and
-    interpolated. Radial basis functions stand for the part in the features. What the regression
-    misses of the mean is added to the variance.
+    interpolated. Radial basis functions approximate the part in the features. The regression's
+    error in the mean is added to the variance.
 
     `features`, `xy` and `exact` describe the sample. `locate` turns `xy` into the process's
     locations.

@@ -13,9 +13,9 @@ from geosample.domain.base import Chunk, Domain
 from geosample.mapping.error.classes import ClassDistribution
 from geosample.mapping.error.fitted_process import FittedProcess
 from geosample.mapping.error.holdouts import CalibrationRows, Holdouts, sampling_weights
+from geosample.mapping.error.interval import Uncertainty, unsampled_tail
 from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.losses import LOSSES, ClassLoss, QuantityLoss
-from geosample.mapping.error.low_rank import LowRankPosterior
 from geosample.mapping.error.quantities import QuantityDistribution
 from geosample.mapping.error.scaling import Anamorphosis, Points, Scaling
 from geosample.metrics.catalogue import METRICS
@@ -46,10 +46,12 @@ class PlaceErrors:
 class ErrorModel:
     """The errors in one domain, estimated from stored hold-outs without fitting the user's model.
 
-    `loss` is the metric's `Loss`, and `random_cv` the metric under random folds.
-    `coverage` is the share of held-out rows inside their
-    prediction interval, if there are intervals. `has_sampling_weights` is whether the rows' weights
-    were read as the shares of the domain that they stand for.
+    `loss` is the metric's `Loss`, and `random_cv` the metric under random folds. `coverage` is the
+    share of held-out rows inside their prediction interval, if there are intervals.
+    `has_sampling_weights` is whether the rows' weights were read as sampling weights.
+
+    `process` is the exact Gaussian process, and `unevenness` that of `CalibrationRows`.
+    `mean_residual` is the held-out mean of the observed value minus the mean of `true_values`.
     """
 
     def __init__(
@@ -77,7 +79,6 @@ class ErrorModel:
         chosen = subsample(len(drawn), _SAMPLED_PLACES, rng)
         table, xy = drawn.table.take(chosen), drawn.xy[chosen]
         predictions = predict(table.copy())
-        self._limit = self.loss.limit(predictions)
         rows = learner.weighted_rows
         known, coords = learner.X.take(rows), sites.neighbours.coords[rows]
         self._scaling = Scaling(known, coords, table)
@@ -87,9 +88,9 @@ class ErrorModel:
         if isinstance(self.loss, ClassLoss):
             values = one_hot(learner.classes[0][rows], len(learner.classes[1]))
         else:
-            observed = learner.y[rows].astype(float)
-            anamorphosis = Anamorphosis(observed, _TARGET_LINEARITY)
-            values = anamorphosis.transform(observed)[:, None]
+            self._observed = learner.y[rows].astype(float)
+            self._anamorphosis = Anamorphosis(self._observed, _TARGET_LINEARITY)
+            values = self._anamorphosis.transform(self._observed)[:, None]
         weights = sampling_weights(learner, isinstance(self.loss, ClassLoss))
         self.has_sampling_weights = weights is not None
         self._class_factors = None
@@ -106,42 +107,28 @@ class ErrorModel:
             held = CalibrationRows(
                 holdouts.scored, kriging.held_out, points, weights, places, is_changed, rng
             )
-        self._process = kriging.low_rank or kriging.process
-        self._distribution: ClassDistribution | QuantityDistribution
-        self.coverage: float | None = None
-        self._deviations: float | None = None
-        if isinstance(self.loss, ClassLoss):
-            self._distribution = ClassDistribution(self.loss, held)
-        else:
-            assert isinstance(self.loss, QuantityLoss)
-            self._distribution = QuantityDistribution(self.loss, anamorphosis, observed, held)
-            if level is not None:
-                self._deviations = self._distribution.conformal_deviations(held, level)
-                self.coverage = self._distribution.coverage(held, self._deviations)
-        self._measure_sampling(held)
-        # On a probability sample, the sampling variance already covers the errors of the kriging.
-        self._kriging_variance = held.unevenness * self._distribution.posterior_variance(
-            kriging.at_few, predictions[kriging.few], kriging.covariance
-        )
+        self.process, self._low_rank = kriging.process, kriging.low_rank
+        self.unevenness, self._n_tested = held.unevenness, held.n_rows
+        self._calibrate(held, kriging, weights, predictions, level)
         self._correction = 1.0
         if kriging.low_rank:  # Scaled to the exact form's mean loss on the sample.
             wanted, got = (
                 self._distribution.expected_loss(posterior, predictions).mean()
-                for posterior in (kriging.exact, self._posterior(places.features, xy))
+                for posterior in (kriging.exact, kriging.low_rank.posterior(places.features, xy))
             )
             self._correction = wanted / got if got else 1.0
 
     def predict(self, chunk: Chunk, predictions: Predictions) -> PlaceErrors:
         """The errors to expect of the model's `predictions` for a chunk."""
-        posterior = self._posterior(self._scaling.features(chunk.table), chunk.xy)
+        posterior = self._posterior(chunk)
         if isinstance(self._distribution, ClassDistribution):
-            chances = self._distribution.probabilities(posterior, predictions)
-            loss = self._correction * self._distribution.loss_given(chances, predictions)
-            if self._class_factors is not None:
-                chances = chances * self._class_factors
-                chances /= chances.sum(axis=1, keepdims=True)
-            uncapped = np.zeros(len(loss), dtype=bool)
-            return PlaceErrors(loss.clip(max=self._limit), uncapped, probabilities=chances)
+            probabilities = self._distribution.probabilities(posterior, predictions)
+            loss = self._correction * self._distribution.loss_given(probabilities, predictions)
+            return PlaceErrors(
+                loss.clip(max=self._limit),
+                is_capped=np.zeros(len(loss), dtype=bool),
+                probabilities=self._with_class_factors(probabilities),
+            )
         expected = self._correction * self._distribution.expected_loss(posterior, predictions)
         loss, is_capped = self._distribution.bounded(expected, predictions)
         # Scores level off far from the data, and so does the expected loss.
@@ -151,33 +138,81 @@ class ErrorModel:
         lower, upper = self._distribution.interval(posterior, predictions, self._deviations)
         return PlaceErrors(loss, is_capped, lower, upper)
 
+    def true_values(self, chunk: Chunk, predictions: Predictions) -> tuple[Array, Array]:
+        """The mean and the standard deviation of the true value at each place.
+
+        Each has one column for a quantity, or a column for the indicator of each class.
+        """
+        posterior = self._posterior(chunk)
+        if isinstance(self._distribution, QuantityDistribution):
+            mean, deviation = self._distribution.moments(posterior, predictions)
+            return mean[:, None], deviation[:, None]
+        mean = self._with_class_factors(self._distribution.probabilities(posterior, predictions))
+        return mean, np.sqrt(mean * (1 - mean))
+
+    def points(self, chunk: Chunk) -> Points:
+        """The chunk's features and locations, scaled as those of the `process`."""
+        return Points(self._scaling.features(chunk.table), self._locate(chunk.xy))
+
     def estimate(self, mean_loss: float, n_places: int) -> tuple[float, tuple[float, float]]:
         """The metric and its 90% interval, from the mean expected loss over the whole domain."""
-        ends = mean_loss * self._distribution.error_interval.factors(*self.variances(n_places))
+        ends = mean_loss * self._distribution.error_interval.factors(self.uncertainty(n_places))
         if isinstance(self.loss, ClassLoss):
             ends[1] = max(ends[1], 3 / self._n_tested)  # No mistakes in n rows still allows 3 in n.
         low, high = np.sort(self.loss.as_metric(ends.clip(0, self._limit)))
         return float(self.loss.as_metric(np.asarray(mean_loss))), (float(low), float(high))
 
-    def variances(self, n_places: int) -> tuple[float, float]:
-        """The mean loss's relative variance from sampling, and that from kriging."""
-        return self._sampling_variance + self._loss_variance / n_places, self._kriging_variance
+    def uncertainty(self, n_places: int) -> Uncertainty:
+        """That of the mean loss over a domain of so many places."""
+        sampling = self._sampling_variance + self._loss_variance / n_places
+        return Uncertainty(sampling, self._kriging_variance, self.unevenness, self._tail)
 
-    def _measure_sampling(self, held: CalibrationRows) -> None:
-        """The relative variances of one row's loss, and of the mean of its unexpected part."""
+    def _calibrate(
+        self,
+        held: CalibrationRows,
+        kriging: FittedProcess,
+        weights: Array,
+        predictions: Predictions,
+        level: float | None,
+    ) -> None:
+        """Fit the predictive distribution to the hold-outs, and measure its uncertainty."""
+        self._distribution: ClassDistribution | QuantityDistribution
+        self.coverage: float | None = None
+        self._deviations: float | None = None
+        self._limit, self._tail = self.loss.limit(predictions), 0.0
+        if isinstance(self.loss, ClassLoss):
+            self._distribution = ClassDistribution(self.loss, held)
+        else:
+            assert isinstance(self.loss, QuantityLoss)
+            observed = self._observed
+            self._distribution = QuantityDistribution(self.loss, self._anamorphosis, observed, held)
+            self._tail = unsampled_tail(observed, weights, self.loss.power)
+            if level is not None:
+                self._deviations = self._distribution.conformal_deviations(held, level)
+                self.coverage = self._distribution.coverage(held, self._deviations)
+        self.mean_residual = self._distribution.mean_residual
+        self._kriging_variance = self._distribution.posterior_variance(
+            kriging.at_few, predictions[kriging.few], kriging.covariance
+        )
         actual = self.loss.actual(held.outcomes)
         expected = self._distribution.expected_loss(held.posterior, held.outcomes)
         at_random = np.average(actual, weights=held.outcomes.row_weights * held.is_random)
         self.random_cv = float(self.loss.as_metric(at_random))
+        # The relative variances of the mean unexpected loss, and of one row's loss.
         actual, expected = (losses / (held.mean(losses) or 1.0) for losses in (actual, expected))
         self._sampling_variance = held.variance_of_mean(actual - expected)
         self._loss_variance = held.mean((actual - held.mean(actual)) ** 2)
-        self._n_tested = held.n_rows
 
-    def _posterior(self, features: Array, xy: Array) -> Posterior:
-        if isinstance(self._process, LowRankPosterior):
-            return self._process.posterior(features, xy)
-        return self._process.posterior(Points(features, self._locate(xy)))
+    def _with_class_factors(self, probabilities: Array) -> Array:
+        if self._class_factors is None:
+            return probabilities
+        weighted = probabilities * self._class_factors
+        return weighted / weighted.sum(axis=1, keepdims=True)
+
+    def _posterior(self, chunk: Chunk) -> Posterior:
+        if self._low_rank is None:
+            return self.process.posterior(self.points(chunk))
+        return self._low_rank.posterior(self._scaling.features(chunk.table), chunk.xy)
 
     def _locate(self, xy: Array) -> Array:
         return self._scaling.location(self._distance.place(xy))

@@ -17,10 +17,10 @@ _FAR = 1e3
 
 
 class Anamorphosis:
-    """A rising, piecewise linear map from values to scores of unit variance, and back.
+    """An increasing, piecewise linear map from values to scores of unit variance, and back.
 
-    A score is a normal score plus `linear` times the standardised value. Ranks tame skew, and the
-    linear part keeps apart values that are far apart.
+    A score is a normal score plus `linear` times the standardised value. Ranks reduce skew, and
+    the linear part preserves large gaps between values.
     """
 
     def __init__(self, values: Array, linear: float) -> None:
@@ -31,7 +31,7 @@ class Anamorphosis:
         scores /= np.sqrt(np.average(scores**2, weights=counts)) or 1.0
         knots = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], _KNOTS)))
         self.values, self.scores = distinct[knots], scores[knots]
-        # Each tail goes on at its slope over the last standard deviation and a half.
+        # Each tail is extrapolated with its slope over the last 1.5 standard deviations.
         ends = self.scores[[0, -1]]
         inner = np.interp(ends + np.array([1.5, -1.5]), self.scores, self.values)
         tails = self.values[[0, -1]] + (self.values[[0, -1]] - inner) / 1.5 * _FAR
@@ -41,7 +41,7 @@ class Anamorphosis:
         )
 
     def transform(self, values: Array) -> Array:
-        """Values beyond those it was fitted to take the nearest end's score."""
+        """Values outside the fitted range get the score of its nearest end."""
         return np.interp(values, self.values, self.scores)
 
     def inverse_transform(self, scores: Array) -> Array:
@@ -50,7 +50,7 @@ class Anamorphosis:
 
 @dataclass(frozen=True)
 class Points:
-    """Rows by the scores of their features, and their location in units of the data's spread."""
+    """The scores of rows' features, and their location in units of the data's spread."""
 
     features: Array
     location: Array
@@ -63,7 +63,7 @@ class Points:
 
 
 class Scaling:
-    """Turns any features the model takes, gaps included, into `Points`.
+    """Turns the model's features, including missing values, into `Points`.
 
     Numbers are ranked among the data and a sample of the domain together, so that conditions
     beyond the data's range stay distinct. Features that are constant in the data are dropped.
@@ -71,7 +71,7 @@ class Scaling:
 
     def __init__(self, table: pd.DataFrame, coords: Array, domain: pd.DataFrame) -> None:
         self._spread = float(np.sqrt(coords.var(axis=0).sum())) or 1.0
-        self._numbers, self._levels, self._reach = {}, {}, {}
+        self._numbers, self._levels, self._remote_limits = {}, {}, {}
         for name, values in table.items():
             if not is_numeric_dtype(without_dates(values)):
                 if values.nunique(dropna=False) > 1:
@@ -82,10 +82,10 @@ class Scaling:
             own, mapped = own[np.isfinite(own)], mapped[np.isfinite(mapped)]
             if len(own) and np.ptp(own):
                 self._numbers[name] = Anamorphosis(np.r_[own, mapped], 1.0), np.median(own)
-                self._reach[name] = own.min() - np.ptp(own), own.max() + np.ptp(own)
+                self._remote_limits[name] = own.min() - np.ptp(own), own.max() + np.ptp(own)
 
     def features(self, table: pd.DataFrame) -> Array:
-        """A missing number is the median, and a missing or rare level is none of the levels."""
+        """A missing number becomes the median, and a missing or rare level has no indicator."""
         axes = []
         for name, (anamorphosis, median) in self._numbers.items():
             values = numbers(table, name, "domain")
@@ -98,7 +98,7 @@ class Scaling:
     def is_remote(self, table: pd.DataFrame) -> Array:
         """Whether a number lies outside the data's range by more than that range's width."""
         is_remote = np.zeros(len(table), dtype=bool)
-        for name, (low, high) in self._reach.items():
+        for name, (low, high) in self._remote_limits.items():
             values = numbers(table, name, "domain")
             is_remote |= (values < low) | (values > high)
         return is_remote

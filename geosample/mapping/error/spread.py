@@ -1,11 +1,11 @@
-"""How the size of the errors follows the features and the level of the target."""
+"""How the size of the errors depends on the features and the level of the target."""
 
 import numpy as np
 import scipy
 
 from geosample.core.arrays import Array
 
-# What one absolute residual tells about the log of a normal standard deviation: 1 / (π/2 - 1).
+# The information in one absolute residual on the log of a normal standard deviation: 1 / (π/2 - 1).
 _INFORMATION_PER_ROW = 1.75
 _EXTREME_SHARE = 0.01
 
@@ -14,8 +14,8 @@ class Spread:
     """A factor for the kriging's standard deviation, whose logarithm is quadratic in each score.
 
     It is fitted to the absolute `residuals`, which one outlier affects less than their squares.
-    `counts` are the rows that each residual stands for. `prior` is the scale of a Cauchy prior,
-    which shrinks small coefficients and spares large ones. The factor keeps the overall variance.
+    `counts` are the residuals' weights as numbers of rows. `prior` is the scale of a Cauchy prior,
+    which shrinks small coefficients more than large ones. The factor keeps the overall variance.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class Spread:
             ).x
         self._linear, self._square = (prior * slopes).reshape(2, -1) / [[1], [4]]
         logs = self._logs(features, mean)
-        # A trend in the variance is not carried beyond the rows that show it.
+        # A trend in the variance is not extrapolated beyond the rows that show it.
         self._limits = np.quantile(logs, [_EXTREME_SHARE, 1 - _EXTREME_SHARE])
         scaled = residuals / np.exp(logs.clip(*self._limits))
         self._level = np.sqrt(counts @ scaled**2 / (counts @ residuals**2)) if sizes.any() else 1.0
