@@ -9,10 +9,12 @@ from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import geosample as gs
+
+pytestmark = pytest.mark.usefixtures("short_knndm_search")
 
 LAND = gs.datasets.make_landscape(resolution=60)
 GRID, FEATURES = LAND.grid, LAND.features
@@ -39,7 +41,7 @@ def true_score(model, data, domain, metric="rmse", target="biomass", features=FE
 
 
 def line(n, seed, noise=1.0):
-    """y = 3 x + noise, at places that say nothing about either."""
+    """y = 3 x + noise, at places that are independent of both."""
     rng = np.random.default_rng(seed)
     x, places = rng.normal(size=n), rng.uniform(0, 1e5, (2, n))
     geometry = gpd.points_from_xy(places[0] + 45e4, places[1] + 5e6)
@@ -47,7 +49,7 @@ def line(n, seed, noise=1.0):
     return gpd.GeoDataFrame({"x": x, "y": y}, geometry=geometry, crs=32633)
 
 
-def assert_sound(error):
+def assert_valid(error):
     assert np.isfinite(error.expected_error).all()
     assert 0 <= error.interval[0] <= error.estimate <= error.interval[1] < np.inf
 
@@ -58,13 +60,14 @@ def plain():
 
 
 @pytest.mark.parametrize(("metric", "truth"), [("rmse", 1), ("mae", np.sqrt(2 / np.pi))])
-def test_a_right_model_is_left_with_the_noise(metric, truth):
+def test_the_error_of_a_correct_model_is_the_noise(metric, truth):
     options = {"target": "y", "features": None, "metric": metric}
     error = estimate(LinearRegression(), line(400, 0), line(2000, 1), **options)
     assert error.estimate == pytest.approx(truth, rel=0.08)
     assert error.interval[0] < truth < error.interval[1] < 1.4 * error.interval[0]
 
 
+@pytest.mark.slow
 def test_it_is_nearer_the_truth_than_random_folds_on_biased_samples():
     misses, covered = [], 0
     for seed in range(8):
@@ -87,7 +90,7 @@ def test_classes_by_name(metric, names):
     error = estimate(GaussianNB(), plots, grid, target="kind", metric=metric)
     truth = true_score(GaussianNB(), plots, grid, metric, "kind")
     assert error.estimate == pytest.approx(truth, rel=0.12)
-    assert_sound(error)
+    assert_valid(error)
     assert error.interval == pytest.approx((truth, truth), rel=0.3)
     mean = error.expected_error.mean()
     assert error.estimate == pytest.approx(1 - mean if metric == "accuracy" else mean)
@@ -117,6 +120,7 @@ def test_repr_and_map(plain):
     assert "RMSE" in ax.get_title() + ax.get_title("left")
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_result(plain):
     assert estimate(n_jobs=2).expected_error.equals(plain.expected_error)
 
@@ -138,17 +142,17 @@ def test_a_constant_feature_changes_nothing():
     model, data = LinearRegression(), PLOTS.assign(year=2020)
     error = estimate(model, data, GRID.assign(year=2030), features=[*FEATURES, "year"])
     assert error.estimate == pytest.approx(estimate(model).estimate)
-    assert_sound(estimate(model, data, GRID.assign(year=2030), features=["year"]))
+    assert_valid(estimate(model, data, GRID.assign(year=2030), features=["year"]))
 
 
 def test_gaps_in_the_features():
     grid = GRID.assign(slope=GRID["slope"].mask(GRID["noise"] > 0.5))
-    assert_sound(estimate(TREE, grid.loc[PLOTS.index], grid))
+    assert_valid(estimate(TREE, grid.loc[PLOTS.index], grid))
     with pytest.raises(gs.FoldError, match=r"failed to predict the domain.*NaN"):
         estimate(LinearRegression(), PLOTS, grid)
 
 
-def test_a_category_that_a_holdout_takes_whole():
+def test_a_category_that_lies_in_one_holdout():
     data, domain = line(90, 0), line(500, 1)
     domain["kind"] = np.where(domain["x"].abs() < 0.1, "rare", "common")
     data["kind"] = ["rare"] + ["common"] * 89
@@ -162,11 +166,11 @@ def test_a_category_that_a_holdout_takes_whole():
 
 
 def test_a_model_that_fails_on_most_holdouts_says_why():
-    def fussy(train):
+    def failing(train):
         return TREE if len(train) == len(PLOTS) else DecisionTreeRegressor(max_depth=-1)
 
     with pytest.raises(gs.FoldError, match=r"Only 0 of .*max_depth"):
-        estimate(fussy)
+        estimate(failing)
 
 
 def test_two_visits_to_each_place_are_judged_as_one():
@@ -178,7 +182,7 @@ def test_two_visits_to_each_place_are_judged_as_one():
     assert twice.estimate == pytest.approx(once.estimate, rel=0.07)
 
 
-def test_repeated_rows_do_not_flatter_the_estimate():
+def test_repeated_rows_do_not_make_the_estimate_optimistic():
     data, model = line(60, 0), DecisionTreeRegressor(random_state=0)
     options = {"target": "y", "features": ["x"]}
     error = estimate(model, pd.concat([data] * 3), line(1000, 1), **options)
@@ -187,7 +191,8 @@ def test_repeated_rows_do_not_flatter_the_estimate():
     assert error.estimate == pytest.approx(truth, rel=0.3)
 
 
-def test_repeated_visits_do_not_flatter_a_classifier():
+@pytest.mark.slow
+def test_repeated_visits_do_not_make_a_classifiers_estimate_optimistic():
     data, domain = (line(n, seed, 3).eval("y = y > 0") for n, seed in [(150, 0), (2000, 1)])
     model, options = DecisionTreeClassifier(), {"target": "y", "features": ["x"]}
     error = estimate(model, pd.concat([data] * 4), domain, metric="accuracy", **options)
@@ -197,7 +202,7 @@ def test_repeated_visits_do_not_flatter_a_classifier():
 
 
 def test_all_rows_at_one_site():
-    assert_sound(estimate(data=PLOTS.set_geometry([PLOTS.geometry.iloc[0]] * 100, crs=PLOTS.crs)))
+    assert_valid(estimate(data=PLOTS.set_geometry([PLOTS.geometry.iloc[0]] * 100, crs=PLOTS.crs)))
 
 
 @pytest.mark.parametrize("metric", ["rmse", "brier", "accuracy"])
@@ -210,14 +215,14 @@ def test_a_distant_domain_stays_in_range(metric):
     else:
         error = estimate(GaussianNB(), domain=far, target="forest", metric=metric)
         assert error.interval[1] <= 1
-    assert_sound(error)
+    assert_valid(error)
 
 
 @pytest.mark.parametrize("slope", [0, 1])
 def test_a_perfect_regressor(slope):
     data = line(50, 0).assign(y=lambda rows: slope * rows["x"])
     error = estimate(LinearRegression(), data, line(99, 1), target="y", features=["x"])
-    assert_sound(error)
+    assert_valid(error)
     assert error.interval[1] < 1e-9
 
 
@@ -227,6 +232,17 @@ def test_a_perfect_classifier_leaves_room_for_rare_mistakes():
     error = estimate(DecisionTreeClassifier(), data, data, **options)
     assert error.estimate == pytest.approx(1, abs=1e-3)
     assert error.interval == pytest.approx((0.97, 1), abs=1e-3)
+
+
+def test_a_model_far_better_than_the_kriging_keeps_its_small_error():
+    def wave(rows):
+        return rows.assign(y=np.sin(40 * rows["x"]) + rows["y"] / 100 - 0.03 * rows["x"])
+
+    data, domain = wave(line(400, 0)), wave(line(1000, 1))
+    data = data[data.geometry.x < data.geometry.x.quantile(0.3)]
+    model = make_pipeline(FunctionTransformer(lambda x: np.sin(40 * x)), LinearRegression())
+    error = estimate(model, data, domain, target="y", features=["x"])
+    assert error.estimate == pytest.approx(0.01, rel=0.2)
 
 
 def test_a_large_sample_is_judged_by_the_model_and_not_by_the_surrogate(monkeypatch):
@@ -253,14 +269,14 @@ def test_a_large_sample_is_judged_by_the_model_and_not_by_the_surrogate(monkeypa
         ({"domain": GRID.head(0)}, "domain is empty"),
     ],
 )
-def test_refusals_name_the_cause(options, message):
+def test_errors_name_the_cause(options, message):
     with pytest.raises(ValueError, match=message):
         estimate(**options)
 
 
 def test_the_smallest_inputs():
-    assert_sound(estimate(data=PLOTS.head(30), domain=GRID.head(1)))
-    assert_sound(estimate(RidgeClassifier(), target="forest", metric="accuracy"))
+    assert_valid(estimate(data=PLOTS.head(30), domain=GRID.head(1)))
+    assert_valid(estimate(RidgeClassifier(), target="forest", metric="accuracy"))
 
 
 def test_nodata_values_in_the_domain_are_not_capped_away():
@@ -299,16 +315,18 @@ def test_too_few_rows_of_any_weight():
         gs.predict_map(TREE, data, GRID, target="biomass", features=FEATURES, sample_weight="w")
 
 
-@pytest.mark.parametrize("n_jobs", [None, 1, 2])
-def test_shared_fits_give_what_separate_ones_do(n_jobs):
+@pytest.mark.slow
+def test_shared_fits_give_the_same_results_as_separate_ones():
     study = {"target": "biomass", "features": FEATURES, "random_state": 3}
-    shared = gs.predict_map(TREE, PLOTS, GRID, n_jobs=n_jobs, **study)
     folds = gs.spatial_knndm_cv(PLOTS, GRID, n_splits=5, random_state=3)
     separate = gs.predict_map(TREE, PLOTS, GRID, folds=folds, **study)
-    assert shared.folds.labels().equals(folds.labels())
-    pd.testing.assert_series_equal(shared.weights, separate.weights)
-    assert shared.error.estimate == pytest.approx(separate.error.estimate, rel=1e-9)
-    assert shared.error.estimate == pytest.approx(estimate(random_state=3).estimate, rel=1e-9)
+    alone = estimate(random_state=3)
+    for n_jobs in (None, 1, 2):
+        shared = gs.predict_map(TREE, PLOTS, GRID, n_jobs=n_jobs, **study)
+        assert shared.folds.labels().equals(folds.labels())
+        pd.testing.assert_series_equal(shared.weights, separate.weights)
+        assert shared.error.estimate == pytest.approx(separate.error.estimate, rel=1e-9)
+        assert shared.error.estimate == pytest.approx(alone.estimate, rel=1e-9)
 
 
 def test_all_layers_take_eleven_fits(monkeypatch):
@@ -320,11 +338,13 @@ def test_all_layers_take_eleven_fits(monkeypatch):
     assert len(sizes) == 11
 
 
+@pytest.mark.slow
 def test_on_an_even_sample_the_matched_folds_are_the_random_ones_too(monkeypatch):
     sizes, fit = [], LinearRegression.fit
     monkeypatch.setattr(
         LinearRegression, "fit", lambda m, X, y: sizes.append(len(y)) or fit(m, X, y)
     )
+    monkeypatch.setattr("geosample.mapping.error.fitted_process._TUNING_ROWS", 200)
     data, domain = line(1_200, 0), line(3_000, 1)
     mapped = gs.predict_map(LinearRegression(), data, domain, target="y", random_state=0)
     assert sizes == [1_200, *[960] * 5]

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import GammaRegressor, LinearRegression, LogisticRegression
 
 import geosample as gs
 from geosample.mapping.error.model import ErrorModel
 from tests.support import points
+
+pytestmark = pytest.mark.usefixtures("short_knndm_search")
 
 LAYERS = ["prediction", "lower", "upper", "expected_error"]
 FOREST = ExtraTreesRegressor(10, min_samples_leaf=3, random_state=0)
@@ -42,10 +44,12 @@ def test_normal_noise_gives_the_textbook_interval(level):
 
 def test_intervals_of_a_lognormal_target_lean_upward_and_grow_with_it():
     domain = field(2000, 1, np.exp)
-    result = mapped(FOREST, field(400, 0, np.exp), domain)
+    result = mapped(GammaRegressor(alpha=0), field(400, 0, np.exp), domain)
     above, below = result["upper"] - result["prediction"], result["prediction"] - result["lower"]
     # The true quantiles lie at 0.44 and 2.28 times exp(x), and the mean at 1.13.
-    assert above.median() / below.median() == pytest.approx(1.15 / 0.69, rel=0.3)
+    assert above.median() / below.median() == pytest.approx(1.15 / 0.69, rel=0.15)
+    ends = [(result[name] / np.exp(domain["x"])).median() for name in ("lower", "upper")]
+    assert ends == pytest.approx([0.44, 2.28], rel=0.15)
     for is_outside in (domain["y"] < result["lower"], domain["y"] > result["upper"]):
         assert is_outside.mean() == pytest.approx(0.05, abs=0.025)
     assert np.corrcoef(np.log(above + below), domain["x"])[0, 1] > 0.9
@@ -95,7 +99,7 @@ def test_repeated_visits_do_not_narrow_the_intervals():
 
 @pytest.mark.parametrize("model", [LinearRegression(), LogisticRegression()], ids=str)
 def test_a_large_domain_gets_nearly_the_exact_values_however_it_is_chunked(model, monkeypatch):
-    land = gs.datasets.make_landscape(resolution=70)
+    land = gs.datasets.make_landscape(resolution=55)
     is_number = isinstance(model, LinearRegression)
     model.set_params(**{} if is_number else {"solver": "newton-cholesky"})
     layers = LAYERS[1:] if is_number else ["expected_error"]
@@ -106,6 +110,7 @@ def test_a_large_domain_gets_nearly_the_exact_values_however_it_is_chunked(model
         return mapped(model, plots, land.grid, layers=layers, **study)
 
     exact = run()
+    monkeypatch.setattr("geosample.mapping.error.low_rank._GRID_NODES", 10_000)
     monkeypatch.setattr("geosample.mapping.error.model._EXACT_PLACES", len(land.grid) - 1)
     low_rank = run()
     monkeypatch.setattr("geosample.domain.points._ROWS_AT_ONCE", 333)

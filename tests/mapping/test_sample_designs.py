@@ -1,9 +1,10 @@
-"""The map's error beside the textbook answer: weights, groups, skewed targets and class shares."""
+"""The map error compared with textbook answers: weights, groups, skew and class shares."""
 
 import elapid
 import geopandas as gpd
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -13,7 +14,11 @@ from sklearn.utils.class_weight import compute_sample_weight
 from xgboost import XGBClassifier
 
 import geosample as gs
+from geosample.mapping.error.interval import Uncertainty, unsampled_tail
+from geosample.mapping.error.quantities import QuantityDistribution
 from tests.support import points
+
+pytestmark = pytest.mark.usefixtures("short_knndm_search")
 
 STUDY = {"target": "y", "features": ["a", "b"], "random_state": 0, "progress": False}
 
@@ -30,7 +35,7 @@ def rare_class(a, b, noise):
 
 
 def stratified(places, strata, n):
-    """`n` rows from each stratum, with the number of places that each stands for."""
+    """`n` rows from each stratum, with the number of places that each represents."""
     sample = places.groupby(strata).sample(n, random_state=0)
     return sample.assign(w=strata.map(strata.value_counts()) / n)
 
@@ -62,7 +67,7 @@ def test_a_stratified_sample_of_numbers_gives_the_maps_error_and_intervals():
     assert alone.estimate == pytest.approx(mapped.error.estimate, rel=1e-6)
 
 
-def test_weights_that_balance_the_classes_are_no_sampling_weights():
+def test_weights_that_balance_the_classes_are_not_sampling_weights():
     places = population(rare_class)
     sample, model = places.head(300), DummyClassifier(strategy="constant", constant=0)
     weights = compute_sample_weight("balanced", sample["y"])
@@ -78,6 +83,7 @@ def test_weights_that_balance_the_classes_are_no_sampling_weights():
     [lambda a, b, noise: np.exp(0.7 * (a + noise)), lambda a, b, noise: (a + noise - 1).clip(0)],
     ids=["log-normal", "zero-inflated"],
 )
+@pytest.mark.slow
 def test_random_samples_of_skewed_targets_are_no_more_biased_than_random_folds(target):
     ratios = []
     for seed in range(6):
@@ -85,6 +91,37 @@ def test_random_samples_of_skewed_targets_are_no_more_biased_than_random_folds(t
         error = gs.estimate_map_error(LinearRegression(), places[:150], places[150:], **STUDY)
         ratios.append(error.estimate / error.random_cv)
     assert np.mean(ratios) == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("distribution", "l_skewness"),
+    [(stats.norm, 0), (stats.expon, 1 / 3), (stats.lognorm(1), 0.4625)],
+)
+def test_the_unsampled_tail_follows_the_known_l_skewness(distribution, l_skewness):
+    values, weights = distribution.ppf((np.arange(10_000) + 0.5) / 10_000), np.ones(10_000)
+    for sign in (1, -1):
+        tail = unsampled_tail(sign * values, weights, power=1)
+        assert 100 * tail == pytest.approx(l_skewness, abs=0.002)
+
+
+def test_a_stratum_for_large_values_leaves_less_of_the_tail_unsampled():
+    ranks, quantiles = (np.arange(100) + 0.5) / 100, stats.lognorm(1).ppf
+    values = quantiles(np.r_[0.95 * ranks, 0.95 + 0.05 * ranks])
+    weighted = unsampled_tail(values, np.repeat([0.95, 0.05], 100), power=2)
+    even = unsampled_tail(quantiles((np.arange(200) + 0.5) / 200), np.ones(200), power=2)
+    assert weighted < 0.85 * even
+
+
+@pytest.mark.parametrize("distribution", [stats.norm(), stats.expon(), stats.lognorm(1)])
+def test_the_interval_covers_the_mean_squared_error_of_a_constant_model(distribution):
+    covered = []
+    for sample in distribution.rvs((1_000, 200), random_state=0):
+        losses = (sample - sample.mean()) ** 2
+        tail = unsampled_tail(sample, np.ones(200), power=2)
+        parts = Uncertainty(losses.var() / losses.mean() ** 2 / 200, 0, 0, tail)
+        low, high = losses.mean() * QuantityDistribution.error_interval.factors(parts)
+        covered.append(low < distribution.var() < high)
+    assert 0.8 <= np.mean(covered) <= 0.97
 
 
 def test_the_expected_error_and_intervals_follow_noise_that_grows_with_a_feature():
@@ -129,7 +166,7 @@ def test_training_polygons_do_not_leak_into_the_maps_error(cells):
 
 
 @pytest.mark.parametrize("n_groups", [2, 3, 7])
-def test_a_few_uneven_groups_that_are_no_default_feature(n_groups):
+def test_a_few_uneven_groups_whose_column_is_not_a_default_feature(n_groups):
     places = population(lambda a, b, noise: a + noise, 600)
     places["farm"] = np.minimum(np.arange(600) % 12, n_groups - 1)
     seen = []
@@ -151,7 +188,7 @@ def test_groups_that_cannot_apply_are_refused(cells):
         gs.predict_map(DummyClassifier(), cells, cells, group=[1] * len(cells), **STUDY)
 
 
-def test_the_mapped_share_stands_beside_an_estimate(tmp_path):
+def test_the_mapped_share_is_reported_with_an_estimate():
     places = population(rare_class)
     mapped = gs.predict_map(LogisticRegression(), places[:500], places, **STUDY)
     shares = mapped.summary().loc[["prediction: 0", "prediction: 1"]]
@@ -186,7 +223,7 @@ def test_presences_get_a_learned_threshold(model):
     assert mapped["prediction"].equals(
         (mapped["prob_1"] >= mapped.threshold).astype(int).rename("prediction")
     )
-    assert f"threshold {mapped.threshold:.3g}, chosen by max_tss" in repr(mapped)
+    assert f"Threshold: {mapped.threshold:.3g}, chosen by max_tss" in repr(mapped)
     assert "chosen by max_tss" in gs.methods(mapped)
 
 
