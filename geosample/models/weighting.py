@@ -25,15 +25,20 @@ def fit_weighted(model: Any, X: Any, y: Array, weights: Array | None) -> None:
     pipelines = [part for part in parts(model) if isinstance(part, Pipeline)]
     if any(hasattr(step, "fit_resample") for each in pipelines for _, step in each.steps):
         raise TypeError("sample_weight cannot be combined with a resampler. Use only one of them")
-    for pipeline in pipelines:
-        pipeline.__class__ = _WeightedPipeline
-    model.fit(X, y, sample_weight=weights)
+    final, prefix = model, ""
+    while hasattr(final, "steps"):
+        name, final = final.steps[-1]
+        prefix += f"{name}__"
+    for part in parts(final):
+        if type(part).__name__ == "Pipeline":  # A user's subclass must keep its own methods.
+            part.__class__ = _WeightedPipeline
+    model.fit(X, y, **{f"{prefix}sample_weight": weights})
     for pipeline in _weighted_pipelines(model):  # Fitted models contain only standard classes.
         pipeline.__class__ = Pipeline
 
 
 class _WeightedPipeline(Pipeline):
-    """Passes `sample_weight` to its last step.
+    """A pipeline inside a wrapper, which passes `sample_weight` to its last step.
 
     Metadata routing could do this, but AdaBoost and CatBoost do not support it.
     """

@@ -250,3 +250,12 @@ def test_weights_reach_a_pipeline_inside_a_wrapper(scoring):
     assert b"geosample" not in pickle.dumps(wrapped.models)
     with pytest.raises(gs.FoldError, match="sample_weight"):
         weighted(searched(make_pipeline(StandardScaler(), KNeighborsRegressor())))
+
+
+def test_a_pipeline_subclass_keeps_its_methods_with_weights():
+    class Capped(Pipeline):
+        def predict(self, X):
+            return super().predict(X).clip(max=0)
+
+    result = ours(Capped(scaled(Ridge()).steps), "biomass", sample_weight=np.arange(240))
+    assert result.predictions["predicted"].max() <= 0
