@@ -49,11 +49,16 @@ from geosample.schemes.thinning import thin
 from geosample.schemes.vfold import spatial_buffer_vfold_cv, vfold_cv
 from geosample.space.coordinates import from_xy
 from geosample.space.projection import project
+from geosample.survey.assess import assess_map
+from geosample.survey.assessment import Assessment
+from geosample.survey.design import design_sample
+from geosample.survey.suggest import suggest_plots
 
 __version__ = "0.3.0"
 
 __all__ = [
     "Applicability",
+    "Assessment",
     "Bootstrap",
     "CRSError",
     "Comparison",
@@ -75,11 +80,13 @@ __all__ = [
     "SortingBias",
     "Variogram",
     "area_of_applicability",
+    "assess_map",
     "autocorrelation_range",
     "block_bootstrap",
     "compare",
     "correlogram",
     "datasets",
+    "design_sample",
     "estimate_map_error",
     "evaluate",
     "extract",
@@ -110,6 +117,7 @@ __all__ = [
     "spatial_leave_location_out_cv",
     "spatial_nndm_cv",
     "spatial_sorting_bias",
+    "suggest_plots",
     "thin",
     "variogram",
     "vfold_cv",

@@ -36,6 +36,9 @@ def evaluation():
 
 MAKERS = {
     "Applicability": lambda: gs.area_of_applicability(data(), data(), folds(), features=FEATURES),
+    "Assessment": lambda: gs.assess_map(
+        gs.design_sample(data(), 30, mapped=HOSTILE, random_state=0), observed=HOSTILE, by=HOSTILE
+    ),
     "Bootstrap": lambda: gs.block_bootstrap(
         data(), lambda rows: rows[TARGET].mean(), n_resamples=20, random_state=0
     ),

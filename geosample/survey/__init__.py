@@ -1,0 +1,1 @@
+"""Probability samples: their design, design-based estimates, and where to sample next."""

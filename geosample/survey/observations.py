@@ -1,0 +1,198 @@
+"""The observed and mapped values of a sample's points, and their zones."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from pandas.api.types import is_bool_dtype, is_list_like
+
+from geosample.core.arrays import Array
+from geosample.core.columns import column
+from geosample.core.errors import CRSError, argument, listing, refuse_rows
+from geosample.domain.sampling import checked_polygons
+from geosample.mapping.map import Map
+from geosample.raster.rasters import as_rasters, is_raster_like
+from geosample.raster.reading import values_at
+from geosample.space.sites import Sites
+from geosample.survey.labels import (
+    Labels,
+    as_numbers,
+    in_sorted_order,
+    is_classes,
+    required_numbers,
+    without_fill_values,
+)
+from geosample.survey.map_layers import is_on_points
+from geosample.survey.raster_candidates import only_map_band
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The values of the labelled rows: numbers, or positions in `classes` with -1 for no value."""
+
+    name: str
+    is_labelled: Array
+    observed: Array
+    mapped: Array | None
+    classes: pd.Index | None
+    fill_values: list[float]
+
+    @property
+    def is_unmapped(self) -> Array:
+        if self.mapped is None:
+            return np.zeros(len(self.observed), dtype=bool)
+        return np.isnan(self.mapped) if self.classes is None else self.mapped < 0
+
+
+def row_values(table: pd.DataFrame, given: Any, name: str) -> pd.Series:
+    """A column, or one value for each row, with gaps allowed."""
+    if not is_list_like(given):
+        return column(table, given, argument(name))
+    if isinstance(given, pd.Series) and not given.index.equals(table.index):
+        raise ValueError(
+            f"{name} has another index than the sample. Put it in the sample's order with "
+            ".loc[sample.index] or, if it is in that order already, use .to_numpy()."
+        )
+    if np.ndim(given) != 1 or len(given) != len(table):
+        raise ValueError(
+            f"{name} must be a column name or one value for each of the {len(table):,} rows; got "
+            f"values of shape {np.shape(given)}."
+        )
+    return given if isinstance(given, pd.Series) else pd.Series(given, table.index, name=name)
+
+
+def _mapped_values(table: pd.DataFrame, mapped: Any) -> pd.Series | None:
+    """The map's value at each point, from a column or from a raster."""
+    if mapped is None:
+        return None
+    if isinstance(mapped, str) and mapped == "mapped" and mapped not in table:
+        raise ValueError(
+            f"The sample has no column 'mapped'. Name the column of the map's values with "
+            f"{argument('mapped')}, or use {argument('mapped', None)} if there is no map."
+        )
+    is_name = isinstance(mapped, str) and (mapped in table or "." not in mapped)
+    if is_name or not is_raster_like(mapped):
+        return row_values(table, mapped, "mapped")
+    if isinstance(mapped, Map) and is_on_points(mapped):
+        raise ValueError(
+            "A map on points has no value between them. Give its values at the sample's rows: "
+            "mapped=other['prediction'].loc[sample.index]."
+        )
+    return _raster_values(table, mapped)
+
+
+def _raster_values(table: pd.DataFrame, raster: Any) -> pd.Series:
+    band, points = only_map_band(as_rasters(raster), "mapped"), _located(table, "mapped")
+    numbers = values_at([band], points.xy, points.crs)[0][0]
+    if np.isnan(numbers).all():
+        raise ValueError(
+            f"The raster given as {argument('mapped')} has no value at any point of the sample. "
+            "Check its extent, and the CRS of both."
+        )
+    return pd.Series(band.column(numbers), table.index, name=band.name)
+
+
+def _located(table: pd.DataFrame, name: str) -> Sites:
+    points = Sites(table, "sample") if isinstance(table, gpd.GeoDataFrame) else None
+    if points is None or points.crs is None:
+        raise CRSError(
+            f"To place the points on {argument(name)}, the sample must be a GeoDataFrame with a "
+            "CRS. Read it with gs.read_points, or give a column name."
+        )
+    return points
+
+
+def read_observations(
+    table: pd.DataFrame, observed: Any, mapped: Any, strata: Hashable, labels: Labels
+) -> Observations:
+    """The values that the arguments `observed` and `mapped` of `assess_map` refer to."""
+    observed, mapped = row_values(table, observed, "observed"), _mapped_values(table, mapped)
+    observed, fills = without_fill_values(observed)
+    if mapped is not None:
+        mapped, more = without_fill_values(mapped)
+        fills = sorted({*fills, *more})
+        numbers = as_numbers(mapped)
+        mapped = None if numbers is not None and numbers.isna().all() else mapped
+    classes, predicted = None, None
+    if _has_classes(table, observed, mapped, strata):
+        columns = [labels.codes(values) for values in (mapped, observed) if values is not None]
+        is_labelled = columns[-1] >= 0
+        classes, codes = in_sorted_order(labels.names, *(each[is_labelled] for each in columns))
+        values, predicted = codes[-1], None if mapped is None else codes[0]
+    else:
+        fix = (
+            "Leave a cell empty where there is no observation. If these are classes, give a map "
+            "of classes"
+        )
+        values = required_numbers(observed, fix).to_numpy()
+        is_labelled = ~np.isnan(values)
+        values = values[is_labelled]
+        if mapped is not None:
+            predicted = required_numbers(mapped, "Correct the values").to_numpy()[is_labelled]
+    if is_labelled.sum() < 2:
+        raise ValueError(
+            f"Estimates need at least 2 labelled points, but {observed.name!r} has a value in "
+            f"{is_labelled.sum()} of {len(observed):,} rows. Fill in the observations first."
+        )
+    if classes is not None and predicted is not None:
+        _check_shared_classes(classes, values, predicted)
+    return Observations(str(observed.name), is_labelled, values, predicted, classes, fills)
+
+
+def _has_classes(
+    table: pd.DataFrame, observed: pd.Series, mapped: pd.Series | None, strata: Hashable
+) -> bool:
+    leading = observed if mapped is None else mapped
+    if (numbers := as_numbers(leading)) is None:
+        # Mostly numbers with a remark among them are a mistake to report, not classes.
+        parsed = pd.to_numeric(leading.astype(object), errors="coerce").dropna()
+        return len(parsed) < leading.count() / 2 or is_classes(parsed)
+    if isinstance(leading.dtype, pd.CategoricalDtype) or is_bool_dtype(leading):
+        return True
+
+    def repeats(name: Hashable) -> bool:
+        other = as_numbers(table[name]) if mapped is not None and name in table else None
+        return other is not None and np.array_equal(other, numbers)
+
+    truth = as_numbers(observed)
+    truth = numbers if truth is None else truth
+    if repeats(strata):  # The strata are the mapped classes, however many there are.
+        return bool((truth.dropna() % 1 == 0).all() or truth.dropna().isin(numbers).mean() > 0.5)
+    return not repeats("map_value") and is_classes(pd.concat([numbers, truth]))
+
+
+def _check_shared_classes(classes: pd.Index, observed: Array, mapped: Array) -> None:
+    if mapped.max() < 0:
+        raise ValueError("The map has no value at any labelled point.")
+    if not np.isin(observed, mapped).any():
+        raise ValueError(
+            f"No observed class is a mapped class: the observations have "
+            f"{listing(classes[np.unique(observed)])}, and the map has "
+            f"{listing(classes[np.unique(mapped[mapped >= 0])])}. Use the same names or codes. If "
+            f"the map shows something else, use {argument('mapped', None)}."
+        )
+
+
+def read_zones(
+    table: pd.DataFrame, by: Any, is_labelled: Array
+) -> tuple[Hashable, dict[Any, Array]]:
+    """The name of the zones, and a mask of the labelled points in each zone."""
+    if isinstance(by, gpd.GeoDataFrame | gpd.GeoSeries):
+        points = _located(table, "by")
+        zones = checked_polygons(points.beside(by, "by"), "by")
+        zone_of, inside = shapely.STRtree(points.shapes).query(zones.shapes, "intersects")
+        codes, names = pd.factorize(zones.index)
+        masks = np.zeros((len(names), len(table)), dtype=bool)
+        masks[codes[zone_of], inside] = True
+        return by.index.name or "zone", dict(zip(names, masks[:, is_labelled], strict=True))
+    values, labels = row_values(table, by, "by"), Labels()
+    codes = labels.codes(values)
+    fix = "Give those points a zone, such as 'other'"
+    refuse_rows((codes < 0) & is_labelled, table.index, "The zone is missing", fix)
+    names, (codes,) = in_sorted_order(labels.names, codes)
+    zone_name = "zone" if values.name in (None, "by") else values.name
+    return zone_name, {name: codes[is_labelled] == at for at, name in enumerate(names)}
