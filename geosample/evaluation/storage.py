@@ -5,10 +5,14 @@ from os import PathLike
 import geopandas as gpd
 import pandas as pd
 
+from geosample.evaluation.headline import headline_metric
 from geosample.evaluation.run import EvaluationRun
 from geosample.files import index_fields
 from geosample.files.layers import as_multi, layer
+from geosample.files.styles import Categories, Ramp, Style
 from geosample.folds.storage import write_beside
+from geosample.metrics.catalogue import AUCS
+from geosample.plotting import palettes
 
 
 def write(
@@ -35,4 +39,20 @@ def write(
         "seed": run.folds.seed,
         "fingerprint": run.rule.fingerprint(),
     }
-    write_beside(path, "evaluation", layers, contents, overwrite)
+    write_beside(path, "evaluation", layers, contents, overwrite, _styles(run, scores, predictions))
+
+
+def _styles(
+    run: EvaluationRun, scores: pd.DataFrame, predictions: pd.DataFrame
+) -> dict[str, Style]:
+    """Folds are coloured by the headline score, and rows by their prediction."""
+    metric, classes = headline_metric(run), run.outcomes.classes
+    known = scores[metric].dropna().to_numpy()
+    is_auc = metric in run.names_of(AUCS) and len(known)
+    cmap, limits = palettes.auc_scale(known) if is_auc else (None, None)
+    styles: dict[str, Style] = {"scores": Ramp.of(metric, known, cmap=cmap, limits=limits)}
+    if classes is None:
+        return styles | {"predictions": Ramp.of("predicted", predictions["predicted"])}
+    colors = palettes.class_colors(classes.tolist(), subject=str(run.learner.target))
+    labels = list(map(str, classes))
+    return styles | {"predictions": Categories("predicted", classes.tolist(), labels, colors)}

@@ -9,7 +9,7 @@ import json
 import os
 import shutil
 import sqlite3
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,9 +22,11 @@ import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from geosample.core.errors import argument, listing
+from geosample.files import qgis
 from geosample.files.atomic import LastChange, Outputs, writing
 from geosample.files.draft import write_draft
 from geosample.files.draft_folder import flush
+from geosample.files.styles import Style
 from geosample.files.transplant import fields_of, names_in, quoted, transplant
 from geosample.files.vector_paths import readable_path
 
@@ -44,10 +46,12 @@ def write(
     layers: dict[str, pd.DataFrame],
     contents: dict[str, Any],
     overwrite: bool,
+    styles: Mapping[str, Style] | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Write `layers`, and a table ``geosample_<kind>`` that lists them and stores `contents`.
 
-    Returns the contents of the other sets in the file, by kind.
+    `styles` are the default styles in QGIS, by layer. Returns the contents of the other
+    sets in the file, by kind.
     """
     target = Path(path).expanduser()
     record = [FORMAT_VERSION, json.dumps(list(layers)), json.dumps(contents)]
@@ -60,6 +64,8 @@ def write(
         write_draft(update.draft, {**layers, _PREFIX + kind: manifest}, existing.version)
         update.sets[kind] = list(layers), overwrite
         update.contents[kind] = contents
+        for name, style in (styles or {}).items():
+            update.styles[name] = qgis.vector_style(style, layers[name])
     return {other: theirs for other, theirs in update.contents.items() if other != kind}
 
 
@@ -81,11 +87,13 @@ class _Update:
         # The draft is on a local disk, because GDAL's many small writes are slow over a network.
         self.draft = outputs.temporary_folder() / "layers.draft.gpkg"
         self.sets: dict[str, tuple[list[str], bool]] = {}
+        self.styles: dict[str, str] = {}
 
     @contextmanager
     def prepare(self) -> Iterator[LastChange | None]:
-        with closing(sqlite3.connect(self.draft)) as db:
+        with _connection(self.draft) as db:
             (written,) = db.execute("SELECT max(last_change) FROM gpkg_contents").fetchone()
+            qgis.store_styles(db, self.styles)
         evidence = {"path": str(self.target.resolve()), "written": written}
         if self._is_other_format:
             self._copy_to(self._outputs.draft(self.target, overwrite=True))
@@ -125,6 +133,7 @@ class _Update:
                     db.execute(f"DELETE FROM main.{quoted(name)}")
                 listed = json.dumps([*layers, *stale])
                 db.execute(f"UPDATE main.{_PREFIX}{kind} SET layers = ?", (listed,))
+            qgis.store_styles(db, self.styles)
             yield db.commit
 
 

@@ -2,23 +2,28 @@
 
 import math
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
 from geosample.core.arrays import Array
 from geosample.core.errors import needs_extra
 from geosample.core.parallel import thread_count
+from geosample.files import qgis
 from geosample.files.atomic import check_replaceable, writing
+from geosample.files.styles import Categories, Style, rgba
+from geosample.files.xml_templates import render
 
 _SIGNATURE = {"TIFFTAG_SOFTWARE": "geosample"}
 _OVERVIEW_CELLS = 256
 GDAL_CACHE_BYTES = 64 * 2**20
 # These describe the replaced file, but GDAL would read them with the new one.
 _SIDECARS = (".aux.xml", ".ovr", ".msk")
+_CLASS_TYPES = {"uint8": 2**8 - 1, "uint16": 2**16 - 1, "int32": -(2**31)}  # With their nodata.
 
 
 def is_map(tags: Mapping[Any, Any]) -> bool:
@@ -30,7 +35,7 @@ def check_path(path: Path, overwrite: bool) -> None:
     if path.suffix.lower() not in (".tif", ".tiff"):
         raise ValueError(f"{path.name} must be a GeoTIFF, with a name ending in .tif.")
     check_replaceable(path, overwrite)
-    for sidecar in _sidecars(path):
+    for sidecar in [*_sidecars(path), *filter(qgis.is_replaceable, _style_paths(path))]:
         check_replaceable(sidecar, overwrite=True)
 
 
@@ -43,10 +48,12 @@ def write(
     *,
     tile: int,
     dtype: np.dtype,
+    classes: Mapping[str, Categories],
 ) -> None:
-    """Write float bands with NaN for nodata. `bands` has the tags of each band, by name.
+    """Write windows of floats with NaN for nodata. `bands` has the tags of each band, by name.
 
-    `grid` has a `crs`, `transform` and `shape`. Windows start on multiples of `tile`.
+    `grid` has a `crs`, `transform` and `shape`. Windows start on multiples of `tile`. `classes`
+    describes the bands of class codes. If the only band is one of them, it is stored as integers.
     """
     with needs_extra("raster", "Writing a GeoTIFF"):
         import rasterio
@@ -54,6 +61,9 @@ def write(
         from rasterio.errors import RasterioError
         from rasterio.windows import Window
 
+    nodata, numbered = np.nan, {list(bands).index(name) + 1: c for name, c in classes.items()}
+    if len(bands) == 1 and classes:
+        dtype, nodata = _class_type(numbered[1].values) or (dtype, nodata)
     profile = {
         "driver": "GTiff",
         "height": grid.shape[0],
@@ -62,7 +72,7 @@ def write(
         "crs": grid.crs.to_wkt(),
         "transform": grid.transform,
         "dtype": dtype,
-        "nodata": np.nan,
+        "nodata": nodata,
         "tiled": True,
         "blockxsize": tile,
         "blockysize": tile,
@@ -84,9 +94,14 @@ def write(
                 for number, (name, tags) in enumerate(bands.items(), 1):
                     file.set_band_description(number, name)
                     file.update_tags(number, **tags)
+                if dtype.kind == "u":  # Only these types can have a colour table.
+                    table = zip(numbered[1].values, map(rgba, numbered[1].colors), strict=True)
+                    file.write_colormap(1, dict(table))
                 for window, values in windows:
-                    file.write(values, window=Window.from_slices(*window))
                     filled += _filled_tiles(window, values, tile)
+                    if dtype.kind != "f":
+                        values = np.nan_to_num(values, nan=nodata).astype(dtype)
+                    file.write(values, window=Window.from_slices(*window))
                 file.build_overviews(factors, nearest)
             if _count_absent_overviews(draft, filled):
                 # An overview tile is absent if it sampled only nodata, or if a thread failed to
@@ -99,6 +114,40 @@ def write(
                 f"Could not write {path}, so nothing was changed: {error.__cause__ or error}. Is "
                 "the disk full?"
             ) from error
+        # A band without class tags has True and False, which must be read back as 1 and 0.
+        if named := {n: c for n, c in numbered.items() if "CLASS_TYPE" in bands[c.field]}:
+            _write_class_names(Path(f"{draft}.aux.xml"), named)
+
+
+def write_style(path: Path, style: Style, band: int) -> bool:
+    """Write a QGIS style that shows one band. Return False if a user's style is kept instead."""
+    paths = list(filter(qgis.is_replaceable, _style_paths(path)))
+    with writing() as outputs:
+        for style_path in paths:
+            draft = outputs.draft(style_path, overwrite=True)
+            draft.write_text(qgis.raster_style(style, band), "utf-8")
+    return paths == _style_paths(path)
+
+
+def _style_paths(path: Path) -> list[Path]:
+    return [path.with_suffix(".qml"), path.resolve().with_suffix(".qml")]
+
+
+def _class_type(codes: Sequence[Any]) -> tuple[np.dtype, float] | None:
+    """The smallest integer type for the codes and a nodata value, if GIS programs read one."""
+    for name, nodata in _CLASS_TYPES.items():
+        limits = np.iinfo(name)
+        if limits.min <= min(codes) and max(codes) <= limits.max and nodata not in codes:
+            return np.dtype(name), nodata
+    return None
+
+
+def _write_class_names(sidecar: Path, bands: dict[int, Categories]) -> None:
+    """rasterio cannot write category names or attribute tables, so they go in GDAL's sidecar."""
+    root = ElementTree.fromstring(render("class_names.xml", bands=bands))
+    if sidecar.exists():  # GDAL stores a CRS there if GeoTIFF's keys cannot describe it.
+        root.extend(ElementTree.parse(sidecar).getroot())
+    sidecar.write_text(ElementTree.tostring(root, "unicode"), "utf-8")
 
 
 def copy(source: Path, path: Path, overwrite: bool) -> None:

@@ -20,16 +20,19 @@ from geosample.core.columns import is_geometry
 from geosample.core.errors import warn
 from geosample.files import geopackage, index_fields
 from geosample.files.layers import as_multi, layer
+from geosample.files.styles import Categories, Ramp, Style
 from geosample.files.vector_paths import readable_path
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.description import Provenance
 from geosample.folds.layout import Layout
 from geosample.folds.rule import DIGEST_LENGTH, Rule, label_digest
 from geosample.folds.rule_fields import DamagedRuleError, RuleReader, RuleWriter, labels_from
+from geosample.plotting.palettes import GREY, distinct_colors
 from geosample.space.crs import crs_name, defined_crs
 from geosample.space.grid import Blocks
 from geosample.space.sites import Sites
 
+_MAX_FOLD_CATEGORIES = 100
 _Read: TypeAlias = Callable[..., pd.DataFrame]  # Takes the name of a layer.
 
 
@@ -71,7 +74,20 @@ def write(
         "has_blocks": layout.blocks is not None,
         "index": index_notes,
     }
-    write_beside(path, "folds", layers, contents, overwrite)
+    style = _fold_style(rule, provenance)
+    styles = {name: style for name, table in layers.items() if "geometry" in table}
+    write_beside(path, "folds", layers, contents, overwrite, styles)
+
+
+def _fold_style(rule: Rule, provenance: Provenance) -> Style:
+    """Colours for the folds of the first repeat. Later repeats would cover them."""
+    folds = range(rule.per_repeat)
+    if len(folds) > _MAX_FOLD_CATEGORIES:
+        return Ramp.of("fold", folds)
+    labels = [f"Fold {name}" for name in folds] if provenance.names is None else provenance.names
+    entries = list(zip(folds, map(str, labels), distinct_colors(len(folds)), strict=False))
+    entries += [(-1, "In no fold", GREY)] * bool(rule.labels[0].min() < 0)
+    return Categories("fold", *zip(*entries, strict=True))
 
 
 def write_beside(
@@ -80,9 +96,11 @@ def write_beside(
     layers: dict[str, pd.DataFrame],
     contents: dict[str, Any],
     overwrite: bool,
+    styles: dict[str, Style],
 ) -> None:
     """Write layers that are numbered by fold, and warn if other layers use different folds."""
-    for other, stored_contents in geopackage.write(path, kind, layers, contents, overwrite).items():
+    others = geopackage.write(path, kind, layers, contents, overwrite, styles)
+    for other, stored_contents in others.items():
         if "fingerprint" not in stored_contents:
             continue
         ours, stored = contents["fingerprint"], stored_contents["fingerprint"]

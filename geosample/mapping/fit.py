@@ -24,6 +24,7 @@ from geosample.mapping.error.losses import LOSSES
 from geosample.mapping.error.model import check_metric, check_sites
 from geosample.mapping.feature_domain import FeatureDomain
 from geosample.mapping.feature_weights import feature_weights, importance_on
+from geosample.mapping.layer_styles import label_colors
 from geosample.mapping.layers import APPLICABILITY, ERROR, INTERVAL, any_of, choose_layers
 from geosample.mapping.map_features import (
     categorical_bands,
@@ -223,6 +224,7 @@ def fit_map(
         folds=folds,
         weights=weights,
         dissimilarity=dissimilarity,
+        class_colors=label_colors(data, learner.target, fitted.classes),
     )
     return MapModel(state)
 

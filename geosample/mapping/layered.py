@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import geopandas as gpd
 import numpy as np
@@ -16,7 +16,9 @@ from geosample.core.arguments import one_of
 from geosample.core.arrays import Array
 from geosample.core.errors import count, in_prose, listing, needs_extra
 from geosample.core.result import Result, number, percent
+from geosample.mapping.layer_styles import plot_options
 from geosample.mapping.surface import PointSurface, Surface
+from geosample.plotting.palettes import ClassColors, ColormapLike
 from geosample.raster.rasters import Rasters
 
 if TYPE_CHECKING:
@@ -94,7 +96,14 @@ class Layered(Result):
         table = pd.DataFrame(rows, ["n", "mean", "min", "max"]).T.astype({"n": int})
         return table.rename_axis("layer")
 
-    def plot(self, layer: str | None = None, ax: Axes | None = None) -> Axes:
+    def plot(
+        self,
+        layer: str | None = None,
+        ax: Axes | None = None,
+        *,
+        colors: ClassColors | None = None,
+        cmap: ColormapLike | None = None,
+    ) -> Axes:
         """Map a layer.
 
         Parameters
@@ -102,6 +111,10 @@ class Layered(Result):
         layer : str, optional
             By default the first.
         ax : Axes, optional
+        colors : dict, optional
+            Matplotlib colours for some or all classes, such as ``{"forest": "darkgreen"}``.
+        cmap : str or Colormap, optional
+            A matplotlib colormap, for a quantity or for the classes that `colors` omits.
 
         Returns
         -------
@@ -112,19 +125,41 @@ class Layered(Result):
         self._check_layers()
         layer = self._layers[0] if layer is None else layer
         one_of("layer", layer, self._layers)
-        return self._surface.plot(layer, self._title_of(layer), ax, **self._look_of(layer))
+        options = plot_options(self._surface.style(layer, colors, cmap))
+        return self._surface.plot(layer, self._title_of(layer), ax, **options)
 
-    def to_file(self, path: FilePath, *, overwrite: bool = False) -> None:
+    def to_file(
+        self,
+        path: FilePath,
+        *,
+        layers: str | Sequence[str] | None = None,
+        colors: ClassColors | None = None,
+        cmap: ColormapLike | None = None,
+        overwrite: bool = False,
+    ) -> None:
         """Write a GeoTIFF with a band per layer or, for points, a GeoPackage's layer `map`.
+
+        The file gets a QGIS style that shows "prediction", or else the first layer. A GeoTIFF of
+        one class layer has an integer type and a colour table.
 
         Parameters
         ----------
         path : str or Path
+        layers : str or list of str, optional
+            The layers to write, in this order. By default all of them.
+        colors : dict, optional
+            As in `plot`, for the layer that the style shows.
+        cmap : str or Colormap, optional
+            As in `plot`, for the layer that the style shows.
         overwrite : bool
             Replace the GeoTIFF, or the GeoPackage's earlier map.
         """
         self._check_layers()
-        self._surface.to_file(Path(path).expanduser(), self._layers, overwrite)
+        named = self._layers if layers is None else layers
+        names = [named] if isinstance(named, str) else list(dict.fromkeys(named))
+        for name in names or [""]:
+            one_of("Each of layers", name, self._layers)
+        self._surface.to_file(Path(path).expanduser(), names, overwrite, colors=colors, cmap=cmap)
 
     def to_xarray(self) -> xarray.Dataset:
         """The layers in memory, with their coordinates and CRS as rioxarray reads them.
@@ -158,6 +193,3 @@ class Layered(Result):
 
     def _title_of(self, layer: str) -> str:
         return self.title
-
-    def _look_of(self, layer: str) -> dict[str, Any]:
-        return self._surface.layers[layer].look

@@ -75,7 +75,8 @@ class LayerCalculator:
         fitted, target = self.state.fitted, self.state.learner.target
         probabilities = probability_layers(fitted.classes)
         known = {name: Layer(str(target)) for name in INTERVAL}
-        known["prediction"] = Layer(f"Predicted {target}", fitted.classes)
+        look = {"palette": self.state.class_colors}
+        known["prediction"] = Layer(f"Predicted {target}", fitted.classes, look)
         for name in probabilities:
             label = f"Probability of {name.removeprefix('prob_')}"
             known[name] = Layer(label, look={"limits": (0, 1)})

@@ -14,8 +14,6 @@ from geosample.mapping.layered import Layered
 from geosample.mapping.layers import LayerCalculator
 from geosample.mapping.surface import Surface
 
-_ON_ONE_SCALE = ("lower", "prediction", "upper")
-
 
 class Map(Layered):
     """The layers that `predict_map` and `MapModel.predict` return.
@@ -144,12 +142,6 @@ class Map(Layered):
             hidden |= {f"prob_{name}" for at, name in enumerate(self.classes) if at != shown}
         names = [name for name in self._layers if name not in hidden] or self._layers
         return [partial(self.plot, name) for name in names]
-
-    def _look_of(self, layer: str) -> dict[str, Any]:
-        alike = [name for name in self._layers if name in _ON_ONE_SCALE]
-        if layer not in alike or len(alike) == 1:
-            return super()._look_of(layer)
-        return {"scale_of": np.concatenate([self._surface.drawn(name) for name in alike])}
 
     def _title_of(self, layer: str) -> str:
         statistics, second = self._surface.statistics, ""

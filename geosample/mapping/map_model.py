@@ -33,6 +33,8 @@ from geosample.mapping.map_features import check_constants
 from geosample.mapping.mess import Envelope
 from geosample.mapping.row_values import changed_rows, unit_warning
 from geosample.mapping.state import FittedState
+from geosample.mapping.surface import with_colors
+from geosample.plotting.palettes import ClassColors, ColormapLike
 from geosample.raster.rasters import RasterLike, as_rasters, is_raster_like
 
 if TYPE_CHECKING:
@@ -96,6 +98,8 @@ class MapModel(Result):
         constants: Mapping[Hashable, object] | None = None,
         out: FilePath | None = None,
         overwrite: bool = False,
+        colors: ClassColors | None = None,
+        cmap: ColormapLike | None = None,
         n_jobs: int | None = None,
         progress: Progress = "auto",
     ) -> Map:
@@ -119,6 +123,10 @@ class MapModel(Result):
             GeoPackage. Without it, up to 500 million values are held in memory.
         overwrite : bool
             Replace `out` if it exists. An input is never replaced.
+        colors : dict, optional
+            As in `Map.to_file`. The map also uses them in its plots and in later files.
+        cmap : str or Colormap, optional
+            As `colors`.
         n_jobs : int, optional
             The number of tiles to compute at once. By default, one thread per core.
         progress : bool or "auto"
@@ -146,7 +154,8 @@ class MapModel(Result):
                 self._envelope() if any_of(MESS, names) else None,
             )
             n_classes = len(self.classes or ())
-            surface = apply(opened, calculator.layers, calculator.compute, output, n_classes)
+            colored = with_colors(calculator.layers, colors, cmap)
+            surface = apply(opened, colored, calculator.compute, output, n_classes)
         return Map(self, calculator, surface, units)
 
     def _choose_layers(self, layers: str | Sequence[str] | None) -> list[str]:

@@ -15,6 +15,7 @@ from geosample.mapping.fit import fit_map
 from geosample.mapping.map import Map
 from geosample.models.early_stopping import Validation
 from geosample.models.thresholds import Threshold
+from geosample.plotting.palettes import ClassColors, ColormapLike
 from geosample.raster.rasters import RasterLike, as_rasters, is_raster_like
 
 _FEWEST_DEFAULT_LAYERS = 4
@@ -35,6 +36,8 @@ def predict_map(
     coordinates: tuple[Hashable, Hashable] | None = None,
     out: FilePath | None = None,
     overwrite: bool = False,
+    colors: ClassColors | None = None,
+    cmap: ColormapLike | None = None,
     random_state: Seed = None,
     metric: Literal["rmse", "mae", "brier", "accuracy"] | None = None,
     pos_label: Hashable = None,
@@ -56,7 +59,7 @@ def predict_map(
         As in `fit_map`.
     random_state, metric, pos_label, sample_weight, presence, threshold, validation
         As in `fit_map`.
-    domain, out, overwrite, progress
+    domain, out, overwrite, colors, cmap, progress
         As in `MapModel.predict`.
     n_jobs : int, optional
         The number of fits and tiles to run at once. By default, tiles use one thread per core.
@@ -106,7 +109,9 @@ def predict_map(
         validation=validation,
         **shared,
     )
-    return map_model.predict(domain, out=out, overwrite=overwrite, **shared)
+    return map_model.predict(
+        domain, out=out, overwrite=overwrite, colors=colors, cmap=cmap, **shared
+    )
 
 
 def estimate_map_error(

@@ -15,11 +15,13 @@ from pandas.api.types import is_bool_dtype
 
 from geosample import plotting
 from geosample.core.arrays import Array
-from geosample.core.errors import count
+from geosample.core.errors import count, warn
 from geosample.domain.cells import RasterDomain
 from geosample.files import geotiff
 from geosample.files.atomic import latest, writing
 from geosample.files.draft_folder import stamp
+from geosample.files.styles import Categories, Style
+from geosample.mapping.layer_styles import shown_layer
 from geosample.mapping.surface import Encoder, Layer, Surface
 from geosample.raster.bands import Band, by_source
 from geosample.raster.class_names import tagged_classes
@@ -71,9 +73,12 @@ class RasterSurface(Surface):
             for window, values in parts:
                 self._values[:, *window] = values
         else:
-            self._write(self._out, list(self.layers), parts, self._overwrite)
-            self._out = self._out.resolve()
-            self._stamp = stamp(latest(self._out))
+            path, names = self._out, list(self.layers)
+            with writing():
+                self._write(path, names, parts, self._overwrite)
+                self._out = path.resolve()
+                self._stamp = stamp(latest(self._out))
+                self._write_style(path, names, self.style(shown_layer(names)))
 
     def __getitem__(self, name: str) -> Array:
         return self._read(name)
@@ -101,20 +106,41 @@ class RasterSurface(Surface):
             **look,
         )
 
-    def to_file(self, path: Path, names: list[str], overwrite: bool) -> None:
-        is_copy = self._out is not None and names == list(self.layers)
+    def to_file(self, path: Path, names: list[str], overwrite: bool, **colors: Any) -> None:
+        style = self.style(shown_layer(names), **colors)
+        # Class colours are also stored in the raster, so other colours need a new raster.
+        is_recolored = isinstance(style, Categories) and style != self.style(style.field)
+        is_copy = self._out is not None and names == list(self.layers) and not is_recolored
         with writing([] if is_copy or self._out is None else [self._file]):
             self._inputs.check(path, overwrite)
             if not is_copy:
-                self._write(path, names, self._windows(names), overwrite)
+                self._write(path, names, self._windows(names), overwrite, style)
             elif path.resolve() != self._file:
                 geotiff.copy(self._file, path, overwrite)
+            is_styled = self._write_style(path, names, style)
+        if not is_styled and any(value is not None for value in colors.values()):
+            warn(
+                f"QGIS will not show the colours that you chose, because your own style "
+                f"{path.with_suffix('.qml').name} was kept. Delete that file, and save again."
+            )
 
     def _write(
-        self, path: Path, names: list[str], parts: Iterable[tuple[Window, Array]], overwrite: bool
+        self,
+        path: Path,
+        names: list[str],
+        parts: Iterable[tuple[Window, Array]],
+        overwrite: bool,
+        shown: Style | None = None,
     ) -> None:
+        styles = [self.style(name) for name in names if self.layers[name].classes is not None]
+        classes = {s.field: s for s in [*styles, shown] if isinstance(s, Categories)}
         tags, dtype = {name: self._tags(name) for name in names}, self.encoder.dtype
-        geotiff.write(path, self.grid, tags, parts, overwrite, tile=self._tile, dtype=dtype)
+        geotiff.write(
+            path, self.grid, tags, parts, overwrite, tile=self._tile, dtype=dtype, classes=classes
+        )
+
+    def _write_style(self, path: Path, names: list[str], style: Style) -> bool:
+        return geotiff.write_style(path, style, band=names.index(style.field) + 1)
 
     def as_rasters(self, names: list[str]) -> Rasters:
         if self._out is not None:
@@ -164,22 +190,22 @@ class RasterSurface(Surface):
             if self._out is None:
                 yield window, self._values[bands, *window]
             else:
-                with self._opened() as file:
-                    span = tuple((side.start, side.stop) for side in window)
-                    yield window, file.read([band + 1 for band in bands], window=span)
+                span = tuple((side.start, side.stop) for side in window)
+                yield window, self._read_file([band + 1 for band in bands], window=span)
 
-    def _opened(self) -> Any:
-        import rasterio
-
-        return rasterio.open(self._file)
+    def _read_file(self, bands: int | list[int], **options: Any) -> Array:
+        """Read floats with NaN for nodata, also if the file has integer class codes."""
+        with open_dataset(str(self._file)) as file:
+            values = file.read(bands, out_dtype=self.encoder.dtype, **options)
+            values[values == file.nodata] = np.nan
+        return values
 
     def _read(self, name: str, step: int = 1) -> Array:
         band = list(self.layers).index(name)
         if self._out is None:
             rows, columns = (slice(min(step, n) // 2, None, step) for n in self.grid.shape)
             return self._values[band, rows, columns].copy()
-        with self._opened() as file:
-            return file.read(band + 1, out_shape=tuple(-(-n // step) for n in self.grid.shape))
+        return self._read_file(band + 1, out_shape=tuple(-(-n // step) for n in self.grid.shape))
 
 
 @dataclass(frozen=True)

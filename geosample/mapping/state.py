@@ -37,6 +37,7 @@ class FittedState:
     folds: Folds | None
     weights: pd.Series | None
     dissimilarity: Dissimilarity | None
+    class_colors: list[str] | None
 
     def predict(self, table: pd.DataFrame) -> Predictions:
         """The model's predictions for rows of a domain. It may overwrite `table`."""

@@ -6,7 +6,7 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,10 @@ from geosample.domain.base import MissingData
 from geosample.domain.points import PointDomain
 from geosample.files import geopackage, index_fields
 from geosample.files.layers import layer as as_layer
+from geosample.files.styles import Categories, Style
+from geosample.mapping import layer_styles
+from geosample.plotting import palettes
+from geosample.plotting.palettes import ClassColors, ColormapLike
 from geosample.raster.rasters import Rasters
 from geosample.space.sites import Sites
 
@@ -47,6 +51,31 @@ class Layer:
         codes = [float(text) for text in texts if re.fullmatch(_WHOLE_NUMBER, text)]
         is_coded = self.keeps_codes and len(set(codes)) == len(texts)
         return np.array(codes) if is_coded else np.arange(len(texts), dtype=float)
+
+    def with_colors(self, colors: ClassColors | None, cmap: ColormapLike | None) -> Layer:
+        """This layer in the user's colours, which are checked here before any work is done."""
+        if self.classes is not None:
+            current = self.look.get("palette")
+            palette = palettes.class_colors(
+                self.classes.tolist(), colors, cmap, defaults=current, subject=self.label
+            )
+            return replace(self, look={"palette": palette})
+        if colors is not None:
+            raise ValueError(
+                f"colors needs a layer of classes, but {self.label!r} is a quantity. Use cmap."
+            )
+        chosen = {} if cmap is None else {"colours": palettes.colormap(cmap)}
+        return replace(self, look=self.look | chosen)
+
+
+def with_colors(
+    layers: dict[str, Layer], colors: ClassColors | None, cmap: ColormapLike | None
+) -> dict[str, Layer]:
+    """Apply the user's colours to the layer that a GIS shows, and to those that share its scale."""
+    if colors is None and cmap is None:
+        return layers
+    names = layer_styles.sharing_scale(layer_styles.shown_layer(layers), layers)
+    return layers | {name: layers[name].with_colors(colors, cmap) for name in names}
 
 
 @dataclass
@@ -140,11 +169,32 @@ class Surface(ABC):
     def drawn(self, name: str) -> Array:
         """The values that a picture of a layer shows."""
 
+    def style(
+        self, name: str, colors: ClassColors | None = None, cmap: ColormapLike | None = None
+    ) -> Style:
+        """The colours of a layer, in a plot and in a file."""
+        layer = self.layers[name].with_colors(colors, cmap)
+        if layer.classes is not None:
+            stored = layer.classes.tolist()
+            if self.encoder.uses_codes and layer.codes is not None:
+                stored = layer.codes.astype(int).tolist()
+            return Categories(name, stored, list(map(str, layer.classes)), layer.look["palette"])
+        shared = layer_styles.sharing_scale(name, self.layers)
+        samples = {other: self._sample(other) for other in shared}
+        return layer_styles.value_style(name, samples, layer.look)
+
+    def _sample(self, name: str) -> Array:
+        """Finite values that are typical of a layer, with its extremes."""
+        statistics = self.statistics[name]
+        values = np.append(self.drawn(name), [statistics.low, statistics.high])
+        return values[np.isfinite(values)]
+
     @abstractmethod
     def plot(self, name: str, title: str, ax: Axes | None, **look: Any) -> Axes: ...
 
     @abstractmethod
-    def to_file(self, path: Path, names: list[str], overwrite: bool) -> None: ...
+    def to_file(self, path: Path, names: list[str], overwrite: bool, **colors: Any) -> None:
+        """`colors` are the options of `style`, for the layer that a GIS shows."""
 
     @abstractmethod
     def as_rasters(self, names: list[str]) -> Rasters: ...
@@ -186,12 +236,13 @@ class PointSurface(Surface):
         if self._out is not None:
             self.to_file(self._out, list(self.layers), self._overwrite)
 
-    def to_file(self, path: Path, names: list[str], overwrite: bool) -> None:
+    def to_file(self, path: Path, names: list[str], overwrite: bool, **colors: Any) -> None:
+        styles = {"map": self.style(layer_styles.shown_layer(names), **colors)}
         rows = self.sites
         fields = {"position": np.arange(len(rows))} | {name: self[name].array for name in names}
         table = pd.DataFrame(fields | index_fields.to_fields(rows.index, list(fields))[0])
         layers = {"map": as_layer(table, rows.shapes, rows.crs)}
-        geopackage.write(path, "map", layers, {"layers": names}, overwrite)
+        geopackage.write(path, "map", layers, {"layers": names}, overwrite, styles)
 
     def xarray_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
         rows = self.sites

@@ -19,7 +19,7 @@ def draw_image(
     ax: Axes, colours: Array, codes: Array, transform: Sequence[float], *, zorder: int = 2
 ) -> None:
     """`codes` is 2-D, and -1 where transparent. `transform` maps a column and row to x and y."""
-    shades = (np.vstack([colours, (1, 1, 1, 0)]) * 255).astype(np.uint8)
+    shades = (np.vstack([colours, (1, 1, 1, 0)]) * 255).round().astype(np.uint8)
     a, b, c, d, e, f = transform[:6]
     limits, (height, width) = ax.axis(), codes.shape
     ax.imshow(

@@ -10,14 +10,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
-from geosample.plotting import fonts
+from geosample.plotting import fonts, palettes
 
-# Petroff's colours (arXiv:2107.02270), which stay distinct with colour blindness. The two greys
-# are replaced by purple and dark green, because grey marks rows that are in no fold.
-PALETTE = [plt.color_sequences["petroff10"][n] for n in (0, 1, 2, 4, 9, 5, 7, 6)]
-PALETTE += [to_rgb("#991166"), to_rgb("#17481c")]
+PALETTE = [to_rgb(color) for color in palettes.PALETTE]
 BLUE, ORANGE, RED = PALETTE[:3]
-GREY, PALE, INK = "#8c8c8c", "#d4d4d4", "#222222"
+GREY, PALE, INK = palettes.GREY, "#d4d4d4", "#222222"
 Entries: TypeAlias = list[tuple[Artist, str]]
 _LONGEST_NAME = 32
 _TITLE_WIDTH, _TITLE_LINES = 64, 4

@@ -233,7 +233,7 @@ def _classes(
 ) -> dict[int, Hashable] | None:
     """GDAL's category names are always text. Tags that agree with them also give the type."""
     tagged = tagged_classes(tags, is_map=is_map)
-    if tagged and listed == {code: str(name) for code, name in tagged.items()}:
+    if tagged and listed == {code: tags.get(f"CLASS_{code}") for code in tagged}:
         return tagged
     return listed or tagged or cf.flag_classes(tags)
 

@@ -251,7 +251,7 @@ def test_saving_later_xarray_and_pictures():
     streamed = mapped(layers=result.layers, out="second.tif")
     Path("third.tif.aux.xml").write_text("<PAMDataset/>")
     streamed.to_file("third.tif")
-    assert not Path("third.tif.aux.xml").exists()
+    assert Path("third.tif.aux.xml").read_text() == Path("first.tif.aux.xml").read_text()
     with rasterio.open("first.tif") as first, rasterio.open("third.tif") as third:
         assert_same(first.read(), third.read())
     cube = streamed.to_xarray()
@@ -331,7 +331,7 @@ for limit in [*range(500, len(before), 20_000), len(before) - 300]:
     with pytest.raises(OSError):
         mapped(domain="in.tif", out="old.tif", overwrite=True, **ONLY)
     assert Path("old.tif").read_bytes() == before
-    assert sorted(os.listdir()) == ["in.tif", "old.tif"]
+    assert sorted(os.listdir()) == ["in.tif", "old.qml", "old.tif"]
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2_000:]
