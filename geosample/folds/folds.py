@@ -298,7 +298,11 @@ class Folds(Result):
 
     @property
     def regions(self) -> gpd.GeoDataFrame:
-        """One row per fold, with the area that it holds out."""
+        """One row per fold, with the area that it holds out: its blocks or its rows' Voronoi cells.
+
+        If that needs more than 100,000 cells, as for random folds of a large dataset, a region
+        consists of the squares of a grid that contain rows of the fold. Such regions can overlap.
+        """
         return self._layout.region_frame(self._provenance)
 
     def summary(self, target: ColumnOrValues | None = None) -> pd.DataFrame:
@@ -396,6 +400,9 @@ class Folds(Result):
 
     def explore(self, *, repeat: int = 0, **options: object) -> Map:
         """Show the folds on an interactive map. Requires the `explore` extra.
+
+        A menu above the legend switches from all folds to the training, test and excluded rows of
+        one fold. With more than 100 folds, the menu and the legend list an evenly spaced selection.
 
         Parameters
         ----------

@@ -28,9 +28,6 @@ class Features(Extent, Protocol):
     def shapes(self) -> Array: ...
 
 
-Rows = Features
-
-
 class _ScaledTicks(MaxNLocator):
     """Ticks that are round numbers after scaling, such as kilometres on a map in feet."""
 
@@ -60,7 +57,8 @@ def _tick_label(value: float) -> str:
 
 def aspect(rows: Extent) -> float:
     """The map's height divided by its width, limited to what fits on a page."""
-    width, height = rows.bounds[2:] - rows.bounds[:2]
+    bounds = rows.bounds if (wrapped := _across_antimeridian(rows)) is None else wrapped
+    width, height = bounds[2:] - bounds[:2]
     return float(np.clip(height * _stretch(rows) / width if width else 2, 0.25, 2))
 
 
@@ -69,6 +67,11 @@ def map_axes(rows: Extent, areas: Array, title: str, ax: Axes | None) -> Axes:
     is_tall = aspect(rows) > 1.6
     ax = style.axes(ax, (6.4, 7.6) if is_tall else (7.4, min(5.2 * aspect(rows) + 1.3, 6.2)))
     boxes = np.vstack([rows.bounds, shapely.bounds(areas)])
+    if (wrapped := _across_antimeridian(rows)) is not None:
+        ax.set_xscale("function", functions=(_eastward, lambda x: x))
+        corners = shapely.get_coordinates(areas)
+        corners[:, 0] = _eastward(corners[:, 0])
+        boxes = np.vstack([wrapped, np.tile(corners, 2)])
     low, high = np.nanmin(boxes[:, :2], axis=0), np.nanmax(boxes[:, 2:], axis=0)
     span = float((high - low).max()) or 1.0
     margin = np.maximum(0.025 * span, (0.2 * span - (high - low)) / 2)
@@ -90,9 +93,25 @@ def map_axes(rows: Extent, areas: Array, title: str, ax: Axes | None) -> Axes:
         axis.set_major_locator(_ScaledTicks(factor))
         axis.set_major_formatter(FuncFormatter(lambda at, _: _tick_label(at * factor)))
         axis.set_label_text(label, fontsize="small")
+    if wrapped is not None:
+        ax.xaxis.set_major_formatter(lambda at, _: _tick_label(at - 360 * (at > 180)))
     ax.tick_params(labelsize="small")
     style.set_title(ax, title)
     return ax
+
+
+def _across_antimeridian(rows: Any) -> Array | None:
+    """The bounds on longitudes from 0 to 360, for lon/lat rows on both sides of 180°."""
+    west, south, east, north = rows.bounds
+    is_lon_lat = rows.crs is not None and rows.crs.is_geographic
+    if not is_lon_lat or east - west <= 180 or not hasattr(rows, "xy"):
+        return None
+    x = _eastward((rows.xy if rows.all_points else shapely.get_coordinates(rows.shapes))[:, 0])
+    return np.array([x.min(), south, x.max(), north]) if np.ptp(x) < 180 else None
+
+
+def _eastward(lon: Any) -> Array:
+    return np.where(lon < 0, lon + 360, lon)
 
 
 def _stretch(rows: Extent) -> float:

@@ -41,6 +41,8 @@ def draw_rows(
         shuffled = np.random.default_rng(0).permutation(len(place))
         chosen = chosen[np.isin(chosen, shuffled[np.unique(place[shuffled], return_index=True)[1]])]
     xy, codes = np.asfortranarray(rows.xy[chosen]), codes[chosen]
+    # Images cannot bend, so on a map across the antimeridian they need continuous longitudes.
+    xy[:, 0] = ax.xaxis.get_transform().transform(xy[:, 0])
     if rows.all_points and images.draw_lattice(ax, xy, colours, codes):
         return
     if len(xy) > MAX_MARKS:

@@ -14,6 +14,11 @@ from geosample.space.sites import Sites
 _NEIGHBOUR_CELLS = 3
 _FEWEST_CELLS_ACROSS = 16
 _CROWDED_CELL = 5
+# A Voronoi diagram cannot be interrupted, and takes about a second for this many cells.
+MAX_CELLS = 100_000
+# A cell goes into one union for each of its labels, and counts as that many cells, up to this.
+_MAX_CELL_COST = 10
+_HALF_EQUATOR = 20_037_508  # In metres.
 
 
 def dissolve(polygons: Array, groups: list[Array]) -> Array:
@@ -42,6 +47,10 @@ class Territories:
 
     Rows that agree in all `labellings` must be in the same groups. A row whose neighbours all have
     the same labels does not affect any border, so it gets no cell of its own.
+
+    If more than `MAX_CELLS` cells are needed, as for random folds of a large dataset, the rows in
+    each square of a grid share a cell. The grid is as fine as that limit allows. Territories then
+    overlap where a square has several labels, but each still covers its rows.
     """
 
     def __init__(self, sites: Sites, labellings: Iterable[Array]) -> None:
@@ -49,12 +58,11 @@ class Territories:
         x0, y0, x1, y1 = area.bounds
         # Nearly coincident rows share a cell, because the triangulation cannot separate them.
         precision = 2.0 ** np.floor(np.log2(max(x1 - x0, y1 - y0) * 1e-8))
-        x, y = np.rint(sites.xy / precision).T * precision
-        place_of, places = pd.factorize(x + 1j * y)
+
         codes = np.zeros(len(sites), dtype=np.int64)
         for labels in labellings:
             codes = pd.factorize(codes + len(sites) * labels.astype(np.int64))[0]
-        kept = (~_is_interior(places, _shared(codes, place_of), precision)).nonzero()[0]
+        places, place_of, kept = _border_places(sites.xy @ [1, 1j], codes, precision)
         kept = kept[places[kept].argsort()]
         cell_of = np.full(len(places), -1)
         cell_of[kept] = np.arange(len(kept))
@@ -68,6 +76,22 @@ class Territories:
             cells = self._cell_of[rows]
             united[number] = _union_of_tiles(self._cells[np.unique(cells[cells >= 0])])
         return united
+
+
+def _border_places(xy: Array, codes: Array, size: float) -> tuple[Array, Array, Array]:
+    """Round the complex numbers `xy` to multiples of `size`, or of a larger size if necessary.
+
+    Returns the distinct places, the place of each row, and the places that need a Voronoi cell.
+    """
+    max_cost = 1
+    while True:
+        place_of, places = pd.factorize(np.rint(xy / size) * size + 0)
+        kept = (~_is_interior(places, _shared(codes, place_of), size)).nonzero()[0]
+        n_labels = np.bincount(pd.unique(codes * len(places) + place_of) % len(places))
+        if n_labels[kept].clip(max=max_cost).sum() <= MAX_CELLS:
+            return places, place_of, kept
+        spacing = max(np.ptp(xy.real), np.ptp(xy.imag)) / np.sqrt(len(xy))
+        size, max_cost = max(2 * size, 2.0 ** np.floor(np.log2(spacing))), _MAX_CELL_COST
 
 
 def _union_of_tiles(tiles: Array) -> shapely.Geometry:
@@ -136,6 +160,29 @@ def _eroded(cells: Array, codes: Array) -> Array:
 def _sampled_area(sites: Sites) -> shapely.Geometry:
     """The convex hull, with a margin so that collinear rows also have an area."""
     vertices = sites.xy if sites.all_points else shapely.get_coordinates(sites.shapes)
-    hull = shapely.convex_hull(shapely.linestrings(np.concatenate([vertices, vertices[:1]])))
-    span = float(max(np.ptp(axis) for axis in vertices.T))
-    return shapely.buffer(hull, span / 100 or 1.0, quad_segs=4)
+    sides = _sides_of_antimeridian(vertices, sites)
+    hulls = [shapely.convex_hull(shapely.linestrings(np.vstack([xy, xy[:1]]))) for xy in sides]
+    span = float(max(np.ptp(axis) for xy in sides for axis in xy.T))
+    areas = shapely.buffer(hulls, span / 100 or 1.0, quad_segs=4)
+    if len(sides) == 1:
+        return areas[0]
+    # A margin past the antimeridian would wrap around when the regions are reprojected.
+    west, east = vertices[:, 0].min(), vertices[:, 0].max()
+    _, south, _, north = shapely.total_bounds(areas)
+    return shapely.intersection(shapely.union_all(areas), shapely.box(west, south, east, north))
+
+
+def _sides_of_antimeridian(vertices: Array, sites: Sites) -> list[Array]:
+    """The vertices in two parts if a gap of over half the globe separates them, or else in one."""
+    if sites.crs is None:
+        return [vertices]
+    metres = sites.crs.axis_info[0].unit_conversion_factor
+    half_globe = 180 if sites.crs.is_geographic else _HALF_EQUATOR / metres
+    x = vertices[:, 0]
+    is_west = x < (x.min() + x.max()) / 2
+    if np.ptp(x) <= half_globe or x[~is_west].min() - x[is_west].max() <= half_globe:
+        return [vertices]
+    # One polygon can span the gap, and its centroid must be covered too.
+    if ((sites.xy[:, 0] > x[is_west].max()) & (sites.xy[:, 0] < x[~is_west].min())).any():
+        return [vertices]
+    return [vertices[is_west], vertices[~is_west]]

@@ -292,3 +292,16 @@ def test_a_web_map_tells_tiny_scores_apart():
     page = result.explore("rmse").get_root().render()
     assert all(f"{score:.5g}" in page for score in result.scores["rmse"])
     assert all(end in page for end in ('"fillColor": "#440154"', '"fillColor": "#fde725"'))
+
+
+@pytest.mark.parametrize("side", [8, 30])
+def test_a_map_across_the_antimeridian_is_compact(side):
+    lon, lat = np.meshgrid(np.linspace(176, 184, side), np.linspace(-20, -14, side))
+    data = gs.from_xy({"lon": (lon.ravel() + 180) % 360 - 180, "lat": lat.ravel()}, crs=4326)
+    ax = gs.Folds.from_labels(data, lon.ravel() > 180).plot()
+    picture = pixels(ax)
+    assert np.ptp(ax.get_xlim()) < 10
+    assert {"178", "180", "-178"} <= {label.get_text() for label in ax.get_xticklabels()}
+    for fold, row in enumerate([side + 1, 2 * side - 2]):
+        x, y = ax.transData.transform(data.get_coordinates().iloc[row]).astype(int)
+        assert picture[y, x] / 255 == pytest.approx(to_rgba_array(PALETTE)[fold, :3], abs=0.01)
