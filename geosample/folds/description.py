@@ -13,8 +13,9 @@ from geosample.core.result import Narrative, captioned
 from geosample.folds.rule import Rule
 from geosample.space.crs import crs_name
 
-_SHOWN_FOLDS = 10
+_MAX_LISTED_FOLDS, _PREVIEW_FOLDS = 10, 3
 MAX_SUMMARY_CELLS = 50_000_000
+_SETTING_NAMES = {"dealt": "assigned"}  # The keys of settings are stored in files.
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Provenance:
     @property
     def details(self) -> str:
         return ", ".join(
-            f"{name}{' from the column' * (value == name)} {value}"
+            f"{_SETTING_NAMES.get(name, name)}{' from the column' * (value == name)} {value}"
             for name, value in self.settings.items()
         )
 
@@ -151,8 +152,8 @@ def notes(rule: Rule, provenance: Provenance) -> list[str]:
 
 
 def _overview(rule: Rule, provenance: Provenance) -> tuple[list[str], pd.DataFrame, list[str]]:
-    shown = min(len(rule), _SHOWN_FOLDS)
+    shown = len(rule) if len(rule) <= _MAX_LISTED_FOLDS else _PREVIEW_FOLDS
     sizes = [[len(rows) for rows in rule.held_out(fold)] for fold in range(shown)]
-    rest = [f"... and {len(rule) - shown:,} more; see summary()"] if len(rule) > shown else []
+    rest = [f"... and {len(rule) - shown:,} more folds; see summary()"] if len(rule) > shown else []
     lines = [headline(rule, provenance), *notes(rule, provenance)]
     return lines, _size_table(rule, provenance, sizes).reset_index(), rest

@@ -71,7 +71,7 @@ def test_the_search_is_skipped_only_where_it_would_gain_nothing(design, monkeypa
 
     def mismatch():
         folds = gs.spatial_knndm_cv(data, land.area, n_splits=5, random_state=0)
-        return gs.fold_distances(folds, land.area).wasserstein, "dealt at random" in repr(folds)
+        return gs.fold_distances(folds, land.area).wasserstein, "assigned at random" in repr(folds)
 
     quick, is_skipped = mismatch()
     monkeypatch.setattr("geosample.schemes.knndm_search._ONE_SIDED", 2)
