@@ -85,6 +85,7 @@ class FoldPlotter:
             self._names(folds),
             gpd.GeoSeries(self.layout.block_polygons, crs=self.rule.sites.crs),
             self.layout.block_labels(repeat),
+            lambda label: _roles(self.rule, folds[label]),
             options,
         )
 
