@@ -74,6 +74,7 @@ def test_a_map_recovers_the_truth(run, land):
     out = run(f"{MAP} --target Y --categorical SOIL --level 0.8")
     assert f"Dropped {(plots['row'] < 4).sum()} of 120 rows" in out
     assert sorted(p.name for p in Path("out").iterdir()) == [
+        "map.qml",
         "map.tif",
         "report.html",
         "results.gpkg",
