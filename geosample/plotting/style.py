@@ -9,10 +9,11 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
+from matplotlib.typing import ColorType
 
 from geosample.plotting import fonts, palettes
 
-PALETTE = [to_rgb(color) for color in palettes.PALETTE]
+PALETTE: list[ColorType] = [to_rgb(color) for color in palettes.PALETTE]
 BLUE, ORANGE, RED = PALETTE[:3]
 GREY, PALE, INK = palettes.GREY, "#d4d4d4", "#222222"
 Entries: TypeAlias = list[tuple[Artist, str]]

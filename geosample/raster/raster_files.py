@@ -68,6 +68,10 @@ def holds_rasters(given: FilePath) -> bool:
     return path.suffix.lower() in _SUFFIXES or _is_esri_grid(path) or bool(_rasters_in(path))
 
 
+def is_sidecar(given: FilePath) -> bool:
+    return os.fspath(given).lower().endswith((".qml", ".aux.xml"))
+
+
 def _is_esri_grid(path: Path) -> bool:
     return (path / "hdr.adf").exists()
 

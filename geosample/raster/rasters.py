@@ -18,7 +18,7 @@ from geosample.core.arguments import one_of
 from geosample.core.errors import CRSError, argument, count, listing
 from geosample.raster.alpha import may_be_alpha, with_alpha_as_mask
 from geosample.raster.bands import Band, by_source, numbered
-from geosample.raster.raster_files import combined, path_bands
+from geosample.raster.raster_files import combined, is_sidecar, path_bands
 from geosample.raster.raster_objects import comes_from, dataset_bands
 from geosample.raster.reading import read_coarsely
 from geosample.raster.sources import small_gdal_cache
@@ -283,7 +283,9 @@ def _bands(given: Any) -> list[Band]:
         ]
     if isinstance(given, Iterable) and not hasattr(given, "shape") and not isinstance(given, bytes):
         sources = sorted(given, key=str) if isinstance(given, set) else given
-        return combined([band for source in sources for band in _bands(source)])
+        # A listing of a folder includes the style and the class names beside a saved map.
+        rasters = [s for s in sources if not (isinstance(s, str | PathLike) and is_sidecar(s))]
+        return combined([band for source in rasters for band in _bands(source)])
     raise TypeError(
         "Rasters are given as a path, a folder, an open rasterio dataset, a rioxarray object, or "
         f"a list or dict of them; got {type(given).__name__}."

@@ -127,9 +127,9 @@ def test_scores_say_when_folds_cut_through_training_polygons(cells):
 
     cut = gs.spatial_block_cv(cells.geometry, random_state=0)
     with pytest.warns(UserWarning, match="group='source'"):
-        assert "Cells of one polygon" in repr(scored(cut))
+        assert "Cells of the same polygon" in repr(scored(cut))
     for folds in (gs.spatial_block_cv(cells, group="source", random_state=0), gs.vfold_cv(cells)):
-        assert "Cells of one polygon" not in repr(scored(folds))
+        assert "Cells of the same polygon" not in repr(scored(folds))
 
 
 def test_the_museums_that_records_came_from_are_no_polygons(folder):
