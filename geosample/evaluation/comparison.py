@@ -13,8 +13,9 @@ from geosample.core.arguments import Seed, one_of, resolve_seed
 from geosample.core.arrays import members
 from geosample.core.errors import listing
 from geosample.core.result import Narrative, Result
+from geosample.evaluation import ranking
 from geosample.evaluation.evaluation import Evaluation
-from geosample.evaluation.headline import headline, headline_metric
+from geosample.evaluation.headline import SCORE_TABLE, headline_metric
 from geosample.evaluation.intervals import LEVEL, BootstrapOptions, score_intervals, shown_interval
 from geosample.evaluation.run import EvaluationRun, RunKey, has_fold_means
 from geosample.evaluation.views import narrative, notes
@@ -48,6 +49,8 @@ class Comparison(Result):
     >>> ax = both.plot("rmse")
     """
 
+    _table_options = SCORE_TABLE
+
     def __init__(self, runs: dict[RunKey, EvaluationRun]) -> None:
         self._runs = runs
 
@@ -67,8 +70,18 @@ class Comparison(Result):
 
     @property
     def notes(self) -> list[str]:
-        scores = [f"{m}, {s}: {headline(run)}" for (m, s), run in self._runs.items()]
-        return [*scores, *notes.of_runs(self._runs)]
+        return [*ranking.headlines(self._runs), *notes.of_runs(self._runs)]
+
+    def _printed_table(self) -> pd.DataFrame:
+        """The pooled scores, with a row per model and scheme, and the best model first."""
+        metric = ranking.default_metric(self._runs)
+        runs = ranking.ranked(self._runs, metric)
+        index = pd.MultiIndex.from_arrays(
+            [list(map(str, names)) for names in zip(*runs, strict=True)], names=["model", "scheme"]
+        )
+        table = pd.DataFrame([run.pooled_scores for run in runs.values()]).set_axis(index)
+        columns = sorted(table, key=lambda name: name != metric)
+        return table[columns].rename_axis(columns="pooled")
 
     def _narrative(self) -> Narrative:
         return narrative.of_runs(self._runs)
@@ -153,7 +166,7 @@ class Comparison(Result):
         )
 
     def plot(self, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
-        """Bars of the pooled scores, with their 90% intervals.
+        """Plot the pooled scores as dots with 90% intervals, with the best model at the top.
 
         Parameters
         ----------
@@ -166,12 +179,12 @@ class Comparison(Result):
         Axes
         """
         name, label = self._metric(metric, headline_metric)
-        heights = {
+        scores = {
             key: pd.Series([run.pooled_scores[name], *shown_interval(run, name)])
-            for key, run in self._runs.items()
+            for key, run in ranking.ranked(self._runs, name).items()
         }
         title = f"Pooled {label}, with its {LEVEL:.0%} interval"
-        return plotting.comparison.bars(heights, label, title, ax)
+        return plotting.comparison.dots(scores, label, title, ax)
 
     def plot_folds(self, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
         """Plot the scores of the folds, as a box plot for each model and scheme.
@@ -187,7 +200,8 @@ class Comparison(Result):
         Axes
         """
         name, label = self._metric(metric, lambda run: run.drawn_metric(None))
-        scores = {key: result.fold_scores[name].dropna() for key, result in self._runs.items()}
+        runs = ranking.ranked(self._runs, name)
+        scores = {key: run.fold_scores[name].dropna() for key, run in runs.items()}
         return plotting.comparison.boxes(scores, label, ax)
 
     def plot_roc(self, label: Hashable = None, *, ax: Axes | None = None) -> Axes:
@@ -204,7 +218,8 @@ class Comparison(Result):
         Axes
         """
         pooled = {key: curves.roc(r.held_out.pooled(), label) for key, r in self._runs.items()}
-        title = f"Out-of-fold ROC curves for {next(iter(self._runs.values())).detected(label)}"
+        first = next(iter(self._runs.values()))
+        title = f"Out-of-fold ROC curves for {first.detected_name(label)}"
         return plotting.curves.roc(pooled, [], title=title, ax=ax)
 
     def _check_baseline(self, baseline: Hashable, kind: Literal["model", "scheme"]) -> None:
@@ -218,12 +233,8 @@ class Comparison(Result):
         self, metric: str | None, default_of: Callable[[EvaluationRun], str]
     ) -> tuple[str, str]:
         results = list(self._runs.values())
-        shared = [name for name in results[0].metrics if all(name in r.metrics for r in results)]
-        drawn = list(map(default_of, results))
-        # A run defaults to a later metric only if the first would be misleading.
-        default = next((n for n in shared[::-1] if n in drawn), next(iter(shared), None))
-        name = default if metric is None else metric
-        one_of("metric", name, shared)
+        name = ranking.default_metric(self._runs, default_of) if metric is None else metric
+        one_of("metric", name, ranking.shared_metrics(self._runs))
         labels = {result.metric_label(str(name)) for result in results}
         bare = results[0].metric_label(str(name), with_threshold=False)
         return str(name), labels.pop() if len(labels) == 1 else f"{bare} at each model's threshold"

@@ -51,7 +51,7 @@ def evaluate(
         can also use log_loss, deviance, sensitivity, specificity, precision, recall, f1,
         balanced_accuracy, kappa, mse, null_auc, omission_10 and auc_diff, any scikit-learn scorer
         or its name, or a function of the observed and predicted values. The first metric that you
-        name is the headline score.
+        name is the headline score, but with `presence`, matched_auc takes the place of roc_auc.
     pos_label : optional
         The positive class. With two classes, the default is the class whose name means presence,
         such as "yes", or "forest" beside "non-forest". Otherwise it is the last in sorted order.

@@ -14,7 +14,7 @@ from geosample.core.arguments import Seed, resolve_seed, whole_number
 from geosample.core.result import Narrative, Result
 from geosample.diagnostics.variables import MAIN_COLUMNS
 from geosample.evaluation import storage
-from geosample.evaluation.headline import headline
+from geosample.evaluation.headline import SCORE_TABLE, headline, headline_metric
 from geosample.evaluation.intervals import BootstrapOptions, score_intervals
 from geosample.evaluation.run import EvaluationRun
 from geosample.evaluation.views import confusion, narrative, notes, plots, scales
@@ -57,6 +57,8 @@ class Evaluation(Result):
     >>> ax = result.plot_scores("roc_auc")
     """
 
+    _table_options = SCORE_TABLE
+
     def __init__(self, run: EvaluationRun) -> None:
         self._run, self.folds = run, run.folds
         self.models = run.fitted and [fitted.estimator for fitted in run.fitted]
@@ -67,12 +69,14 @@ class Evaluation(Result):
 
     @property
     def notes(self) -> list[str]:
-        return [headline(self._run), self.folds.title, *notes.of_runs({(None, None): self._run})]
+        return [headline(self._run), *notes.of_runs({(None, None): self._run})]
 
     def _narrative(self) -> Narrative:
         return narrative.of_runs({(None, None): self._run})
 
     def _pictures(self) -> list[Callable[[], Any]]:
+        if self._run.is_presence_background:  # A confusion matrix would count it as absence.
+            return [self.plot, self.plot_predictions]
         is_regressor = self._run.outcomes.classes is None
         return [self.plot, self.plot_calibration if is_regressor else self.plot_confusion]
 
@@ -147,6 +151,10 @@ class Evaluation(Result):
         DataFrame
         """
         return self._run.summary()
+
+    def _printed_table(self) -> pd.DataFrame:
+        first = headline_metric(self._run)
+        return self.summary().loc[sorted(self.metrics, key=lambda name: name != first)]
 
     def intervals(
         self,
@@ -287,8 +295,9 @@ class Evaluation(Result):
     ) -> Axes:
         """Map a metric by fold, or by grid cell or group to see where the model performs badly.
 
-        An AUC is red below 0.5, and is labelled with its number of presences. Where areas overlap,
-        as with repeated visits, the map shows their mean.
+        An AUC is red below 0.5, and is labelled with the number of rows of the rarer class. Regions
+        other than blocks are drawn only near the data. Where areas overlap, as with repeated
+        visits, the map shows their mean.
 
         Parameters
         ----------
@@ -348,7 +357,7 @@ class Evaluation(Result):
         Axes
         """
         by_fold, pooled = plots.fold_curves(self._run, lambda o: curves.roc(o, label))
-        title = f"ROC curves for {self._run.detected(label)}\n{self.folds.title}"
+        title = f"ROC curves for {self._run.detected_name(label)}\n{self.folds.title}"
         return plotting.curves.roc({"Pooled": pooled}, by_fold, title=title, ax=ax)
 
     def plot_calibration(
@@ -392,7 +401,7 @@ class Evaluation(Result):
         Axes
         """
         by_fold, pooled = plots.fold_curves(self._run, lambda o: curves.by_threshold(o, label))
-        title = f"Choosing a threshold for {self._run.detected(label)}\n{self.folds.title}"
+        title = f"Choosing a threshold for {self._run.detected_name(label)}\n{self.folds.title}"
         return plotting.curves.thresholds(pooled, by_fold, title=title, ax=ax)
 
     def plot_confusion(self, *, ax: Axes | None = None) -> Axes:
@@ -408,6 +417,9 @@ class Evaluation(Result):
         """
         run = self._run
         matrix, report = confusion.confusion_matrix(run), confusion.class_report(run)
+        if run.is_presence_background:
+            names = {c: "presence" if c == self.pos_label else "background" for c in report.index}
+            report = report.rename(names)
         title = f"Out-of-fold classes of {run.learner.target}{run.at_threshold}\n{self.folds.title}"
         return plotting.models.confusion(matrix, report, title=title, ax=ax)
 

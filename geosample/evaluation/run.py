@@ -19,6 +19,7 @@ from geosample.metrics.catalogue import (
     AT_A_THRESHOLD,
     METRICS,
     NEED_PRESENCES,
+    PRESENCE_DEFAULTS,
     RATES_OF_A_CLASS,
     Metric,
 )
@@ -53,6 +54,12 @@ class EvaluationRun:
     @property
     def outcomes(self) -> Outcomes:
         return self.held_out.outcomes
+
+    @property
+    def is_presence_background(self) -> bool:
+        """Whether the negative class is background, according to the folds or the metrics."""
+        is_binary = self.outcomes.classes is not None and len(self.outcomes.classes) == 2
+        return is_binary and (self.has_background or list(self.metrics) == PRESENCE_DEFAULTS)
 
     @cached_property
     def cautions(self) -> list[str]:
@@ -190,6 +197,12 @@ class EvaluationRun:
         if (name := self.threshold_name) is None:
             return ""
         return f" at {name} threshold" if name == _OWN else f" at threshold {name}"
+
+    def detected_name(self, label: Any) -> str:
+        """How a title names the class `label`."""
+        found = self.detected(label)
+        is_presence = self.is_presence_background and found == self.outcomes.pos_label
+        return "presences against background" if is_presence else str(found)
 
     def detected(self, label: Any) -> Any:
         """The class named by `label`; by default the positive class."""

@@ -46,6 +46,21 @@ class Metric:
         reversed_ranks = np.sort(observed)[::-1][np.argsort(np.argsort(observed))]
         return not self.score(perfect) < self.score(replace(perfect, observed=reversed_ranks))
 
+    def goal(self, outcomes: Outcomes) -> float:
+        """The best score: an infinity or, for a bias, the score of perfect predictions."""
+        if self.on_model is None and self.needs is None:
+            ordered = np.sort(outcomes.observed)
+            perfect = replace(outcomes, observed=ordered, predicted=ordered, weights=None)
+            too_high = 2 * ordered - ordered[0] if outcomes.classes is None else ordered.clip(1)
+            ideal, reversed_, shifted = (
+                self.score(replace(perfect, predicted=predicted))
+                for predicted in (ordered, ordered[::-1], too_high)
+            )
+            # A bias changes when the predictions are shifted, but not when they are reordered.
+            if np.isfinite(ideal) and abs(reversed_ - ideal) < 1e-9 * abs(shifted - ideal):
+                return ideal
+        return np.inf if self.rewards_more(outcomes) else -np.inf
+
     def unmet_need(self, outcomes: Predictions) -> str | None:
         is_classifier = outcomes.classes is not None
         available = {
@@ -63,6 +78,13 @@ class Metric:
             ),
         }
         return None if self.needs is None or available[self.needs][0] else available[self.needs][1]
+
+
+def merit(score: float, goal: float) -> float:
+    """A number that is higher for a score closer to `goal`, and lowest for an undefined one."""
+    if np.isnan(score):
+        return -np.inf
+    return score * np.sign(goal) if np.isinf(goal) else -abs(score - goal)
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -21,13 +21,14 @@ def roc(pooled: dict[Any, Curve], by_fold: list[Curve], *, title: str, ax: Axes 
     entries = _faint(ax, by_fold, style.BLUE)
     keys = [key if isinstance(key, tuple) else (key,) for key in pooled]
     models, schemes = (list(dict.fromkeys(key[end] for key in keys)) for end in (0, -1))
-    for key, (false, true) in zip(keys, pooled.values(), strict=True):
+    names = zip(*map(style.short_names, zip(*keys, strict=True)), strict=True)
+    for key, name, (false, true) in zip(keys, names, pooled.values(), strict=True):
         hue = schemes.index(key[-1]) if len(models) == 1 else models.index(key[0])
         colour = style.INK if by_fold else style.PALETTE[hue % len(style.PALETTE)]
         dash = _DASHES[schemes.index(key[-1]) % len(_DASHES)]
         (line,) = ax.plot(false, true, color=colour, linestyle=dash, linewidth=1.8)
         area = f"{np.trapezoid(true, false):.3f}" if len(true) else "undefined"
-        entries.append((line, f"{', '.join(map(style.short, key))} (AUC {area})"))
+        entries.append((line, f"{', '.join(name)} (AUC {area})"))
     entries.append((_diagonal(ax, 0, 1), "No skill"))
     style.legend(ax, entries)
     return style.finish(ax, title, "False positive rate (1 - specificity)", "Sensitivity")

@@ -7,7 +7,7 @@ from matplotlib.ticker import PercentFormatter
 
 from geosample.core.arrays import Array
 from geosample.core.result import number
-from geosample.plotting import style
+from geosample.plotting import fonts, style
 
 _MAX_WRITTEN, _MAX_NAMED = 15, 60
 
@@ -29,7 +29,10 @@ def confusion(matrix: pd.DataFrame, report: pd.DataFrame, *, title: str, ax: Axe
             colour = "white" if shares[row, column] > 0.55 else style.INK
             ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
     unlearned = report["unlearned_folds"] > 0
-    names = [style.short(name) + "*" * lacking for name, lacking in unlearned.items()]
+    names = [
+        name + "*" * lacking
+        for name, lacking in zip(style.short_names(report.index), unlearned, strict=True)
+    ]
     shown = slice(None, None, -(-size // _MAX_NAMED))
 
     def ticks(accuracy: str) -> list[str]:
@@ -49,6 +52,7 @@ def confusion(matrix: pd.DataFrame, report: pd.DataFrame, *, title: str, ax: Axe
     ax.set_xlabel(f"Predicted (user's accuracy){footnote}")
     ax.set_ylabel("Observed (producer's accuracy)")
     style.set_title(ax, title)
+    fonts.add_fallbacks(ax)
     return ax
 
 
@@ -62,7 +66,7 @@ def response(
         x = np.arange(len(table))
         folds = ax.plot(x, table.to_numpy(), "o", color=style.BLUE, alpha=0.5, markersize=4)
         (mean,) = ax.plot(x, table.mean(axis=1).to_numpy(), "_", color=style.INK, ms=22, mew=2)
-        ax.set_xticks(x, map(style.short, table.index), rotation=30, ha="right")
+        ax.set_xticks(x, style.short_names(table.index), rotation=30, ha="right")
         ax.set_xlim(-0.5, len(table) - 0.5)
         entries = []
     else:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import shapely
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
@@ -16,6 +17,8 @@ from geosample.plotting.canvas import Features
 _MAX_DOTS = 12_000
 _PROBES = 2_000
 _FEW_SHARED = 0.01
+# The reach of a footprint is at least this share of the extent, so that small clusters are visible.
+_MIN_REACH = 1 / 40
 
 
 def score_map(
@@ -27,15 +30,19 @@ def score_map(
     title: str,
     is_auc: bool = False,
     counts: Array | None = None,
-    counted: str = "rows",
+    clip: bool = False,
     ax: Axes | None,
 ) -> Axes:
     """Areas coloured by a score, and hatched where it is undefined.
 
-    `counts` has the sample size of each score.
+    For an AUC, `counts` has the size of the rarer class in each area. With `clip`, only the
+    parts of the areas near the rows are drawn.
     """
     ax = canvas.map_axes(rows, areas, title, ax)
     pieces, piece, area = _without_overlaps(areas, rows.xy)
+    if clip and rows.all_points:
+        # The zero buffer removes any stray lines from the intersection.
+        pieces = shapely.buffer(shapely.intersection(pieces, _footprint(rows.xy)), 0)
     if len(piece) > len(pieces):
         label += ", mean where areas overlap"
     scores = pd.Series(np.where(np.isfinite(values), values, np.nan)[area]).groupby(piece).mean()
@@ -61,7 +68,7 @@ def score_map(
         if counts is not None and texts:
             behind = np.bincount(piece, counts[area]).astype(int)[known][tagged]
             texts = [f"{text}\n({n:,})" for text, n in zip(texts, behind, strict=True)]
-            notes.append((Patch(visible=False), f"In brackets: the {counted} behind a score"))
+            notes.append((Patch(visible=False), "In brackets: test rows of the rarer class"))
         keys.tag(ax, centres, texts)
     if len(rows.xy) <= _MAX_DOTS:
         # The points show how much data each score is based on.
@@ -69,6 +76,20 @@ def score_map(
         ax.scatter(rows.xy[:, 0], rows.xy[:, 1], size, color="black", alpha=0.3, linewidths=0)
     keys.footnote(ax, notes)
     return ax
+
+
+def _footprint(xy: Array) -> shapely.Geometry:
+    """The area that the points cover, without large gaps such as seas and unsampled regions."""
+    reach = _MIN_REACH * float(np.ptp(xy, axis=0).max()) or 1.0
+    step = reach / 3  # One point per small cell is enough.
+    xy = xy[~pd.Index(np.round(xy / step) @ [1, 1j]).duplicated()]
+    spacing = scipy.spatial.KDTree(xy).query(xy, [min(len(xy), 4)])[0]
+    reach = max(reach, float(np.quantile(spacing, 0.75)))
+    # Growing and then shrinking fills the gaps between neighbours, but keeps the edge near them.
+    grown = shapely.union_all(shapely.buffer(shapely.points(xy), 1.25 * reach, quad_segs=4))
+    holes = [shapely.Polygon(ring) for part in shapely.get_parts(grown) for ring in part.interiors]
+    filled = shapely.union_all([grown, *(hole for hole in holes if hole.area < reach**2)])
+    return shapely.buffer(filled, -0.75 * reach, quad_segs=4)
 
 
 def _without_overlaps(areas: Array, xy: Array) -> tuple[Array, Array, Array]:

@@ -24,9 +24,12 @@ def search_path(
         best["score"][chosen], rows[chosen], "*", color=style.ORANGE, mec=style.INK, ms=15
     )
     step = -(-len(best) // _MAX_NAMED)
+    changes = [change.split(", ", 2) for change in best["change"]]
+    parts = [part for change in changes for part in change]
+    short = dict(zip(parts, style.short_names(parts), strict=True))
     names = [
-        f"{', '.join(map(style.short, change.split(', ', 2)))}  ({size})" if step == 1 else size
-        for size, change in best["change"].items()
+        f"{', '.join(short[part] for part in change)}  ({size})" if step == 1 else size
+        for size, change in zip(best.index, changes, strict=True)
     ]
     ax.set_yticks(rows[::step], names[::step])
     ax.set_ylim(len(best) - 0.5, -0.5)

@@ -275,7 +275,9 @@ def test_leave_one_out_is_compared_on_pooled_scores(plots):
     assert comparison.gaps("random").loc["m", "each", "rmse"].tolist() == pytest.approx(
         [true[0] - true[1]] * 2
     )
-    assert [bar.get_height() for bar in comparison.plot("rmse").patches] == pytest.approx(true)
+    assert [
+        dots.get_offsets()[0, 0] for dots in comparison.plot("rmse").collections[1::2]
+    ] == pytest.approx(true)
 
 
 def test_repeats_do_not_shrink_the_standard_error(plots):

@@ -88,5 +88,5 @@ def test_plots_avoid_r2_if_a_uniform_fold_makes_it_extreme():
     comparison = gs.compare({"ridge": Ridge()}, data, schemes, target="y", features="u")
     assert comparison["ridge", "random"].plot().get_title().startswith("R²")
     assert comparison["ridge", "zones"].plot().get_title().startswith("RMSE")
-    assert comparison.plot_folds().get_ylabel() == "RMSE"
-    assert comparison.plot().get_ylabel() == "R²"  # One fold cannot dominate a pooled score.
+    assert comparison.plot_folds().get_xlabel() == "RMSE"
+    assert comparison.plot().get_xlabel() == "R²"  # One fold cannot dominate a pooled score.

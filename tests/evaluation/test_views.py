@@ -47,20 +47,20 @@ def test_the_note_on_distance_agrees_with_the_metric(plots, weights):
     assert shown == pytest.approx(table.loc["null_auc", ["mean", "pooled"]].tolist(), abs=5e-4)
 
 
-def test_a_comparison_says_whose_each_note_is(plots, folds):
+def test_a_comparison_names_the_runs_of_each_note(plots, folds):
     schemes = {"random": gs.vfold_cv(plots, n_splits=3, random_state=0), "blocks": folds}
     models = {"usual": GaussianNB(), "low": FixedThresholdClassifier(GaussianNB(), threshold=0.1)}
     both = gs.compare(models, plots, schemes, target="rare", features=FEATURES)
     expected = [gs.fold_sorting_bias(f, "rare")["null_auc"].mean() for f in schemes.values()]
     assert null_aucs(both)[::2] == pytest.approx(expected, abs=5e-4)
     assert "Class 1 is 10% of the test rows; always predicting 0 has accuracy 0.900" in both.notes
-    assert "Threshold for 'accuracy': 0.5 (usual, random)" in both.notes
-    assert "Threshold for 'accuracy': the model's own (low, blocks)" in both.notes
-    assert "each model's threshold" in both.plot("accuracy").get_ylabel()
+    assert "Threshold for 'accuracy': 0.5 (usual)" in both.notes
+    assert "Threshold for 'accuracy': the model's own (low)" in both.notes
+    assert "each model's threshold" in both.plot("accuracy").get_xlabel()
     assert "at threshold 0.5" in both["usual", "blocks"].plot_scores("accuracy").get_title()
 
 
-def test_a_repr_needs_no_sound_crs(plots):
+def test_a_repr_works_without_a_valid_crs(plots):
     for crs in (None, 4326):
         data = plots.set_crs(crs, allow_override=True)
         result = evaluated(data, gs.vfold_cv(data, n_splits=3, random_state=0), "forest")
@@ -112,13 +112,13 @@ def test_scores_on_a_grid(plots, size):
             result.scores_by(bad)
 
 
-def test_auc_maps_count_presences(plots):
+def test_auc_maps_count_the_rarer_class(plots):
     folds = gs.spatial_clustering_cv(plots, n_splits=3, n_repeats=2, random_state=0)
     ax = evaluated(plots, folds, "forest").plot_scores(repeat=1)
     shown = {
         int(text.get_text().split("(")[1][:-1]) for text in ax.texts if "\n" in text.get_text()
     }
-    assert shown == {(plots["forest"].iloc[folds[f].test] == "yes").sum() for f in (3, 4, 5)}
+    assert shown == {plots["forest"].iloc[folds[f].test].value_counts().min() for f in (3, 4, 5)}
 
 
 @pytest.mark.parametrize("target", ["biomass", "forest"])

@@ -112,19 +112,39 @@ def test_losses_of_probabilities_have_their_textbook_scale():
     assert result.summary()["pooled"].tolist() == pytest.approx(expected)
 
 
-def test_comparison_bars_are_the_pooled_scores_with_their_intervals():
+@pytest.mark.parametrize("metric", ["mae", "r2"])
+def test_comparison_dots_are_sorted_pooled_scores_with_their_intervals(metric):
     data, folds = study()
-    models = {"free": Ridge(), "stiff": Ridge(500)}
+    name = "a ridge regression on a single feature, with alpha {}".format
+    models = {name(alpha): Ridge(alpha) for alpha in (500, 1, 50)}
     both = gs.compare(models, data, {"blocks": folds}, target="y", features="u")
-    scores = [both[model, "blocks"].fold_scores["mae"] for model in models]
-    ax = both.plot("mae")
-    assert [label.get_text() for label in ax.get_xticklabels()] == list(models)
-    expected = np.array([both[model, "blocks"].intervals().loc["mae"] for model in models])
-    assert [bar.get_height() for bar in ax.patches] == pytest.approx(expected[:, 0])
-    whiskers = [lines.get_segments()[0][:, 1] for lines in ax.collections]
+    results = [both[name(alpha), "blocks"] for alpha in (1, 50, 500)]
+    ax = both.plot(metric)
+    assert [label.get_text().split()[-1] for label in ax.get_yticklabels()] == ["1", "50", "500"]
+    assert ax.yaxis_inverted()
+    expected = np.array([result.intervals().loc[metric] for result in results])
+    dots = [marks.get_offsets()[0] for marks in ax.collections[1::2]]
+    np.testing.assert_allclose(dots, np.column_stack([expected[:, 0], range(3)]), atol=1e-12)
+    whiskers = [lines.get_segments()[0][:, 0] for lines in ax.collections[::2]]
     np.testing.assert_allclose(whiskers, expected[:, 1:])
-    dots = [marks.get_offsets()[:, 1] for marks in both.plot_folds("mae").collections]
-    np.testing.assert_allclose(dots, scores)
+    dots = [marks.get_offsets()[:, 0] for marks in both.plot_folds(metric).collections]
+    np.testing.assert_allclose(dots, [result.fold_scores[metric] for result in results])
+
+
+def test_a_score_map_covers_the_rows_but_not_the_sea_between_two_islands():
+    data = study()[0]
+    is_east = data.geometry.x > data.geometry.x.median()
+    data = data.set_geometry(data.geometry.where(~is_east, data.translate(80_000, 0)))
+    folds = gs.spatial_clustering_cv(data, n_splits=3, random_state=0)
+    paths = (
+        gs.evaluate(Ridge(), data, folds, target="y", features="u")
+        .plot()
+        .collections[0]
+        .get_paths()
+    )
+    xy = data.get_coordinates().to_numpy()
+    assert np.any([path.contains_points(xy) for path in paths], axis=0).all()
+    assert not any(path.contains_point(xy.mean(axis=0)) for path in paths)
 
 
 def test_importance_bars_carry_their_own_names():

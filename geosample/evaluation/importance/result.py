@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING, TypeVar
 import pandas as pd
 
 from geosample import plotting
-from geosample.core.result import Narrative, Result
+from geosample.core.errors import count, in_prose
+from geosample.core.result import Narrative, Result, number
 from geosample.diagnostics.moran import Moran
+from geosample.evaluation.headline import SCORE_TABLE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Label = TypeVar("Label", bound=Hashable)
+
+_HEADLINE_FEATURES, _PRINTED_FEATURES = 3, 15
 
 
 class Importance(Result):
@@ -46,6 +50,8 @@ class Importance(Result):
     >>> ax = gs.model_importance(result).plot(moran=gs.morans_i(plots))
     """
 
+    _table_options = SCORE_TABLE
+
     def __init__(self, by_fold: pd.DataFrame, measure: str, seed: int | None = None) -> None:
         self.by_fold = by_fold.rename_axis(index="fold", columns="feature")
         self.measure, self.seed = measure, seed
@@ -55,7 +61,21 @@ class Importance(Result):
 
     @property
     def title(self) -> str:
-        return f"Importance: {self.measure}"
+        return f"Feature importance: {self.measure[0].lower()}{self.measure[1:]}"
+
+    @property
+    def notes(self) -> list[str]:
+        importance, n_folds = self.table["importance"], len(self.by_fold)
+        top = importance[importance > 0].head(_HEADLINE_FEATURES)
+        named = [f"{name} ({number(value, 3)})" for name, value in top.items()]
+        lines = [f"Most important: {in_prose(named)}" if named else "No importance is above zero"]
+        lines.append(f"Mean and standard deviation over {count(n_folds, 'fold')}")
+        if len(importance) > _PRINTED_FEATURES:
+            lines[-1] += f", for the top {_PRINTED_FEATURES} of {len(importance):,} in .table"
+        return lines
+
+    def _printed_table(self) -> pd.DataFrame:
+        return self.table.head(_PRINTED_FEATURES)
 
     def _narrative(self) -> Narrative:
         return Narrative(method=[f"Feature importance was averaged over folds ({self.measure})."])

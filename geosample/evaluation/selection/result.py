@@ -10,9 +10,11 @@ import pandas as pd
 
 from geosample import plotting
 from geosample.core.aliases import Model
-from geosample.core.errors import count, listing
+from geosample.core.errors import count, in_prose, listing
 from geosample.core.result import Narrative, Result, number
+from geosample.evaluation.headline import SCORE_TABLE
 from geosample.evaluation.selection.trials import SubsetRanking, Trial
+from geosample.evaluation.views.notes import positive_class
 from geosample.folds.folds import folds_in_prose
 from geosample.models.default_features import describe_left_out
 from geosample.models.selected_rows import NESTED_CALL
@@ -56,6 +58,8 @@ class Selection(Result):
     >>> ax = selection.plot()
     """
 
+    _table_options = SCORE_TABLE
+
     def __init__(
         self,
         ranking: SubsetRanking,
@@ -88,10 +92,9 @@ class Selection(Result):
         self._aim = {np.inf: "higher", -np.inf: "lower"}.get(
             ranking.goal, f"closer to {round(ranking.goal, 9) + 0:g}"
         )
-        positive, left_out = run.outcomes.pos_label, run.learner.left_out
-        left_out = left_out | dict.fromkeys(ignored, "dropped by the model")
+        left_out = run.learner.left_out | dict.fromkeys(ignored, "dropped by the model")
         self._remarks = [
-            *([] if positive is None else [f"Positive class: {positive}"]),
+            *filter(None, [positive_class(run)]),
             *([describe_left_out(left_out)] if left_out else []),
             *self._undefined_folds(),
             *(f"Warning: {caution}" for caution in run.cautions),
@@ -116,10 +119,12 @@ class Selection(Result):
     @property
     def notes(self) -> list[str]:
         score = number(self.score, 3) if np.isfinite(self.score) else self.score
+        n_candidates = len(set().union(*self.table["features"]))
         return [
-            self.folds.title,
-            f"Chosen, of {count(len(self.table), 'set')} tried: {listing(self.features, 30)}",
-            f"{self._label} {score} ({self._basis}; {self._aim} is better)",
+            f"Selected {len(self._features)} of {count(n_candidates, 'feature')}: "
+            + in_prose(self.features, 30),
+            f"{self._label} {score} ({self._basis}; {self._aim} is better), the best of "
+            f"{count(len(self.table), 'set')} on {folds_in_prose(self.folds)}",
             *self._remarks,
             "This score is optimistic, because the same folds selected the features. For an "
             "unbiased score, repeat the selection inside each fold:",

@@ -14,8 +14,9 @@ from geosample.core.parallel import run_jobs
 from geosample.evaluation.fitting import FoldJob
 from geosample.evaluation.out_of_fold import OutOfFold
 from geosample.evaluation.run import EvaluationRun, has_fold_means
+from geosample.folds.design import has_presences
 from geosample.folds.folds import Folds
-from geosample.metrics.catalogue import METRICS, NEED_PRESENCES, Metric, choose_metrics
+from geosample.metrics.catalogue import METRICS, NEED_PRESENCES, Metric, choose_metrics, merit
 from geosample.models.outcomes import Outcomes
 
 Subset = tuple[Hashable, ...]
@@ -60,8 +61,16 @@ class SubsetRanking:
         for subset, held_out in zip(subsets, results, strict=True):
             if not self.trials:
                 metrics = _one_metric(job.metrics, held_out.outcomes)
-                self.first = EvaluationRun(self._folds, job.learner, self._data, held_out, metrics)
-                self.goal = _goal(next(iter(metrics.values())), held_out.pooled())
+                self.first = EvaluationRun(
+                    self._folds,
+                    job.learner,
+                    self._data,
+                    held_out,
+                    metrics,
+                    None,
+                    has_presences(self._folds),
+                )
+                self.goal = next(iter(metrics.values())).goal(held_out.pooled())
             (scores,) = replace(self.first, held_out=held_out).summary().itertuples(index=False)
             self.trials.append(Trial(subset, *scores))
             self._bar.update()
@@ -79,13 +88,8 @@ class SubsetRanking:
         """Whether `trial` is better, beyond rounding. A mean over fewer folds always loses."""
         if self.column == "mean" and trial.n != other.n:
             return trial.n > other.n
-        ours, theirs = (self._merit(getattr(each, self.column)) for each in (trial, other))
+        ours, theirs = (merit(getattr(each, self.column), self.goal) for each in (trial, other))
         return bool(ours > theirs and not np.isclose(ours, theirs, rtol=1e-11, atol=0))
-
-    def _merit(self, score: float) -> float:
-        if np.isnan(score):
-            return -np.inf
-        return score * np.sign(self.goal) if np.isinf(self.goal) else -abs(score - self.goal)
 
     def _choose_column(self, trials: list[Trial]) -> str:
         # Metrics that need several presences may be defined in only one or two folds.
@@ -116,19 +120,3 @@ def _cross_validate(job: FoldJob, subset: Subset) -> OutOfFold:
 def _one_metric(named: dict[str, Any] | None, outcomes: Outcomes) -> dict[str, Metric]:
     default = next(name for name in _DEFAULT_METRICS if not METRICS[name].unmet_need(outcomes))
     return choose_metrics(named or {default: default}, outcomes)
-
-
-def _goal(metric: Metric, outcomes: Outcomes) -> float:
-    """The best score: plus or minus infinity or, for a bias, the score of perfect predictions."""
-    if metric.on_model is None and metric.needs is None:
-        ordered = np.sort(outcomes.observed)
-        perfect = replace(outcomes, observed=ordered, predicted=ordered, weights=None)
-        too_high = 2 * ordered - ordered[0] if outcomes.classes is None else ordered.clip(1)
-        ideal, reversed_, shifted = (
-            metric.score(replace(perfect, predicted=predicted))
-            for predicted in (ordered, ordered[::-1], too_high)
-        )
-        # A measure of bias changes when the predictions are shifted, but not when reordered.
-        if np.isfinite(ideal) and abs(reversed_ - ideal) < 1e-9 * abs(shifted - ideal):
-            return ideal
-    return np.inf if metric.rewards_more(outcomes) else -np.inf

@@ -23,6 +23,7 @@ class RowGroups(NamedTuple):
     index: pd.Index
     areas: Array
     name: str
+    is_voronoi: bool = False
 
 
 def find_groups(run: EvaluationRun, given: Any) -> RowGroups:
@@ -36,7 +37,8 @@ def find_groups(run: EvaluationRun, given: Any) -> RowGroups:
     _refuse_target(run, values)
     codes, labels = categories(values)
     index = labels.rename(values.name or "group")
-    return RowGroups(codes, index, layout_of(run.folds).territories(codes), str(index.name))
+    areas = layout_of(run.folds).territories(codes)
+    return RowGroups(codes, index, areas, str(index.name), is_voronoi=True)
 
 
 def scores_by(run: EvaluationRun, groups: RowGroups) -> gpd.GeoDataFrame:

@@ -1,26 +1,43 @@
 """The sentences that describe an evaluation in a report and in the methods paragraph."""
 
-import inspect
-import sys
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from geosample.core.errors import count, in_prose
 from geosample.core.result import Narrative, number
-from geosample.evaluation.headline import headline, headline_metric
+from geosample.evaluation import ranking
+from geosample.evaluation.headline import headline, headline_metric, score_label
 from geosample.evaluation.run import EvaluationRun, RunKey
 from geosample.evaluation.views import notes
-from geosample.models.estimators import final_step
+from geosample.models.description import (
+    estimator_name,
+    main_estimator,
+    parameters,
+    structure_sentences,
+    value_range,
+)
 from geosample.models.learner import Learner
 
-_LONGEST_REPR = 120
+_MAX_SEPARATE_MODELS = 3
 _SOURCES = {
     "boyce": "Hirzel et al. 2006",
     "null_auc": "Hijmans 2012",
     "matched_auc": "Hijmans 2012",
 }
+_THRESHOLD_METHODS: dict[str | None, str] = {
+    "max_tss": "maximised the true skill statistic on five inner spatial folds",
+    "omission_10": "omitted a tenth of the presences on five inner spatial folds",
+    "prevalence": "was the share of the positive class in the training rows",
+}
+_SCOPE = (
+    "A cross-validated score applies to predictions that are as far from the training data as the "
+    "test rows were, and to conditions that occur in the sample."
+)
+_BACKGROUND = (
+    "Background points are not absences, so the predictions are a relative suitability, and not a "
+    "probability of presence."
+)
 _BOYCE_METHOD = (
     "The Boyce index B used 101 windows, each a tenth of the range of the predictions, and "
     "consecutive equal ratios were counted once. Unlike the published index, it is reported as "
@@ -43,13 +60,17 @@ class UseSentence(str):
 
 def describe_model(learner: Learner) -> ModelSentence:
     categorical = set(categorical_features(learner))
+    details = list(structure_sentences(learner.model))
+    if learner.validation is not None:
+        details.append("Training stopped early on a spatial subset of the training rows.")
 
     def sentence(features: list[Hashable]) -> str:
         classes = [name for name in features if name in categorical]
         listed = in_prose(features) + (f"; {are_categorical(classes)}" if classes else "")
         weighted = "" if learner.weights is None else ", with weighted rows"
         inputs = f"{count(len(features), 'feature')} ({listed}){weighted}"
-        return f"{_model_name(learner)} predicted {learner.target} from {inputs}."
+        main = f"{_model_name(learner)} predicted {learner.target} from {inputs}."
+        return " ".join([main, *details])
 
     described = ModelSentence(sentence(learner.features))
     described.key = sentence(sorted(learner.features, key=str))
@@ -73,66 +94,80 @@ def are_categorical(names: Sequence[Hashable]) -> str:
 
 
 def _model_name(learner: Learner) -> str:
-    model, final = learner.model, final_step(learner.model)
-    if not hasattr(final, "fit"):
-        name = f"A model built by the function {getattr(final, '__name__', type(final).__name__)}"
-    else:
-        shown, library = " ".join(repr(final).split()), type(final).__module__.partition(".")[0]
-        name = shown if len(shown) <= _LONGEST_REPR and " at 0x" not in shown else _brief(final)
-        if library != "sklearn" and (release := getattr(sys.modules[library], "__version__", "")):
-            name += f" from {library} {release}"
-        name += "" if final is model else ", after a pipeline's preprocessing,"
-    if learner.validation is not None:
-        name = f"{name.removesuffix(',')}, stopped early on a spatial part of its training rows,"
-    return name
+    model = main_estimator(learner.model)
+    if hasattr(model, "fit"):
+        return estimator_name(model)
+    return f"A model built by the function {getattr(model, '__name__', type(model).__name__)}"
 
 
-def _brief(model: Any) -> str:
-    """The class name, with the simple parameters that differ from their defaults."""
-    signatures = (
-        inspect.signature(vars(kind)["__init__"])
-        for kind in type(model).__mro__[::-1]
-        if inspect.isfunction(vars(kind).get("__init__"))
-    )
-    defaults = {name: p.default for each in signatures for name, p in each.parameters.items()}
-    settings = ", ".join(
-        f"{name}={value!r}"
-        for name, value in model.get_params(deep=False).items()
-        if isinstance(value, str | int | float) and repr(value) != repr(defaults.get(name))
-    )
-    return f"{type(model).__name__}({settings})"
+def _describe_models(learners: list[Learner]) -> list[str]:
+    """A description of each model. Many settings of the same estimator are summarised together."""
+    families: dict[str, list[Learner]] = {}
+    for learner in learners:
+        kind = type(main_estimator(learner.model)).__name__
+        rest = describe_model(learner).key.removeprefix(_model_name(learner))
+        families.setdefault(kind + rest, []).append(learner)
+    sentences: list[str] = []
+    for family in families.values():
+        settings = [parameters(main_estimator(learner.model)) for learner in family]
+        varied = {
+            name: values
+            for name in dict.fromkeys(name for each in settings for name in each)
+            if len(values := list(dict.fromkeys(s.get(name, "default") for s in settings))) > 1
+        }
+        if len(family) <= _MAX_SEPARATE_MODELS or not varied:
+            sentences += map(describe_model, family)
+            continue
+        ranges = in_prose(f"{name} ({value_range(values)})" for name, values in varied.items())
+        sentences += [
+            describe_model(family[0]),
+            f"This was the first of {len(family)} compared settings, which varied {ranges}.",
+        ]
+    return sentences
 
 
 def of_runs(runs: Mapping[RunKey, EvaluationRun]) -> Narrative:
-    """The narrative for runs by model and scheme."""
-    narrative, n_models = Narrative(), len({model for model, _ in runs})
-    for (model, _), run in runs.items():
-        others = ", ".join(
-            f"{run.metric_label(name)} {'undefined' if np.isnan(score) else number(score, 3)}"
-            for name, score in run.pooled_scores.drop(headline_metric(run)).items()
-        )
-        whose = f"{run.learner.target}{f' by {model}' if n_models > 1 else ''}"
-        quality = f"For {whose}: {headline(run)}." + f" Other pooled scores: {others}." * bool(
-            others
-        )
-        quality = " ".join([quality, *(f"{note}." for note in notes.baselines(run))])
-        narrative += run.folds._narrative() + Narrative([quality], _method(run), run.cautions)
-    reach = (
-        "A cross-validated score applies to predictions that are as far from the training data as "
-        "the test rows were, and to conditions that occur in the sample."
+    """The narrative for runs by model and scheme. It gives the scores of the best models only."""
+    ordered = ranking.ranked(runs, metric := ranking.default_metric(runs))
+    learners = {model: run.learner for (model, _), run in runs.items()}
+    narrative = sum((run.folds._narrative() for run in runs.values()), Narrative())
+    narrative += Narrative(method=_describe_models(list(learners.values())))
+    for (model, _), run in ranking.best_by_scheme(runs).items():
+        subject = str(run.learner.target)
+        if len(learners) > 1:
+            subject += f" by {model}" + (f", the best of {len(learners)} models" if metric else "")
+        narrative += Narrative([_quality(run, subject, metric or headline_metric(run))])
+    for run in ordered.values():
+        narrative += Narrative(method=_scoring_method(run), limits=run.cautions)
+    limits = [_SCOPE]
+    if any(run.is_presence_background for run in runs.values()):
+        limits.insert(0, _BACKGROUND)
+    if metric and len(learners) > _MAX_SEPARATE_MODELS:
+        limits.append(f"The best score of {len(learners)} models on the same folds is optimistic.")
+    return narrative + Narrative(limits=limits)
+
+
+def _quality(run: EvaluationRun, subject: str, metric: str) -> str:
+    others = ", ".join(
+        f"{score_label(run, name)} {'undefined' if np.isnan(score) else number(score, 3)}"
+        for name, score in run.pooled_scores.drop(metric).items()
     )
-    return narrative + Narrative(limits=[reach])
+    sentences = [f"For {subject}: {headline(run, metric)}"]
+    sentences += [f"Other pooled scores: {others}"] if others else []
+    return ". ".join([*sentences, *notes.baselines(run)]) + "."
 
 
-def _method(run: EvaluationRun) -> list[str]:
+def _scoring_method(run: EvaluationRun) -> list[str]:
     cited = {name: source for metric, source in _SOURCES.items() for name in run.names_of([metric])}
     labels = [run.metric_label(n) + (f" ({cited[n]})" if n in cited else "") for n in run.metrics]
-    positive = run.outcomes.pos_label
-    method = [
-        describe_model(run.learner),
-        f"Held-out predictions were scored by {in_prose(labels)}"
-        + ("." if positive is None else f", with {positive} as the positive class."),
-    ]
+    scored = f"Held-out predictions were scored by {in_prose(labels)}"
+    if run.is_presence_background:
+        scored += ", comparing presences with background points"
+    elif run.outcomes.pos_label is not None:
+        scored += f", with {run.outcomes.pos_label} as the positive class"
+    method = [f"{scored}."]
+    if run.held_out.thresholds is not None and run.threshold_name in _THRESHOLD_METHODS:
+        method.append(f"In each fold, the threshold {_THRESHOLD_METHODS[run.threshold_name]}.")
     if shifted := notes.shift_note(run):
         method.append(f"{shifted}, which was measured on the same simulated rows in every fold.")
     if run.names_of(["boyce"]):

@@ -1,6 +1,6 @@
 """The notes printed with the scores: baselines, the threshold and warnings."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from geosample.metrics.catalogue import AT_A_THRESHOLD, NEED_PRESENCES
 from geosample.metrics.presence_metrics import MIN_PRESENCES, MIN_PRESENCES_PER_SCORE
 from geosample.models.default_features import describe_left_out
 
+_MAX_NAMED = 4
 _RARE = 0.5  # A class is rare below this fraction of an equal share.
 
 
@@ -18,13 +19,12 @@ def of_runs(runs: Mapping[RunKey, EvaluationRun]) -> list[str]:
     every = list(runs.values())
     # The classifiers under one scheme share their baselines. A regressor has none.
     by_scheme = {s: run for (_, s), run in runs.items() if run.outcomes.classes is not None}
-    labels = (run.outcomes.pos_label for run in every)
     lines = [
-        *(f"Positive class: {label}" for label in labels if label is not None),
-        *_attributed({str(name): _null_auc(run) for name, run in by_scheme.items()}),
-        *_attributed({str(name): _rare_class(run) for name, run in by_scheme.items()}),
-        *_attributed({f"{m}, {s}": _threshold(run) for (m, s), run in runs.items()}),
-        *_attributed({f"{m}, {s}": _too_few_presences(run) for (m, s), run in runs.items()}),
+        *filter(None, map(positive_class, every)),
+        *_null_auc(by_scheme),
+        *_attributed({key: _rare_class(run) for key, run in runs.items()}),
+        *_thresholds(runs),
+        *_attributed({key: _too_few_presences(run) for key, run in runs.items()}),
         *filter(None, [shift_note(*every)]),
         *(describe_left_out(run.learner.left_out) for run in every if run.learner.left_out),
         *(f"Warning: {caution}" for run in every for caution in run.cautions),
@@ -32,9 +32,21 @@ def of_runs(runs: Mapping[RunKey, EvaluationRun]) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
+def positive_class(run: EvaluationRun) -> str | None:
+    if not run.is_presence_background:
+        label = run.outcomes.pos_label
+        return None if label is None else f"Positive class: {label}"
+    codes, classes, positive = run.learner.classes
+    n_presences = int((codes == positive).sum())
+    return (
+        f"The data has {count(n_presences, 'presence')} (class {classes[positive]}) and "
+        f"{count(len(codes) - n_presences, 'background point')}, which are not absences"
+    )
+
+
 def baselines(run: EvaluationRun) -> list[str]:
     """The scores that are reached without a model, and why any metric is undefined."""
-    return [line for line in (_null_auc(run), _rare_class(run), _too_few_presences(run)) if line]
+    return [*_null_auc({None: run}), *filter(None, [_rare_class(run), _too_few_presences(run)])]
 
 
 def shift_note(*runs: EvaluationRun) -> str | None:
@@ -51,9 +63,21 @@ def shift_note(*runs: EvaluationRun) -> str | None:
     return f"Pooled scores of {listed} are corrected for the shift in class shares between folds"
 
 
-def _attributed(lines: dict[str, str | None]) -> list[str]:
-    is_shared = len(set(lines.values())) == 1
-    return [line if is_shared else f"{line} ({name})" for name, line in lines.items() if line]
+def _attributed(lines: Mapping[RunKey, str | None]) -> list[str]:
+    """Each distinct line once, with the models or schemes that it applies to, unless it is all."""
+    notes = []
+    for line in dict.fromkeys(filter(None, lines.values())):
+        keys = [key for key, own in lines.items() if own == line]
+        models, schemes = ({key[part] for key in keys} for part in (0, 1))
+        if len(keys) == len(lines):
+            notes.append(line)
+        elif len(keys) == sum(scheme in schemes for _, scheme in lines):
+            notes.append(f"{line} ({in_prose(dict.fromkeys(s for _, s in keys), _MAX_NAMED)})")
+        elif len(keys) == sum(model in models for model, _ in lines):
+            notes.append(f"{line} ({in_prose(dict.fromkeys(m for m, _ in keys), _MAX_NAMED)})")
+        else:
+            notes.append(f"{line} ({in_prose((f'{m} under {s}' for m, s in keys), _MAX_NAMED)})")
+    return notes
 
 
 def _too_few_presences(run: EvaluationRun) -> str | None:
@@ -65,24 +89,26 @@ def _too_few_presences(run: EvaluationRun) -> str | None:
     if names := [n for n in run.names_of(NEED_PRESENCES) if run.fold_scores[n].isna().any()]:
         return (
             f"{listing(names)}: undefined in folds with fewer than {MIN_PRESENCES_PER_SCORE} "
-            "presences to compare with background, or with constant predictions"
+            "usable presences, or with constant predictions"
         )
     return None
 
 
-def _null_auc(run: EvaluationRun) -> str | None:
-    if run.outcomes.classes is None or len(run.outcomes.classes) != 2:
-        return None
-    try:
-        shown = [f"{score:.3f} {kind}" for kind, score in run.null_auc.dropna().items()]
-    except CRSError:  # Random and grouped folds accept coordinates that cannot be measured.
-        return "The AUC of distance alone is unknown, since the coordinates do not match their CRS"
-    if not shown:
-        return None
-    return (
-        f"Distance alone (to the nearest training row of class {run.outcomes.pos_label}) gives "
-        f"AUC {', '.join(shown)}"
-    )
+def _null_auc(by_scheme: Mapping[Hashable, EvaluationRun]) -> list[str]:
+    scores = []
+    for scheme, run in by_scheme.items():
+        if run.outcomes.classes is None or len(run.outcomes.classes) != 2:
+            return []
+        try:
+            shown = ", ".join(f"{auc:.3f} {kind}" for kind, auc in run.null_auc.dropna().items())
+        except CRSError:  # Random and grouped folds accept coordinates that cannot be measured.
+            return ["The AUC of distance alone is unknown: the coordinates do not match their CRS"]
+        if shown:
+            scores.append(shown + (f" ({scheme})" if len(by_scheme) > 1 else ""))
+    if not scores:
+        return []
+    row = "presence" if run.is_presence_background else f"row of class {run.outcomes.pos_label}"
+    return [f"Distance alone, to the nearest training {row}, gives AUC {'; '.join(scores)}"]
 
 
 def _rare_class(run: EvaluationRun) -> str | None:
@@ -102,12 +128,19 @@ def _rare_class(run: EvaluationRun) -> str | None:
     )
 
 
-def _threshold(run: EvaluationRun) -> str | None:
-    names, values = run.names_of(AT_A_THRESHOLD), run.held_out.thresholds
-    if run.threshold_name is None or (values is None and not names):
-        return None
-    subject = f"Threshold for {listing(names, 12)}" if names else "Threshold"
-    if values is None or isinstance(run.learner.threshold, float):
-        return f"{subject}: {run.threshold_name}"
-    span = " to ".join(dict.fromkeys(f"{value:.3g}" for value in (values.min(), values.max())))
-    return f"{subject}: {span}, by {run.threshold_name} on each fold's training rows"
+def _thresholds(runs: Mapping[RunKey, EvaluationRun]) -> list[str]:
+    """The threshold of each run. Learned thresholds are summarised by their range over all runs."""
+    learned = [run.held_out.thresholds for run in runs.values()]
+    values = np.concatenate([[], *(each for each in learned if each is not None)])
+
+    def line(run: EvaluationRun) -> str | None:
+        names, is_applied = run.names_of(AT_A_THRESHOLD), run.held_out.thresholds is not None
+        if run.threshold_name is None or not (is_applied or names):
+            return None
+        subject = f"Threshold for {listing(names, 12)}" if names else "Threshold"
+        if not is_applied or isinstance(run.learner.threshold, float):
+            return f"{subject}: {run.threshold_name}"
+        span = " to ".join(dict.fromkeys(f"{end:.3g}" for end in (values.min(), values.max())))
+        return f"{subject}: {span}, by {run.threshold_name} on each fold's training rows"
+
+    return _attributed({key: line(run) for key, run in runs.items()})

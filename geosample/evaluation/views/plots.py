@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from geosample import plotting
-from geosample.core.arrays import members
+from geosample.core.arrays import Array, members
 from geosample.evaluation.run import EvaluationRun
 from geosample.evaluation.views import groups, response
 from geosample.folds.folds import layout_of
@@ -35,6 +35,7 @@ def score_map(
         areas = layout_of(run.folds).regions(folds)
         scores = run.fold_scores[name].to_numpy()[folds]
         codes, rows = held.fold - folds[0], held.rows
+        is_voronoi = layout_of(run.folds).blocks is None
         title = f"{label} by fold\nEach fold's overall score, not the local one"
         title += f" (repeat {repeat})" if run.folds.n_repeats > 1 else ""
     elif repeat:
@@ -43,15 +44,30 @@ def score_map(
         found, rows = groups.find_groups(run, by), np.unique(held.rows)
         areas, scores = found.areas, groups.scores_by(run, found)[name].to_numpy()
         codes, title = found.codes[rows], f"{label} by {found.name}"
-    look: dict[str, Any] = {"is_auc": True} if name in run.names_of(AUCS) else {}
-    if look and run.outcomes.positive is not None:
-        present = run.learner.classes[0][rows] == run.outcomes.positive
-        look["counts"] = np.array([len(own) for own in members(codes[present], len(areas))])
-        look["counted"] = f"rows of class {run.outcomes.pos_label}"
+        is_voronoi = found.is_voronoi
+    is_auc = name in run.names_of(AUCS)
+    counts = _rarest_class_counts(run, rows, members(codes, len(areas))) if is_auc else None
     title += f"\n{run.folds.title}"
     return plotting.scores.score_map(
-        run.rule.sites, areas, scores, label=label, title=title, ax=ax, **look
+        run.rule.sites,
+        areas,
+        scores,
+        label=label,
+        title=title,
+        is_auc=is_auc,
+        counts=counts,
+        clip=is_voronoi,
+        ax=ax,
     )
+
+
+def _rarest_class_counts(run: EvaluationRun, rows: Array, groups: list[Array]) -> Array:
+    """The size of the smallest class in each group of `rows`, which limits an AUC's precision."""
+    codes, _, positive = run.learner.classes
+    codes = codes if positive is None else codes == positive
+    is_used = np.isin(rows, run.learner.weighted_rows)
+    sizes = (np.unique(codes[rows[at[is_used[at]]]], return_counts=True)[1] for at in groups)
+    return np.array([min(each, default=0) for each in sizes])
 
 
 def prediction_map(run: EvaluationRun, ax: Axes | None) -> Axes:
@@ -61,7 +77,9 @@ def prediction_map(run: EvaluationRun, ax: Axes | None) -> Axes:
         values, label = outcomes.predicted, f"Predicted {run.learner.target}"
     elif outcomes.has_probabilities and outcomes.positive is not None:
         _, values, positive = outcomes.against_rest(None, probabilities=True)
-        label = f"Probability of {positive}"
+        label = (
+            "Relative suitability" if run.is_presence_background else f"Probability of {positive}"
+        )
     else:
         votes = np.zeros((n_rows, len(outcomes.classes)), dtype=np.int32)
         np.add.at(votes, (run.held_out.rows, outcomes.predicted), 1)
@@ -98,6 +116,8 @@ def response_curves(
     if run.outcomes.classes is not None:
         kind = "probability of" if run.outcomes.has_probabilities else "score for"
         what = f"{kind} {run.detected(label)}"
+        if run.is_presence_background and run.detected(label) == run.outcomes.pos_label:
+            what = "relative suitability"
     values, n_shown = run.learner.X[feature], len(table.columns)
     is_ordered = response.is_ordered(values)
     return plotting.models.response(
