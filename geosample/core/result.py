@@ -61,15 +61,18 @@ class Result(ABC):
         """What a report draws."""
         return [self.plot]
 
+    def _printed_table(self) -> pd.DataFrame:
+        return self.summary()
+
     @property
     def _caption(self) -> str:
         return "\n".join([self.title, *self.notes])
 
     def __repr__(self) -> str:
-        return f"{self._caption}\n{self.summary().to_string(**self._table_options)}"
+        return f"{self._caption}\n{self._printed_table().to_string(**self._table_options)}"
 
     def _repr_html_(self) -> str:
-        table = self.summary().to_html(border=0, **self._table_options)
+        table = self._printed_table().to_html(border=0, **self._table_options)
         return captioned([self.title, *self.notes], table)
 
     if not TYPE_CHECKING:  # A type checker would take any misspelt attribute for valid.
