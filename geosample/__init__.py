@@ -31,7 +31,7 @@ from geosample.mapping.applicability import Applicability, area_of_applicability
 from geosample.mapping.error.result import MapError
 from geosample.mapping.fit import fit_map
 from geosample.mapping.map import Map
-from geosample.mapping.map_model import MapModel
+from geosample.mapping.map_model import MapModel, read_map_model
 from geosample.mapping.mess import Similarity, mess
 from geosample.mapping.predict import estimate_map_error, predict_map
 from geosample.raster.extraction import extract
@@ -105,6 +105,7 @@ __all__ = [
     "predict_map",
     "project",
     "read_folds",
+    "read_map_model",
     "read_points",
     "report",
     "sample_domain",

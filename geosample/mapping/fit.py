@@ -213,6 +213,7 @@ def fit_map(
         learner=learner,
         fitted=fitted,
         schema=schema,
+        groups=groups,
         layers=names,
         level=level,
         metric=metric,

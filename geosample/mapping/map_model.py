@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import geopandas as gpd
@@ -15,7 +16,7 @@ from geosample.core.columns import categories
 from geosample.core.errors import listing, warn
 from geosample.core.parallel import thread_limit
 from geosample.core.result import Narrative, Result
-from geosample.mapping import description
+from geosample.mapping import description, model_file
 from geosample.mapping.applying import Output, apply
 from geosample.mapping.error.model import ErrorModel
 from geosample.mapping.feature_domain import FeatureDomain
@@ -61,7 +62,7 @@ class MapModel(Result):
 
     See Also
     --------
-    fit_map : Returns it.
+    fit_map, read_map_model : Return it.
 
     Examples
     --------
@@ -82,7 +83,7 @@ class MapModel(Result):
 
     @property
     def data(self) -> gpd.GeoDataFrame:
-        """The training rows: their features, target and geometry."""
+        """The training rows: their features, target and geometry, and any weights and groups."""
         return self._state.data
 
     @property
@@ -157,6 +158,20 @@ class MapModel(Result):
             colored = with_colors(calculator.layers, colors, cmap)
             surface = apply(opened, colored, calculator.compute, output, n_classes)
         return Map(self, calculator, surface, units)
+
+    def to_file(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Save the model in one file, which `read_map_model` opens. Needs the `models` extra.
+
+        The file also contains the training data, with its coordinates.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file is a zip archive. It may have any name, such as "biomass.gsmodel".
+        overwrite : bool
+            Replace the file if it exists.
+        """
+        model_file.write(self._state, Path(path).expanduser(), overwrite)
 
     def _choose_layers(self, layers: str | Sequence[str] | None) -> list[str]:
         state = self._state
@@ -237,3 +252,39 @@ class MapModel(Result):
 
     def _narrative(self) -> Narrative:
         return Narrative(method=[description.describe_model(self._state.learner)])
+
+
+def read_map_model(path: FilePath, *, trusted: Iterable[str | type] = ()) -> MapModel:
+    """Open a model that `MapModel.to_file` saved. Needs the `models` extra.
+
+    No code from the file is run. The restored model must reproduce its stored predictions for some
+    training rows, so a library version that changes them raises an error.
+
+    Parameters
+    ----------
+    path : str or Path
+    trusted : list of str or types, optional
+        Further types to load, such as ``["my_package.MyTransformer"]``. Those that make up the
+        models of scikit-learn, XGBoost, LightGBM and elapid load by default. Any other is named
+        in the error. Loading a type runs its installed code, with values from the file.
+
+    Returns
+    -------
+    MapModel
+
+    See Also
+    --------
+    fit_map : Fits a model that can be saved.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> land = gs.datasets.make_landscape(resolution=50)
+    >>> study = {"target": "biomass", "features": land.features, "layers": "prediction"}
+    >>> gs.fit_map(Ridge(), land.sample(100), land.rasters, **study).to_file("biomass.gsmodel")
+    >>> gs.read_map_model("biomass.gsmodel").predict(land.rasters).layers
+    ['prediction']
+    """
+    given = [trusted] if isinstance(trusted, str | type) else trusted
+    names = [t if isinstance(t, str) else f"{t.__module__}.{t.__name__}" for t in given]
+    return MapModel(model_file.read(Path(path).expanduser(), names))

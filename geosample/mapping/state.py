@@ -6,6 +6,8 @@ from functools import cached_property
 import geopandas as gpd
 import pandas as pd
 
+from geosample.core.arrays import Array
+from geosample.files.layers import field_names
 from geosample.folds.folds import Folds
 from geosample.mapping.applicability import Dissimilarity
 from geosample.mapping.error.holdouts import Holdouts
@@ -26,6 +28,7 @@ class FittedState:
     learner: Learner
     fitted: Fitted
     schema: FeatureSchema
+    groups: Array | None
     layers: list[str]
     level: float
     metric: str
@@ -51,7 +54,10 @@ class FittedState:
 
     @property
     def data(self) -> gpd.GeoDataFrame:
-        """The training rows: their features, target and geometry."""
-        table, geometry = self.learner.X.copy(), self.schema.sites.series()
-        table[self.learner.target] = self.learner.y
-        return gpd.GeoDataFrame(table, geometry=geometry.array)
+        """In this order: the features, the target, any weights and groups, and the geometry."""
+        learner, table = self.learner, self.learner.X.copy()
+        table[learner.target] = learner.y
+        for name, values in (("sample_weight", learner.weights), ("group", self.groups)):
+            if values is not None:
+                table[field_names([name], list(map(str, table)))[0]] = values
+        return gpd.GeoDataFrame(table, geometry=self.schema.sites.series().array)
