@@ -28,12 +28,15 @@ from geosample.files.tables.points import read_points
 from geosample.folds.fold import Fold
 from geosample.folds.folds import Folds, read_folds
 from geosample.mapping.applicability import Applicability, area_of_applicability
+from geosample.mapping.change import map_change
+from geosample.mapping.change_result import MapChange
 from geosample.mapping.error.result import MapError
 from geosample.mapping.fit import fit_map
 from geosample.mapping.map import Map
 from geosample.mapping.map_model import MapModel, read_map_model
 from geosample.mapping.mess import Similarity, mess
 from geosample.mapping.predict import estimate_map_error, predict_map
+from geosample.mapping.zones.result import ZoneSummary
 from geosample.raster.extraction import extract
 from geosample.raster.rasters import Rasters
 from geosample.reporting.methods import methods
@@ -70,6 +73,7 @@ __all__ = [
     "Folds",
     "Importance",
     "Map",
+    "MapChange",
     "MapError",
     "MapModel",
     "Moran",
@@ -79,6 +83,7 @@ __all__ = [
     "Similarity",
     "SortingBias",
     "Variogram",
+    "ZoneSummary",
     "area_of_applicability",
     "assess_map",
     "autocorrelation_range",
@@ -95,6 +100,7 @@ __all__ = [
     "fold_sorting_bias",
     "forecast_cv",
     "from_xy",
+    "map_change",
     "match_absences",
     "mess",
     "methods",

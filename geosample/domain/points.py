@@ -56,6 +56,10 @@ class PointDomain(Domain):
     def sample(self, n: int, rng: np.random.Generator) -> Chunk:
         rows = self.has_data.nonzero()[0]
         rows = rows[subsample(len(rows), n, rng)]
+        return self.at(rows)
+
+    def at(self, rows: Array) -> Chunk:
+        """The points at these positions."""
         return self._chunk(rows, rows)
 
     def matching_points(self, n_points: int | None) -> Array:

@@ -29,7 +29,7 @@ from geosample.raster.rasters import RasterLike
 from geosample.space.feature_index import FeatureIndex, mean_distance
 from geosample.space.features import FeatureSpace, has_unseen_level
 
-_IN_OR_OUT = ["#bd1f01", "#3f90da"]
+APPLICABLE = Layer("Applicable", pd.Index([False, True]), {"palette": ["#bd1f01", "#3f90da"]})
 
 
 class Dissimilarity:
@@ -76,7 +76,7 @@ class Dissimilarity:
         ceiling = (self.threshold, "Outside the area")
         return {
             "dissimilarity": Layer("Dissimilarity to the training rows", look={"ceiling": ceiling}),
-            "applicable": Layer("Applicable", pd.Index([False, True]), {"palette": _IN_OR_OUT}),
+            "applicable": APPLICABLE,
             "density": Layer("Training rows within the threshold"),
         }
 

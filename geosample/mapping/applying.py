@@ -1,6 +1,6 @@
 """Applying a fitted function over a domain, tile by tile."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,11 +52,17 @@ class Output:
 
 
 def apply(
-    domain: Domain, layers: dict[str, Layer], compute: Compute, output: Output, n_classes: int = 0
+    domain: Domain,
+    layers: dict[str, Layer],
+    compute: Compute,
+    output: Output,
+    n_classes: int = 0,
+    counted: Mapping[str, int] | None = None,
 ) -> Surface:
     """`compute` gives each layer's values, and may give others of which only statistics are kept.
 
-    `n_classes` is the number of probabilities that it may hold for each place.
+    `n_classes` is the number of probabilities that it may hold for each place. `counted` has the
+    number of codes of any further value whose area is wanted by code.
     """
     output.check(domain, len(layers))
     places = domain.places
@@ -69,10 +75,15 @@ def apply(
 
     keys, size = surface.parts(), _piece_size(domain, len(layers) + 2 * n_classes)
 
+    n_codes = {
+        name: len(layer.classes) for name, layer in layers.items() if layer.classes is not None
+    }
+    n_codes |= counted or {}
+
     def parts() -> Generator[tuple[Any, Array], None, None]:
         tiles = run_jobs(
             _compute,
-            (domain, compute, surface.encoder, size),
+            (domain, compute, surface.encoder, size, n_codes),
             keys,
             n_jobs=output.n_jobs,
             progress=output.progress,
@@ -104,21 +115,23 @@ def _piece_size(domain: Domain, n_results: int) -> int:
 
 
 def _compute(
-    shared: tuple[Domain, Compute, Encoder, int], part: Any
+    shared: tuple[Domain, Compute, Encoder, int, dict[str, int]], part: Any
 ) -> tuple[Array | None, dict[str, LayerStatistics], MissingData]:
     """The part's layers as they are stored, or None if it has no data."""
-    domain, compute, encoder, size = shared
-    stored, missing, layers = None, MissingData(), encoder.layers
+    domain, compute, encoder, size, n_codes = shared
+    stored, missing = None, MissingData()
     statistics: dict[str, LayerStatistics] = {}
     for chunk in domain.pieces(part, size):
         missing += chunk.missing
         if not len(chunk):
             continue
         values = compute(chunk)
-        classes = {name: layers[name].classes if name in layers else None for name in values}
         _add(
             statistics,
-            {name: LayerStatistics.of(values[name], chunk.areas, classes[name]) for name in values},
+            {
+                name: LayerStatistics.of(values[name], chunk.areas, n_codes.get(name))
+                for name in values
+            },
         )
         stored = encoder.blank(part) if stored is None else stored
         encoder.put(stored, chunk.positions, values)

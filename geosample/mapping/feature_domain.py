@@ -12,8 +12,10 @@ from geosample.core.errors import listing
 from geosample.domain.base import Chunk, Domain
 from geosample.domain.cells import RasterDomain
 from geosample.domain.opening import open_domain
+from geosample.domain.points import PointDomain
 from geosample.domain.polygons import PolygonDomain
 from geosample.mapping.schema import FeatureSchema
+from geosample.raster.bands import by_source
 from geosample.raster.rasters import Rasters
 from geosample.space.features import has_unseen_level
 
@@ -41,7 +43,7 @@ class FeatureDomain(Domain):
         self._places = open_domain(given, schema.sites, self.own_features)
         if isinstance(self._places, PolygonDomain):
             raise ValueError("domain must be rasters or points, not polygons.")
-        self.noun = self._places.noun
+        self.noun, self._versions = self._places.noun, self._raster_versions()
         if schema.levels and isinstance(self._places, RasterDomain):
             self._check_levels(self._places.sample(_CHECKED_PLACES, np.random.default_rng(0)).table)
 
@@ -63,6 +65,20 @@ class FeatureDomain(Domain):
         chunk = self.completed(self._places.sample(n, rng))
         unseen = has_unseen_level(chunk.table, self.schema.levels)
         return self.subset(chunk, ~unseen) if 0 < unseen.sum() < len(chunk) else chunk
+
+    def at(self, places: Array) -> Chunk:
+        """Points by position, or cells by flat number, with the values that were mapped."""
+        if isinstance(self._places, PointDomain):
+            return self.completed(self._places.at(places))
+        assert isinstance(self._places, RasterDomain)
+        if self._versions != self._raster_versions():
+            raise OSError("The rasters have changed since the map was made. Make the map again.")
+        numbers = self._places.numbers_at(*np.divmod(places, self._places.grid.shape[1]))
+        return self.completed(self._places.chunk_at(places, numbers))
+
+    def _raster_versions(self) -> list[Hashable]:
+        bands = self._places.bands if isinstance(self._places, RasterDomain) else []
+        return [source.version() for source in by_source(bands)]
 
     def subset(self, chunk: Chunk, rows: Array) -> Chunk:
         areas = None if chunk.areas is None else chunk.areas[rows]

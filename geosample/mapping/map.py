@@ -2,17 +2,21 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 
+from geosample.core.aliases import Progress
 from geosample.core.result import Narrative, percent
 from geosample.mapping import description
 from geosample.mapping.error.result import MapError, share_name
 from geosample.mapping.layered import Layered
 from geosample.mapping.layers import LayerCalculator
 from geosample.mapping.surface import Surface
+from geosample.mapping.zones.aggregate import aggregate
+from geosample.mapping.zones.result import ZoneSummary
 
 
 class Map(Layered):
@@ -87,6 +91,42 @@ class Map(Layered):
         notes = description.map_notes(self._calculator, self._surface.statistics, self.error)
         warnings = [f"Warning: {warning}" for warning in self._warnings]
         return notes + self._share_notes + super().notes + warnings
+
+    def aggregate(
+        self,
+        zones: gpd.GeoDataFrame | gpd.GeoSeries | None = None,
+        *,
+        level: float = 0.9,
+        per: Literal["ha", "km2", "m2", "acre"] | None = None,
+        n_jobs: int | None = None,
+        progress: Progress = "auto",
+    ) -> ZoneSummary:
+        """Summarise the map by zone: means or totals of a quantity, or the area of each class.
+
+        Areas are ground areas in any CRS, and a cell on a border counts by its covered share. On
+        a domain of points, each point counts equally.
+
+        Beside the mapped value there is a model-based estimate of the true value, with an interval
+        that allows for spatially correlated errors. It reads the map's rasters again, and needs a
+        model that was fitted for the layer "expected_error", as it is by default.
+
+        Parameters
+        ----------
+        zones : GeoDataFrame or GeoSeries, optional
+            Polygons in any CRS, which may overlap. By default, the whole map is one zone.
+        level : float
+            The probability that a zone's true value lies between `low` and `high`.
+        per : str, optional
+            Give totals instead of means, for a quantity that is measured per this unit of area.
+            With ``per="ha"``, tonnes per hectare become tonnes.
+        n_jobs, progress
+            As in `MapModel.predict`.
+
+        Returns
+        -------
+        ZoneSummary
+        """
+        return aggregate(self._calculator, self._surface, zones, level, per, n_jobs, progress)
 
     def summary(self) -> pd.DataFrame:
         """Each layer's statistics, with means and shares by ground area.

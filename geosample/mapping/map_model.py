@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import geopandas as gpd
-import numpy as np
 import pandas as pd
 
 from geosample import plotting
@@ -18,7 +17,6 @@ from geosample.core.parallel import thread_limit
 from geosample.core.result import Narrative, Result
 from geosample.mapping import description, model_file
 from geosample.mapping.applying import Output, apply
-from geosample.mapping.error.model import ErrorModel
 from geosample.mapping.feature_domain import FeatureDomain
 from geosample.mapping.layers import (
     APPLICABILITY,
@@ -32,7 +30,7 @@ from geosample.mapping.layers import (
 from geosample.mapping.map import Map
 from geosample.mapping.map_features import check_constants
 from geosample.mapping.mess import Envelope
-from geosample.mapping.row_values import changed_rows, unit_warning
+from geosample.mapping.row_values import unit_warning
 from geosample.mapping.state import FittedState
 from geosample.mapping.surface import with_colors
 from geosample.plotting.palettes import ClassColors, ColormapLike
@@ -145,12 +143,13 @@ class MapModel(Result):
         output.check(opened, len(names))
         if units := unit_warning(opened):
             warn(units)
+        level = state.level if any_of(INTERVAL, names) else None
         with thread_limit(n_jobs):
             calculator = LayerCalculator(
                 state,
                 opened,
                 names,
-                self._error_model(opened, names) if any_of(ERROR, names) else None,
+                state.error_model(opened, level) if any_of(ERROR, names) else None,
                 state.dissimilarity if any_of(APPLICABILITY, names) else None,
                 self._envelope() if any_of(MESS, names) else None,
             )
@@ -185,21 +184,6 @@ class MapModel(Result):
                 "model. Fit it again with these names in the layers of fit_map."
             )
         return names
-
-    def _error_model(self, domain: FeatureDomain, layers: list[str]) -> ErrorModel:
-        state = self._state
-        assert state.holdouts is not None
-        return ErrorModel(
-            state.learner,
-            state.schema.sites,
-            state.holdouts,
-            domain,
-            state.predict,
-            changed_rows(domain),
-            metric=state.metric,
-            level=state.level if any_of(INTERVAL, layers) else None,
-            rng=np.random.default_rng([state.seed, 1]),
-        )
 
     def _envelope(self) -> Envelope:
         table = self._state.schema.declared_table

@@ -145,12 +145,12 @@ class RasterSurface(Surface):
     def as_rasters(self, names: list[str]) -> Rasters:
         if self._out is not None:
             return Rasters(cast(Any, bands_of(Rasters(self._file), names)))
-        source = ArraySource(self.grid, dict(enumerate(self._values, 1)), "the map")
+        arrays = [self._values[list(self.layers).index(name)] for name in names]
+        source = ArraySource(self.grid, dict(enumerate(arrays, 1)), "the map")
         source.is_map, source.files = True, self._inputs.paths
         bands = []
-        for name in names:
+        for number, name in enumerate(names, 1):
             classes = tagged_classes(self._tags(name), is_map=True)
-            number = list(self.layers).index(name) + 1
             bands.append(Band(source, number, name, self.encoder.dtype, classes=classes))
         return Rasters(cast(Any, bands))
 
@@ -170,8 +170,10 @@ class RasterSurface(Surface):
         """Class names go where `Rasters` finds them again. True and False stay 1 and 0."""
         layer = self.layers[name]
         tags = {"LABEL": layer.label}
-        if layer.classes is None or layer.codes is None or is_bool_dtype(layer.classes):
+        if layer.classes is None or layer.codes is None:
             return tags
+        if is_bool_dtype(layer.classes):
+            return tags | {"CLASS_TYPE": "boolean"}
         names = zip(layer.codes.astype(int), layer.classes, strict=True)
         is_text = any(isinstance(label, str) for label in layer.classes)
         tags["CLASS_TYPE"] = "text" if is_text else "number"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 
 from geosample.core.arrays import Array
@@ -11,6 +12,9 @@ from geosample.files.layers import field_names
 from geosample.folds.folds import Folds
 from geosample.mapping.applicability import Dissimilarity
 from geosample.mapping.error.holdouts import Holdouts
+from geosample.mapping.error.model import ErrorModel
+from geosample.mapping.feature_domain import FeatureDomain
+from geosample.mapping.row_values import changed_rows
 from geosample.mapping.schema import FeatureSchema
 from geosample.models.fitted import Fitted
 from geosample.models.learner import Learner
@@ -46,6 +50,21 @@ class FittedState:
         """The model's predictions for rows of a domain. It may overwrite `table`."""
         with self.learner.naming_failure("to predict the domain"):
             return self.fitted.predict(table)
+
+    def error_model(self, domain: FeatureDomain, level: float | None) -> ErrorModel:
+        """The errors to expect in a domain. With `level`, a regressor gets prediction intervals."""
+        assert self.holdouts is not None
+        return ErrorModel(
+            self.learner,
+            self.schema.sites,
+            self.holdouts,
+            domain,
+            self.predict,
+            changed_rows(domain),
+            metric=self.metric,
+            level=level,
+            rng=np.random.default_rng([self.seed, 1]),
+        )
 
     @cached_property
     def example(self) -> Predictions:

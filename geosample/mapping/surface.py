@@ -90,14 +90,14 @@ class LayerStatistics:
     by_class: Any = 0.0
 
     @classmethod
-    def of(cls, values: Array, areas: Array | None, classes: pd.Index | None) -> LayerStatistics:
+    def of(cls, values: Array, areas: Array | None, n_codes: int | None) -> LayerStatistics:
         if not (known := ~np.isnan(values)).all():
             values, areas = values[known], None if areas is None else areas[known]
         if not len(values):
             return cls()
         area = len(values) if areas is None else areas.sum()
         total = values.sum(dtype=float) if areas is None else (values * areas).sum()
-        shares = 0.0 if classes is None else np.bincount(values.astype(int), areas, len(classes))
+        shares = 0.0 if n_codes is None else np.bincount(values.astype(int), areas, n_codes)
         return cls(len(values), area, total, float(values.min()), float(values.max()), shares)
 
     def __add__(self, other: LayerStatistics) -> LayerStatistics:

@@ -36,6 +36,7 @@ class Band:
     valid_range: tuple[float, float] = (-np.inf, np.inf)
     finds_fills: bool = False
     is_alpha: bool = False
+    is_boolean: bool = False  # A map of the classes False and True, which it holds as 0 and 1.
     colors: Mapping[int, tuple[int, ...]] | None = None  # The colour table: RGBA bytes by code.
 
     @property

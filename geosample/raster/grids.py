@@ -149,7 +149,15 @@ class Grid:
 
     def window_areas_km2(self, window: Window) -> Array:
         """The ground area in km² of each cell of a window, as an array of the window's shape."""
-        return self.areas_km2(*np.mgrid[window])
+        lattice = self._area_lattice
+        if lattice.shape == (self.shape[0], 1):
+            return np.repeat(lattice[window[0]], window_shape(window)[1], axis=1)
+        # Linear interpolation along each axis, as a matrix of weights for the lattice's nodes.
+        down, across = (
+            (1 - np.abs(np.c_[side] * (n - 1) / max(size - 1, 1) - np.arange(n))).clip(0)
+            for side, size, n in zip(window, self.shape, lattice.shape, strict=True)
+        )
+        return down @ lattice @ across.T
 
     def areas_km2(self, rows: Array, columns: Array) -> Array:
         """The ground area in km² of the cells at these integer rows and columns."""

@@ -115,7 +115,7 @@ def test_a_large_domain_gets_nearly_the_exact_values_however_it_is_chunked(model
     low_rank = run()
     monkeypatch.setattr("geosample.domain.points._ROWS_AT_ONCE", 333)
     monkeypatch.setattr(
-        "geosample.mapping.map_model.ErrorModel",
+        "geosample.mapping.state.ErrorModel",
         lambda *a, **k: pickle.loads(pickle.dumps(ErrorModel(*a, **k))),
     )
     chunked = run()

@@ -1,0 +1,1 @@
+"""Areas, means and totals of a map by zone."""
