@@ -42,6 +42,7 @@ _SETTINGS = (
     "has_background",
     "threshold_rule",
     "selection_warning",
+    "class_colors",
 )
 _LIBRARIES = ("scikit-learn", "xgboost", "xgboost-cpu", "lightgbm", "elapid", "skops")
 _CHECKED_ROWS = 200

@@ -78,6 +78,9 @@ def test_a_plot_that_has_changed_is_no_evidence_about_its_surroundings():
         cover = rng.normal(size=len(xy))
         return land.grid.assign(cover=cover, y=2 * cover + waves + rng.normal(0, 0.2, len(xy)))
 
+    def coverage(places, mapped):
+        return places["y"].between(mapped["lower"], mapped["upper"]).mean()
+
     for seed in range(3):
         first, second = year(), year()
         cover = np.where(first["cover"] > 0, first["cover"] - 1, first["cover"] + 1)
@@ -85,8 +88,10 @@ def test_a_plot_that_has_changed_is_no_evidence_about_its_surroundings():
         plots = first.sample(150, random_state=seed)
         fitted = gs.fit_map(Ridge(), plots, first, target="y", features="cover", random_state=0)
         mapped = fitted.predict(second)
-        covered.append(second["y"].between(mapped["lower"], mapped["upper"]).mean())
-    assert 0.83 < np.mean(covered) < 0.96
+        unaware = fitted.predict(second.drop(plots.index))
+        covered.append([coverage(second, mapped), coverage(second.drop(plots.index), unaware)])
+    aware, unaware = np.mean(covered, axis=0)
+    assert unaware < 0.6 < 0.85 < aware < 0.98
     assert "other feature values" in repr(mapped)
     assert "other feature values" not in repr(fitted.predict(first))
 
@@ -107,6 +112,7 @@ def test_constants_are_defaults_that_a_domain_can_replace():
         fitted.predict(LAND.grid, constants={"yaer": 5})
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")  # From rioxarray.
 def test_rasters_are_checked_for_each_domain(fitted):
     stack = gs.Rasters(LAND.rasters)
     layers = gs.predict_map(
