@@ -32,6 +32,7 @@ nav:
   - Jobs:
       - cross-validation.md
       - maps.md
+      - totals-and-change.md
       - presence-background.md
       - time-and-groups.md
       - reports.md

@@ -32,7 +32,7 @@ def zones_of(land: Landscape) -> gpd.GeoDataFrame:
 
 
 def run_case(land: Landscape, design: str, seed: int) -> Iterator[pd.DataFrame]:
-    """For the zones and for the whole map, means or class shares in units of the target's spread."""
+    """For the zones and the whole map: class shares, or means in standard deviations."""
     sample, places = land.draw(design, _SIZES[seed % len(_SIZES)], seed)
     places, model = places.head(_PLACES), make_model(MODELS[seed % len(MODELS)], land.has_classes)
     layers = ["prediction", *(["expected_error"] if land.has_classes else ["lower", "upper"])]
@@ -78,9 +78,8 @@ def with_each_landscape_left_out(rows: pd.DataFrame) -> pd.DataFrame:
         others = rows[(rows["landscape"] != name) & (rows["extent"] == "zones")]
         chosen[name] = min(_FACTORS, key=lambda f: abs(coverage(widened(others, f)) - _LEVEL))
         parts.append(widened(own, chosen[name]))
-    print(
-        f"Factors from the other landscapes: {min(chosen.values()):.2f} to {max(chosen.values()):.2f}\n"
-    )
+    least, most = min(chosen.values()), max(chosen.values())
+    print(f"Factors from the other landscapes: {least:.2f} to {most:.2f}\n")
     return pd.concat(parts)
 
 

@@ -215,6 +215,9 @@ def test_changed_rasters_are_noticed():
 def test_plot_and_file(forest):
     result = forest.aggregate(strips(3).rename_axis("district"))
     assert "3 zones" in result.plot(label="no").get_title()
+    whole = forest.aggregate()
+    dots = whole.plot().collections[1].get_offsets()[:, 0]
+    assert dots.tolist() == sorted(whole.summary()["estimate"])
     result.to_file("zones.gpkg")
     stored = gpd.read_file("zones.gpkg", layer="zones").set_index("district")
     expected = result.summary().xs("yes", level="class")["estimate"]

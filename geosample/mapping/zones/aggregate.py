@@ -18,12 +18,11 @@ from geosample.mapping.layers import LayerCalculator
 from geosample.mapping.raster_surface import RasterSurface
 from geosample.mapping.surface import PointSurface, Surface
 from geosample.mapping.zones.estimates import interval, zone_means
-from geosample.mapping.zones.result import Quantity, ZoneSummary
+from geosample.mapping.zones.result import WHOLE_MAP, Quantity, ZoneSummary
 from geosample.mapping.zones.sums import ZoneSums, sum_cells, sum_points
 from geosample.space.sites import Sites
 
 _PER_KM2 = {"m2": 1e6, "ha": 100.0, "acre": 1e6 / 4046.8564224, "km2": 1.0}
-_WHOLE_MAP = "whole map"
 _MOSTLY = 0.9
 
 
@@ -61,15 +60,7 @@ def aggregate(
     columns = {"area_km2": np.where(on_points, np.nan, sums.areas).repeat(sums.totals.shape[1])}
     columns |= {name: (values * factor).ravel() for name, values in means.items()}
     polygons = polygons or _outline(surface)
-    target = state.learner.target
-    if classes is not None:
-        name = "Points by class" if on_points else "Area by class"
-        quantity = Quantity(
-            f"{name} of {target}", None if on_points else "km²", classes, state.fitted.positive
-        )
-    else:
-        name, unit = ("Mean", None) if per is None else ("Total", f"value per {per} times {per}")
-        quantity = Quantity(f"{name} {target}", unit, None, None)
+    quantity = Quantity(str(state.learner.target), classes, state.fitted.positive, per, on_points)
     table = pd.DataFrame(columns, _index(polygons.index, classes))
     notes = _notes(calculator, surface, sums.mapped_share, polygons.index)
     return ZoneSummary(table, polygons, quantity, level, notes)
@@ -106,7 +97,7 @@ def _outline(surface: Surface) -> Sites:
     else:
         assert isinstance(surface, PointSurface)
         shape, crs = shapely.box(*surface.sites.bounds), surface.sites.crs
-    return Sites(gpd.GeoSeries([shape], pd.Index([_WHOLE_MAP], name="zone"), crs))
+    return Sites(gpd.GeoSeries([shape], pd.Index([WHOLE_MAP], name="zone"), crs))
 
 
 def _index(zones: pd.Index, classes: pd.Index | None) -> pd.Index:

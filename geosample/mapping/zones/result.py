@@ -28,14 +28,24 @@ if TYPE_CHECKING:
     from matplotlib.colors import Colormap
 
 
+WHOLE_MAP = "whole map"
+
+
 @dataclass(frozen=True)
 class Quantity:
-    """What the table's values are: a `name` such as "Mean biomass", with any `unit`."""
+    """What the values are: areas of the `classes` of a target, its totals `per` area, or means."""
 
-    name: str
-    unit: str | None
+    target: str
     classes: pd.Index | None
     positive: int | None
+    per: str | None
+    on_points: bool
+
+    def name(self, label: Hashable = None) -> str:
+        if self.classes is None:
+            return f"{'Mean' if self.per is None else 'Total'} {self.target}"
+        subject = f"each class of {self.target}" if label is None else f"{self.target} = {label}"
+        return f"Points of {subject}" if self.on_points else f"Area of {subject} (km²)"
 
 
 class ZoneSummary(Result):
@@ -74,14 +84,21 @@ class ZoneSummary(Result):
 
     @property
     def title(self) -> str:
-        where = "the whole map" if len(self._zones) == 1 else count(len(self._zones), "zone")
-        unit = f" ({self._quantity.unit})" if self._quantity.unit else ""
-        return f"{self._quantity.name}{unit} in {where}"
+        return f"{self._quantity.name()} in {self._extent}"
+
+    @property
+    def _extent(self) -> str:
+        is_whole = self._zones.index.tolist() == [WHOLE_MAP]
+        return "the whole map" if is_whole else count(len(self._zones), "zone")
 
     @property
     def notes(self) -> list[str]:
-        basis = f"estimate, low and high are model-based, with {100 * self.level:g}% intervals"
-        return [basis] * ("estimate" in self._table) + self._notes
+        notes, per = [], self._quantity.per
+        if "estimate" in self._table:
+            notes.append(f"Estimates are model-based, with {100 * self.level:g}% intervals")
+        if per is not None:
+            notes.append(f"Totals are the value per {per} multiplied by the area in {per}")
+        return notes + self._notes
 
     def summary(self) -> pd.DataFrame:
         """The values of each zone.
@@ -120,7 +137,7 @@ class ZoneSummary(Result):
         label: Hashable = None,
         cmap: str | Colormap | None = None,
     ) -> Axes:
-        """Draw the zones as a choropleth.
+        """Draw the zones as a choropleth, or a single zone's estimates with their intervals.
 
         Parameters
         ----------
@@ -135,6 +152,12 @@ class ZoneSummary(Result):
         -------
         Axes
         """
+        is_plain = column is None and label is None and cmap is None
+        if len(self._zones) == 1 and "estimate" in self._table and is_plain:
+            classes = self._quantity.classes
+            table = self._table.set_axis([self._quantity.target] if classes is None else classes)
+            mapped, name = table["mapped"].to_numpy(), self._quantity.name()
+            return plotting.survey.intervals(table, mapped, name, self.level, self.title, ax)
         style, legend = self._style(column, label, cmap)
         values = self.to_geodataframe()[style.field].to_numpy()
         return plotting.maps.value_map(
@@ -176,19 +199,17 @@ class ZoneSummary(Result):
         """The style of a column of `to_geodataframe`, and the legend's title."""
         column = column or ("estimate" if "estimate" in self._table else "mapped")
         one_of("column", column, list(self._table))
-        quantity, field, name = self._quantity, column, self._quantity.name
-        if quantity.classes is None or column == "area_km2":
+        classes, field = self._quantity.classes, column
+        if classes is None or column == "area_km2":
             refuse_unused("to this column, which has no classes", label=label)
         else:
-            totals = self._table["mapped"].to_numpy().reshape(len(self._zones), -1)
-            at = (
-                np.nansum(totals, axis=0).argmax()
-                if quantity.positive is None
-                else quantity.positive
-            )
-            at = at if label is None else class_position(quantity.classes, label, "label")
-            field, name = f"{column}_{quantity.classes[at]}", f"Class {quantity.classes[at]}"
-        legend = f"{name}: {column}" + (f" ({quantity.unit})" if quantity.unit else "")
+            if label is None:
+                areas = self._table["mapped"].to_numpy().reshape(len(self._zones), -1)
+                largest, positive = np.nansum(areas, axis=0).argmax(), self._quantity.positive
+                label = classes[largest if positive is None else positive]
+            label = classes[class_position(classes, label, "label")]
+            field = f"{column}_{label}"
+        legend = f"{self._quantity.name(label)}: {column}"
         style = Ramp.of(field, self.to_geodataframe()[field], cmap=cmap)
         return style, "Mapped area (km²)" if column == "area_km2" else legend
 
