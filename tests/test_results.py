@@ -3,11 +3,13 @@
 import inspect
 from functools import cache
 
+import geopandas as gpd
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
+from sklearn.naive_bayes import GaussianNB
 
 import geosample as gs
 from geosample.core.result import Result
@@ -34,6 +36,11 @@ def evaluation():
     return gs.evaluate(Ridge(), data(), folds(), metrics={HOSTILE: "mae"}, **STUDY)
 
 
+def class_map():
+    options = {"target": HOSTILE, "features": FEATURES, "layers": ["prediction", "expected_error"]}
+    return gs.predict_map(GaussianNB(), data(), data(), random_state=0, **options)
+
+
 MAKERS = {
     "Applicability": lambda: gs.area_of_applicability(data(), data(), folds(), features=FEATURES),
     "Assessment": lambda: gs.assess_map(
@@ -50,6 +57,10 @@ MAKERS = {
     "Importance": lambda: gs.model_importance(evaluation()),
     "Map": lambda: gs.predict_map(Ridge(), data(), data(), random_state=0, **STUDY),
     "MapModel": lambda: gs.fit_map(Ridge(), data(), data(), random_state=0, **STUDY),
+    "MapChange": lambda: gs.map_change(*[class_map()] * 2),
+    "ZoneSummary": lambda: class_map().aggregate(
+        gpd.GeoSeries([data().union_all().buffer(1)], [HOSTILE], data().crs)
+    ),
     "Similarity": lambda: gs.mess(data(), data(), features=FEATURES),
     "MapError": lambda: gs.estimate_map_error(Ridge(), data(), data(), random_state=0, **STUDY),
     "Moran": lambda: gs.morans_i(data(), FEATURES),

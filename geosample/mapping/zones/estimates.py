@@ -28,20 +28,6 @@ _PAIRED_AT_ONCE = 300
 WIDENING = 1.25
 
 
-def _true_values(errors, chunk, predictions):  # TEMPORARY
-    from geosample.mapping.error import quantities as q
-
-    posterior = errors._posterior(errors._scaling.features(chunk.table), chunk.xy)
-    if predictions.classes is not None:
-        p = errors.predict(chunk, predictions).probabilities
-        return p, np.sqrt(p * (1 - p))
-    d = errors._distribution
-    mean, deviation = d._stacked(posterior, predictions)
-    values = d._values(mean[:, None] + deviation[:, None] * q._NODES)
-    m = values @ q._NODE_WEIGHTS
-    return m[:, None], np.sqrt((values - m[:, None]) ** 2 @ q._NODE_WEIGHTS)[:, None]
-
-
 def zone_means(
     sums: ZoneSums,
     state: FittedState,
@@ -63,7 +49,7 @@ def zone_means(
     ):
         chunk = domain.at(sample.place[rows])
         predictions = state.predict(chunk.table.copy())
-        mean, deviation = _true_values(errors, chunk, predictions)
+        mean, deviation = errors.true_values(chunk, predictions)
         mapped = predictions.predicted
         gap = mean - (
             mapped[:, None] if predictions.classes is None else one_hot(mapped, n_columns)
@@ -71,14 +57,12 @@ def zone_means(
         for total, values in ((correction, gap), (square, gap**2), (own_variance, deviation**2)):
             np.add.at(total, sample.zone[rows], weights[rows, None] * values)
         chosen = is_paired[rows]
-        table = chunk.table[chosen]
-        points.append(Points(errors._scaling.features(table), errors._locate(chunk.xy[chosen])))
+        points.append(errors.points(chunk)[chosen])
         loadings.append(deviation[chosen])
 
-    process = getattr(errors, "_exact", errors._process)
     joined = Points(*(np.vstack([getattr(p, n) for p in points]) for n in ("features", "location")))
     covariance = _mean_covariances(
-        process,
+        errors.process,
         joined,
         np.vstack(loadings),
         sample.zone[is_paired],
