@@ -20,6 +20,7 @@ _SAMPLED_ROWS, _SAMPLED_PAIRS = 20_000, 500
 _MIN_OWN_NEIGHBOURS = 0.3  # The share of rows, above chance, whose nearest row has their source.
 _MIN_ADJACENT = 0.98  # The share of all rows that are one cell away from another row.
 _MAX_VARIANCE_SHARE = 0.05  # The spatial variance of a source, relative to that of all rows.
+_MAX_ISLAND_SIZE = 0.25  # The radius of a source, relative to its distance from the next.
 
 
 def polygon_groups(table: pd.DataFrame | None, xy: Array, column: Any = SOURCE) -> Array | None:
@@ -97,4 +98,10 @@ def _look_like_cells(
     # Index labels are usually numbers, and museums have names, so names need both kinds of
     # evidence.
     is_numbered = np.asarray(labels).dtype.kind in "iuf"
-    return bool((is_filled or is_compact) if is_numbered else (is_filled and is_compact))
+    if is_numbered or is_filled:
+        return bool(is_compact or (is_filled and is_numbered))
+    # A sample of each polygon's cells forms an island, whereas museums' regions adjoin.
+    centres = pd.DataFrame(xy[sampled]).groupby(own).mean()
+    to_other = scipy.spatial.KDTree(centres).query(centres, 2)[0][:, 1]
+    is_island = (spreads / to_other.clip(1e-9) ** 2).median() <= _MAX_ISLAND_SIZE**2
+    return bool(is_gridded and is_compact and is_island)

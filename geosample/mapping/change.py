@@ -161,7 +161,8 @@ def _classes_of(name: str, side: Any, band: Band) -> tuple[pd.Index | None, Arra
     if band.classes is None:
         return None, None
     # Bare codes have no list of classes, so the raster is scanned for them.
-    named = band.classes or {code: code for code in user_column(band, np.empty(0)).categories}
+    found = () if band.classes else pd.Categorical(user_column(band, np.empty(0))).categories
+    named = band.classes or {code: code for code in found}
     return pd.Index(list(named.values())), np.array(list(named))
 
 
@@ -245,7 +246,7 @@ class _Comparer:
     def _values(self, chunk: Chunk, side: _Side) -> Array:
         """Numbers, or positions in the common classes."""
         stored = chunk.table[side.name].to_numpy(dtype=float)
-        if self.classes is None or side.codes is None:
+        if self.classes is None or side.classes is None or side.codes is None:
             return stored
         own = pd.Index(side.codes.astype(float)).get_indexer(stored)
         if (own < 0).any():

@@ -54,7 +54,10 @@ def write(state: FittedState, path: Path, overwrite: bool) -> None:
     with replacing(path, overwrite) as draft, TemporaryDirectory() as temporary:
         folder, learner = Path(temporary), state.learner
         rows = subsample(len(learner.y), _CHECKED_ROWS, np.random.default_rng(0))
-        arrays = {"check_rows": rows, "check": _answers(state.fitted, learner.table(rows))}
+        arrays: dict[str, Any] = {
+            "check_rows": rows,
+            "check": _answers(state.fitted, learner.table(rows)),
+        }
         try:
             estimator = persistence.dumps(state.fitted.estimator, learner.X)
             restored = persistence.loads(estimator, persistence.types_in(estimator))
@@ -121,7 +124,7 @@ def _unpack(path: Path, folder: Path) -> dict[str, Any]:
         raise ValueError(foreign)
     with _reporting_damage(path), zipfile.ZipFile(path) as archive:
         names = archive.namelist()
-        manifest = json.loads(archive.read(_MANIFEST)) if _MANIFEST in names else None
+        manifest = json.loads(archive.read(_MANIFEST)) if _MANIFEST in names else {}
         is_ours = isinstance(manifest, dict) and manifest.get("format") == FORMAT
         if is_ours and manifest["format_version"] <= FORMAT_VERSION:
             archive.extractall(folder, {_ESTIMATOR, _ARRAYS, _TRAINING, _FOLDS} & set(names))

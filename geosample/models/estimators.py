@@ -52,7 +52,8 @@ def refuse_frozen(model: Any) -> None:
             raise ValueError(
                 f"The model contains a frozen {type(part.estimator).__name__}, which is not "
                 "refitted in each fold and may have been trained on the test rows. Pass it "
-                "without FrozenEstimator."
+                "without FrozenEstimator. To apply one fitted model to other years or places, use "
+                "gs.fit_map and MapModel.predict."
             )
 
 

@@ -56,7 +56,7 @@ def class_key(
         footnote(ax, extra_entries)
     else:
         entries = zip(map(dot, colours), style.short_names(names), strict=True)
-        style.legend(ax, [*entries, *extra_entries], label)
+        style.legend(ax, [*entries, *extra_entries], style.plain(label))
     return colours
 
 

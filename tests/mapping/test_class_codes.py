@@ -18,7 +18,6 @@ def plots():
     return gs.sample_domain(write(), 9)
 
 
-@pytest.mark.filterwarnings("ignore:Use `@` matmul")  # From rioxarray.
 @pytest.mark.parametrize("out", [None, "streamed.tif"])
 @pytest.mark.parametrize(
     "classes",

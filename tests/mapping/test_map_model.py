@@ -112,7 +112,6 @@ def test_constants_are_defaults_that_a_domain_can_replace():
         fitted.predict(LAND.grid, constants={"yaer": 5})
 
 
-@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")  # From rioxarray.
 def test_rasters_are_checked_for_each_domain(fitted):
     stack = gs.Rasters(LAND.rasters)
     layers = gs.predict_map(

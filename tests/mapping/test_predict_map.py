@@ -242,7 +242,6 @@ def test_shares_and_the_error_go_by_ground_area():
     ).estimate == pytest.approx(by_area, rel=0.05)
 
 
-@pytest.mark.filterwarnings("ignore:Use `@` matmul")  # From rioxarray.
 def test_saving_later_xarray_and_pictures():
     import rioxarray  # noqa: F401
 

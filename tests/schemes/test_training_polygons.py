@@ -80,6 +80,7 @@ def named(data):
         lambda data: data.to_crs(4326),
         lambda data: data.to_crs(3035).sample(frac=0.3, random_state=0),
         lambda data: data.groupby("source").sample(3, random_state=0),
+        lambda data: named(data).groupby("source").sample(3, random_state=0),
         lambda data: data.drop(columns="cover").sample(frac=0.1, random_state=0),
         lambda data: data.assign(source=data["source"] % 6),
         lambda data: data.assign(source=data["source"].astype("category")),
