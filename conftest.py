@@ -1,7 +1,6 @@
 """Set-up shared by the tests and the docstring examples."""
 
 import os
-from collections import defaultdict
 
 import matplotlib
 import numpy as np
@@ -17,7 +16,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--max-cases", type=int, help="run at most this many cases of each parametrized test"
+        "--every", type=int, default=1, help="run every nth test, and all docstring examples"
     )
 
 
@@ -29,15 +28,12 @@ def pytest_configure(config):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    if limit := config.getoption("max_cases"):
-        cases_by_test = defaultdict(list)
-        for item in items:
-            cases_by_test[item.nodeid.partition("[")[0]].append(item)
-        items[:] = [
-            cases[position]
-            for cases in cases_by_test.values()
-            for position in np.unique(np.linspace(0, len(cases) - 1, limit).astype(int))
-        ]
+    step = config.getoption("every")
+    items[:] = [
+        item
+        for position, item in enumerate(items)
+        if position % step == 0 or isinstance(item, pytest.DoctestItem)
+    ]
 
 
 @pytest.fixture(autouse=True)
