@@ -12,6 +12,9 @@ from geosample.core.errors import listing
 from geosample.models.estimators import has_pairwise_decisions
 from geosample.models.outcomes import Predictions
 
+# Their `predict` would only evaluate every tree a second time.
+_PREDICT_THE_MOST_PROBABLE = ("RandomForestClassifier", "ExtraTreesClassifier")
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -37,7 +40,10 @@ class Fitted:
         probabilities = self._probabilities(model, X) if has_probabilities else None
         values = self._decision_values(model, X) if decision or not has_probabilities else None
         scores = probabilities if has_probabilities else values
-        if self.threshold is None:
+        if self.threshold is None and type(model).__name__ in _PREDICT_THE_MOST_PROBABLE:
+            assert probabilities is not None
+            predicted = np.take(self._columns, probabilities[:, self._columns].argmax(axis=1))
+        elif self.threshold is None:
             predicted = self._positions(np.asarray(model.predict(X)).reshape(n_rows), probabilities)
         else:
             assert scores is not None

@@ -13,6 +13,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import metrics
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
@@ -24,7 +25,7 @@ from sklearn.svm import SVC
 from xgboost import XGBClassifier, XGBRegressor
 
 import geosample as gs
-from tests.support import FEATURES, landscape
+from tests.support import FEATURES, landscape, scattered
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:X does not have valid feature names",  # LightGBM, of its own names.
@@ -259,3 +260,11 @@ def test_a_pipeline_subclass_keeps_its_methods_with_weights():
 
     result = ours(Capped(scaled(Ridge()).steps), "biomass", sample_weight=np.arange(240))
     assert result.predictions["predicted"].max() <= 0
+
+
+def test_a_forest_breaks_ties_as_its_own_predict_does():
+    data = scattered(60).assign(kind=np.resize(list("cab"), 60))
+    model = RandomForestClassifier(2, random_state=0)
+    mapped = gs.predict_map(model, data, data, target="kind", features="u", layers="prediction")
+    assert (mapped.model.predict_proba(data[["u"]]).max(axis=1) == 0.5).any()
+    assert mapped["prediction"].tolist() == mapped.model.predict(data[["u"]]).tolist()
