@@ -1,13 +1,14 @@
-"""What every result has: a title, a summary table, text and HTML reprs, and a picture."""
+"""What every result has: a title, a summary table, reprs, a plot, and its part of a report."""
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
 from html import escape
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,26 +16,59 @@ import pandas as pd
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Picture: TypeAlias = Callable[[], "Axes"]
+Facets: TypeAlias = Mapping[str, str]
+
+
+class Basis(IntEnum):
+    """What an estimate is based on, from the strongest evidence to the weakest."""
+
+    DESIGN = 1
+    MODEL = 2
+    CROSS_VALIDATION = 3
+    RANDOM_FOLDS = 4
+
+
+@dataclass(frozen=True)
+class Headline:
+    """A score that can open a report, formatted as in the repr of its result.
+
+    `source` names the evidence, such as "from 300 labelled points". `meaning` explains the score to
+    a reader who is not a statistician. `facets` say which model and rasters the score describes.
+    """
+
+    label: str
+    score: str
+    interval: str | None
+    basis: Basis
+    source: str
+    meaning: str
+    facets: Facets = field(default_factory=dict, hash=False)
+
 
 @dataclass(frozen=True)
 class Narrative:
-    """What a result tells a reviewer, in whole sentences: how good, how measured, and where not."""
+    """What a result tells the reader of a report, in whole sentences.
 
-    quality: Sequence[str] = ()
+    `subject` says what was mapped or scored. `findings` are the main results other than scores,
+    such as areas. `limits` say where not to trust the result. `limits` and `headlines` start with
+    the most important. Scores on the `unsuitable` bases would mislead for this kind of data.
+    """
+
+    findings: Sequence[str] = ()
     method: Sequence[str] = ()
     limits: Sequence[str] = ()
+    subject: Sequence[str] = ()
+    headlines: Sequence[Headline] = ()
+    unsuitable: Sequence[Basis] = ()
 
     def __add__(self, other: Narrative) -> Narrative:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Narrative(*(list(dict.fromkeys([*ours, *theirs])) for ours, theirs in pairs))
 
 
-class Result(ABC):
-    """Tables and arrays are handed out as copies, so that editing one changes no result."""
-
-    _table_options: ClassVar[dict[str, Any]] = {"max_rows": 60}
-    # A report answers from a map first, since that is what its reader will use.
-    _is_map: ClassVar[bool] = False
+class Reportable(ABC):
+    """Everything that a report reads from one of its items."""
 
     @property
     @abstractmethod
@@ -43,8 +77,38 @@ class Result(ABC):
 
     @property
     def notes(self) -> list[str]:
-        """What to know when reading the summary, a line each."""
+        """What to know when reading the summary, one line each."""
         return []
+
+    @property
+    def _heading(self) -> str:
+        """The name of its section."""
+        return self.title
+
+    @property
+    def _facets(self) -> Facets:
+        """What distinguishes it from similar results, such as its "model", "folds" or "rasters"."""
+        return {}
+
+    def _narrative(self) -> Narrative:
+        return Narrative()
+
+    def _lead_picture(self) -> Picture | None:
+        """A map for the first screen."""
+        return None
+
+    def _pictures(self) -> list[Picture]:
+        return []
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        """Tables by caption."""
+        return {}
+
+
+class Result(Reportable):
+    """Tables and arrays are returned as copies, so that editing one does not change the result."""
+
+    _table_options: ClassVar[dict[str, Any]] = {"max_rows": 60}
 
     @abstractmethod
     def summary(self) -> pd.DataFrame:
@@ -52,14 +116,13 @@ class Result(ABC):
 
     @abstractmethod
     def plot(self, *, ax: Axes | None = None) -> Axes:
-        """The result as a picture."""
+        """The result as a plot."""
 
-    def _narrative(self) -> Narrative:
-        return Narrative()
-
-    def _pictures(self) -> list[Callable[[], Axes]]:
-        """What a report draws."""
+    def _pictures(self) -> list[Picture]:
         return [self.plot]
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {"": self.summary()}
 
     def _printed_table(self) -> pd.DataFrame:
         return self.summary()
@@ -92,18 +155,20 @@ def captioned(lines: list[str], html: str) -> str:
 
 
 def percent(share: float) -> str:
-    """In whole percent, but never none or all for want of digits."""
-    return (
-        "under 1%"
-        if 0 < share < 0.005
-        else "over 99%"
-        if 0.995 <= share < 1 - 1e-9
-        else f"{share:.0%}"
-    )
+    """A share in whole percent, which is never rounded to 0% or 100%."""
+    if 0 < share < 0.005:
+        return "under 1%"
+    if 0.995 <= share < 1 - 1e-9:
+        return "over 99%"
+    return f"{share:.0%}"
+
+
+def interval_text(low: float, high: float, level: float) -> str:
+    return f"{100 * level:g}% interval {number(low, 3)} to {number(high, 3)}"
 
 
 def number(value: float, digits: int) -> str:
-    """A score to so many decimals: fewer where it is large, and never under two digits."""
+    """A value with `digits` decimals: fewer if it is large, and at least two significant digits."""
     magnitude = math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
     if magnitude < -digits:
         return f"{value:.2g}"

@@ -177,8 +177,8 @@ def applicability_narrative(inside: LayerStatistics, folds: Folds, *, weighted: 
     if inside.low < 1:
         limit = (
             f"{percent(1 - inside.mean).capitalize()} of the map lies outside the area of "
-            "applicability. Conditions there differ more from the training data than "
-            "cross-validation covered, so the scores do not apply."
+            "applicability. Conditions there are unlike the training data, so errors may be much "
+            "larger."
         )
     return Narrative(method=[method], limits=[limit])
 

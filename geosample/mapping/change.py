@@ -77,8 +77,7 @@ def map_change(
     classes = _common_classes(*described)
     positive = _positive_class(maps, classes)
     has_applicability = all(side.has_applicability for side in described)
-    label = next((side._surface.layers["prediction"].label for side in maps), "prediction")
-    subject = label.removeprefix("Predicted ")
+    subject = str(maps[0]._state.learner.target) if maps else "prediction"
     layers, counted = change_layers(subject, classes, positive, has_applicability)
     compute = _Comparer(described, classes, positive, has_applicability)
     output = Output(out, overwrite, n_jobs, progress)

@@ -1,15 +1,20 @@
 """What a map and its model say about themselves, in reprs and in reports."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from geosample.core.errors import count, in_prose
-from geosample.core.result import Narrative, number, percent
+from geosample.core.result import Facets, Narrative, percent
+from geosample.domain.cells import RasterDomain
 from geosample.evaluation.views.narrative import (
+    UNSUITABLE_FOR_PRESENCES,
     are_categorical,
     categorical_features,
     describe_model,
+    describe_rows,
     describe_use,
 )
+from geosample.mapping import domain_description
 from geosample.mapping.applicability import applicability_narrative
 from geosample.mapping.error.result import MapError
 from geosample.mapping.layers import LayerCalculator
@@ -17,6 +22,7 @@ from geosample.mapping.mess import mess_narrative
 from geosample.mapping.state import FittedState
 from geosample.mapping.surface import LayerStatistics
 from geosample.models.default_features import describe_left_out
+from geosample.models.description import model_facets, short_name, specification
 from geosample.models.estimators import final_step
 
 _MOSTLY_INSIDE = 0.9
@@ -24,9 +30,9 @@ _MOSTLY_INSIDE = 0.9
 
 def model_notes(state: FittedState) -> list[str]:
     learner, fitted = state.learner, state.fitted
-    rows = f"{type(final_step(fitted.estimator)).__name__} on {count(len(learner.y), 'row')}"
-    notes = [f"{rows} and {count(len(learner.features), 'feature')}"]
-    if fitted.classes is not None and fitted.positive is not None:
+    features = count(len(learner.features), "feature")
+    notes = [f"{short_name(fitted.estimator)} on {_rows(state)}, with {features}"]
+    if fitted.classes is not None and fitted.positive is not None and not state.has_background:
         notes.append(f"Positive class: {fitted.classes[fitted.positive]}")
     if fitted.threshold is not None:
         notes.append(f"Threshold: {_threshold(state)}")
@@ -37,22 +43,20 @@ def map_notes(
     calculator: LayerCalculator, statistics: Mapping[str, LayerStatistics], error: MapError | None
 ) -> list[str]:
     """The headline error comes first."""
-    notes = []
-    if error is not None:
-        notes += [f"{error.title}; random folds give {number(error.random_cv, 3)}"]
-        notes += error._warnings
+    notes = [] if error is None else [f"{error.title}, a model-based estimate", *error._warnings]
     if "applicable" in statistics:
-        inside = percent(statistics["applicable"].mean).capitalize()
-        notes.append(f"{inside} of the map is inside the area of applicability")
-        notes += _extrapolation(statistics) if error else []
-    notes += model_notes(calculator.state)
-    if calculator.errors and calculator.errors.coverage is not None:
-        coverage, level = percent(calculator.errors.coverage), exact_percent(calculator.state.level)
-        notes.append(f"{level} intervals contain {coverage} of the rows that calibrated them")
-    if "refused" in statistics:
-        places = count(statistics["refused"].count, calculator.domain.noun)
-        notes.append(f"No prediction for {places} of a class that the data lacks")
-    return notes
+        inside = statistics["applicable"].mean
+        note = f"{percent(inside).capitalize()} of the map is inside the area of applicability"
+        is_warned = error is not None and inside < _MOSTLY_INSIDE
+        notes.append(note + ("; outside it, the error may be much larger" if is_warned else ""))
+    return notes + model_notes(calculator.state) + _refusals(calculator, statistics)
+
+
+def map_facets(calculator: LayerCalculator) -> Facets:
+    return {
+        **model_facets(calculator.state.learner),
+        **domain_description.facets(calculator.domain),
+    }
 
 
 def map_narrative(
@@ -60,43 +64,101 @@ def map_narrative(
 ) -> Narrative:
     state, errors = calculator.state, calculator.errors
     n_places = max(layer.count for layer in statistics.values())
-    narrative = Narrative(method=[describe_model(state.learner), _use(calculator, n_places)])
-    narrative += error._narrative() if error else Narrative()
-    if errors and errors.coverage is not None:
-        calibrated = (
-            f"The {exact_percent(state.level)} prediction intervals were calibrated on those rows, "
-            f"and contained {percent(errors.coverage)} of them."
-        )
-        narrative += Narrative(method=[calibrated])
+    narrative = Narrative(
+        _range(state, statistics),
+        [describe_model(state.learner), _use(calculator, n_places), *_choices(state)],
+        subject=[_subject(calculator, n_places)],
+        unsuitable=UNSUITABLE_FOR_PRESENCES if state.has_background else (),
+    )
+    narrative += Narrative(method=domain_description.method(calculator.domain))
     if "applicable" in statistics and state.folds is not None:
-        narrative += Narrative([f"{note}." for note in _extrapolation(statistics) if error])
         weighted = state.weights is not None and state.weights.nunique() > 1
         inside = statistics["applicable"]
         narrative += applicability_narrative(inside, state.folds, weighted=weighted)
     if "novel" in statistics:
         narrative += mess_narrative(statistics["novel"])
-    return narrative
+    if not narrative.limits:
+        narrative += Narrative(limits=["This map was not checked for extrapolation."])
+    if error is not None:
+        own = error._narrative()
+        headlines = [replace(line, facets=map_facets(calculator)) for line in own.headlines]
+        narrative += replace(own, subject=(), headlines=headlines)
+    if errors and errors.coverage is not None:
+        calibrated = (
+            f"The {exact_percent(state.level)} prediction intervals were calibrated on the "
+            f"held-out rows, and contained {percent(errors.coverage)} of them."
+        )
+        narrative += Narrative(method=[calibrated])
+    limits = [f"{note}." for note in _refusals(calculator, statistics)]
+    if state.has_background:
+        limits.append(
+            "Suitability is relative. It is not the probability of presence, because background "
+            "points are not absences."
+        )
+    return narrative + Narrative(limits=limits)
 
 
 def exact_percent(share: float) -> str:
     return f"{100 * share:g}%"
 
 
+def _rows(state: FittedState) -> str:
+    positive = state.fitted.positive
+    return describe_rows(state.learner, has_background=state.has_background, positive=positive)
+
+
+def _subject(calculator: LayerCalculator, n_places: int) -> str:
+    state, places = calculator.state, calculator.domain.places
+    extent = f"at {count(n_places, places.noun)}"
+    if isinstance(places, RasterDomain):
+        extent = (
+            f"for {count(n_places, places.noun)} of {domain_description.cell_size(places.grid)}"
+        )
+    mapped = "suitability and range" if state.has_background else state.learner.target
+    return f"A model predicted {mapped} {extent}. It was trained on {_rows(state)}."
+
+
+def _range(state: FittedState, statistics: Mapping[str, LayerStatistics]) -> list[str]:
+    fitted, predicted = state.fitted, statistics.get("prediction")
+    if not state.has_background or fitted.threshold is None or not (predicted and predicted.area):
+        return []
+    share = percent(predicted.by_class[fitted.positive] / predicted.area)
+    return [
+        f"The predicted range covers {share} of the map. It is where suitability reaches the "
+        f"threshold {_threshold(state)}."
+    ]
+
+
 def _use(calculator: LayerCalculator, n_places: int) -> str:
     state, domain = calculator.state, calculator.domain
-    learner, fitted = state.learner, state.fitted
-    given = f"all {count(len(learner.y), 'row')} and {count(len(learner.features), 'feature')}"
-    use = f"was fitted on {given}, and applied to {count(n_places, domain.noun)}"
+    use = f"was fitted on all {_rows(state)}, and applied to {count(n_places, domain.noun)}"
+    if rasters := domain_description.facets(domain).get("rasters"):
+        use += f" of {rasters}"
     if fixed := [f"{name} set to {value}" for name, value in domain.constants.items()]:
         use += f", with {in_prose(fixed)}"
     use += f" (seed {state.seed})." if calculator.errors or calculator.dissimilarity else "."
+    return describe_use(state.learner, f"For the map of {state.learner.target},", use)
+
+
+def _choices(state: FittedState) -> list[str]:
+    """What the fit chose or assumed: tuned parameters, the threshold and categorical bands."""
+    fitted, sentences = state.fitted, []
+    if best := getattr(final_step(fitted.estimator), "best_params_", None):
+        chosen = in_prose(f"{name}={specification(value)}" for name, value in best.items())
+        sentences.append(f"On all rows, the search chose {chosen}.")
     if fitted.threshold is not None and fitted.classes is not None:
-        positive = fitted.classes[fitted.positive or 0]
-        use += f" It predicts {positive} from the threshold {_threshold(state)}."
-    as_categories = categorical_features(learner)
+        rule = (
+            f"The class {fitted.classes[fitted.positive or 0]} was predicted where its probability"
+        )
+        if state.has_background:
+            rule = "The range was defined as the area where the relative suitability"
+        sentences.append(f"{rule} reached the threshold {_threshold(state)}.")
+    as_categories = categorical_features(state.learner)
     if coded := [name for name in state.schema.categorical if name not in as_categories]:
-        use += f" Of the bands, {are_categorical(coded)}, but reached the model as numbers."
-    return describe_use(learner, f"For the map of {learner.target},", use)
+        sentences.append(
+            f"Of the bands, {are_categorical(coded)}, but reached the model as numbers."
+        )
+    return sentences
 
 
 def _threshold(state: FittedState) -> str:
@@ -104,8 +166,8 @@ def _threshold(state: FittedState) -> str:
     return f"{state.fitted.threshold:.3g}{rule}"
 
 
-def _extrapolation(statistics: Mapping[str, LayerStatistics]) -> list[str]:
-    if (inside := statistics["applicable"].mean) >= _MOSTLY_INSIDE:
+def _refusals(calculator: LayerCalculator, statistics: Mapping[str, LayerStatistics]) -> list[str]:
+    if "refused" not in statistics:
         return []
-    outside = f"{percent(1 - inside)} of the map outside the area of applicability"
-    return [f"In the {outside}, the error may be much larger"]
+    places = count(statistics["refused"].count, calculator.domain.noun)
+    return [f"No prediction for {places} of a class that the data lacks"]

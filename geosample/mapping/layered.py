@@ -31,7 +31,6 @@ _NOTED_MISSING = 0.005
 class Layered(Result):
     """``result[layer]`` is a Series on the points' index, or a 2-D array with NaN for nodata."""
 
-    _is_map: ClassVar = True
     _table_options: ClassVar = {
         "max_rows": 60,
         "float_format": partial(number, digits=3),

@@ -59,6 +59,13 @@ def probability_layers(classes: pd.Index | None) -> list[str]:
     return [] if classes is None else [f"prob_{label}" for label in classes]
 
 
+def _range_layer(classes: pd.Index | None, positive: int, threshold: float) -> Layer:
+    order = 1 if positive else -1
+    names, colors = ["Outside the range", "In the range"], ["#dddddd", "#1b7837"]
+    label = f"Suitability threshold {threshold:.3g}"
+    return Layer(label, classes, {"palette": colors[::order]}, legend=names[::order])
+
+
 @dataclass(frozen=True)
 class LayerCalculator:
     """Computes the layers `names` for any chunk of `domain`. A part that none needs is None."""
@@ -83,6 +90,10 @@ class LayerCalculator:
         if self.state.has_background and fitted.positive is not None:
             suitability = Layer("Relative suitability", look={"limits": (0, 1)})
             known[probabilities[fitted.positive]] = suitability
+            if len(probabilities) == 2 and fitted.threshold is not None:
+                known["prediction"] = _range_layer(
+                    fitted.classes, fitted.positive, fitted.threshold
+                )
         if self.errors:
             known["expected_error"] = Layer(self.errors.loss.label)
         for part in filter(None, [self.dissimilarity, self.envelope]):

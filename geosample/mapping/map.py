@@ -1,22 +1,28 @@
 """A map with its layers and its error."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 
 from geosample.core.aliases import Progress
-from geosample.core.result import Narrative, percent
+from geosample.mapping.zones.aggregate import aggregate
+from geosample.mapping.zones.result import ZoneSummary
+from geosample import plotting
+from geosample.core.errors import in_prose
+from geosample.core.result import Facets, Narrative, Picture, percent
 from geosample.mapping import description
 from geosample.mapping.error.result import MapError, share_name
 from geosample.mapping.layered import Layered
-from geosample.mapping.layers import LayerCalculator
-from geosample.mapping.surface import Surface
-from geosample.mapping.zones.aggregate import aggregate
-from geosample.mapping.zones.result import ZoneSummary
+from geosample.mapping.layers import INTERVAL, LayerCalculator
+from geosample.mapping.surface import PointSurface, Surface
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Map(Layered):
@@ -84,13 +90,18 @@ class Map(Layered):
 
     @property
     def title(self) -> str:
-        return f"Map of {self._state.learner.target}"
+        target = self._state.learner.target
+        return (
+            f"Map of suitability for {target}" if self._state.has_background else f"Map of {target}"
+        )
 
     @property
     def notes(self) -> list[str]:
         notes = description.map_notes(self._calculator, self._surface.statistics, self.error)
         warnings = [f"Warning: {warning}" for warning in self._warnings]
-        return notes + self._share_notes + super().notes + warnings
+        # Otherwise, the printed table lists the layers.
+        layers = [] if self._class_shares.empty else [f"Layers: {in_prose(self._layers, 12)}"]
+        return [*notes, *super().notes, *warnings, *layers]
 
     def aggregate(
         self,
@@ -161,35 +172,91 @@ class Map(Layered):
             ]
         return shares
 
+    def _printed_table(self) -> pd.DataFrame:
+        """The shares of the classes, or else the range of each layer of quantities."""
+        return self._layer_ranges if self._class_shares.empty else self._named_shares
+
     @property
-    def _share_notes(self) -> list[str]:
-        if (shares := self._class_shares).empty:
-            return []
-        caveat = "A class's mapped share can differ widely from its true share"
-        if "estimated_share" not in shares:
-            return [caveat]
-        return [f"{caveat}; estimated_share is a model-based estimate of the true share"]
+    def _named_shares(self) -> pd.DataFrame:
+        names = self._surface.layers["prediction"].class_names
+        return self._class_shares.set_axis(pd.Index(names, name="class"))
+
+    @property
+    def _layer_ranges(self) -> pd.DataFrame:
+        table = super().summary().drop(columns="n")
+        hidden = [name for name in table.index if name.startswith("prediction: ")]
+        hidden += ["applicable"] if len(table) > 1 else []  # The notes give its share.
+        return table.drop(index=hidden, errors="ignore")
+
+    @property
+    def _facets(self) -> Facets:
+        return description.map_facets(self._calculator)
 
     def _narrative(self) -> Narrative:
-        own = Narrative(self._warnings, limits=[f"{note}." for note in self._missing_notes])
         statistics = self._surface.statistics
-        return own + description.map_narrative(self._calculator, statistics, self.error)
+        limits = [f"{note}." for note in self._missing_notes]
+        if not self._class_shares.empty and not self._state.has_background:
+            limits.append("The mapped share of a class can differ widely from its true share.")
+        shared = description.map_narrative(self._calculator, statistics, self.error)
+        return Narrative(limits=self._warnings) + shared + Narrative(limits=limits)
 
-    def _pictures(self) -> list[Callable[[], Any]]:
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        tables = {}
+        if not self._class_shares.empty:
+            names = {"mapped_share": "mapped share", "estimated_share": "model-based estimate"}
+            shares = self._named_shares.map("{:.1%}".format).rename(columns=names)
+            tables["Shares of the map"] = shares
+        if not (ranges := self._layer_ranges).empty:
+            labels = {name: self._surface.layers[name].label for name in self._layers}
+            tables["Layers"] = ranges.rename(labels | self._interval_labels)
+        return tables
+
+    @property
+    def _interval_labels(self) -> dict[str, str]:
+        level = description.exact_percent(self._state.level)
+        return {end: f"{end.capitalize()} end of the {level} interval" for end in INTERVAL}
+
+    def _lead_picture(self) -> Picture:
+        return self._plot_with_applicability
+
+    def _plot_with_applicability(self) -> Axes:
+        """The main layer, with the places outside the area of applicability marked."""
+        surface, name = self._surface, self._shown_layers[0]
+        layer = surface.layers[name]
+        title = "Predicted range" if layer.legend else layer.label
+        if name == "prediction" and layer.classes is None:
+            # `plot` would use the wider scale of the intervals.
+            ax = surface.plot(name, title, None, colours=layer.look.get("colours"))
+        else:
+            ax = self.plot(name)
+        if "applicable" in self._layers and (outside := surface.drawn("applicable") == 0).any():
+            if isinstance(surface, PointSurface):
+                plotting.masks.cross_points(ax, surface.sites.xy[outside])
+                title += ". Crosses: outside the area of applicability."
+            else:
+                plotting.masks.hatch_cells(ax, outside)
+                title += ". Hatched: outside the area of applicability."
+        plotting.style.set_title(ax, title)
+        return ax
+
+    def _pictures(self) -> list[Picture]:
+        return [partial(self.plot, name) for name in self._shown_layers]
+
+    @property
+    def _shown_layers(self) -> list[str]:
         hidden = {"applicable"} if "dissimilarity" in self._layers else set()
         if self.classes is not None:
             shown = self._state.fitted.positive
             hidden |= {f"prob_{name}" for at, name in enumerate(self.classes) if at != shown}
         names = [name for name in self._layers if name not in hidden] or self._layers
-        return [partial(self.plot, name) for name in names]
+        return sorted(names, key=lambda name: name != "prediction")
 
     def _title_of(self, layer: str) -> str:
         statistics, second = self._surface.statistics, ""
         if layer == "expected_error" and self.error is not None:
             second = self.error.title
-        elif layer in ("lower", "upper"):
-            level = description.exact_percent(self._state.level)
-            second = f"{layer.capitalize()} end of the {level} interval"
+        elif layer in INTERVAL:
+            second = self._interval_labels[layer]
         elif layer in ("dissimilarity", "applicable", "density"):
             second = f"Area of applicability: {percent(statistics['applicable'].mean)} inside"
         elif layer in ("mess", "limiting"):

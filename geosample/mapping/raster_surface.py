@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -94,7 +94,7 @@ class RasterSurface(Surface):
         layer, values, (height, width) = self.layers[name], self.drawn(name), self.grid.shape
         cell = [width / values.shape[1], height / len(values), 1]
         scaled = np.multiply(self.grid.transform[:6], cell * 2)
-        names = None if layer.classes is None else list(map(str, layer.classes))
+        names = layer.class_names or None
         return plotting.rasters.raster_map(
             values,
             scaled,
@@ -133,7 +133,12 @@ class RasterSurface(Surface):
         shown: Style | None = None,
     ) -> None:
         styles = [self.style(name) for name in names if self.layers[name].classes is not None]
-        classes = {s.field: s for s in [*styles, shown] if isinstance(s, Categories)}
+        # The names in the raster are read back as the classes, so they are not the legend's.
+        classes = {
+            style.field: replace(style, labels=list(map(str, self.layers[style.field].classes)))
+            for style in [*styles, shown]
+            if isinstance(style, Categories)
+        }
         tags, dtype = {name: self._tags(name) for name in names}, self.encoder.dtype
         geotiff.write(
             path, self.grid, tags, parts, overwrite, tile=self._tile, dtype=dtype, classes=classes

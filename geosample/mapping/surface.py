@@ -41,6 +41,12 @@ class Layer:
     classes: pd.Index | None = None
     look: dict[str, Any] = field(default_factory=dict)
     keeps_codes: bool = True
+    legend: Sequence[str] | None = None
+
+    @property
+    def class_names(self) -> list[str]:
+        """What a legend calls the classes."""
+        return list(self.legend or map(str, [] if self.classes is None else self.classes))
 
     @cached_property
     def codes(self) -> Array | None:
@@ -178,7 +184,7 @@ class Surface(ABC):
             stored = layer.classes.tolist()
             if self.encoder.uses_codes and layer.codes is not None:
                 stored = layer.codes.astype(int).tolist()
-            return Categories(name, stored, list(map(str, layer.classes)), layer.look["palette"])
+            return Categories(name, stored, layer.class_names, layer.look["palette"])
         shared = layer_styles.sharing_scale(name, self.layers)
         samples = {other: self._sample(other) for other in shared}
         return layer_styles.value_style(name, samples, layer.look)
@@ -274,7 +280,7 @@ class PointSurface(Surface):
             return plotting.maps.value_map(
                 rows, values, label=layer.label, title=title, ax=ax, **look
             )
-        codes, names = np.nan_to_num(values, nan=-1).astype(int), list(map(str, layer.classes))
+        codes, names = np.nan_to_num(values, nan=-1).astype(int), layer.class_names
         return plotting.maps.class_map(
             rows, codes, names, layer.label, title=title, spare="No value", ax=ax, **look
         )

@@ -1,62 +1,26 @@
 """The methods paragraph of a paper."""
 
 import platform
-from collections.abc import Sequence
+from collections import Counter
 from importlib.metadata import version
-from typing import Any
 
-from geosample.core.errors import listing
-from geosample.core.result import Narrative, Result
 from geosample.evaluation.views.narrative import ModelSentence, UseSentence
+from geosample.reporting.items import Contents, Item, as_items
 
 _LIBRARIES = {"geopandas": "GeoPandas", "scikit-learn": "scikit-learn"}
 
 
-def as_results(given: Any) -> list[Result]:
-    listed = list(given) if isinstance(given, list | tuple) else [given]
-    if strangers := [type(item).__name__ for item in listed if not isinstance(item, Result)]:
-        raise TypeError(
-            "results must be a list of what geosample returns, such as folds, an evaluation or a "
-            f"map; got {listing(strangers)}."
-        )
-    if not listed:
-        raise ValueError("results is empty. Give at least one.")
-    return listed
-
-
-def combined(results: list[Result]) -> Narrative:
-    """What all the results say, each thing once."""
-    return sum((result._narrative() for result in results), Narrative())
-
-
-def paragraph(narrative: Narrative) -> str:
-    libraries = ", ".join(f"{name} {version(package)}" for package, name in _LIBRARIES.items())
-    software = (
-        f"The analysis used geosample {version('geosample-cv')}, with {libraries} and Python "
-        f"{platform.python_version()}."
-    )
-    return " ".join([*_with_each_model_once(narrative.method), software])
-
-
-def _with_each_model_once(sentences: Sequence[str]) -> list[str]:
-    firsts = {s.key: s for s in reversed(sentences) if isinstance(s, ModelSentence)}
-    return [
-        s.unnamed if isinstance(s, UseSentence) and len(firsts) == 1 else s
-        for s in sentences
-        if not isinstance(s, ModelSentence) or s is firsts[s.key]
-    ]
-
-
-def methods(results: Result | Sequence[Result]) -> str:
+def methods(results: Contents) -> str:
     """Describe what was done, in a paragraph for a paper.
 
-    The scheme, sizes, CRS, seed, model, metrics, versions and citations are all read from the
-    results.
+    The folds, rasters, CRS, seeds, models with their preprocessing, metrics, software versions and
+    citations are all read from the results.
 
     Parameters
     ----------
-    results : a result or a list of them
-        Folds, evaluations, comparisons, maps, diagnostics and the like, in the order to tell them.
+    results : result, DataFrame or figure, or a list or dict of them
+        As in `report`, in the order to describe them. The keys of a dict label results of the same
+        kind.
 
     Returns
     -------
@@ -73,4 +37,34 @@ def methods(results: Result | Sequence[Result]) -> str:
     'The 200 rows, in EPSG:32633 (WGS 84 / UTM zone 33N), were split into 5 block folds (cells of
     50 km, seed 0). The analysis used geosample ...'
     """
-    return paragraph(combined(as_results(results)))
+    return paragraph(as_items(results))
+
+
+def paragraph(items: list[Item]) -> str:
+    every = [sentence for item in items for sentence in item.narrative.method]
+    has_one_model = len({s.key for s in every if isinstance(s, ModelSentence)}) == 1
+    kinds = Counter(item.kind for item in items)
+    parts, said = [], set()
+    for item in items:
+        label = f"{item.name}: " if item.is_named and kinds[item.kind] > 1 else ""
+        for sentence in item.narrative.method:
+            key = sentence.key if isinstance(sentence, ModelSentence) else sentence
+            if key in said:
+                continue
+            said.add(key)
+            text = (
+                sentence.unnamed
+                if isinstance(sentence, UseSentence) and has_one_model
+                else sentence
+            )
+            parts.append(label + text)
+            label = ""
+    return " ".join([*parts, _software()])
+
+
+def _software() -> str:
+    libraries = ", ".join(f"{name} {version(package)}" for package, name in _LIBRARIES.items())
+    return (
+        f"The analysis used geosample {version('geosample-cv')}, with {libraries} and Python "
+        f"{platform.python_version()}."
+    )

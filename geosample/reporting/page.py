@@ -1,45 +1,35 @@
 """One self-contained HTML page."""
 
-import base64
 import datetime
-import io
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from geosample import plotting
 from geosample.core.aliases import FilePath
-from geosample.core.columns import is_geometry
-from geosample.core.result import Result, number
+from geosample.core.result import Result
 from geosample.files.atomic import check_replaceable, replacing
-from geosample.reporting.methods import as_results, combined, paragraph
-
-_MAX_ROWS = 60
+from geosample.reporting import images, tables
+from geosample.reporting.items import Contents, Item, UserFigure, as_items
+from geosample.reporting.methods import paragraph
+from geosample.reporting.overview import overview
 
 
 def report(
-    results: Result | Sequence[Result],
-    path: FilePath,
-    *,
-    title: str | None = None,
-    overwrite: bool = False,
+    results: Contents, path: FilePath, *, title: str | None = None, overwrite: bool = False
 ) -> None:
-    """Write results to one HTML page, which opens offline and prints.
+    """Write results to one HTML page, which opens offline and can be printed.
 
-    It starts with how good the model or map is, how that was measured, and where it does not
-    apply. Each result's table and pictures follow.
+    The first screen has the map, one score with its interval, and where not to trust the map. Each
+    result's figures and tables follow, and then the methods paragraph.
 
     Parameters
     ----------
-    results : a result or a list of them
-        Folds, evaluations, comparisons, maps, diagnostics and the like, in the order to show them.
+    results : result, DataFrame or figure, or a list or dict of them
+        Maps, assessments, evaluations, folds and other results, in the order to show them. The
+        keys of a dict are the headings. The first map is the one on the first screen.
     path : str or Path
         A ``.html`` file.
     title : str, optional
-        By default that of the last result.
+        By default, that of the result on the first screen.
     overwrite : bool
         Replace the file if it exists.
 
@@ -49,7 +39,7 @@ def report(
 
     See Also
     --------
-    methods : The paragraph on how it was measured, as text.
+    methods : The methods paragraph, as text.
 
     Examples
     --------
@@ -57,23 +47,27 @@ def report(
     >>> plots = gs.datasets.make_landscape().sample(200)
     >>> folds = gs.spatial_block_cv(plots, n_splits=5, random_state=0)
     >>> result = gs.evaluate(Ridge(), plots, folds, target="biomass", features=["rainfall"])
-    >>> gs.report([folds, result], "report.html")
+    >>> gs.report({"Scores": result, "Intervals": result.intervals()}, "report.html")
     """
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
-    listed, target = as_results(results), Path(path).expanduser()
+    items, target = as_items(results), Path(path).expanduser()
     check_page(target, overwrite)
-    maps_first = sorted(listed, key=lambda result: not result._is_map)
+    first = overview(items)
+    lead = first.lead.content
+    picture = lead._lead_picture()
+    if picture is None and first.lead.narrative.subject:
+        picture = next(iter(lead._pictures()), None)
     templates = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
     page = templates.get_template("page.html").render(
-        title=listed[-1].title if title is None else title,
+        title=lead._heading if title is None else title,
         date=datetime.date.today().isoformat(),
-        quality=combined(maps_first).quality,
-        limits=combined(maps_first).limits,
-        method=paragraph(combined(listed)),
-        sections=[_section(result) for result in listed],
+        overview=first,
+        picture=picture and images.draw_lead(picture),
+        sections=[_section(item) for item in items],
+        methods=paragraph(items),
     )
     with replacing(target, overwrite) as draft:
         draft.write_text(page, encoding="utf-8")
@@ -85,33 +79,13 @@ def check_page(path: Path, overwrite: bool) -> None:
     check_replaceable(path, overwrite)
 
 
-def _section(result: Result) -> dict[str, Any]:
-    table = pd.DataFrame(result.summary())
-    table = table.loc[:, [not is_geometry(values) for _, values in table.items()]]
-    shown = table.head(_MAX_ROWS).dropna(axis=1, how="all")
+def _section(item: Item) -> dict[str, Any]:
+    content = item.content
+    figures = [images.of_figure(content.figure)] if isinstance(content, UserFigure) else []
+    has_own_title = isinstance(content, Result) and not item.name.startswith(content.title)
     return {
-        "title": result.title,
-        "notes": result.notes,
-        "keys": [name or "" for name in shown.index.names],
-        "columns": list(shown.columns),
-        "rows": [
-            (key if shown.index.nlevels > 1 else [key], map(_cell, cells))
-            for key, *cells in shown.itertuples(name=None)
-        ],
-        "n_more": len(table) - len(shown),
-        "pictures": [_picture(draw) for draw in result._pictures()],
+        "name": item.name,
+        "notes": [content.title] * has_own_title + content.notes,
+        "pictures": figures + [images.draw(picture) for picture in content._pictures()],
+        "tables": [tables.readable(*captioned) for captioned in content._tables().items()],
     }
-
-
-def _cell(value: Any) -> str:
-    if value is None or value is pd.NA or value != value:
-        return "\N{EN DASH}"
-    if isinstance(value, float) and np.isfinite(value):
-        return number(value, 3)
-    return f"{value:,}" if type(value) is int else str(value)
-
-
-def _picture(draw: Callable[[], Any]) -> dict[str, str]:
-    picture = io.BytesIO()
-    caption = plotting.saving.save(draw, picture, format="png", dpi=130)
-    return {"caption": caption, "data": base64.b64encode(picture.getvalue()).decode()}

@@ -12,7 +12,8 @@ import pandas as pd
 from geosample import plotting
 from geosample.core.arrays import Array
 from geosample.core.errors import count, in_prose
-from geosample.core.result import Narrative, Result, number
+from geosample.core.result import Basis, Headline, Narrative, Result, number, percent
+from geosample.metrics.meanings import meaning
 from geosample.survey import measures
 from geosample.survey.description import LabelledSample, area_text, cautions, method_sentences
 from geosample.survey.intervals import Estimate
@@ -21,6 +22,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _NAMES = {"accuracy": "Accuracy", "rmse": "RMSE", "mean": "Mean"}
+_CLASS_MEASURES = {
+    "area": "True area of each class ({unit})",
+    "users_accuracy": "User's accuracy (the share of a mapped class that is right)",
+    "producers_accuracy": "Producer's accuracy (the share of a true class that the map finds)",
+}
 
 
 class Assessment(Result):
@@ -208,11 +214,14 @@ class Assessment(Result):
             )
         return self._found.classes
 
-    def _stated(self, measure: str) -> str:
-        """An estimate for the whole area, with its interval."""
+    def _formatted(self, measure: str) -> tuple[str, str]:
+        """An estimate for the whole area, and its interval."""
         row = self._measures(self._everywhere).loc[measure, ["estimate", "low", "high"]]
         estimate, low, high = (f"{v:.1%}" if self.classes else number(v, 3) for v in row)
-        return f"{estimate} ({100 * self.level:g}% interval {low} to {high})"
+        return estimate, f"{100 * self.level:g}% interval {low} to {high}"
+
+    def _stated(self, measure: str) -> str:
+        return "{} ({})".format(*self._formatted(measure))
 
     def _areas_for_readers(self) -> pd.DataFrame:
         areas = self._class_measures(self._everywhere).xs("area", level="measure")
@@ -246,27 +255,62 @@ class Assessment(Result):
             )
         return pictures + [self.plot] * (self._zones is not None and self._headline is not None)
 
+    @property
+    def _heading(self) -> str:
+        if self._found.mapped is None:
+            return f"Survey of {self._found.name}"
+        return "Validation of the map"
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        intervals = f"with {100 * self.level:g}% intervals from low to high"
+        tables = {}
+        if self._headline is not None:
+            unit = "" if self.classes else f", in the unit of {self._found.name} (except r2)"
+            tables[f"Estimates{unit}, {intervals}"] = self.summary()
+        if self.classes is not None:
+            factor, unit = self._sample.reading_unit
+            for measure, table in self.class_report().groupby(level="measure", sort=False):
+                caption = _CLASS_MEASURES[measure].format(unit=unit)
+                scale = factor if measure == "area" else 1
+                tables[f"{caption}, {intervals}"] = table.droplevel("measure") * scale
+        return tables
+
     def _narrative(self) -> Narrative:
-        source = f"From a probability sample of {count(self.n_labelled, 'labelled point')}"
-        quality = []
+        points = count(self.n_labelled, "labelled point")
+        subject = f"{self._found.name} was observed at {count(self.n_labelled, 'point')}."
+        headlines = []
         if self._headline in ("accuracy", "rmse"):
-            name = "accuracy" if self.classes else "RMSE"
-            quality.append(
-                f"{source}, the design-based estimate of the map's {name} is "
-                f"{self._stated(self._headline)}."
-            )
-        opening = "The" if quality else f"{source}, the"
+            subject = f"A map was compared with the values of {self._found.name} at {points}."
+            score = self._measures(self._everywhere).loc[self._headline, "estimate"]
+            explained = meaning(self._headline, score, self._found.name, "the area")
+            value, interval = self._formatted(self._headline)
+            label, source = _NAMES[self._headline], f"from {points}"
+            headlines = [Headline(label, value, interval, Basis.DESIGN, source, explained)]
+        limits = [*self._weakest_class(), *(f"{caution}." for caution in cautions(self._sample))]
+        if headlines and not limits:
+            limits = ["The score is an average over the area. Local errors can be much larger."]
+        method = method_sentences(self._sample)
+        return Narrative([self._finding()], method, limits, [subject], headlines)
+
+    def _finding(self) -> str:
         if self.classes is None:
-            quality.append(f"{opening} mean of {self._found.name} is {self._stated('mean')}.")
-        else:
-            unit = self._sample.reading_unit[1]
-            areas = [
-                f"{label}: {row.estimate} ({row.low} to {row.high})"
-                for label, row in self._areas_for_readers().map(area_text).iterrows()
-            ]
-            quality.append(
-                f"{opening} class areas in {unit}, with {100 * self.level:g}% intervals, are as "
-                f"follows. Class {'; class '.join(areas)}."
-            )
-        limits = [f"{caution}." for caution in cautions(self._sample)]
-        return Narrative(quality, method_sentences(self._sample), limits)
+            return f"The design-based mean of {self._found.name} is {self._stated('mean')}."
+        areas = [
+            f"{label}: {area_text(row.estimate)} ({area_text(row.low)} to {area_text(row.high)})"
+            for label, row in self._areas_for_readers().iterrows()
+        ]
+        return (
+            f"The design-based class areas in {self._sample.reading_unit[1]}, with "
+            f"{100 * self.level:g}% intervals, are as follows. Class {'; class '.join(areas)}."
+        )
+
+    def _weakest_class(self) -> list[str]:
+        if self._headline != "accuracy":
+            return []
+        table = self._class_measures(self._everywhere).xs("users_accuracy", level="measure")
+        label = table["estimate"].idxmin()
+        estimate, low, high = map(percent, table.loc[label, ["estimate", "low", "high"]])
+        return [
+            f"The least reliable class is {label}: it is right for {estimate} ({low} to {high}) of "
+            "the area mapped as it."
+        ] * bool(table["estimate"].min() < 1)

@@ -12,6 +12,7 @@ import shapely
 
 from geosample.cli import species
 from tests.cli.test_map import read_rows, write_raster
+from tests.reporting.pages import first_screen, text_of
 
 MAP = "--rasters stack.tif --model linear --seed 0 --layers prediction --out out --overwrite"
 RECORDS = f"map gbif.csv --crs 4326 --background 200 --scheme random --n-splits 2 {MAP}"
@@ -97,7 +98,7 @@ def test_the_command_and_its_report_lead_with_the_schemes_pooled_score(run):
     assert first.startswith("R²")
     assert first.endswith("pooled over 10 block folds")
     page = Path("out/report.html").read_text(encoding="utf-8")
-    assert page.index("R²") == page.index(first)
+    assert all(part in text_of(first_screen(page)) for part in first.split(", "))
 
 
 def test_selection_shows_progress_in_a_terminal(run, capsys, monkeypatch):

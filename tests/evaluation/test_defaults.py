@@ -1,7 +1,6 @@
 """The headline score, and calls that must be right, or refused, without any option."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ import geosample as gs
 from geosample.core.result import number
 from geosample.models.learner import Learner
 from geosample.models.selected_rows import selection_caution
+from tests.reporting.pages import first_screen, text_of, written
 from tests.support import scattered, study_area
 
 
@@ -48,8 +48,8 @@ def test_the_pooled_score_leads_with_the_interval_of_intervals(model, options):
     )
     assert repr(result).splitlines()[1].endswith(line)
     assert result.summary().columns[0] == "pooled"
-    gs.report(result, "report.html")
-    assert line in Path("report.html").read_text(encoding="utf-8").split("<section>")[0]
+    screen = text_of(first_screen(written(result)))
+    assert all(part in screen for part in line.split(", "))
 
 
 def test_a_headline_needs_no_projected_crs():

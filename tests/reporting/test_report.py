@@ -8,30 +8,33 @@ from html import unescape
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import pandas as pd
 import pytest
-from sklearn.compose import make_column_transformer
-from sklearn.linear_model import Ridge
-from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
-from xgboost import XGBClassifier
+from sklearn.linear_model import Lasso, Ridge
 
 import geosample as gs
+from geosample.core.result import number
+from geosample.reporting.items import as_items
+from tests.reporting.pages import headings, text_of, written
 from tests.support import FEATURES, landscape
-from tests.test_results import HOSTILE, MAKERS
+from tests.test_results import HOSTILE, MAKERS, made
 
 
 @pytest.fixture(scope="module")
 def every_result(tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "report.html"
-    gs.report([make() for make in MAKERS.values()], path, title=f"{HOSTILE}</title>{{{{7*7}}}}")
+    gs.report(
+        [made(name) for name in ["Map", *sorted(set(MAKERS) - {"Map"})]],
+        path,
+        title=f"{HOSTILE}</title>{{{{7*7}}}}",
+    )
     return path
 
 
 def test_a_page_of_every_result_is_self_contained_and_keeps_text_as_text(every_result):
     page = every_result.read_text(encoding="utf-8")
     assert page.count("<section>") == len(MAKERS)
-    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
+    sources = re.findall(r'(?:src|href)="([^"#][^"]*)"', page)
     assert len(sources) == page.count("<img") >= len(MAKERS)
     assert all(base64.b64decode(source.split("base64,")[1])[1:4] == b"PNG" for source in sources)
     assert "{{7*7}}" in page
@@ -40,9 +43,12 @@ def test_a_page_of_every_result_is_self_contained_and_keeps_text_as_text(every_r
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 def test_in_a_browser_it_fits_a_phone_and_shows_markup_as_text(every_result):
-    probe = """<iframe src="report.html" width="360" onload="const d = this.contentDocument;
+    probe = """<iframe src="report.html" width="360" height="740" onload="
+      const d = this.contentDocument;
       document.body.textContent = JSON.stringify([d.querySelector('h1').textContent,
-        d.documentElement.scrollWidth <= 360, [...d.images].every(i => i.naturalWidth > 0)])">"""
+        d.documentElement.scrollWidth <= 360, [...d.images].every(i => i.naturalWidth > 0),
+        [...d.querySelectorAll('.scroll')].every(box => box.scrollWidth <= box.clientWidth),
+        d.querySelector('#limits li').getBoundingClientRect().top < 740])">"""
     frame = every_result.with_name("frame.html")
     frame.write_text(probe)
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
@@ -51,84 +57,57 @@ def test_in_a_browser_it_fits_a_phone_and_shows_markup_as_text(every_result):
     command = ["chromium", *(f"--{flag}" for flag in flags.split()), "--user-data-dir=profile"]
     dom = subprocess.run([*command, frame.as_uri()], capture_output=True, text=True, timeout=120)
     found = json.loads(unescape(re.search("<body>(.*)</body>", dom.stdout)[1]))
-    assert found == [f"{HOSTILE}</title>{{{{7*7}}}}", True, True]
+    assert found == [f"{HOSTILE}</title>{{{{7*7}}}}", True, True, True, True]
 
 
-def test_it_leads_with_the_maps_own_figures():
-    land = landscape()
-    plots, study = (
-        land.sample(100, design="preferential"),
-        {"target": "biomass", "features": FEATURES},
-    )
-    mapped = gs.predict_map(Ridge(), plots, land.rasters, random_state=0, **study)
-    result = gs.evaluate(Ridge(), plots, mapped.folds, **study)
-    gs.report([result, mapped], "report.html")
-    lead = Path("report.html").read_text(encoding="utf-8").split("<section>")[0]
-    assert f"estimated at {mapped.error.estimate:.2f}" in lead
-    assert f"RMSE {result.summary().loc['rmse', 'pooled']:.2f}" in lead
-    assert lead.index("estimated at") < lead.index("pooled over")
-    assert f"Of the map, {1 - mapped.summary()['mean']['applicable']:.0%} lies outside" in lead
+def test_tables_and_figures_are_shown_and_left_unchanged():
+    result = made("Evaluation")
+    table = pd.DataFrame({"year": [2024], "area_km2": [12345.6], HOSTILE: [None], "a": [HOSTILE]})
+    figure, ax = plt.subplots()
+    ax.set_title("My own plot")
+    contents = {HOSTILE: table, "Series": table["year"], "Axes": ax, 7: figure, "Scores": result}
+    page = written(contents)
+    assert "year area (km²) a 2024 12,346 " + HOSTILE in text_of(page)
+    assert "<img src=x" not in page
+    assert page.count('alt="My own plot"') == 2
+    assert headings(page) == list(map(str, contents))
+    assert plt.get_fignums() == [figure.number]
 
 
-def test_methods_are_read_from_the_results_and_said_once():
-    import xgboost
-
-    plots = landscape().sample(120)
-    folds = gs.spatial_knndm_cv(plots, landscape().area, n_splits=3, random_state=7)
-    model = XGBClassifier(n_estimators=2, n_jobs=1)
-    result = gs.evaluate(
-        model, plots, folds, target="forest", features=["slope", "noise"], metrics="kappa"
-    )
-    text = gs.methods([folds, result])
-    for fact in (
-        "120 rows", "EPSG:32633", "3 kNNDM folds", "seed 7", "gmd-17-5897-2024", "slope and noise",
-        f"xgboost {xgboost.__version__}", "Cohen's kappa", "yes as the positive class",
-        f"geosample {gs.__version__}",
-    ):  # fmt: skip
-        assert text.count(fact) == 1, fact
+def test_intervals_are_shown_with_their_level_and_units():
+    plots = landscape().sample(100)
+    result = gs.evaluate(Ridge(), plots, gs.vfold_cv(plots), target="biomass", features=FEATURES)
+    table = result.intervals(0.8, cellsize="50 km", n_resamples=99)
+    text = text_of(written(table))
+    assert f"80% intervals in the table came from a bootstrap of {table.attrs['n_blocks']} " in text
+    assert "blocks of 50 km" in text
+    assert "RMSE (unit of the target) " + " ".join(number(v, 3) for v in table.loc["rmse"]) in text
 
 
-def test_each_sentence_names_its_own_model_and_folds():
-    plots, study = landscape().sample(120), {"target": "biomass", "features": FEATURES}
-    blocks, random = gs.spatial_block_cv(plots, n_splits=4), gs.vfold_cv(plots)
-    results = [
-        gs.compare({"a": Ridge(), "b": Ridge(alpha=9)}, plots, {"blocks": blocks}, **study),
-        random,
-        gs.select_features(Ridge(), plots, blocks, **study),
-        gs.predict_map(Ridge(), plots, plots, layers="prediction", **study),
+def test_a_long_table_says_how_many_rows_are_left_out():
+    assert "Rows not shown: 150." in written(pd.DataFrame({"a": range(250)}))
+
+
+def test_results_with_one_title_are_named_by_what_differs():
+    plots, study = landscape().sample(60), {"target": "biomass", "features": FEATURES}
+    folds = gs.vfold_cv(plots, n_splits=2, random_state=0)
+    results = [gs.evaluate(m, plots, folds, **study) for m in (Ridge(), Ridge(9), Lasso())]
+    names = [item.name for item in as_items([*results, results[-1], folds])]
+    assert [name.removeprefix("Evaluation of biomass: ") for name in names] == [
+        "Ridge, 2 random folds, Ridge()",
+        "Ridge, 2 random folds, Ridge(alpha=9)",
+        "Lasso, 2 random folds (1)",
+        "Lasso, 2 random folds (2)",
+        folds.title,
     ]
-    text = gs.methods(results)
-    assert "on 4 block folds and kept" in text
-    assert text.count("Ridge() predicted") == 1
-    assert "For the map of biomass, Ridge() was given" in text
-
-
-def test_a_model_that_is_scored_and_mapped_is_described_once():
-    plots, features = landscape().sample(60), ["slope", "soil"]
-    model = make_pipeline(make_column_transformer((OneHotEncoder(), ["soil"])), Ridge())
-    result = gs.evaluate(model, plots, gs.vfold_cv(plots), target="biomass", features=features)
-    mapped = gs.predict_map(
-        model, plots, plots, target="biomass", features=features[::-1], layers="prediction"
-    )
-    for text in (gs.methods([result, mapped]), gs.methods([mapped, result]), gs.methods(mapped)):
-        assert text.count("Ridge") == text.count("; soil was categorical)") == 1
-        assert "the model was given all 60 rows" in text
-
-
-def test_a_categorical_band_that_the_data_holds_as_numbers_is_named():
-    plots, study = landscape().sample(60), {"features": "elevation", "layers": "prediction"}
-    is_high = (plots["elevation"] > plots["elevation"].median()).rename("high")
-    gs.predict_map(GaussianNB(), plots, landscape().rasters, target=is_high, out="z.tif", **study)
-    zones = gs.Rasters({"zone": "z.tif"}, categorical="zone")
-    plots = gs.extract(plots, zones).astype({"zone": int})
-    mapped = gs.predict_map(Ridge(), plots, zones, target="biomass", layers="prediction")
-    assert "zone was categorical, but reached the model as numbers" in gs.methods(mapped)
 
 
 @pytest.mark.parametrize(
     ("results", "path", "message"),
     [
         ([], "r.html", "empty"),
+        ({}, "r.html", "empty"),
+        ({"a": "map.tif"}, "r.html", "got 'str'"),
         ([1], "r.html", "got 'int'"),
         (None, "r.pdf", "html"),
         (None, "old.html", "exists"),

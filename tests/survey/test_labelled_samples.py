@@ -205,7 +205,7 @@ def test_areas_come_from_a_raster_of_strata_in_the_unit_asked_for():
         checked = gs.assess_map(coded, observed="truth", areas=raster)
         assert checked.total_area == pytest.approx(20, rel=1e-3)
         assert "km²" in checked.notes[0]
-        assert "areas in ha" in checked._narrative().quality[1]
+        assert "areas in ha" in checked._narrative().findings[0]
 
 
 def test_point_areas_are_used_where_the_other_design_columns_are_lost():
@@ -286,10 +286,11 @@ def test_every_kind_of_assessment_describes_and_draws_itself(kind, mapped, by):
     assert "design-based" in checked.title
     assert checked.title in repr(checked)
     narrative = checked._narrative()
-    assert "90% interval" in narrative.quality[0]
+    assert "90% interval" in narrative.findings[0]
     for fact in ("100 points", "seed 0", "nearest neighbour", "for 2 points"):
         assert fact in " ".join(narrative.method)
-    assert "2 deleted" in narrative.limits[0]
+    assert "2 deleted" in " ".join(narrative.limits)
+    assert all(not table.empty for table in checked._tables().values())
     assert all(draw().has_data() for draw in checked._pictures())
 
 

@@ -7,16 +7,32 @@ import pandas as pd
 
 from geosample.core.arrays import Array
 from geosample.core.errors import count
-from geosample.core.result import Narrative, number, percent
+from geosample.core.result import (
+    Basis,
+    Facets,
+    Headline,
+    Narrative,
+    Picture,
+    interval_text,
+    number,
+    percent,
+)
 from geosample.domain.base import Chunk
+from geosample.evaluation.views.narrative import (
+    UNSUITABLE_FOR_PRESENCES,
+    describe_model,
+)
 from geosample.mapping.error.model import ErrorModel
 from geosample.mapping.layered import Layered
 from geosample.mapping.state import FittedState
 from geosample.mapping.surface import Surface
 from geosample.metrics.catalogue import METRICS
+from geosample.metrics.meanings import meaning
+from geosample.models.description import model_facets
 from geosample.models.outcomes import Predictions
 
 _NOTED_CHANGE = 0.05
+_LEVEL = 0.9
 
 
 class MapError(Layered):
@@ -34,7 +50,7 @@ class MapError(Layered):
         and "brier", and its root mean square for "rmse". For "accuracy" it is the probability of a
         wrong class.
     random_cv : float
-        The metric under random folds, to compare.
+        The metric under random folds, for comparison.
     n_failed : int
         Hold-outs left out because the model raised an error, such as for a missing class.
     n_capped : int
@@ -66,13 +82,35 @@ class MapError(Layered):
 
     @property
     def title(self) -> str:
-        estimate, low, high = (number(value, 3) for value in (self.estimate, *self.interval))
-        return f"Map error: {METRICS[self.metric].label} {estimate} (90% interval {low} to {high})"
+        headline = self._headline
+        return f"Map error: {headline.label} {headline.score} ({headline.interval})"
 
     @property
     def notes(self) -> list[str]:
-        over = f"Over {count(self._surface.statistics['loss'].count, self._surface.noun)}"
-        return [f"{over}; a model-based estimate", *self._warnings, *super().notes]
+        places = count(self._surface.statistics["loss"].count, self._surface.noun)
+        return [f"A model-based estimate over {places}", *self._warnings, *super().notes]
+
+    @property
+    def _heading(self) -> str:
+        return f"Map error of {self._state.learner.target}"
+
+    @property
+    def _facets(self) -> Facets:
+        return model_facets(self._state.learner)
+
+    @property
+    def _headline(self) -> Headline:
+        learner = self._state.learner
+        scored = "the points" if self._surface.noun == "point" else "the area"
+        return Headline(
+            METRICS[self.metric].label,
+            number(self.estimate, 3),
+            interval_text(*self.interval, _LEVEL),
+            Basis.MODEL,
+            "from the training data",
+            meaning(self.metric, self.estimate, learner.target, scored),
+            self._facets,
+        )
 
     @property
     def _warnings(self) -> list[str]:
@@ -95,11 +133,6 @@ class MapError(Layered):
         return found
 
     def _narrative(self) -> Narrative:
-        estimate, low, high, random = (number(value, 3) for value in self.summary().iloc[0])
-        quality = (
-            f"{METRICS[self.metric].label} over the whole map is estimated at {estimate} (90% "
-            f"interval {low} to {high}). Random folds give {random}."
-        )
         method = (
             "The estimate of the map error is model-based: it comes from the training data, not "
             "from an independent probability sample. The target was kriged over the map, and the "
@@ -107,11 +140,21 @@ class MapError(Layered):
             f"{', using the sampling weights' * self._model.has_sampling_weights}. The "
             "constants of this method were fitted on nine benchmark landscapes."
         )
-        limit = (
-            "The map error is estimated from the training data. It is too optimistic if the "
-            "sample misses some kinds of places, or was chosen as clear examples of each class."
+        learner = self._state.learner
+        return Narrative(
+            method=[describe_model(learner), method],
+            limits=[f"{note}." for note in self._warnings],
+            subject=[f"The expected error of a map of {learner.target}."],
+            headlines=[self._headline],
+            unsuitable=UNSUITABLE_FOR_PRESENCES if self._state.has_background else (),
         )
-        return Narrative([quality, *(f"{note}." for note in self._warnings)], [method], [limit])
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        # An evaluation in the same report has other random folds, and so another score on them.
+        return {"": self.summary().drop(columns="random_cv")}
+
+    def _pictures(self) -> list[Picture]:
+        return [self.plot] if self._layers else []
 
     def summary(self) -> pd.DataFrame:
         """The `estimate`, the `low` and `high` ends of its interval, and `random_cv`."""

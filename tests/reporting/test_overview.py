@@ -1,0 +1,137 @@
+"""The first screen: the map, one score, and where not to trust the map."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import Ridge
+from sklearn.naive_bayes import GaussianNB
+
+import geosample as gs
+from geosample.core.result import Basis, number
+from geosample.reporting.items import as_items
+from geosample.reporting.overview import overview
+from tests.reporting.pages import first_screen, text_of, written
+from tests.support import FEATURES
+
+LAND = gs.datasets.make_landscape(resolution=30)
+PLOTS = LAND.sample(80, design="clustered")
+STUDY = {"target": "biomass", "features": FEATURES}
+BLOCKS = gs.spatial_block_cv(PLOTS, n_splits=3, random_state=0)
+RANDOM = gs.vfold_cv(PLOTS, n_splits=3, random_state=0)
+
+
+@cache
+def mapped(layers=None):
+    return gs.predict_map(Ridge(), PLOTS, LAND.rasters, layers=layers, random_state=0, **STUDY)
+
+
+def scored(folds, model=None, **options):
+    return gs.evaluate(model or Ridge(), PLOTS, folds, **STUDY | options)
+
+
+def assessed():
+    sample = gs.design_sample(mapped(), 40, random_state=0)
+    truth = sample.sjoin_nearest(LAND.grid[["biomass", "geometry"]])
+    return gs.assess_map(truth, observed="biomass")
+
+
+def summary_of(results):
+    return overview(as_items(results))
+
+
+def test_the_first_screen_has_the_map_one_score_and_the_limits():
+    page = written([scored(RANDOM), mapped()])
+    screen, error = first_screen(page), mapped().error
+    estimate, low, high = (number(value, 3) for value in (error.estimate, *error.interval))
+    assert screen.count("<img") == screen.count("<strong>") == 1
+    assert f"biomass for {np.isfinite(mapped()['prediction']).sum()} cells" in text_of(screen)
+    assert f"RMSE {estimate} (90% interval {low} to {high})" in text_of(screen)
+    assert "Model-based" in screen
+    assert f"{1 - np.nanmean(mapped()['applicable']):.0%} of the map lies outside" in screen
+    assert "random" not in text_of(screen)
+    assert number(error.random_cv, 3) not in text_of(page)  # The evaluation has its own.
+
+
+def test_the_strongest_evidence_is_the_headline_in_any_order():
+    ranked = [assessed(), mapped().error, scored(BLOCKS), scored(RANDOM)]
+    for at, basis in enumerate(Basis):
+        for results in (ranked[at:], ranked[at:][::-1]):
+            found = summary_of([*results, mapped("prediction")])
+            assert (found.headline.basis, found.scored.content) == (basis, ranked[at])
+            assert found.lead.content is mapped("prediction")
+
+
+def test_a_validation_alone_opens_with_its_estimate():
+    checked = assessed()
+    estimate, _, low, high = (number(value, 3) for value in checked.summary().loc["rmse"])
+    screen = text_of(first_screen(written(checked)))
+    assert f"RMSE {estimate} (95% interval {low} to {high})" in screen
+    assert "Design-based estimate , from 40 labelled points" in screen
+
+
+def test_a_map_does_not_get_the_score_of_another_model_or_target():
+    others = [scored(BLOCKS, DummyRegressor()), scored(BLOCKS, target="noise", features="slope")]
+    assert summary_of([mapped("prediction"), *others]).headline is None
+    tuned, same = scored(BLOCKS, Ridge(1e6)), scored(BLOCKS)
+    assert summary_of([mapped("prediction"), tuned, same]).scored.content is same
+
+
+@pytest.mark.parametrize("metric", ["r2", "rmse"])
+def test_a_comparison_opens_with_its_best_model_on_spatial_folds(metric):
+    models = {"flat": Ridge(1e12), "good": Ridge()}
+    schemes = {"random": RANDOM, "blocks": BLOCKS}
+    result = gs.compare(models, PLOTS, schemes, metrics=metric, **STUDY)
+    headline = summary_of(result).headline
+    assert headline.score == number(result.summary()["pooled"]["good", "blocks", metric], 3)
+    assert "good, the best of 2 models" in headline.source
+
+
+def test_each_of_several_maps_has_its_first_limit_on_the_first_screen():
+    limits = summary_of({"Now": mapped(), "Later": mapped("prediction")}).limits
+    assert [limit.about for limit in limits[:2]] == ["Now", "Later"]
+    assert "not checked for extrapolation" in limits[1].text
+
+
+def test_exactly_the_cells_outside_the_area_of_applicability_are_hatched():
+    outside = mapped()["applicable"] == 0
+    base, hatching = mapped()._lead_picture()().images
+    is_veiled = hatching.get_array()[..., 3] > 0
+    zoom = len(is_veiled) // len(outside)
+    assert 0 < outside.mean() < 1
+    np.testing.assert_array_equal(is_veiled[::zoom, ::zoom], outside)
+    assert hatching.get_window_extent().bounds == base.get_window_extent().bounds
+
+
+@pytest.fixture(scope="module")
+def species():
+    rows = LAND.sample(300)
+    rows["occ"] = (rows["biomass"] > rows["biomass"].quantile(0.8)).astype(int)
+    options = {"target": "occ", "features": FEATURES}
+    folds = gs.spatial_knndm_cv(rows, LAND.rasters, presence="occ", n_splits=3, random_state=0)
+    schemes = {"random": gs.vfold_cv(rows, n_splits=3, random_state=0), "kNNDM": folds}
+    scores = gs.compare({"bayes": GaussianNB()}, rows, schemes, **options)
+    options |= {"presence": "occ", "layers": ["prob_1", "prediction", "expected_error"]}
+    range_map = gs.predict_map(GaussianNB(), rows, LAND.rasters, random_state=0, **options)
+    return range_map, scores["bayes", "random"], scores["bayes", "kNNDM"]
+
+
+def test_a_species_report_opens_with_the_matched_auc_and_has_no_confusion_matrix(species):
+    page = written(species[::2])
+    screen = text_of(first_screen(page))
+    assert f"Matched AUC {species[2].summary()['pooled']['matched_auc']:.3f}" in screen
+    assert "60 presences and 240 background points" in screen
+    assert f"range covers {np.nanmean(species[0]['prediction']):.0%} of the map" in page
+    assert 'alt="confusion' not in page.lower()
+    assert 'alt="ROC curves' in page
+    assert summary_of(species).scored.content is species[2]
+    assert summary_of(species[:2]).headline is None
+
+
+def test_a_species_legend_names_the_range_and_the_file_keeps_the_codes(species):
+    legend = species[0].plot("prediction").get_legend()
+    assert legend.get_title().get_text() == f"Suitability threshold {species[0].threshold:.3g}"
+    assert [text.get_text() for text in legend.texts] == ["Outside the range", "In the range"]
+    species[0].to_file("range.tif", layers="prediction")
+    assert set(gs.extract(PLOTS[["geometry"]], "range.tif")["prediction"]) == {0, 1}
