@@ -10,7 +10,6 @@ from enum import IntEnum
 from html import escape
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
-import numpy as np
 import pandas as pd
 
 if TYPE_CHECKING:
@@ -137,15 +136,6 @@ class Result(Reportable):
     def _repr_html_(self) -> str:
         table = self._printed_table().to_html(border=0, **self._table_options)
         return captioned([self.title, *self.notes], table)
-
-    if not TYPE_CHECKING:  # A type checker would take any misspelt attribute for valid.
-
-        def __getattribute__(self, name: str) -> Any:
-            value = super().__getattribute__(name)
-            if name.startswith("_") or name not in super().__getattribute__("__dict__"):
-                return value
-            is_mutable = isinstance(value, pd.DataFrame | pd.Series | np.ndarray)
-            return value.copy() if is_mutable else value
 
 
 def captioned(lines: list[str], html: str) -> str:

@@ -65,7 +65,7 @@ class Bootstrap(Result):
         self.estimate = estimate
         self.std_err, low, high = resamples.spread()[0].tolist()
         self.interval = low, high
-        self.distribution = resamples.values[:, 0]
+        self._distribution = resamples.values[:, 0]
         self.level = resamples.level
         self.cellsize = resamples.cellsize
         self.unit = unit.name
@@ -73,14 +73,18 @@ class Bootstrap(Result):
         self.random_state = seed
 
     @property
+    def distribution(self) -> Array:
+        return self._distribution.copy()
+
+    @property
     def title(self) -> str:
         return f"Block bootstrap, {100 * self.level:g}% interval"
 
     @property
     def notes(self) -> list[str]:
-        undefined = int((~np.isfinite(self.distribution)).sum())
+        undefined = int((~np.isfinite(self._distribution)).sum())
         return [
-            f"{count(len(self.distribution), 'resample')} of {count(self.n_blocks, 'block')} of "
+            f"{count(len(self._distribution), 'resample')} of {count(self.n_blocks, 'block')} of "
             f"{self._unit.show(self.cellsize)}, seed {self.random_state}",
             *([f"Undefined in {count(undefined, 'resample')}"] if undefined else []),
         ]
@@ -111,7 +115,7 @@ class Bootstrap(Result):
         Axes
         """
         return plotting.charts.resample_histogram(
-            self.distribution, self.estimate, self.interval, title=self._caption, ax=ax
+            self._distribution, self.estimate, self.interval, title=self._caption, ax=ax
         )
 
 

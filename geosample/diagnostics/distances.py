@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import scipy
@@ -53,14 +54,14 @@ class FoldDistances(Result):
         self._folds = folds
         self._sites = sites = rule.sites
         self.unit = sites.unit.name
-        self.domain = self.wasserstein = None
+        self._domain = self.wasserstein = None
         self._warning = None
         rows, place = present.nonzero()[0], present.cumsum() - 1
         self._noun = "rows" if present.all() else "presences"
         measured = sites if present.all() else sites.beside(sites.series(rows), "presence")
         if domain is not None:
-            self.domain = prediction_distances(measured, domain, n_points)
-            self._warning = domain_caution(measured, self.domain)
+            self._domain = prediction_distances(measured, domain, n_points)
+            self._warning = domain_caution(measured, self._domain)
             if self._warning not in folds.cautions:
                 announce(self._warning)
         parts = []
@@ -75,11 +76,19 @@ class FoldDistances(Result):
                 parts.append((rows[:0], np.empty(0), rows[:0]))
         self._rows, distances, nearest = map(np.concatenate, zip(*parts, strict=True))
         fold = np.repeat(np.arange(len(folds)), [len(part[0]) for part in parts])
-        self.table = sites.frame(
+        self._table = sites.frame(
             {"fold": fold, "distance": distances, "nearest": nearest}, self._rows
         )
-        if self.domain is not None:
-            self.wasserstein = float(scipy.stats.wasserstein_distance(distances, self.domain))
+        if self._domain is not None:
+            self.wasserstein = float(scipy.stats.wasserstein_distance(distances, self._domain))
+
+    @property
+    def table(self) -> gpd.GeoDataFrame:
+        return self._table.copy()
+
+    @property
+    def domain(self) -> Array | None:
+        return None if self._domain is None else self._domain.copy()
 
     @property
     def title(self) -> str:
@@ -105,8 +114,8 @@ class FoldDistances(Result):
 
     @property
     def _samples(self) -> dict[str, Array]:
-        own = {f"Test {self._noun} to training {self._noun}": self.table["distance"].to_numpy()}
-        return own if self.domain is None else own | {"Domain to data": self.domain}
+        own = {f"Test {self._noun} to training {self._noun}": self._table["distance"].to_numpy()}
+        return own if self._domain is None else own | {"Domain to data": self._domain}
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The distribution of test-to-train distances, beside the domain's.
@@ -138,12 +147,12 @@ class FoldDistances(Result):
         """
         sites = self._sites
         title = f"{self._folds.scheme}: test rows and their nearest training rows"
-        shown = np.ones(len(self.table), dtype=bool)
+        shown = np.ones(len(self._table), dtype=bool)
         if fold is not None:
             self._folds[fold]
-            shown = self.table["fold"].to_numpy() == fold % len(self._folds)
+            shown = self._table["fold"].to_numpy() == fold % len(self._folds)
             title += f", fold {fold}"
-        links = self.table[shown]
+        links = self._table[shown]
         return plotting.maps.link_map(
             sites,
             self._rows[shown],

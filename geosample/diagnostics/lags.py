@@ -72,13 +72,17 @@ class Lags:
 class ByLag(Result):
     """A statistic of one column in each bin of distance."""
 
-    table: pd.DataFrame
+    _table: pd.DataFrame
     column: Hashable
     reason: str | None
     n: int
     n_rows: int
     n_missing: int
     _unit: Unit = field(repr=False)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self._table.copy()
 
     @property
     def unit(self) -> str:
@@ -140,7 +144,7 @@ class Correlogram(ByLag):
         Axes
         """
         return plotting.charts.lag_chart(
-            self.table, "I", self._unit, label="Moran's I", title=self._caption, ax=ax
+            self._table, "I", self._unit, label="Moran's I", title=self._caption, ax=ax
         )
 
 

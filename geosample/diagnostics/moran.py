@@ -59,9 +59,13 @@ class Moran(Result):
     >>> ax = gs.morans_i(plots).plot_scatter("elevation")
     """
 
-    table: pd.DataFrame
+    _table: pd.DataFrame
     weights: str
     _scatter: dict[Hashable, tuple[Array, Array]] = field(repr=False)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self._table.copy()
 
     @property
     def title(self) -> str:
@@ -69,12 +73,12 @@ class Moran(Result):
 
     @property
     def notes(self) -> list[str]:
-        n, n_rows, isolated = self.table[["n", "n_rows", "n_isolated"]].max()
+        n, n_rows, isolated = self._table[["n", "n_rows", "n_isolated"]].max()
         isolation = [f"{count(isolated, 'place')} without a neighbour"] if isolated else []
         return places_note(n, n_rows) + isolation
 
     def _narrative(self) -> Narrative:
-        columns = in_prose(self.table.index)
+        columns = in_prose(self._table.index)
         return Narrative(method=[f"Moran's I of {columns} was computed with {self.weights}."])
 
     def summary(self) -> pd.DataFrame:
@@ -99,8 +103,8 @@ class Moran(Result):
         Axes
         """
         return plotting.charts.ranking(
-            self.table["I"],
-            1.96 * self.table["sd"],
+            self._table["I"],
+            1.96 * self._table["sd"],
             label="Moran's I, with 1.96 standard deviations",
             title=self._caption,
             ax=ax,
@@ -119,16 +123,16 @@ class Moran(Result):
         -------
         Axes
         """
-        if column is None and len(self.table) == 1:
-            column = self.table.index[0]
-        if column not in self.table.index:
+        if column is None and len(self._table) == 1:
+            column = self._table.index[0]
+        if column not in self._table.index:
             raise ValueError(
-                f"column must be one of {listing(self.table.index, 30)}; got {column!r}."
+                f"column must be one of {listing(self._table.index, 30)}; got {column!r}."
             )
         if column not in self._scatter:
-            raise ValueError(f"I is undefined for {column!r}: {self.table['reason'][column]}.")
+            raise ValueError(f"I is undefined for {column!r}: {self._table['reason'][column]}.")
         return plotting.charts.moran_scatter(
-            *self._scatter[column], self.table["I"][column], name=str(column), ax=ax
+            *self._scatter[column], self._table["I"][column], name=str(column), ax=ax
         )
 
 

@@ -67,7 +67,7 @@ class SortingBias(Result):
 
     def _narrative(self) -> Narrative:
         method = "Spatial sorting bias was measured as in Hijmans (2012, doi:10.1890/11-0826.1)."
-        return Narrative([f"{self.title}."], [method])
+        return Narrative(method=[method])
 
     def summary(self) -> pd.DataFrame:
         """The number of test presences and absences, and their distance to a training presence.

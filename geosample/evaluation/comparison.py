@@ -20,6 +20,7 @@ from geosample.evaluation.intervals import LEVEL, BootstrapOptions, score_interv
 from geosample.evaluation.run import EvaluationRun, RunKey, has_fold_means
 from geosample.evaluation.views import narrative, notes
 from geosample.metrics import curves
+from geosample.metrics.meanings import label_with_unit
 from geosample.space.units import Distance
 
 if TYPE_CHECKING:
@@ -85,6 +86,9 @@ class Comparison(Result):
 
     def _narrative(self) -> Narrative:
         return narrative.of_runs(self._runs)
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {"Pooled scores": self._printed_table().rename(columns=label_with_unit)}
 
     @property
     def main_score(self) -> Literal["pooled"]:

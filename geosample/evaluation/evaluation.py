@@ -11,7 +11,7 @@ import pandas as pd
 from geosample import plotting
 from geosample.core.aliases import ColumnOrValues, FilePath
 from geosample.core.arguments import Seed, resolve_seed, whole_number
-from geosample.core.result import Narrative, Result
+from geosample.core.result import Facets, Narrative, Result
 from geosample.diagnostics.variables import MAIN_COLUMNS
 from geosample.evaluation import storage
 from geosample.evaluation.headline import SCORE_TABLE, headline, headline_metric
@@ -73,6 +73,13 @@ class Evaluation(Result):
 
     def _narrative(self) -> Narrative:
         return narrative.of_runs({(None, None): self._run})
+
+    @property
+    def _facets(self) -> Facets:
+        return narrative.run_facets(self._run)
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {"": self._printed_table().rename(columns={"mean": "mean of folds", "n": "folds"})}
 
     def _pictures(self) -> list[Callable[[], Any]]:
         if self._run.is_presence_background:  # A confusion matrix would count it as absence.

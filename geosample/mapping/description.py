@@ -7,12 +7,14 @@ from geosample.core.errors import count, in_prose
 from geosample.core.result import Facets, Narrative, percent
 from geosample.domain.cells import RasterDomain
 from geosample.evaluation.views.narrative import (
+    BACKGROUND_LIMIT,
     UNSUITABLE_FOR_PRESENCES,
     are_categorical,
     categorical_features,
     describe_model,
     describe_rows,
     describe_use,
+    model_facets,
 )
 from geosample.mapping import domain_description
 from geosample.mapping.applicability import applicability_narrative
@@ -22,7 +24,6 @@ from geosample.mapping.mess import mess_narrative
 from geosample.mapping.state import FittedState
 from geosample.mapping.surface import LayerStatistics
 from geosample.models.default_features import describe_left_out
-from geosample.models.description import model_facets, short_name, specification
 from geosample.models.estimators import final_step
 
 _MOSTLY_INSIDE = 0.9
@@ -31,7 +32,7 @@ _MOSTLY_INSIDE = 0.9
 def model_notes(state: FittedState) -> list[str]:
     learner, fitted = state.learner, state.fitted
     features = count(len(learner.features), "feature")
-    notes = [f"{short_name(fitted.estimator)} on {_rows(state)}, with {features}"]
+    notes = [f"{type(final_step(fitted.estimator)).__name__} on {_rows(state)}, with {features}"]
     if fitted.classes is not None and fitted.positive is not None and not state.has_background:
         notes.append(f"Positive class: {fitted.classes[fitted.positive]}")
     if fitted.threshold is not None:
@@ -91,10 +92,7 @@ def map_narrative(
         narrative += Narrative(method=[calibrated])
     limits = [f"{note}." for note in _refusals(calculator, statistics)]
     if state.has_background:
-        limits.append(
-            "Suitability is relative. It is not the probability of presence, because background "
-            "points are not absences."
-        )
+        limits.append(BACKGROUND_LIMIT)
     return narrative + Narrative(limits=limits)
 
 
@@ -144,7 +142,7 @@ def _choices(state: FittedState) -> list[str]:
     """What the fit chose or assumed: tuned parameters, the threshold and categorical bands."""
     fitted, sentences = state.fitted, []
     if best := getattr(final_step(fitted.estimator), "best_params_", None):
-        chosen = in_prose(f"{name}={specification(value)}" for name, value in best.items())
+        chosen = in_prose(f"{name}={value}" for name, value in best.items())
         sentences.append(f"On all rows, the search chose {chosen}.")
     if fitted.threshold is not None and fitted.classes is not None:
         rule = (

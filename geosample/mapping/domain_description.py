@@ -66,7 +66,7 @@ def _crs(crs: CRS) -> str:
     if crs.to_authority() or (projection := crs.coordinate_operation) is None:
         return crs_name(crs)
     values = ", ".join(f"{p.name.lower()} {p.value:.10g}" for p in projection.params)
-    return f"a {projection.method_name} projection on {crs.datum.name} ({values})"
+    return f"a {projection.method_name} projection on {crs_name(crs.geodetic_crs)} ({values})"
 
 
 def _band_name(band: Band) -> str:

@@ -85,8 +85,11 @@ class Map(Layered):
         if calculator.errors:
             self.error = MapError(calculator.errors, surface, self._state)
         self.folds = map_model.folds if calculator.dissimilarity else None
-        self.weights = map_model.weights if calculator.dissimilarity else None
         self.seed = map_model.seed if calculator.errors or calculator.dissimilarity else None
+
+    @property
+    def weights(self) -> pd.Series | None:
+        return self.map_model.weights if self._calculator.dissimilarity else None
 
     @property
     def title(self) -> str:
@@ -179,7 +182,8 @@ class Map(Layered):
     @property
     def _named_shares(self) -> pd.DataFrame:
         names = self._surface.layers["prediction"].class_names
-        return self._class_shares.set_axis(pd.Index(names, name="class"))
+        shares = self._class_shares.set_axis(pd.Index(names, name="class"))
+        return shares.rename(columns=lambda name: name.replace("_", " "))
 
     @property
     def _layer_ranges(self) -> pd.DataFrame:
@@ -203,7 +207,7 @@ class Map(Layered):
     def _tables(self) -> dict[str, pd.DataFrame]:
         tables = {}
         if not self._class_shares.empty:
-            names = {"mapped_share": "mapped share", "estimated_share": "model-based estimate"}
+            names = {"estimated share": "model-based estimate"}
             shares = self._named_shares.map("{:.1%}".format).rename(columns=names)
             tables["Shares of the map"] = shares
         if not (ranges := self._layer_ranges).empty:

@@ -135,7 +135,9 @@ class RasterSurface(Surface):
         styles = [self.style(name) for name in names if self.layers[name].classes is not None]
         # The names in the raster are read back as the classes, so they are not the legend's.
         classes = {
-            style.field: replace(style, labels=list(map(str, self.layers[style.field].classes)))
+            style.field: replace(
+                style, labels=replace(self.layers[style.field], legend=None).class_names
+            )
             for style in [*styles, shown]
             if isinstance(style, Categories)
         }

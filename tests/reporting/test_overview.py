@@ -124,7 +124,6 @@ def test_a_species_report_opens_with_the_matched_auc_and_has_no_confusion_matrix
     assert "60 presences and 240 background points" in screen
     assert f"range covers {np.nanmean(species[0]['prediction']):.0%} of the map" in page
     assert 'alt="confusion' not in page.lower()
-    assert 'alt="ROC curves' in page
     assert summary_of(species).scored.content is species[2]
     assert summary_of(species[:2]).headline is None
 

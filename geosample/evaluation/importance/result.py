@@ -53,11 +53,19 @@ class Importance(Result):
     _table_options = SCORE_TABLE
 
     def __init__(self, by_fold: pd.DataFrame, measure: str, seed: int | None = None) -> None:
-        self.by_fold = by_fold.rename_axis(index="fold", columns="feature")
+        self._by_fold = by_fold.rename_axis(index="fold", columns="feature")
         self.measure, self.seed = measure, seed
-        table = pd.DataFrame({"importance": self.by_fold.mean(), "std": self.by_fold.std()})
+        table = pd.DataFrame({"importance": self._by_fold.mean(), "std": self._by_fold.std()})
         table = table.sort_values("importance", ascending=False, kind="stable")
-        self.table = table.assign(rank=range(1, len(table) + 1))
+        self._table = table.assign(rank=range(1, len(table) + 1))
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self._table.copy()
+
+    @property
+    def by_fold(self) -> pd.DataFrame:
+        return self._by_fold.copy()
 
     @property
     def title(self) -> str:
@@ -65,7 +73,7 @@ class Importance(Result):
 
     @property
     def notes(self) -> list[str]:
-        importance, n_folds = self.table["importance"], len(self.by_fold)
+        importance, n_folds = self._table["importance"], len(self._by_fold)
         top = importance[importance > 0].head(_HEADLINE_FEATURES)
         named = [f"{name} ({number(value, 3)})" for name, value in top.items()]
         lines = [f"Most important: {in_prose(named)}" if named else "No importance is above zero"]
@@ -75,7 +83,7 @@ class Importance(Result):
         return lines
 
     def _printed_table(self) -> pd.DataFrame:
-        return self.table.head(_PRINTED_FEATURES)
+        return self._table.head(_PRINTED_FEATURES)
 
     def _narrative(self) -> Narrative:
         return Narrative(method=[f"Feature importance was averaged over folds ({self.measure})."])
@@ -105,12 +113,12 @@ class Importance(Result):
         -------
         Axes
         """
-        importance = self.table["importance"]
+        importance = self._table["importance"]
         if moran is None:
             label = f"{self.measure} (mean and SD over folds)"
             title = "Feature importance"
             return plotting.charts.ranking(
-                importance, self.table["std"], label=label, title=title, ax=ax
+                importance, self._table["std"], label=label, title=title, ax=ax
             )
         autocorrelation = moran.table["I"].reindex(importance.index).dropna()
         if autocorrelation.empty:

@@ -74,7 +74,7 @@ class Selection(Result):
         self.folds, self.method = run.folds, method
         (self.metric,) = run.metrics
         self.score = float(getattr(winner, ranking.column))
-        self.table = pd.DataFrame(
+        self._table = pd.DataFrame(
             {
                 "features": [trial.features for trial in trials],
                 "n_features": [len(trial.features) for trial in trials],
@@ -101,6 +101,10 @@ class Selection(Result):
         ]
 
     @property
+    def table(self) -> pd.DataFrame:
+        return self._table.copy()
+
+    @property
     def features(self) -> list[Hashable]:
         """The selected columns."""
         return list(self._features)
@@ -119,12 +123,12 @@ class Selection(Result):
     @property
     def notes(self) -> list[str]:
         score = number(self.score, 3) if np.isfinite(self.score) else self.score
-        n_candidates = len(set().union(*self.table["features"]))
+        n_candidates = len(set().union(*self._table["features"]))
         return [
             f"Selected {len(self._features)} of {count(n_candidates, 'feature')}: "
             + in_prose(self.features, 30),
             f"{self._label} {score} ({self._basis}; {self._aim} is better), the best of "
-            f"{count(len(self.table), 'set')} on {folds_in_prose(self.folds)}",
+            f"{count(len(self._table), 'set')} on {folds_in_prose(self.folds)}",
             *self._remarks,
             "This score is optimistic, because the same folds selected the features. For an "
             "unbiased score, repeat the selection inside each fold:",
@@ -139,7 +143,7 @@ class Selection(Result):
         DataFrame
             By `n_features`: the `change` from the row before, and the scores as in `table`.
         """
-        best = self.table.iloc[self._leaders].set_index("n_features")
+        best = self._table.iloc[self._leaders].set_index("n_features")
         sets = best.pop("features").tolist()
         start = "all" if self.method == "backward" else ", ".join(map(str, sets[0]))
         best.insert(0, "change", [start, *map(_change, sets, sets[1:])])
@@ -157,7 +161,7 @@ class Selection(Result):
         Axes
         """
         return plotting.selection.search_path(
-            self.table,
+            self._table,
             self.summary(),
             label=f"{self._label} ({self._basis}; {self._aim} is better)",
             title=f"{self.title}\n{self.folds.title}",
@@ -168,14 +172,14 @@ class Selection(Result):
         source = " (Meyer et al. 2018)" * (self.method == "forward")
         method = (
             f"Features were chosen by {self.method} selection{source}, which compared "
-            f"{count(len(self.table), 'set')} by {self._label} on "
+            f"{count(len(self._table), 'set')} by {self._label} on "
             f"{folds_in_prose(self.folds)} and kept {listing(self.features, 30)}."
         )
         optimism = "A score on the folds that were used to select the features is optimistic."
         return self.folds._narrative() + Narrative(method=[method], limits=[optimism])
 
     def _undefined_folds(self) -> list[str]:
-        fewest, most = self.table["n"].agg(["min", "max"])
+        fewest, most = self._table["n"].agg(["min", "max"])
         notes = []
         if most < len(self.folds):
             notes.append(f"{self._label} is defined in {most:,} of {len(self.folds):,} folds.")

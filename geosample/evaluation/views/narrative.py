@@ -1,15 +1,19 @@
 """The sentences that describe an evaluation in a report and in the methods paragraph."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from geosample.core.errors import count, in_prose
-from geosample.core.result import Narrative, number
+from geosample.core.result import Basis, Facets, Headline, Narrative, interval_text, number
 from geosample.evaluation import ranking
-from geosample.evaluation.headline import headline, headline_metric, score_label
+from geosample.evaluation.headline import headline_metric, score_label
+from geosample.evaluation.intervals import LEVEL, BootstrapOptions, shown_interval
 from geosample.evaluation.run import EvaluationRun, RunKey
 from geosample.evaluation.views import notes
+from geosample.folds.folds import folds_in_prose, provenance_of
+from geosample.metrics.catalogue import METRICS
+from geosample.metrics.meanings import meaning
 from geosample.models.description import (
     estimator_name,
     main_estimator,
@@ -18,7 +22,11 @@ from geosample.models.description import (
     value_range,
 )
 from geosample.models.learner import Learner
+from geosample.schemes.vfold import RANDOM
 
+# Background is not absence, so errors depend on how many points were drawn. Random folds reward a
+# model for being near known presences.
+UNSUITABLE_FOR_PRESENCES = (Basis.MODEL, Basis.RANDOM_FOLDS)
 _MAX_SEPARATE_MODELS = 3
 _SOURCES = {
     "boyce": "Hirzel et al. 2006",
@@ -31,12 +39,12 @@ _THRESHOLD_METHODS: dict[str | None, str] = {
     "prevalence": "was the share of the positive class in the training rows",
 }
 _SCOPE = (
-    "A cross-validated score applies to predictions that are as far from the training data as the "
-    "test rows were, and to conditions that occur in the sample."
+    "A cross-validated score does not cover places farther from the data than the test rows were, "
+    "or conditions that were not sampled."
 )
-_BACKGROUND = (
-    "Background points are not absences, so the predictions are a relative suitability, and not a "
-    "probability of presence."
+BACKGROUND_LIMIT = (
+    "Background points are not absences, so suitability is relative, and is not a probability of "
+    "presence."
 )
 _BOYCE_METHOD = (
     "The Boyce index B used 101 windows, each a tenth of the range of the predictions, and "
@@ -66,7 +74,8 @@ def describe_model(learner: Learner) -> ModelSentence:
 
     def sentence(features: list[Hashable]) -> str:
         classes = [name for name in features if name in categorical]
-        listed = in_prose(features) + (f"; {are_categorical(classes)}" if classes else "")
+        listed = in_prose(features, len(features))
+        listed += f"; {are_categorical(classes)}" if classes else ""
         weighted = "" if learner.weights is None else ", with weighted rows"
         inputs = f"{count(len(features), 'feature')} ({listed}){weighted}"
         main = f"{_model_name(learner)} predicted {learner.target} from {inputs}."
@@ -83,6 +92,31 @@ def describe_use(learner: Learner, before: str, after: str) -> UseSentence:
     described = UseSentence(f"{before} {name} {after}")
     described.unnamed = f"{before} the model {after}"
     return described
+
+
+def describe_rows(learner: Learner, *, has_background: bool, positive: int | None) -> str:
+    """Such as "200 rows" or "80 presences and 1,000 background points"."""
+    if not has_background or positive is None:
+        return count(len(learner.y), "row")
+    n_presences = int((learner.classes[0] == positive).sum())
+    background = count(len(learner.y) - n_presences, "background point")
+    return f"{count(n_presences, 'presence')} and {background}"
+
+
+def model_facets(learner: Learner) -> Facets:
+    model = main_estimator(learner.model)
+    return {
+        "target": str(learner.target),
+        "model": getattr(model, "__name__", type(model).__name__),
+        "settings": _model_name(learner),
+        "features": ", ".join(sorted(map(str, learner.features))),
+        "structure": " ".join(structure_sentences(learner.model)),
+    }
+
+
+def run_facets(run: EvaluationRun) -> Facets:
+    design = provenance_of(run.folds).details_and_seed
+    return {**model_facets(run.learner), "folds": folds_in_prose(run.folds), "design": design}
 
 
 def categorical_features(learner: Learner) -> list[Hashable]:
@@ -127,40 +161,62 @@ def _describe_models(learners: list[Learner]) -> list[str]:
 
 
 def of_runs(runs: Mapping[RunKey, EvaluationRun]) -> Narrative:
-    """The narrative for runs by model and scheme. It gives the scores of the best models only."""
+    """The narrative for runs by model and scheme."""
     ordered = ranking.ranked(runs, metric := ranking.default_metric(runs))
     learners = {model: run.learner for (model, _), run in runs.items()}
     narrative = sum((run.folds._narrative() for run in runs.values()), Narrative())
     narrative += Narrative(method=_describe_models(list(learners.values())))
-    for (model, _), run in ranking.best_by_scheme(runs).items():
-        subject = str(run.learner.target)
-        if len(learners) > 1:
-            subject += f" by {model}" + (f", the best of {len(learners)} models" if metric else "")
-        narrative += Narrative([_quality(run, subject, metric or headline_metric(run))])
     for run in ordered.values():
         narrative += Narrative(method=_scoring_method(run), limits=run.cautions)
-    limits = [_SCOPE]
-    if any(run.is_presence_background for run in runs.values()):
-        limits.insert(0, _BACKGROUND)
+    first, limits = next(iter(runs.values())), [_SCOPE]
+    if has_background := first.is_presence_background:
+        limits.insert(0, BACKGROUND_LIMIT)
     if metric and len(learners) > _MAX_SEPARATE_MODELS:
         limits.append(f"The best score of {len(learners)} models on the same folds is optimistic.")
-    return narrative + Narrative(limits=limits)
-
-
-def _quality(run: EvaluationRun, subject: str, metric: str) -> str:
-    others = ", ".join(
-        f"{score_label(run, name)} {'undefined' if np.isnan(score) else number(score, 3)}"
-        for name, score in run.pooled_scores.drop(metric).items()
+    rows = describe_rows(
+        first.learner, has_background=has_background, positive=first.outcomes.positive
     )
-    sentences = [f"For {subject}: {headline(run, metric)}"]
-    sentences += [f"Other pooled scores: {others}"] if others else []
-    return ". ".join([*sentences, *notes.baselines(run)]) + "."
+    models = count(len(learners), "model")
+    return narrative + Narrative(
+        limits=limits,
+        subject=[f"Cross-validation of {models} of {first.learner.target}, on {rows}."],
+        headlines=list(_headlines(ordered, metric)),
+        unsuitable=UNSUITABLE_FOR_PRESENCES if has_background else (),
+    )
+
+
+def _headlines(ordered: Mapping[RunKey, EvaluationRun], metric: str | None) -> Iterator[Headline]:
+    """Every model has one, since a map in the same report may use any of them."""
+    models = list(dict.fromkeys(model for model, _ in ordered))
+    for (model, _), run in ordered.items():
+        name, folds = metric or headline_metric(run), folds_in_prose(run.folds)
+        score, source = run.pooled_scores[name], f"pooled over {folds}"
+        if np.isnan(score):  # A scorer that needs the model has no pooled score.
+            score, source = run.fold_scores[name].mean(), f"the mean of {folds}"
+        if np.isnan(score):
+            continue
+        if len(models) > 1:
+            place = "the best" if metric and model == models[0] else "one"
+            source += f", for {model}, {place} of {len(models)} models"
+        low, high = shown_interval(run, name)
+        built_in = next((key for key in METRICS if name in run.names_of([key])), "")
+        yield Headline(
+            score_label(run, name),
+            number(score, 3),
+            interval_text(low, high, LEVEL) if np.isfinite(low) else None,
+            Basis.RANDOM_FOLDS if run.folds.scheme == RANDOM else Basis.CROSS_VALIDATION,
+            source,
+            meaning(built_in, score, run.learner.target, "the test rows"),
+            run_facets(run),
+        )
 
 
 def _scoring_method(run: EvaluationRun) -> list[str]:
     cited = {name: source for metric, source in _SOURCES.items() for name in run.names_of([metric])}
     labels = [run.metric_label(n) + (f" ({cited[n]})" if n in cited else "") for n in run.metrics]
-    scored = f"Held-out predictions were scored by {in_prose(labels)}"
+    scored = (
+        f"Held-out predictions on {folds_in_prose(run.folds)} were scored by {in_prose(labels)}"
+    )
     if run.is_presence_background:
         scored += ", comparing presences with background points"
     elif run.outcomes.pos_label is not None:
@@ -168,6 +224,12 @@ def _scoring_method(run: EvaluationRun) -> list[str]:
     method = [f"{scored}."]
     if run.held_out.thresholds is not None and run.threshold_name in _THRESHOLD_METHODS:
         method.append(f"In each fold, the threshold {_THRESHOLD_METHODS[run.threshold_name]}.")
+    if np.isfinite(shown_interval(run, headline_metric(run))[0]):
+        options = BootstrapOptions()
+        method.append(
+            f"The {LEVEL:.0%} interval of a cross-validated score came from a spatial block "
+            f"bootstrap ({options.n_resamples} resamples, seed {options.seed})."
+        )
     if shifted := notes.shift_note(run):
         method.append(f"{shifted}, which was measured on the same simulated rows in every fold.")
     if run.names_of(["boyce"]):

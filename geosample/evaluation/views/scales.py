@@ -66,11 +66,15 @@ class ScoreProfile(Result):
     def __init__(
         self, table: pd.DataFrame, labels: dict[str, str], caption: list[str], unit: Unit
     ) -> None:
-        self.table, self.unit = table, unit.name
+        self._table, self.unit = table, unit.name
         self._labels, self._lines, self._unit = labels, caption, unit
 
     def __getitem__(self, column: str) -> pd.Series:
-        return self.table[column]
+        return self._table[column]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self._table.copy()
 
     @property
     def title(self) -> str:
@@ -103,7 +107,7 @@ class ScoreProfile(Result):
         -------
         Axes
         """
-        table = self.table
+        table = self._table
         if metric is None:
             metric = str(table[list(self._labels)].notna().any().idxmax())
         one_of("metric", metric, list(self._labels))

@@ -21,6 +21,7 @@ from geosample.domain.base import Chunk
 from geosample.evaluation.views.narrative import (
     UNSUITABLE_FOR_PRESENCES,
     describe_model,
+    model_facets,
 )
 from geosample.mapping.error.model import ErrorModel
 from geosample.mapping.layered import Layered
@@ -28,7 +29,6 @@ from geosample.mapping.state import FittedState
 from geosample.mapping.surface import Surface
 from geosample.metrics.catalogue import METRICS
 from geosample.metrics.meanings import meaning
-from geosample.models.description import model_facets
 from geosample.models.outcomes import Predictions
 
 _NOTED_CHANGE = 0.05
