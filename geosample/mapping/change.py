@@ -78,13 +78,14 @@ def map_change(
     positive = _positive_class(maps, classes)
     has_applicability = all(side.has_applicability for side in described)
     subject = str(maps[0]._state.learner.target) if maps else "prediction"
-    layers, counted = change_layers(subject, classes, positive, has_applicability)
+    is_range = any(side._state.has_background for side in maps)
+    layers, counted = change_layers(subject, classes, positive, has_applicability, is_range)
     compute = _Comparer(described, classes, positive, has_applicability)
     output = Output(out, overwrite, n_jobs, progress)
     surface = apply(domain, layers, compute, output, counted=counted)
     thresholds = {side.threshold for side in maps}
-    is_range = any(side._state.has_background for side in maps)
-    return MapChange(surface, subject, classes, positive, is_range, len(thresholds) > 1)
+    results = {name: side for name, side in given.items() if isinstance(side, Map)}
+    return MapChange(surface, subject, classes, positive, is_range, len(thresholds) > 1, results)
 
 
 @dataclass(frozen=True)

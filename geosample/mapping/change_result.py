@@ -1,9 +1,12 @@
 """The layers and the table of a change between two maps."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from geosample.core.result import Narrative, number, percent
+from geosample.core.result import Facets, Narrative, Picture, number, percent
 from geosample.mapping.applicability import APPLICABLE
 from geosample.mapping.layered import Layered
 from geosample.mapping.surface import Layer, PointSurface, Surface
@@ -13,7 +16,11 @@ _RANGE_CHANGES = {"absent": "#e4e4e4", "gained": "#3f90da", "lost": "#e76300", "
 
 
 def change_layers(
-    subject: str, classes: pd.Index | None, positive: int | None, has_applicability: bool
+    subject: str,
+    classes: pd.Index | None,
+    positive: int | None,
+    has_applicability: bool,
+    is_range: bool,
 ) -> tuple[dict[str, Layer], dict[str, int]]:
     """The layers, and the number of codes of each further value whose areas are counted."""
     applicable = {"applicable": APPLICABLE} if has_applicability else {}
@@ -22,7 +29,8 @@ def change_layers(
     counted = {"pair": 2 * len(classes) ** 2}
     if positive is not None:
         look = {"palette": list(_RANGE_CHANGES.values())}
-        change = Layer(f"{subject} = {classes[positive]}", pd.Index(list(_RANGE_CHANGES)), look)
+        label = "Range" if is_range else f"{subject} = {classes[positive]}"
+        change = Layer(label, pd.Index(list(_RANGE_CHANGES)), look)
         return {"change": change} | applicable, counted
     became = pd.Index(["no change", *(f"became {label}" for label in classes)])
     look = {
@@ -71,8 +79,12 @@ class MapChange(Layered):
         positive: int | None,
         is_range: bool,
         thresholds_differ: bool,
+        maps: Mapping[str, Layered],
     ) -> None:
+        """`maps` has "before" and "after", if they are results. Only their descriptions are kept."""
         super().__init__(surface)
+        self._map_narratives = {side: mapped._narrative() for side, mapped in maps.items()}
+        self._map_facets = [mapped._facets for mapped in maps.values()]
         self._subject, self._classes, self._positive = subject, classes, positive
         self._is_range, self._thresholds_differ = is_range, thresholds_differ
         self._on_points = isinstance(surface, PointSurface)
@@ -175,4 +187,40 @@ class MapChange(Layered):
         weighting = "point by point" if self._on_points else "cell by cell, by ground area"
         method = f"The two maps were compared {weighting}, where both have a prediction."
         limits = [f"{note}." for note in self._limits + self._missing_notes]
-        return Narrative([f"{self.title}."], [method], limits)
+        of_maps = sum(self._map_narratives.values(), Narrative())
+        headlines = [
+            replace(
+                line, source=f"{line.source}, for the map {side} the change", facets=self._facets
+            )
+            for side, narrative in reversed(self._map_narratives.items())
+            for line in narrative.headlines
+        ]
+        subject = f"Two maps of {self._subject} were compared: {self._result}."
+        return Narrative(
+            [f"{self.title}."],
+            [*of_maps.method, method],
+            limits,
+            [subject],
+            headlines,
+            of_maps.unsuitable,
+        )
+
+    @property
+    def _heading(self) -> str:
+        return self._topic
+
+    @property
+    def _facets(self) -> Facets:
+        """Such as "2024.tif to 2030.tif", where the maps differ."""
+        values: dict[str, list[str]] = {}
+        for facets in self._map_facets:
+            for key, value in facets.items():
+                values.setdefault(key, []).append(value)
+        return {key: " to ".join(dict.fromkeys(both)) for key, both in values.items()}
+
+    def _lead_picture(self) -> Picture:
+        return lambda: self._marking_inapplicable(self.plot(), self._topic)
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        table = self.summary().rename(columns={"outside_km2": "not applicable_km2"})
+        return {"": table.set_index("change") if "change" in table else table}

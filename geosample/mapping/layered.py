@@ -11,6 +11,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
+from geosample import plotting
 from geosample.core.aliases import FilePath
 from geosample.core.arguments import one_of
 from geosample.core.arrays import Array
@@ -189,6 +190,19 @@ class Layered(Result):
     def _check_layers(self) -> None:
         if not self._layers:
             raise ValueError("This has no layers. Add 'expected_error' to predict_map's layers.")
+
+    def _marking_inapplicable(self, ax: Axes, title: str) -> Axes:
+        """Mark the places outside the area of applicability on the plot of a layer."""
+        surface = self._surface
+        if "applicable" in self._layers and (outside := surface.drawn("applicable") == 0).any():
+            if isinstance(surface, PointSurface):
+                plotting.masks.cross_points(ax, surface.sites.xy[outside])
+                title += ". Crosses: outside the area of applicability."
+            else:
+                plotting.masks.hatch_cells(ax, outside)
+                title += ". Hatched: outside the area of applicability."
+        plotting.style.set_title(ax, title)
+        return ax
 
     def _title_of(self, layer: str) -> str:
         return self.title

@@ -10,16 +10,15 @@ import numpy as np
 import pandas as pd
 
 from geosample.core.aliases import Progress
-from geosample.mapping.zones.aggregate import aggregate
-from geosample.mapping.zones.result import ZoneSummary
-from geosample import plotting
 from geosample.core.errors import in_prose
 from geosample.core.result import Facets, Narrative, Picture, percent
 from geosample.mapping import description
 from geosample.mapping.error.result import MapError, share_name
 from geosample.mapping.layered import Layered
 from geosample.mapping.layers import INTERVAL, LayerCalculator
-from geosample.mapping.surface import PointSurface, Surface
+from geosample.mapping.surface import Surface
+from geosample.mapping.zones.aggregate import aggregate
+from geosample.mapping.zones.result import ZoneSummary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -140,7 +139,8 @@ class Map(Layered):
         -------
         ZoneSummary
         """
-        return aggregate(self._calculator, self._surface, zones, level, per, n_jobs, progress)
+        source = self._calculator, self._surface, self._narrative(), self._facets
+        return aggregate(*source, zones, level, per, n_jobs, progress)
 
     def summary(self) -> pd.DataFrame:
         """Each layer's statistics, with means and shares by ground area.
@@ -233,15 +233,7 @@ class Map(Layered):
             ax = surface.plot(name, title, None, colours=layer.look.get("colours"))
         else:
             ax = self.plot(name)
-        if "applicable" in self._layers and (outside := surface.drawn("applicable") == 0).any():
-            if isinstance(surface, PointSurface):
-                plotting.masks.cross_points(ax, surface.sites.xy[outside])
-                title += ". Crosses: outside the area of applicability."
-            else:
-                plotting.masks.hatch_cells(ax, outside)
-                title += ". Hatched: outside the area of applicability."
-        plotting.style.set_title(ax, title)
-        return ax
+        return self._marking_inapplicable(ax, title)
 
     def _pictures(self) -> list[Picture]:
         return [partial(self.plot, name) for name in self._shown_layers]

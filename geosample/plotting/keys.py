@@ -23,6 +23,7 @@ from geosample.plotting.palettes import N_SHADES, NO_SKILL
 from geosample.plotting.style import Entries
 
 _MAX_LEGEND = 20
+_SEPARATED_FROM = 10_000  # Matplotlib would show larger numbers with an offset such as 1e8.
 _ARROWS = ("neither", "min", "max", "both")
 Colours: TypeAlias = str | Colormap
 
@@ -124,6 +125,8 @@ def colour_bar(
     scale = ScalarMappable(norm, colours)
     is_narrow = np.ptp(ax.get_ylim()) > 2 * np.ptp(ax.get_xlim())
     options.setdefault("ticks", MaxNLocator(8, steps=[1, 2, 5, 10]))
+    if max(map(abs, norm.inverse([0, 1]))) >= _SEPARATED_FROM:
+        options.setdefault("format", "{x:,.12g}")
     bar = ax.figure.colorbar(scale, ax=ax, fraction=0.2 if is_narrow else 0.05, pad=0.03, **options)
     bar.set_label(style.plain(label))
     bar.ax.tick_params(labelsize="small")

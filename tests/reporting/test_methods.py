@@ -28,7 +28,8 @@ def test_methods_are_read_from_the_results_and_said_once():
     text = gs.methods([folds, result])
     for fact in (
         "120 rows", "EPSG:32633", "into 3 kNNDM folds", "seed 7",
-        "gmd-17-5897-2024", "slope and noise",
+        "gmd-17-5897-2024",
+        "slope and noise",
         f"xgboost {xgboost.__version__}", "Cohen's kappa", "yes as the positive class",
         f"geosample {gs.__version__}",
     ):  # fmt: skip

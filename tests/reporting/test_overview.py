@@ -134,3 +134,27 @@ def test_a_species_legend_names_the_range_and_the_file_keeps_the_codes(species):
     assert [text.get_text() for text in legend.texts] == ["Outside the range", "In the range"]
     species[0].to_file("range.tif", layers="prediction")
     assert set(gs.extract(PLOTS[["geometry"]], "range.tif")["prediction"]) == {0, 1}
+
+
+def test_a_change_opens_with_its_map_and_describes_the_maps_that_it_compares():
+    fitted = gs.fit_map(Ridge(), PLOTS, LAND.grid, random_state=0, **STUDY)
+    later = fitted.predict(LAND.grid.assign(rainfall=LAND.grid["rainfall"] - 300))
+    change = gs.map_change(fitted.predict(LAND.grid), later)
+    screen = text_of(first_screen(written(change)))
+    assert f"RMSE {number(later.error.estimate, 3)} " in screen
+    assert "for the map after the change" in screen
+    assert "Crosses: outside" in screen
+    assert "of the change is outside the area of applicability" in screen
+    assert gs.methods(change).count("Ridge() predicted") == 1
+
+
+def test_zones_have_the_score_and_the_limits_of_their_map():
+    total = mapped().aggregate(per="ha")
+    alone, both = summary_of(total), summary_of([mapped(), total])
+    assert alone.headline.score == number(mapped().error.estimate, 3)
+    assert alone.limits[0] == both.limits[0]
+    assert sum("applicability" in text for text, _ in both.limits + both.further_limits) == 1
+    assert (
+        f"Total biomass: {number(total.summary()['estimate'].item(), 3)} ("
+        in alone.findings[0].text
+    )

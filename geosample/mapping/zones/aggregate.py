@@ -12,7 +12,7 @@ from geosample.core.arguments import inner_fraction, one_of, refuse_unused
 from geosample.core.arrays import Array
 from geosample.core.errors import CRSError, count, labels_of, refuse_rows
 from geosample.core.parallel import thread_limit
-from geosample.core.result import percent
+from geosample.core.result import Facets, Narrative, percent
 from geosample.domain.cells import RasterDomain
 from geosample.mapping.layers import LayerCalculator
 from geosample.mapping.raster_surface import RasterSurface
@@ -29,6 +29,8 @@ _MOSTLY = 0.9
 def aggregate(
     calculator: LayerCalculator,
     surface: Surface,
+    narrative: Narrative,
+    facets: Facets,
     zones: Any,
     level: float,
     per: str | None,
@@ -60,10 +62,20 @@ def aggregate(
     columns = {"area_km2": np.where(on_points, np.nan, sums.areas).repeat(sums.totals.shape[1])}
     columns |= {name: (values * factor).ravel() for name, values in means.items()}
     polygons = polygons or _outline(surface)
-    quantity = Quantity(str(state.learner.target), classes, state.fitted.positive, per, on_points)
+    quantity = Quantity(
+        str(state.learner.target),
+        classes,
+        state.fitted.positive,
+        per,
+        on_points,
+        surface.layers["prediction"].legend,
+    )
     table = pd.DataFrame(columns, _index(polygons.index, classes))
-    notes = _notes(calculator, surface, sums.mapped_share, polygons.index)
-    return ZoneSummary(table, polygons, quantity, level, notes)
+    notes = _notes(calculator, sums.mapped_share, polygons.index)
+    narrative += Narrative(limits=[f"{note}." for note in notes])
+    return ZoneSummary(
+        table, polygons, quantity, level, notes + _extrapolation(surface), narrative, facets
+    )
 
 
 def _polygons(zones: Any) -> Sites:
@@ -109,23 +121,23 @@ def _index(zones: pd.Index, classes: pd.Index | None) -> pd.Index:
     return pd.MultiIndex.from_arrays([*levels, every_class], names=[*names, "class"])
 
 
-def _notes(
-    calculator: LayerCalculator, surface: Surface, mapped_share: Array, zones: pd.Index
-) -> list[str]:
+def _extrapolation(surface: Surface) -> list[str]:
+    applicable = surface.statistics.get("applicable")
+    if applicable is None or applicable.mean >= _MOSTLY:
+        return []
+    return [
+        f"{percent(1 - applicable.mean).capitalize()} of the map is outside the area of "
+        "applicability, where the values are less reliable"
+    ]
+
+
+def _notes(calculator: LayerCalculator, mapped_share: Array, zones: pd.Index) -> list[str]:
     notes = []
     if calculator.state.has_background:
         notes.append("There are no estimates, because background points are not absences")
     elif calculator.state.holdouts is None:
         notes.append(
             "There are no estimates, because the model was fitted without 'expected_error'"
-        )
-    if (
-        "applicable" in surface.statistics
-        and (inside := surface.statistics["applicable"].mean) < _MOSTLY
-    ):
-        notes.append(
-            f"{percent(1 - inside).capitalize()} of the map is outside the area of applicability, "
-            "where the values are less reliable"
         )
     if (is_empty := mapped_share == 0).any():
         empty = count(int(is_empty.sum()), "zone")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -16,7 +16,7 @@ from geosample import plotting
 from geosample.core.aliases import FilePath
 from geosample.core.arguments import one_of, refuse_unused
 from geosample.core.errors import count
-from geosample.core.result import Narrative, Result, number
+from geosample.core.result import Facets, Narrative, Picture, Result, number
 from geosample.files import geopackage, index_fields
 from geosample.files.layers import as_multi, layer
 from geosample.files.styles import Ramp
@@ -40,10 +40,15 @@ class Quantity:
     positive: int | None
     per: str | None
     on_points: bool
+    legend: Sequence[str] | None
 
     def name(self, label: Hashable = None) -> str:
         if self.classes is None:
             return f"{'Mean' if self.per is None else 'Total'} {self.target}"
+        if self.legend is not None:
+            side = "in and outside the range"
+            side = side if label is None else self.legend[self.classes.get_loc(label)].lower()
+            return f"Points {side}" if self.on_points else f"Area {side} (km²)"
         subject = f"each class of {self.target}" if label is None else f"{self.target} = {label}"
         return f"Points of {subject}" if self.on_points else f"Area of {subject} (km²)"
 
@@ -77,8 +82,16 @@ class ZoneSummary(Result):
     }
 
     def __init__(
-        self, table: pd.DataFrame, zones: Sites, quantity: Quantity, level: float, notes: list[str]
+        self,
+        table: pd.DataFrame,
+        zones: Sites,
+        quantity: Quantity,
+        level: float,
+        notes: list[str],
+        map_narrative: Narrative,
+        map_facets: Facets,
     ) -> None:
+        self._map_narrative, self._map_facets = map_narrative, map_facets
         self._table, self._zones, self._quantity, self._notes = table, zones, quantity, notes
         self.level = level
 
@@ -220,7 +233,7 @@ class ZoneSummary(Result):
             else "cells counted by their ground area, and on a border by their covered share"
         )
         method = [f"The map was summarised in {count(len(self._zones), 'zone')}; {weighting}."]
-        limits = [f"{note}." for note in self._notes]
+        limits = []
         if "estimate" in self._table:
             method.append(
                 f"Zone estimates and their {100 * self.level:g}% intervals are model-based: the "
@@ -231,4 +244,41 @@ class ZoneSummary(Result):
                 "Zone estimates come from the training data, not from a probability sample. They "
                 "can be biased if the training data misses some kinds of places."
             )
-        return Narrative(method=method, limits=limits)
+        of_map = self._map_narrative
+        headlines = [
+            replace(line, source=f"{line.source}, for single places and not for zones")
+            for line in of_map.headlines
+        ]
+        subject = [*of_map.subject, f"The map was summarised in {self._extent}."]
+        own = Narrative(self._findings(), method, limits)
+        return replace(of_map, findings=(), subject=subject, headlines=headlines) + own
+
+    def _findings(self) -> list[str]:
+        if len(self._zones) > 1 or "estimate" not in self._table:
+            return []
+        classes, table = self._quantity.classes, self._table.map(number, digits=3)
+        return [
+            f"{self._quantity.name(label)}: {row.estimate} ({100 * self.level:g}% interval "
+            f"{row.low} to {row.high}), a model-based estimate."
+            for label, row in zip(
+                [None] if classes is None else classes, table.itertuples(), strict=True
+            )
+        ]
+
+    @property
+    def _facets(self) -> Facets:
+        return self._map_facets
+
+    def _lead_picture(self) -> Picture | None:
+        return self.plot if len(self._zones) > 1 else None
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        quantity = self._quantity
+        table = self._table.rename(columns={"area_km2": "zone area_km2"})
+        if quantity.classes is None:
+            return {quantity.name(): table}
+        table = table.drop(columns="zone area_km2")
+        return {
+            quantity.name(label): table.iloc[at :: len(quantity.classes)].droplevel(-1)
+            for at, label in enumerate(quantity.classes)
+        }
