@@ -89,6 +89,11 @@ class Bootstrap(Result):
             *([f"Undefined in {count(undefined, 'resample')}"] if undefined else []),
         ]
 
+    def _printed_table(self) -> pd.DataFrame:
+        # The standard error sets the precision, so that the ends of the interval differ.
+        decimals = 2 - int(np.floor(np.log10(self.std_err))) if self.std_err > 1e-12 else 6
+        return self.summary().map(lambda value: f"{value:,.{max(decimals, 0)}f}")
+
     def _narrative(self) -> Narrative:
         return Narrative(method=[f"{self.title}: {'; '.join(self.notes)}."])
 

@@ -101,6 +101,11 @@ class FoldDistances(Result):
     def notes(self) -> list[str]:
         return [f"Warning: {self._warning}"] if self._warning else []
 
+    def _printed_table(self) -> pd.DataFrame:
+        table = self.summary().rename(columns={"50%": "median"})
+        distances = table[["min", "median", "max"]].map(self._sites.unit.show)
+        return pd.concat([table["count"], distances], axis=1)
+
     def summary(self) -> pd.DataFrame:
         """The quartiles and extremes of each distribution of distances.
 

@@ -14,7 +14,7 @@ from pandas.api.types import is_list_like
 from geosample import plotting
 from geosample.core.arguments import Seed, resolve_seed, whole_number
 from geosample.core.arrays import Array, subsample
-from geosample.core.result import Result
+from geosample.core.result import Result, number
 from geosample.diagnostics.moran import standard_scores
 from geosample.diagnostics.variables import MAX_PAIRED_ROWS, Variables, places_note
 from geosample.space.pairs import Pairs
@@ -87,6 +87,11 @@ class ByLag(Result):
     @property
     def unit(self) -> str:
         return self._unit.name
+
+    def _printed_table(self) -> pd.DataFrame:
+        pairs, distances, values = (column for _, column in self.table.items())
+        columns = {"pairs": pairs.to_numpy(), values.name: [number(v, 3) for v in values]}
+        return pd.DataFrame(columns, distances.map(self._unit.show)).rename_axis(None)
 
     def summary(self) -> pd.DataFrame:
         """The result as a table.

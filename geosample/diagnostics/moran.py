@@ -75,7 +75,16 @@ class Moran(Result):
     def notes(self) -> list[str]:
         n, n_rows, isolated = self._table[["n", "n_rows", "n_isolated"]].max()
         isolation = [f"{count(isolated, 'place')} without a neighbour"] if isolated else []
-        return places_note(n, n_rows) + isolation
+        undefined = [
+            f"Undefined for {listing(rows.index)}: {reason}"
+            for reason, rows in self.table.groupby("reason", sort=False)
+        ]
+        return places_note(n, n_rows) + isolation + undefined
+
+    def _printed_table(self) -> pd.DataFrame:
+        table = self.table.rename_axis(None)
+        p_values = table.filter(like="p_").map(lambda p: "<0.001" if p < 0.001 else f"{p:.3f}")
+        return pd.concat([table["I"].round(3), p_values.replace("nan", "NaN"), table["n"]], axis=1)
 
     def _narrative(self) -> Narrative:
         columns = in_prose(self._table.index)

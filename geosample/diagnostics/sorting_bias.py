@@ -49,9 +49,9 @@ class SortingBias(Result):
     --------
     >>> gs.spatial_sorting_bias([[1, 0]], [[0, 4]], reference=[[0, 0]])
     Spatial sorting bias 0.25 (1 is unbiased)
-              n  mean_distance       unit
-    presence  1            1.0  map units
-    absence   1            4.0  map units
+              n mean_distance
+    presence  1   1 map units
+    absence   1   4 map units
     """
 
     presence: float
@@ -68,6 +68,10 @@ class SortingBias(Result):
     def _narrative(self) -> Narrative:
         method = "Spatial sorting bias was measured as in Hijmans (2012, doi:10.1890/11-0826.1)."
         return Narrative(method=[method])
+
+    def _printed_table(self) -> pd.DataFrame:
+        table = self.summary().drop(columns="unit")
+        return table.assign(mean_distance=table["mean_distance"].map(self._unit.show))
 
     def summary(self) -> pd.DataFrame:
         """The number of test presences and absences, and their distance to a training presence.

@@ -14,7 +14,7 @@ from geosample import plotting
 from geosample.core.aliases import Columns
 from geosample.core.arguments import Seed, one_of
 from geosample.core.errors import count
-from geosample.core.result import Narrative
+from geosample.core.result import Narrative, number
 from geosample.diagnostics.lags import ByLag, Lags
 from geosample.diagnostics.variables import Variables, places_note
 from geosample.diagnostics.variogram_fit import MODELS, interpret
@@ -71,9 +71,12 @@ class Variogram(ByLag):
         if self.range is not None:
             fit = (
                 f"{self.model.capitalize()} fit: range {self._unit.show(self.range)}, "
-                f"nugget {self.nugget:.3g}, sill {self.sill:.3g}"
+                f"nugget {number(self.nugget, 3)}, sill {number(self.sill, 3)}"
             )
         return [fit, *places_note(self.n, self.n_rows)]
+
+    def __repr__(self) -> str:
+        return f"{self._caption}\n{count(len(self.table), 'distance bin')}; see summary() or plot()"
 
     def _narrative(self) -> Narrative:
         fit = f"A {self.model} variogram was fitted to {self.column} at {count(self.n, 'place')}"

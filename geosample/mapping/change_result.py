@@ -81,7 +81,7 @@ class MapChange(Layered):
         thresholds_differ: bool,
         maps: Mapping[str, Layered],
     ) -> None:
-        """`maps` has "before" and "after", if they are results. Only their descriptions are kept."""
+        """Only the descriptions of the `maps` "before" and "after" are kept."""
         super().__init__(surface)
         self._map_narratives = {side: mapped._narrative() for side, mapped in maps.items()}
         self._map_facets = [mapped._facets for mapped in maps.values()]
