@@ -125,7 +125,7 @@ def colour_bar(
     scale = ScalarMappable(norm, colours)
     is_narrow = np.ptp(ax.get_ylim()) > 2 * np.ptp(ax.get_xlim())
     options.setdefault("ticks", MaxNLocator(8, steps=[1, 2, 5, 10]))
-    if max(map(abs, norm.inverse([0, 1]))) >= _SEPARATED_FROM:
+    if np.abs(norm.inverse([0, 1])).max() >= _SEPARATED_FROM:
         options.setdefault("format", "{x:,.12g}")
     bar = ax.figure.colorbar(scale, ax=ax, fraction=0.2 if is_narrow else 0.05, pad=0.03, **options)
     bar.set_label(style.plain(label))
