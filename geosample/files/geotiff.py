@@ -114,8 +114,12 @@ def write(
                 f"Could not write {path}, so nothing was changed: {error.__cause__ or error}. Is "
                 "the disk full?"
             ) from error
-        # A band without class tags has True and False, which must be read back as 1 and 0.
-        if named := {n: c for n, c in numbered.items() if "CLASS_TYPE" in bands[c.field]}:
+        # True and False get no names, because they must be read back as 1 and 0.
+        if named := {
+            n: c
+            for n, c in numbered.items()
+            if bands[c.field].get("CLASS_TYPE") in ("text", "number")
+        }:
             _write_class_names(Path(f"{draft}.aux.xml"), named)
 
 
