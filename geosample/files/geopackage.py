@@ -26,14 +26,15 @@ from geosample.files import qgis
 from geosample.files.atomic import LastChange, Outputs, writing
 from geosample.files.draft import write_draft
 from geosample.files.draft_folder import flush
-from geosample.files.styles import Style
+from geosample.files.styles import Checklist, Style
 from geosample.files.transplant import fields_of, names_in, quoted, transplant
 from geosample.files.vector_paths import readable_path
 
 FORMAT_VERSION = 2
 LOCK_SECONDS = 10.0
 _PREFIX = "geosample_"
-_KEY_FIELDS = {"fold", "position"}  # Every layer that geosample writes has one of these fields.
+# Every layer that geosample writes has one of these fields.
+_KEY_FIELDS = {"fold", "position", "strat_area"}
 
 
 class _NotADatabase(FileExistsError):
@@ -46,7 +47,7 @@ def write(
     layers: dict[str, pd.DataFrame],
     contents: dict[str, Any],
     overwrite: bool,
-    styles: Mapping[str, Style] | None = None,
+    styles: Mapping[str, Style | Checklist] | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Write `layers`, and a table ``geosample_<kind>`` that lists them and stores `contents`.
 

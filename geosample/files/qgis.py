@@ -13,7 +13,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from geosample.files.styles import Categories, Ramp, Style
+from geosample.files.styles import Categories, Checklist, Ramp, Style
 from geosample.files.transplant import fields_of, names_in
 from geosample.files.xml_templates import render
 from geosample.plotting.palettes import GREY, RED
@@ -43,8 +43,11 @@ def raster_style(style: Style, band: int) -> str:
     return _with_checksum(render("raster_ramp.qml", stops=stops, band=band))
 
 
-def vector_style(style: Style, layer: gpd.GeoDataFrame) -> str:
+def vector_style(style: Style | Checklist, layer: gpd.GeoDataFrame) -> str:
     """The QML that colours the features of `layer`. Missing values are grey."""
+    if isinstance(style, Checklist):
+        hidden = layer.columns.drop([style.field, style.name_field, layer.geometry.name])
+        return _with_checksum(render("checklist.qml", style=style, hidden=hidden))
     column = layer[style.field]
     shape = "".join(layer.geometry.head(1).geom_type)
     options = {"field": style.field, "shape": shape, "is_dense": len(layer) > 2_000}

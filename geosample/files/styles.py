@@ -90,6 +90,17 @@ class Ramp:
         return self.colors[round((value - low) / (high - low or 1) * (len(self.colors) - 1))]
 
 
+@dataclass(frozen=True)
+class Checklist:
+    """Points named by `name_field`, and coloured by whether `field` has been filled in.
+
+    The other fields are hidden, so that they do not influence the person who fills it in.
+    """
+
+    field: str
+    name_field: str
+
+
 Style: TypeAlias = Categories | Ramp
 
 

@@ -13,6 +13,7 @@ from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 
 import geosample as gs
+from geosample.cli.sample_files import write_sample
 from tests.files.maps import AWKWARD_NAMES, LAND, PLOTS, STUDY, class_map, plotted_cells
 from tests.support import scattered
 
@@ -162,3 +163,15 @@ def test_styles_that_a_user_saved_in_qgis_are_kept(qgis, biomass):
     gs.vfold_cv(scattered(), n_splits=5).to_file("f.gpkg", overwrite=True)
     assert qgis("map.tif")["opacity"] == qgis("f.gpkg", "rows")["opacity"] == 0.25
     assert len(qgis("f.gpkg", "regions")["legend"]) == 5
+
+
+def test_a_sample_shows_which_points_are_labelled_and_not_their_mapped_class(qgis):
+    sample = gs.design_sample(LAND.rasters, 12, mapped="soil", random_state=0)
+    write_sample(sample, Path("points.gpkg"), overwrite=False)
+    labelled = gpd.read_file("points.gpkg", layer="sample")
+    labelled.loc[:3, "observed"] = "clay"
+    labelled.to_file("points.gpkg", layer="sample")
+    shown = qgis("points.gpkg", "sample")
+    legend = dict(shown["legend"])
+    assert set(shown["fields"]).intersection(labelled) == {"observed"}
+    assert shown["colors"] == [legend["Labelled"]] * 4 + [legend["Not labelled yet"]] * 8

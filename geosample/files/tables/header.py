@@ -1,8 +1,9 @@
-"""Finding the header of a table: the line that names the coordinate or geometry columns."""
+"""Finding the header of a table: the line that names its coordinates, or another known column."""
 
 import csv
 import io
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -12,7 +13,7 @@ from geosample.core.errors import argument, listing, warn
 from geosample.core.numerals import MISSING
 from geosample.files.tables.shapes import SHAPE
 from geosample.files.tables.sources import TableSource
-from geosample.space.coordinates import coordinate_columns
+from geosample.space.coordinates import coordinate_columns, matching_names
 
 _SEPARATORS = ",;\t| "
 _LINES_TO_SEARCH = 200
@@ -21,7 +22,7 @@ _SHAPE_NAME = re.compile(r"geo|wk[tb]|shape", re.IGNORECASE)
 
 
 class NoHeaderError(ValueError):
-    """No line names the coordinate or geometry columns."""
+    """No line names the required columns."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,10 @@ def choose_table(
     path: Path,
     sources: list[TableSource],
     layer: str | None,
-    x: str | None,
-    y: str | None,
-    degrees: bool,
+    find_header: Callable[[bytes, str], TableHeader],
+    wanted: str = "coordinates",
 ) -> tuple[TableSource, bytes, TableHeader]:
-    """The sheet or archive member named `layer`, or else the only one with coordinates."""
+    """The sheet or archive member named `layer`, or else the only one with what is `wanted`."""
     layers = [source.layer for source in sources]
     if layers == [None]:
         refuse_unused("to a text table", layer=layer)
@@ -57,7 +57,7 @@ def choose_table(
     for source in sources:
         try:
             content = source.load()
-            found.append((source, content, _find_header(content, source.name, x, y, degrees)))
+            found.append((source, content, find_header(content, source.name)))
         except (NoHeaderError, UnicodeError) as error:
             errors.append(error)
     if errors and not found:
@@ -67,19 +67,31 @@ def choose_table(
         choices = listing([source.layer for source, *_ in found] or layers, 20)
         raise ValueError(f"{path} has the tables {choices}. Choose one with {argument('layer')}.")
     if len(sources) > 1:
-        warn(f"Read {found[0][0].name}, the only table with coordinates")
+        warn(f"Read {found[0][0].name}, the only table with {wanted}")
     return found[0]
 
 
-def _find_header(
+def header_with_column(content: bytes, name: str, columns: Sequence[str]) -> TableHeader:
+    """The widest line that names one of the `columns`. A title can name it too, but is narrower."""
+    lines = _first_lines(content, name)
+    headers = [TableHeader(at, sep, split(line, sep)) for at, line in lines for sep in _SEPARATORS]
+
+    def width(header: TableHeader) -> tuple[bool, int]:
+        n_names = sum(map(bool, header.names))
+        return n_names > 1 and header.separator != " ", n_names
+
+    if found := [h for h in headers if any(matching_names(h.names, c) for c in columns)]:
+        return max(found, key=width)
+    raise NoHeaderError(
+        f"{name} has no column {' or '.join(map(repr, columns))}. Its columns seem to be "
+        f"{listing(max(headers, key=width).names, 30)}."
+    )
+
+
+def header_with_locations(
     content: bytes, name: str, x: str | None, y: str | None, degrees: bool
 ) -> TableHeader:
-    numbered = enumerate(map(bytes.decode, io.BytesIO(content)), 1)
-    filled = ((number, line) for number, line in numbered if line.strip(f'{_SEPARATORS}"\n'))
-    lines = _unwrapped(list(islice(filled, _LINES_TO_SEARCH)))
-    if not lines:
-        raise NoHeaderError(f"{name} is empty.")
-    candidates = []
+    lines, candidates = _first_lines(content, name), []
     for (number, line), (_, following) in zip(lines, [*lines[1:], (0, "")], strict=True):
         for separator in _SEPARATORS:
             names = split(line, separator)
@@ -101,6 +113,14 @@ def _find_header(
         f"No line of {name} names the coordinate columns, {wanted}. The file starts with "
         f"{lines[0][1].strip()[:120]!r}. Name them with {argument('x')} and {argument('y')}."
     )
+
+
+def _first_lines(content: bytes, name: str) -> list[tuple[int, str]]:
+    numbered = enumerate(map(bytes.decode, io.BytesIO(content)), 1)
+    filled = ((number, line) for number, line in numbered if line.strip(f'{_SEPARATORS}"\n'))
+    if not (lines := _unwrapped(list(islice(filled, _LINES_TO_SEARCH)))):
+        raise NoHeaderError(f"{name} is empty.")
+    return lines
 
 
 def _unwrapped(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:

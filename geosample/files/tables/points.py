@@ -1,6 +1,7 @@
 """Reading a GIS file, a text table or a workbook as a GeoDataFrame."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +15,7 @@ from geosample.core.aliases import FilePath
 from geosample.core.arguments import one_of, refuse_unused
 from geosample.core.errors import CRSError, argument, warn
 from geosample.files.tables.column_types import read_table
-from geosample.files.tables.header import choose_table
+from geosample.files.tables.header import choose_table, header_with_locations
 from geosample.files.tables.layers import read_layer
 from geosample.files.tables.missing import complete_rows, mask_missing
 from geosample.files.tables.names import find_column, matching_columns
@@ -131,7 +132,8 @@ def read_points(
         raise FileNotFoundError(f"There is no file {path}.")
     if sources := table_sources(path, encoding):
         degrees = _required_crs(path, given_crs).is_geographic
-        parser = RowParser(*choose_table(path, sources, layer, x, y, degrees))
+        find_header = partial(header_with_locations, x=x, y=y, degrees=degrees)
+        parser = RowParser(*choose_table(path, sources, layer, find_header))
         table = read_table(parser, degrees, decimal, missing_values, categorical, labels, numeric)
     else:
         refuse_unused("unless the file is a text table", encoding=encoding)

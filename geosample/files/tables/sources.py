@@ -61,6 +61,14 @@ def table_sources(path: Path, encoding: str | None = None) -> list[TableSource]:
     return sources
 
 
+def has_rows(path: Path) -> bool:
+    """Whether the file is a table or a vector file, rather than a raster."""
+    if _suffix(path) == ".zip" and path.exists():
+        return bool(_gis_files(_members(path)))
+    others = {".gdb", ".json", ".kmz", ".parquet", ".geoparquet"}
+    return _suffix(path) in {*_TEXT, *_WORKBOOKS, *_GIS, *others}
+
+
 def gis_address(path: Path) -> str:
     """The path for GDAL to open. For an archive with one GIS file, it points to that file."""
     members = _members(path) if _suffix(path) in (".zip", ".kmz") else []
