@@ -37,6 +37,7 @@ nav:
       - time-and-groups.md
       - reports.md
       - command-line.md
+      - validation-commands.md
   - Choices:
       - choosing-a-scheme.md
       - choosing-a-model.md
