@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from geosample.core.result import Facets, Narrative, Picture, number, percent
+from geosample.evaluation.views.narrative import BACKGROUND_LIMIT
 from geosample.mapping.applicability import APPLICABLE
 from geosample.mapping.layered import Layered
 from geosample.mapping.surface import Layer, PointSurface, Surface
@@ -195,7 +196,9 @@ class MapChange(Layered):
             for side, narrative in reversed(self._map_narratives.items())
             for line in narrative.headlines
         ]
-        subject = f"Two maps of {self._subject} were compared: {self._result}."
+        rasters = f", from {self._facets['rasters']}" if "rasters" in self._facets else ""
+        subject = f"Two maps of {self._subject} were compared{rasters}."
+        limits += [BACKGROUND_LIMIT] if self._is_range else []
         return Narrative(
             [f"{self.title}."],
             [*of_maps.method, method],
@@ -219,7 +222,7 @@ class MapChange(Layered):
         return {key: " to ".join(dict.fromkeys(both)) for key, both in values.items()}
 
     def _lead_picture(self) -> Picture:
-        return lambda: self._marking_inapplicable(self.plot(), self._topic)
+        return lambda: self._marking_inapplicable(self.plot(), self.title)
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         table = self.summary().rename(columns={"outside_km2": "not applicable_km2"})

@@ -58,11 +58,12 @@ def cell_size(grid: Grid) -> str:
 
 def _grid(grid: Grid) -> str:
     height, width = grid.shape
-    return f"{height:,} rows and {width:,} columns of {cell_size(grid)} in {_crs(grid.crs)}"
+    return f"{height:,} rows and {width:,} columns of {cell_size(grid)} in {describe_crs(grid.crs)}"
 
 
-def _crs(crs: CRS) -> str:
+def describe_crs(crs: CRS) -> str:
     """A projection that has no code is given with its parameters."""
+    crs = crs.source_crs if crs.is_bound and crs.source_crs else crs  # Without its datum shift.
     if crs.to_authority() or (projection := crs.coordinate_operation) is None:
         return crs_name(crs)
     values = ", ".join(f"{p.name.lower()} {p.value:.10g}" for p in projection.params)

@@ -189,6 +189,8 @@ class Map(Layered):
     def _layer_ranges(self) -> pd.DataFrame:
         table = super().summary().drop(columns="n")
         hidden = [name for name in table.index if name.startswith("prediction: ")]
+        if self._state.has_background:
+            hidden += [name for name in self._layers if name not in self._shown_layers]
         hidden += ["applicable"] if len(table) > 1 else []  # The notes give its share.
         return table.drop(index=hidden, errors="ignore")
 

@@ -271,8 +271,12 @@ class Assessment(Result):
             factor, unit = self._sample.reading_unit
             for measure, table in self.class_report().groupby(level="measure", sort=False):
                 caption = _CLASS_MEASURES[measure].format(unit=unit)
-                scale = factor if measure == "area" else 1
-                tables[f"{caption}, {intervals}"] = table.droplevel("measure") * scale
+                shown = (
+                    table * factor
+                    if measure == "area"
+                    else table.map("{:.1%}".format, na_action="ignore")
+                )
+                tables[f"{caption}, {intervals}"] = shown.droplevel("measure")
         return tables
 
     def _narrative(self) -> Narrative:

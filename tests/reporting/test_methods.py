@@ -1,6 +1,8 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
+from pyproj import CRS
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import VotingRegressor
@@ -13,6 +15,7 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBClassifier
 
 import geosample as gs
+from geosample.mapping.domain_description import describe_crs
 from tests.support import FEATURES, landscape
 
 
@@ -111,3 +114,10 @@ def test_names_label_results_of_one_kind_and_plain_tables_add_nothing():
     text = gs.methods({"Few": few, "Many": many, "Plots": plots})
     assert text.startswith("Few: The 60 rows")
     assert text.replace("Few: ", "").replace("Many: ", "") == gs.methods([few, many])
+
+
+@pytest.mark.parametrize("shift", ["", "+towgs84=1,2,3"])
+def test_a_projection_without_a_code_is_given_by_its_parameters(shift):
+    crs = CRS(f"+proj=laea +lat_0=47.25 +lon_0=8.5 +ellps=GRS80 {shift}")
+    assert "Lambert Azimuthal Equal Area" in describe_crs(crs)
+    assert "latitude of natural origin 47.25, longitude of natural origin 8.5" in describe_crs(crs)

@@ -76,6 +76,8 @@ def test_a_map_does_not_get_the_score_of_another_model_or_target():
     assert summary_of([mapped("prediction"), *others]).headline is None
     tuned, same = scored(BLOCKS, Ridge(1e6)), scored(BLOCKS)
     assert summary_of([mapped("prediction"), tuned, same]).scored.content is same
+    nested = scored(BLOCKS, lambda rows: Ridge())
+    assert summary_of([mapped("prediction"), nested]).scored.content is nested
 
 
 @pytest.mark.parametrize("metric", ["r2", "rmse"])

@@ -85,7 +85,9 @@ def test_intervals_are_shown_with_their_level_and_units():
 
 
 def test_a_long_table_says_how_many_rows_are_left_out():
-    assert "Rows not shown: 150." in written(pd.DataFrame({"a": range(250)}))
+    page = written(pd.DataFrame({"a": range(250)}))
+    assert "Rows not shown: 150." in page
+    assert "How good" not in page
 
 
 def test_results_with_one_title_are_named_by_what_differs():

@@ -104,10 +104,11 @@ def describe_rows(learner: Learner, *, has_background: bool, positive: int | Non
 
 
 def model_facets(learner: Learner) -> Facets:
+    """A function may build any kind of model, so it has no "model" facet."""
     model = main_estimator(learner.model)
     return {
         "target": str(learner.target),
-        "model": getattr(model, "__name__", type(model).__name__),
+        **({"model": type(model).__name__} if hasattr(model, "fit") else {}),
         "settings": _model_name(learner),
         "features": ", ".join(sorted(map(str, learner.features))),
         "structure": " ".join(structure_sentences(learner.model)),

@@ -72,7 +72,7 @@ def aggregate(
     )
     table = pd.DataFrame(columns, _index(polygons.index, classes))
     notes = _notes(calculator, sums.mapped_share, polygons.index)
-    narrative += Narrative(limits=[f"{note}." for note in notes])
+    narrative = Narrative(limits=[f"{note}." for note in notes]) + narrative
     return ZoneSummary(
         table, polygons, quantity, level, notes + _extrapolation(surface), narrative, facets
     )

@@ -270,7 +270,12 @@ class ZoneSummary(Result):
         return self._map_facets
 
     def _lead_picture(self) -> Picture | None:
-        return self.plot if len(self._zones) > 1 else None
+        return self._plot_titled_by_legend if len(self._zones) > 1 else None
+
+    def _plot_titled_by_legend(self) -> Axes:
+        ax = self.plot()
+        plotting.style.set_title(ax, self._style(None, None, None)[1])
+        return ax
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         quantity = self._quantity
