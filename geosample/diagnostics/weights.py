@@ -9,7 +9,7 @@ import scipy
 
 from geosample.core.arrays import Array, subsample
 from geosample.space.neighbours import NeighbourIndex
-from geosample.space.pairs import Pairs
+from geosample.space.pairs import sum_over_pairs
 from geosample.space.units import Unit
 
 MAX_LINKS = 30_000_000
@@ -53,10 +53,8 @@ def distance_band(neighbours: NeighbourIndex, band: float, unit: Unit) -> Weight
 
 
 def inverse_distance(neighbours: NeighbourIndex) -> Weights:
-    pairs = Pairs(neighbours)
-
     def product(values: Array, power: int = 1) -> Array:
-        def summand(rows: Array, columns: Array, distances: Array) -> Array:
+        def summand(rows: slice, columns: slice, distances: Array) -> Array:
             distances[distances <= neighbours.rounding] = np.inf  # Coincident rows get no weight.
             weights = np.reciprocal(distances, out=distances)
             if power == 2:
@@ -66,7 +64,7 @@ def inverse_distance(neighbours: NeighbourIndex) -> Weights:
             sums[columns] += weights.T @ values[rows]
             return sums
 
-        return pairs.total(summand)
+        return sum_over_pairs(neighbours, summand)
 
     totals = product(np.ones(len(neighbours)))
     scale = np.divide(1, totals, out=np.zeros(len(neighbours)), where=totals > 0)

@@ -3,16 +3,14 @@
 from collections.abc import Iterable
 
 import numpy as np
-import scipy
 
-from geosample.core.arrays import Array, batches
+from geosample.core.arrays import Array, batches, complement
 from geosample.core.parallel import thread_count
 from geosample.space.neighbours import NeighbourIndex
-from geosample.space.pairs import Pairs
-from geosample.space.products import BATCH_ROWS, CACHED_SCORES, ProductSearch, squares_of
+from geosample.space.products import BATCH_ROWS, ProductSearch, squares_of
 
 _QUERIES_AT_ONCE = 8_192
-_MANY_FEATURES = 16
+_FEW_ROWS = 100
 _MANY_ROWS = 50_000
 
 
@@ -27,13 +25,9 @@ class FeatureIndex:
         self._neighbours = NeighbourIndex(np.ascontiguousarray(points, dtype=float))
         points = self._neighbours.coords
         self._uses_tree = _is_tree_faster(points)
-        if self._uses_tree:
-            return
-        as_bytes = points.view(f"V{points[0].nbytes}").ravel()
-        _, first, self._distinct_of, self._copies = np.unique(
-            as_bytes, return_index=True, return_inverse=True, return_counts=True
-        )
-        self._products = ProductSearch(points[first])
+        if not self._uses_tree:
+            first = np.unique(points.view(f"V{points[0].nbytes}"), return_index=True)[1]
+            self._products = ProductSearch(points[first])
 
     def distances(self, queries: Array) -> Array:
         """Each finite query's distance to its nearest point."""
@@ -44,45 +38,24 @@ class FeatureIndex:
 
     def count_within(self, queries: Array, radius: float) -> Array:
         """How many points lie within `radius` of each query."""
-        points = self._neighbours
-        if points.coords.shape[1] < _MANY_FEATURES:
-            return points.tree.query_ball_point(
-                queries, radius, workers=thread_count(), return_length=True
-            )
-        counts = np.empty(len(queries), dtype=np.intp)
-        for rows in batches(len(queries), CACHED_SCORES // len(points)):
-            counts[rows] = (
-                scipy.spatial.distance.cdist(queries[rows], points.coords) <= radius
-            ).sum(axis=1)
-        return counts
+        tree = self._neighbours.tree
+        return tree.query_ball_point(queries, radius, workers=thread_count(), return_length=True)
 
     def distances_outside(self, groups: Iterable[tuple[Array, Array]]) -> Array:
-        """For each (rows, held_out), the rows' distances to the nearest point not held_out out."""
-        neighbours = self._neighbours
-        if self._uses_tree:
-            return np.concatenate(
-                [neighbours.nearest_outside(neighbours[r], held_out)[0] for r, held_out in groups]
-            )
-        found, pending = [], np.empty(0, dtype=np.intp)
-        excluded: list[tuple[slice, Array]] = []
+        """For each (rows, held_out), the rows' distances to the nearest point not held out."""
+        points, found = self._neighbours, []
         for rows, held_out in groups:
-            if len(pending) >= BATCH_ROWS:  # Small groups share one matrix product.
-                found.append(self._products.distances(neighbours.coords[pending], excluded))
-                pending, excluded = pending[:0], []
-            distinct, copies = np.unique(self._distinct_of[held_out], return_counts=True)
-            span = slice(len(pending), len(pending) + len(rows))
-            excluded.append((span, distinct[copies == self._copies[distinct]]))
-            pending = np.append(pending, rows)
-        return np.concatenate(
-            [*found, self._products.distances(neighbours.coords[pending], excluded)]
-        )
+            if len(rows) <= _FEW_ROWS:  # A new index would cost more than it saves.
+                found.append(points.nearest_outside(points[rows], held_out)[0])
+            else:
+                others = FeatureIndex(points.coords[complement(len(points), held_out)])
+                found.append(others.distances(points.coords[rows]))
+        return np.concatenate(found)
 
 
 def mean_distance(points: Array) -> float:
     """The mean distance over all pairs of points."""
     n_pairs = len(points) * (len(points) - 1) / 2
-    if points.shape[1] < _MANY_FEATURES:
-        return float(Pairs(NeighbourIndex(points)).total(_finite_sum)) / n_pairs
     centred = points - np.median(points[:: max(len(points) // 99, 1)], axis=0)
     squares, total = squares_of(centred), 0.0
     for rows in batches(len(points), BATCH_ROWS):
@@ -92,11 +65,6 @@ def mean_distance(points: Array) -> float:
         table[:, : len(table)][np.tri(len(table), dtype=bool)] = 0
         total += np.sqrt(np.maximum(table, 0, out=table), out=table).sum()
     return float(total) / n_pairs
-
-
-def _finite_sum(rows: Array, columns: Array, distances: Array) -> Array:
-    total = distances.sum()
-    return distances[distances < np.inf].sum() if total == np.inf else total
 
 
 def _is_tree_faster(points: Array) -> bool:

@@ -1,18 +1,12 @@
 """Exact nearest-neighbour distances by matrix products, which are fast in many dimensions."""
 
-from collections.abc import Sequence
-from typing import TypeAlias
-
 import numpy as np
 
 from geosample.core.arrays import Array, batches
 
-CACHED_SCORES = 2**18
+_CACHED_SCORES = 2**18
 BATCH_ROWS = 256
 _ROUNDING = float(np.finfo(np.float32).eps) / 2
-
-# Pairs of a range of queries and the points that those queries must not match.
-Exclusions: TypeAlias = Sequence[tuple[slice, Array]]
 
 
 class ProductSearch:
@@ -33,9 +27,9 @@ class ProductSearch:
             np.float32, order="C"
         )
 
-    def distances(self, queries: Array, excluded: Exclusions = ()) -> Array:
+    def distances(self, queries: Array) -> Array:
         n_terms, n_points = self._weights.shape
-        size = max(CACHED_SCORES // n_points, min(BATCH_ROWS, 2**24 // n_points), 1)
+        size = max(_CACHED_SCORES // n_points, min(BATCH_ROWS, 2**24 // n_points), 1)
         scaled = (queries - self._centre) / self._scale
         lengths = np.sqrt(squares_of(scaled))
         terms = np.ones((len(queries), n_terms), dtype=np.float32)
@@ -44,10 +38,7 @@ class ProductSearch:
         buffer = np.empty((min(size, len(queries)), n_points), dtype=np.float32)
 
         def scores_of(rows: Array) -> Array:
-            scores = np.matmul(terms.take(rows, axis=0), self._weights, out=buffer[: len(rows)])
-            for span, columns in excluded:
-                scores[slice(*rows.searchsorted([span.start, span.stop])), columns] = np.inf
-            return scores
+            return np.matmul(terms.take(rows, axis=0), self._weights, out=buffer[: len(rows)])
 
         positions = np.arange(len(queries))
         best, second_score = np.empty_like(positions), np.empty(len(queries))
@@ -68,7 +59,7 @@ class ProductSearch:
             query, candidate = np.divmod(
                 np.flatnonzero(scores_of(rows) <= cutoff[rows, None]), n_points
             )
-            for part in batches(len(query), CACHED_SCORES // n_terms):
+            for part in batches(len(query), _CACHED_SCORES // n_terms):
                 row = rows[query[part]]
                 np.minimum.at(
                     squares, row, squares_of(queries[row] - self._points[candidate[part]])
