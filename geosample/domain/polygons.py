@@ -8,6 +8,7 @@ import shapely
 
 from geosample.core.arrays import Array, in_proportion
 from geosample.domain.base import Chunk, Domain
+from geosample.space.geometry import single_parts
 from geosample.space.sites import Sites
 
 _POINTS = 10_000
@@ -67,7 +68,7 @@ def _union(domain: Sites) -> shapely.Geometry:
 def _triangles(area: shapely.Geometry, if_empty: str) -> tuple[Array, Array]:
     if area.area == 0:
         raise ValueError(if_empty)
-    polygons = shapely.get_parts(shapely.get_parts(area))
+    polygons = single_parts(np.array([area]))[0]
     polygons = polygons[shapely.get_dimensions(polygons) == 2]
     triangles = shapely.get_parts(shapely.constrained_delaunay_triangles(polygons))
     return shapely.get_coordinates(triangles).reshape(-1, 4, 2)[:, :3], shapely.area(triangles)

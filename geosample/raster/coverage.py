@@ -12,6 +12,7 @@ from geosample.core.arrays import Array
 from geosample.core.errors import needs_extra
 from geosample.raster.grids import Grid, Window, reprojected, window_shape
 from geosample.space.distance import EARTH_RADIUS
+from geosample.space.geometry import made_valid, single_parts
 
 _CELLS_AT_ONCE = 1_000_000
 # Straight edges curve in another CRS. An edge of this length deviates by about a metre.
@@ -38,7 +39,7 @@ class Footprints:
     """
 
     def __init__(self, shapes: Array, crs: CRS, grid: Grid) -> None:
-        parts, owners = _single_parts(_in_crs(shapes, crs, grid))
+        parts, owners = _main_parts(_in_crs(shapes, crs, grid))
         self.sizes = np.bincount(owners, _sizes(parts, grid), len(shapes)).clip(
             np.finfo(float).tiny
         )
@@ -158,7 +159,7 @@ def _in_crs(shapes: Array, crs: CRS, grid: Grid) -> Array:
     if crs == grid.crs:
         return shapes.copy()
     metres = crs.axis_info[0].unit_conversion_factor * (EARTH_RADIUS if crs.is_geographic else 1)
-    shapes = _valid(shapes.copy())
+    shapes = made_valid(shapes.copy())
     long = shapely.length(shapes) > _STRAIGHT_METRES / metres
     shapes[long] = shapely.segmentize(shapes[long], _STRAIGHT_METRES / metres)
     xy, owners = shapely.get_coordinates(shapes, return_index=True)
@@ -176,19 +177,10 @@ def _in_crs(shapes: Array, crs: CRS, grid: Grid) -> Array:
     return shapes
 
 
-def _valid(shapes: Array) -> Array:
-    invalid = ~shapely.is_valid(shapes)
-    shapes[invalid] = shapely.make_valid(shapes[invalid])
-    return shapes
-
-
-def _single_parts(shapes: Array) -> tuple[Array, Array]:
+def _main_parts(shapes: Array) -> tuple[Array, Array]:
     """Each shape's single parts of the highest dimension, and the shape that each belongs to."""
-    parts, owners = shapely.get_parts(_valid(shapes), return_index=True)
-    while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
-        parts, of = shapely.get_parts(parts, return_index=True)
-        owners = owners[of]
-    dimensions = np.where(shapely.is_empty(parts), -1, shapely.get_dimensions(parts))
+    parts, owners = single_parts(made_valid(shapes))
+    dimensions = shapely.get_dimensions(parts)
     highest = np.zeros(len(shapes), dtype=int)
     np.maximum.at(highest, owners, dimensions)
     kept = dimensions == highest[owners]
@@ -204,32 +196,23 @@ def _exact_coverage(shapes: Array, window: Window) -> tuple[list[Array], list[Ar
     blank = np.zeros(window_shape(window), dtype=np.int8)
     raster = NumPyRasterSource(blank, columns.start, -rows.stop, columns.stop, -rows.start)
     upright = shapely.transform(shapes, lambda xy: xy * [1, -1])
-    found = exact_extract(raster, _wkb_source()(shapely.to_wkb(upright)), ["cell_id", "coverage"])
+    features = _wkb_source()([{"geometry": wkb} for wkb in shapely.to_wkb(upright)])
+    found = exact_extract(raster, features, ["cell_id", "coverage"])
     properties = [feature["properties"] for feature in found]
     return [p["cell_id"] for p in properties], [p["coverage"] for p in properties]
 
 
 @cache
 def _wkb_source() -> type:
-    """A WKB source for exactextract, whose own GeoDataFrame reader uses slow GeoJSON text."""
-    from exactextract.feature import FeatureSource, JSONFeature
+    """A WKB source for exactextract, whose own readers use GeoJSON text, which is much slower."""
+    from exactextract.feature import JSONFeature, JSONFeatureSource
 
     class WKBFeature(JSONFeature):
         def geometry(self) -> bytes:
             return self.feature["geometry"]
 
-    class WKBSource(FeatureSource):
-        def __init__(self, shapes: Array) -> None:
-            super().__init__()
-            self._shapes = shapes
-
-        def count(self) -> int:
-            return len(self._shapes)
-
+    class WKBSource(JSONFeatureSource):
         def __iter__(self) -> Iterator[WKBFeature]:
-            return (WKBFeature({"geometry": shape}) for shape in self._shapes)
-
-        def srs_wkt(self) -> None:
-            return None
+            return map(WKBFeature, self.src)
 
     return WKBSource

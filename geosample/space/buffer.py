@@ -6,12 +6,11 @@ import numpy as np
 import scipy
 import shapely
 
-from geosample.core.arrays import Array, complement
+from geosample.core.arrays import Array
 from geosample.space.neighbours import NeighbourIndex
 
 _FEW_SEEDS = 16
 _ROWS_PER_CELL = 6
-_MIN_ROWS_FOR_GRID = 2_000
 
 
 class Buffers:
@@ -42,35 +41,11 @@ class Buffers:
         limit = distance + neighbours.rounding
         if len(seeds) <= _FEW_SEEDS and (tree := self._plain_tree) is not None:
             return np.unique(tree.query(tree.geometries[seeds], "dwithin", distance=limit)[1])
-        if self._distinct is not None:
-            buffers, shape_of = self._distinct
-            near = buffers.within(np.unique(shape_of[seeds]), distance)
-            return np.isin(shape_of, near, kind="table").nonzero()[0]
         if len(seeds) <= _FEW_SEEDS:
             return neighbours.around(neighbours[seeds], limit)
-        if len(neighbours) < _MIN_ROWS_FOR_GRID:
-            inside, undecided = (
-                np.zeros(len(neighbours), dtype=bool),
-                complement(len(neighbours), seeds),
-            )
-        else:
-            inside, undecided = self._classify_by_grid(seeds, neighbours.metric.chord(limit))
-        inside[seeds] = True
-        if neighbours.shapes is not None and (index := neighbours.shape_index).is_detailed:
-            inside[undecided] = index[seeds].reaches(index[undecided], limit)
-        else:
-            inside[undecided] = neighbours[seeds].nearest(neighbours[undecided], limit)[0] <= limit
+        inside, undecided = self._classify_by_grid(seeds, neighbours.metric.chord(limit))
+        inside[undecided] = neighbours[seeds].nearest(neighbours[undecided], limit)[0] <= limit
         return inside.nonzero()[0]
-
-    @cached_property
-    def _distinct(self) -> tuple["Buffers", Array] | None:
-        """If shapes often repeat: buffers on the distinct shapes, and each row's distinct shape."""
-        if self._neighbours.shapes is None:
-            return None
-        kept, shape_of = self._neighbours.shape_index.distinct
-        return (
-            (Buffers(self._neighbours[kept]), shape_of) if len(kept) < 0.9 * len(shape_of) else None
-        )
 
     def _classify_by_grid(self, seeds: Array, chord: float) -> tuple[Array, Array]:
         """A mask of the rows certainly within `chord` of a seed, and the rows left to measure."""

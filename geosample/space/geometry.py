@@ -15,8 +15,6 @@ from geosample.core.result import Result
 
 # Small batches of centroids are freed before they trigger a full garbage collection.
 _BATCH = 4_000
-# Geometry type IDs as plain integers, because NumPy compares with enum members slowly.
-_POLYGON, _MULTIPOLYGON, _COLLECTION = 3, 6, 7
 _LONG_EDGE_DEGREES = 5
 _QUARTER_EQUATOR_METRES = 1e7
 
@@ -41,8 +39,7 @@ def centroids(
     shapes: Array, index: pd.Index, name: str = "data", crs: CRS | None = None
 ) -> tuple[Array, bool, Array]:
     """Each row's centroid as x and y, whether all rows are points, and the total bounds."""
-    kinds = shapely.get_type_id(shapes)
-    all_points = not kinds.any()
+    all_points = not shapely.get_type_id(shapes).any()
     # Fortran order keeps x and y contiguous, which makes arithmetic on them faster.
     xy = np.empty((len(shapes), 2), order="F")
     uncertain = np.zeros(len(shapes), dtype=bool)
@@ -58,7 +55,9 @@ def centroids(
             else:
                 xy[rows], area = _plain_centroids(batch), shapely.area(batch)
                 uncertain[rows] = _is_centroid_suspect(boxes, xy[rows], area, widest)
-                non_finite[rows] = _has_non_finite_vertex(batch, kinds[rows], area)
+                # A centroid can be finite when a vertex is not.
+                vertices, owner = shapely.get_coordinates(batch, return_index=True)
+                non_finite[rows.start + owner[~np.isfinite(vertices).all(axis=1)]] = True
     non_finite |= ~(np.isfinite(xy[:, 0]) & np.isfinite(xy[:, 1]))
     refuse_non_finite(non_finite, index, name)
     if uncertain.any():
@@ -70,16 +69,21 @@ def refuse_non_finite(non_finite: Array, index: pd.Index, name: str = "data") ->
     refuse_rows(non_finite, index, f"{name} has missing, empty or non-finite geometry")
 
 
-def _has_non_finite_vertex(shapes: Array, kinds: Array, area: Array) -> Array:
-    """Checks areas, lengths and vertices, since a centroid can be finite when a vertex is not."""
-    non_finite = ~np.isfinite(area)
-    others = ((kinds != _POLYGON) & (kinds != _MULTIPOLYGON)).nonzero()[0]
-    if len(others):
-        non_finite[others] = ~np.isfinite(shapely.length(shapes[others]))
-        mixed = (kinds == _COLLECTION).nonzero()[0]
-        vertices, owner = shapely.get_coordinates(shapes[mixed], return_index=True)
-        non_finite[mixed[owner[~np.isfinite(vertices).all(axis=1)]]] = True
-    return non_finite
+def single_parts(shapes: Array) -> tuple[Array, Array]:
+    """The non-empty points, lines and polygons in the shapes, and the shape that each is from."""
+    parts, owners = shapely.get_parts(shapes, return_index=True)
+    while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT.value).any():
+        parts, of = shapely.get_parts(parts, return_index=True)
+        owners = owners[of]
+    kept = ~shapely.is_empty(parts)
+    return parts[kept], owners[kept]
+
+
+def made_valid(shapes: Array) -> Array:
+    """The shapes, with the invalid ones repaired in place."""
+    invalid = ~shapely.is_valid(shapes)
+    shapes[invalid] = shapely.make_valid(shapes[invalid])
+    return shapes
 
 
 def _plain_centroids(shapes: Array) -> Array:
@@ -111,23 +115,17 @@ def _repaired_centroids(shapes: Array, crs: CRS | None) -> Array:
     wide = (np.ptp(shapely.bounds(shapes)[:, ::2], axis=1) > widest).nonzero()[0]
     in_degrees = crs is not None and crs.is_geographic
     for row in wide:
-        shapes[row] = (
-            _joined_at_antimeridian(shapes[row], 2 * widest)
-            if in_degrees
-            else _larger_side(shapes[row])
-        )
-    invalid = ~shapely.is_valid(shapes)
-    shapes[invalid] = shapely.make_valid(shapes[invalid])
-    xy = _plain_centroids(shapes)
+        parts = single_parts(shapes[[row]])[0]
+        kept = _joined_at_antimeridian(parts, 2 * widest) if in_degrees else _larger_side(parts)
+        shapes[row] = kept or shapes[row]
+    xy = _plain_centroids(made_valid(shapes))
     if in_degrees:
         xy[wide, 0] -= 2 * widest * (xy[wide, 0] > widest)
     return xy
 
 
-def _joined_at_antimeridian(shape: shapely.Geometry, full_circle: float) -> shapely.Geometry:
+def _joined_at_antimeridian(parts: Array, full_circle: float) -> shapely.Geometry | None:
     """Move the western side of a lon/lat shape 360° east, if that makes the shape compact."""
-    parts = shapely.get_parts(shape)
-    parts = parts[~shapely.is_empty(parts)]
     vertices, part = shapely.get_coordinates(parts, return_index=True)
     lon = vertices[:, 0]
     ordered = np.sort(lon)
@@ -136,20 +134,18 @@ def _joined_at_antimeridian(shape: shapely.Geometry, full_circle: float) -> shap
     # An edge between the two sides may really go the long way round, as in a wide box.
     is_bridged = np.intersect1d(part[is_west], part[~is_west]).size > 0
     if width >= (full_circle / 12 if is_bridged else np.ptp(lon)) or (is_bridged and width == 0):
-        return shape
+        return None
     lon += full_circle * is_west
     return shapely.geometrycollections(shapely.set_coordinates(parts, vertices))
 
 
-def _larger_side(shape: shapely.Geometry) -> shapely.Geometry:
+def _larger_side(parts: Array) -> shapely.Geometry | None:
     """For a shape with parts at both edges of a world map, the parts at the larger side."""
-    parts = shapely.get_parts(shape)
-    parts = parts[~shapely.is_empty(parts)]
     west, _, east, _ = shapely.bounds(parts).T
     width, middle = east.max() - west.min(), (east.max() + west.min()) / 2
     is_west, is_east = east < middle - width / 8, west > middle + width / 8
     if not (is_west | is_east).all():
-        return shape
+        return None
     sides = (shapely.geometrycollections(parts[side]) for side in (is_west, is_east))
     return max(sides, key=lambda side: (side.area, side.length))
 

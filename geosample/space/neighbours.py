@@ -12,7 +12,7 @@ import shapely
 from geosample.core.arrays import Array, batches, subsample
 from geosample.core.parallel import thread_count
 from geosample.space.distance import DistanceMetric
-from geosample.space.shape_index import ShapeIndex
+from geosample.space.shape_index import ShapeIndex, shortest_lines
 
 _MANY_QUERIES = 10_000
 _SHAPE_CANDIDATES = 6
@@ -67,7 +67,7 @@ class NeighbourIndex:
 
     @cached_property
     def shape_index(self) -> ShapeIndex:
-        return ShapeIndex(shapely.points(self.xy) if self.shapes is None else self.shapes)
+        return ShapeIndex.of(shapely.points(self.xy) if self.shapes is None else self.shapes)
 
     @cached_property
     def reach(self) -> float:
@@ -92,13 +92,7 @@ class NeighbourIndex:
             return self.metric.distance(chords), rows
         if self.metric.sphere is not None:
             return self._nearest_on_sphere(queries)
-        return queries._nearest_shapes(self.shape_index, limit)
-
-    def _nearest_shapes(self, others: ShapeIndex, limit: float = np.inf) -> tuple[Array, Array]:
-        order = self.local_order if len(self) >= _MANY_QUERIES else np.arange(len(self))
-        distances, rows = np.empty(len(self)), np.empty_like(order)
-        distances[order], rows[order] = others.nearest(self.shape_index[order], limit)
-        return distances, rows
+        return self.shape_index.nearest(queries.shape_index, limit)
 
     def _nearest_on_sphere(self, queries: NeighbourIndex) -> tuple[Array, Array]:
         """The candidates are the nearest shape on the map and those with the nearest centroids."""
@@ -106,7 +100,8 @@ class NeighbourIndex:
         by_centroid = self._query(queries, min(_SHAPE_CANDIDATES, len(self)))[1]
         candidates = np.column_stack([on_map, by_centroid])
         asked = np.arange(len(queries)).repeat(candidates.shape[1])
-        links = self.shape_index.links(queries.shape_index, asked, candidates.ravel())
+        shapes, others = self.shape_index.shapes, queries.shape_index.shapes
+        links = shortest_lines(shapes, candidates.ravel(), others, asked)
         ends = self.metric.place(shapely.get_coordinates(links))
         chords = np.linalg.norm(ends[::2] - ends[1::2], axis=1).reshape(candidates.shape)
         best = np.arange(len(queries)), chords.argmin(axis=1)
@@ -134,11 +129,7 @@ class NeighbourIndex:
             is_available[held] = False
             # A tree is built faster from rows in this order.
             available = self.local_order[is_available[self.local_order]]
-        if self.shapes is not None and self.metric.sphere is None:
-            # Indexing a ShapeIndex copies no shapes.
-            distances, found = queries._nearest_shapes(self.shape_index[available])
-        else:
-            distances, found = self[available].nearest(queries)
+        distances, found = self[available].nearest(queries)
         return distances, available[found]
 
     def k_nearest(self, k: int) -> Array:
@@ -152,7 +143,8 @@ class NeighbourIndex:
     def around(self, queries: NeighbourIndex, limit: float) -> Array:
         """Sorted positions within `limit` of any of a few `queries`."""
         if self.shapes is not None:
-            return self.shape_index.around(queries.shape_index, limit)
+            seeds = queries.shape_index.shapes[queries.shape_index.distinct[0]]
+            return np.unique(self.shape_index.tree.query(seeds, "dwithin", distance=limit)[1])
         balls = self.tree.query_ball_point(
             queries.coords, self.metric.chord(limit), return_sorted=True
         )
@@ -173,9 +165,9 @@ class NeighbourIndex:
                 )
                 left, right, distances = found["i"], found["j"], self.metric.distance(found["v"])
             else:
-                index, shapes = self.shape_index, asked.shape_index
-                left, right = index.tree.query(shapes.shapes, "dwithin", distance=limit)
-                distances = index.gaps(shapes, left, right)
+                index, shapes = self.shape_index, asked.shape_index.shapes
+                left, right = index.tree.query(shapes, "dwithin", distance=limit)
+                distances = shapely.length(shortest_lines(index.shapes, right, shapes, left))
             left = rows[batch][left]
             keep = ((distances > beyond) & (distances <= limit) & (left != right)).nonzero()[0]
             parts.append((left[keep], right[keep], distances[keep]))
