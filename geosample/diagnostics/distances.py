@@ -56,24 +56,17 @@ class FoldDistances(Result):
         self.unit = sites.unit.name
         self._domain = self.wasserstein = None
         self._warning = None
-        rows, place = present.nonzero()[0], present.cumsum() - 1
         self._noun = "rows" if present.all() else "presences"
-        measured = sites if present.all() else sites.beside(sites.series(rows), "presence")
+        measured = sites.subset(present)
         if domain is not None:
             self._domain = prediction_distances(measured, domain, n_points)
             self._warning = domain_caution(measured, self._domain)
             if self._warning not in folds.cautions:
                 announce(self._warning)
         parts = []
-        for test, excluded in map(rule.held_out, range(len(folds))):
-            test, held = (place[own[present[own]]] for own in (test, np.append(test, excluded)))
-            if len(test) and len(held) < len(rows):
-                distances, found = measured.neighbours.nearest_outside(
-                    measured.neighbours[test], held
-                )
-                parts.append((rows[test], distances, rows[found]))
-            else:
-                parts.append((rows[:0], np.empty(0), rows[:0]))
+        for test, distances, nearest in rule.nearest_training(present):
+            kept = present[test] & ~np.isnan(distances)
+            parts.append((test[kept], distances[kept], nearest[kept]))
         self._rows, distances, nearest = map(np.concatenate, zip(*parts, strict=True))
         fold = np.repeat(np.arange(len(folds)), [len(part[0]) for part in parts])
         self._table = sites.frame(

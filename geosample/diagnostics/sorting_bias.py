@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -172,19 +173,12 @@ def fold_sorting_bias(folds: Folds, is_presence: ColumnOrValues) -> pd.DataFrame
     True
     """
     rule = rule_of(folds)
-    sites = rule.sites
-    present = flags(sites.values(is_presence, "is_presence"), "is_presence")
-    presences = sites.neighbours[present.nonzero()[0]]
-    place = present.cumsum() - 1
+    present = flags(rule.sites.values(is_presence, "is_presence"), "is_presence")
     table = np.full((len(folds), 4), np.nan)
-    for fold in range(len(folds)):
-        test, excluded = rule.held_out(fold)
-        held = np.concatenate([test, excluded])
-        if len(held := place[held[present[held]]]) < len(presences):
-            distances = presences.nearest_outside(sites.neighbours[test], held)[0]
-            is_present = present[test]
-            bias = _bias(distances[is_present], distances[~is_present])
-            table[fold] = *bias, roc_auc(is_present, -distances)
+    for fold, (test, distances, _) in enumerate(rule.nearest_training(present)):
+        if not np.isnan(distances).any():
+            bias = _bias(distances[present[test]], distances[~present[test]])
+            table[fold] = *bias, roc_auc(present[test], -distances)
     columns = ["presence", "absence", "ssb", "null_auc"]
     return pd.DataFrame(table, pd.RangeIndex(len(folds), name="fold"), columns)
 
@@ -235,26 +229,16 @@ def match_absences(
         raise ValueError(f"tolerance must be a share of zero or more; got {tolerance!r}.")
     to_presence, to_absence, _ = _distances(presence, absence, reference, geo)
     order = np.argsort(to_absence, kind="stable")
-    # Sentinels at both ends, and links that skip the absences already taken.
-    ranked = np.concatenate([[-np.inf], to_absence[order], [np.inf]])
-    below, above = list(range(len(ranked))), list(range(len(ranked)))
-    slots, candidates = np.searchsorted(ranked, to_presence).tolist(), ranked.tolist()
+    ranked, unused = [-np.inf, *to_absence[order].tolist(), np.inf], order.tolist()
     pairs = []
-    for row in np.random.default_rng(resolve_seed(random_state)).permutation(len(slots)).tolist():
+    for row in np.random.default_rng(resolve_seed(random_state)).permutation(len(to_presence)):
         own = to_presence[row]
-        low, high = _unused(below, slots[row] - 1), _unused(above, slots[row])
-        pick = low if own - candidates[low] <= candidates[high] - own else high
-        if abs(candidates[pick] - own) <= tolerance * own:
-            below[pick], above[pick] = pick - 1, pick + 1
-            pairs.append((row, order[pick - 1]))
+        above = bisect_left(ranked, own)
+        pick = above - 1 if own - ranked[above - 1] <= ranked[above] - own else above
+        if abs(ranked[pick] - own) <= tolerance * own:
+            del ranked[pick]
+            pairs.append((row, unused.pop(pick - 1)))
     return pd.DataFrame(sorted(pairs), columns=["presence", "absence"], dtype=np.int64)
-
-
-def _unused(links: list[int], slot: int) -> int:
-    while links[slot] != slot:
-        links[slot] = links[links[slot]]
-        slot = links[slot]
-    return slot
 
 
 def _bias(to_presence: Array, to_absence: Array) -> tuple[float, float, float]:

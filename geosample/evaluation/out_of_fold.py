@@ -40,16 +40,7 @@ class OutOfFold:
 
     def with_presence_distances(self, rule: Rule, codes: Array) -> Self:
         """A copy whose outcomes have `to_presence`. `codes` has the class of every row."""
-        neighbours, present = rule.sites.neighbours, codes == self.outcomes.positive
-        presences, position = neighbours[present.nonzero()[0]], present.cumsum() - 1
-        distances = []
-        for test, excluded in map(rule.held_out, range(len(rule))):
-            withheld = np.append(test, excluded)
-            withheld = position[withheld[present[withheld]]]
-            if len(withheld) < len(presences):
-                distances.append(presences.nearest_outside(neighbours[test], withheld)[0])
-            else:
-                distances.append(np.full(len(test), np.nan))
+        distances = [d for _, d, _ in rule.nearest_training(codes == self.outcomes.positive)]
         result = copy(self)
         result.outcomes = replace(self.outcomes, to_presence=np.concatenate(distances))
         return result

@@ -1,5 +1,6 @@
 """The rule that turns fold labels into test, excluded and training rows."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from hashlib import sha256
 from typing import Any
@@ -11,7 +12,6 @@ from geosample.core.errors import FoldError, argument, count
 from geosample.folds.timeline import Timeline
 from geosample.space.buffer import Buffers
 from geosample.space.geometry import outermost
-from geosample.space.neighbours import NeighbourIndex
 from geosample.space.sites import Sites
 
 NEVER_TESTED = -1
@@ -108,10 +108,21 @@ class Rule:
         test, excluded = self.held_out(fold)
         return complement(len(self.sites), test, excluded), test
 
-    def nearest_training(self, fold: int, neighbours: NeighbourIndex) -> tuple[Array, Array, Array]:
-        """A fold's test rows, and the distance and position of each one's nearest training row."""
-        test, excluded = self.held_out(fold)
-        return test, *neighbours.nearest_outside(neighbours[test], np.concatenate([test, excluded]))
+    def nearest_training(self, among: Array | None = None) -> Iterator[tuple[Array, Array, Array]]:
+        """Each fold's test rows, and the distance and position of their nearest training rows.
+
+        Only rows in the mask `among` count. If a fold trains on none, its distances are NaN.
+        """
+        among = np.ones(len(self.sites), dtype=bool) if among is None else among
+        rows, place = among.nonzero()[0], among.cumsum() - 1
+        candidates = self.sites.neighbours[rows]
+        for test, excluded in map(self.held_out, range(len(self))):
+            held = np.append(test, excluded)
+            if len(held := place[held[among[held]]]) < len(rows):
+                distances, found = candidates.nearest_outside(self.sites.neighbours[test], held)
+                yield test, distances, rows[found]
+            else:
+                yield test, np.full(len(test), np.nan), np.full(len(test), -1)
 
     def fold_numbers(self) -> Array:
         """The labels as positions in the sequence of all folds, over all repeats."""

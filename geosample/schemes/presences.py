@@ -39,11 +39,7 @@ class Presences:
 
     @cached_property
     def sites(self) -> Sites:
-        if self.mask.all():
-            return self._all_sites
-        sites = Sites(self._all_sites.series(self.rows))
-        sites.crs_check = self._all_sites.crs_check  # One metric measures both sets.
-        return sites
+        return self._all_sites.subset(self.mask)
 
     def assigned_presences(
         self, distances: Array, nearest: Array, groups: Array | None = None

@@ -118,6 +118,10 @@ class Sites:
         sites.crs_check = self.crs_check  # One metric measures both sets.
         return sites
 
+    def subset(self, mask: Array) -> "Sites":
+        """Some of the rows, measured with the same metric."""
+        return self if mask.all() else self.beside(self.series(mask), "data")
+
     def values(self, given: Any, name: str) -> pd.Series:
         """One value per row, none missing, from a column name or from the values themselves."""
         return per_row(given, name, self.table, self.index)

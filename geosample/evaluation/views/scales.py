@@ -130,9 +130,7 @@ def scores_by_distance(run: EvaluationRun, bins: int | Iterable[Distance] = 6) -
     A band includes its upper edge, and the first band also its lower edge. Empty bands are omitted.
     """
     rule, held, unit = run.rule, run.held_out, run.rule.sites.unit
-    distances = np.concatenate(
-        [rule.nearest_training(fold, rule.sites.neighbours)[1] for fold in range(len(rule))]
-    )
+    distances = np.concatenate([found for _, found, _ in rule.nearest_training()])
     edges = _edges(bins, distances, unit)
     band = edges.searchsorted(distances - rule.sites.neighbours.rounding) - 1
     band[(band < 0) & (distances >= edges[0])] = 0
