@@ -36,12 +36,8 @@ _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
 
 
 def all_match(text: pd.Series, pattern: str) -> bool:
-    """Whether every value matches. Checking the first values alone usually finds a mismatch."""
-    first = text.array[:_SAMPLE_SIZE].to_numpy(dtype=object, na_value=None)
-    matches = re.compile(pattern).fullmatch
-    if not all(cell is None or matches(cell) for cell in first):
-        return False
-    return len(text) <= _SAMPLE_SIZE or bool(text.dropna().str.fullmatch(f"(?:{pattern})").all())
+    """Whether every value that is not missing matches."""
+    return bool(text.dropna().astype("string").str.fullmatch(f"(?:{pattern})").all())
 
 
 def tidy(text: pd.Series) -> pd.Series:

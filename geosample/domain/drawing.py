@@ -95,13 +95,12 @@ def _by_scan(
         kept = kept[np.isfinite(keys[kept])]
         return keys[kept], cells[kept], numbers[:, kept]
 
-    def joined(batches: list[tuple[Array, Array, Array]]) -> tuple[Array, Array, Array]:
-        return smallest(*map(np.hstack, zip(*batches, strict=True)))
+    def joined(kept: tuple[Array, ...], found: tuple[Array, ...]) -> tuple[Array, Array, Array]:
+        return smallest(*map(np.hstack, zip(kept, found, strict=True)))
 
     def candidates(window: Window) -> tuple[Array, Array, Array]:
         pieces = domain.numbers_in(window, _VALUES_AT_ONCE // len(domain.bands))
-        drawn = (in_piece(window, positions, numbers) for positions, numbers, _ in pieces)
-        return reduce(lambda kept, found: joined([kept, found]), drawn)
+        return reduce(joined, (in_piece(window, at, numbers) for at, numbers, _ in pieces))
 
     def in_piece(window: Window, positions: Array, numbers: Array) -> tuple[Array, Array, Array]:
         rows, columns = domain.cells(window, positions)
@@ -114,14 +113,9 @@ def _by_scan(
         return smallest(keys, cells, numbers)
 
     parts = [overlap(part, preference.window or grid.whole) for part in domain.parts()]
-    batches = [(np.empty(0), np.empty(0, dtype=np.int64), np.empty((len(domain.bands), 0)))]
     written = domain.written([part for part in parts if part])
-    for found in in_threads(candidates, written, scan_threads(domain.bands)):
-        if len(found[0]):
-            batches.append(found)
-            if sum(len(keys) for keys, _, _ in batches) > 3 * n:
-                batches = [joined(batches)]
-    return joined(batches)[1:]
+    nothing = np.empty(0), np.empty(0, dtype=np.int64), np.empty((len(domain.bands), 0))
+    return reduce(joined, in_threads(candidates, written, scan_threads(domain.bands)), nothing)[1:]
 
 
 def exponential_keys(cells: Array, seed: np.uint64) -> Array:

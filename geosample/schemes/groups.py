@@ -17,9 +17,9 @@ def group_means(coords: Array, groups: Array) -> Array:
     return anchors + sums / np.bincount(groups)[:, None]
 
 
-def whole_in_blocks(tiles: Blocks, groups: Array) -> Blocks:
+def whole_in_blocks(tiles: Blocks, groups: Array | None) -> Blocks:
     """Move each group to the block that has most of its rows. Blocks left empty are dropped."""
-    if not is_parted(tiles.of_row[None], groups):
+    if groups is None or not is_parted(tiles.of_row[None], groups):
         return tiles
     pairs, codes = dense_codes(groups.astype(np.int64) * len(tiles) + tiles.of_row)
     group, block = np.divmod(pairs, len(tiles))

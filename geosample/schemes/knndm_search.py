@@ -9,6 +9,7 @@ import scipy
 from geosample.core.arrays import Array, dense_codes, members, subsample
 from geosample.schemes import clusterers
 from geosample.schemes.balance import assign_in_turn, balance
+from geosample.schemes.groups import group_means
 from geosample.space.neighbours import NeighbourIndex
 
 _PROBES = 1_000
@@ -23,7 +24,6 @@ _ONE_SIDED, _NEARLY = 0.8, 0.9
 # Above this many dimensions, matrix products are faster than a KD-tree.
 _TREE_DIMENSIONS = 3
 _MAX_CENTRES = 4_000
-_FEW_ROWS = 32
 
 
 @dataclass
@@ -48,9 +48,8 @@ class FoldSearch:
         self.probes = subsample(len(self.neighbours), self._n_probes(), self.rng)
         self.final_probes = subsample(len(self.neighbours), 5 * self._n_probes(), self.rng)
         self.units = self.neighbours.centres
-        if (groups := self.groups) is not None:
-            sums = [np.bincount(groups, axis) for axis in self.units.coords.T]
-            self.units = NeighbourIndex(np.column_stack(sums) / np.bincount(groups)[:, None])
+        if self.groups is not None:
+            self.units = NeighbourIndex(group_means(self.units.coords, self.groups))
         self._quantiles = {
             n: np.quantile(self.domain_distances, (np.arange(n) + 0.5) / n, method="inverted_cdf")
             for n in (len(self.probes), len(self.final_probes))
@@ -194,7 +193,6 @@ class _ClusterAssignment:
         probes_of = members(self.own, len(table))
         between = [self.table[:, probes].min(axis=1, initial=np.inf) for probes in probes_of]
         self.adjacent = np.argsort(between)[:, :4]
-        self.rejected: set[bytes] = set()  # The cost only falls, so these never need another trial.
 
     def improve(self, n_trials: int) -> None:
         rng, n_clusters = self.search.rng, len(self.sizes)
@@ -210,9 +208,6 @@ class _ClusterAssignment:
             fold_of[first] = new
             if kind == 1:
                 fold_of[second] = old
-            if (key := fold_of.tobytes()) in self.rejected:
-                continue
-            self.rejected.add(key)
             if (size_excess := self._size_excess(fold_of)) > self.cost[0]:
                 continue
             to_fold = self.to_fold.copy()
@@ -220,7 +215,6 @@ class _ClusterAssignment:
             cost = (size_excess, self.search.mismatch(to_fold))
             if cost <= self.cost:
                 self.fold_of, self.to_fold, self.cost = fold_of, to_fold, cost
-                self.rejected.remove(key)
 
     def _size_excess(self, fold_of: Array) -> float:
         return max(self.search.size_excess(np.bincount(fold_of, self.sizes)), self.unavoidable)
@@ -235,7 +229,7 @@ class _ClusterAssignment:
 
 def nearest(index: NeighbourIndex, queries: NeighbourIndex) -> tuple[Array, Array]:
     """`NeighbourIndex.nearest`, also for many features."""
-    if _is_low_dimensional(index) or len(index) <= _FEW_ROWS:
+    if _is_low_dimensional(index):
         return index.nearest(queries)
     from sklearn.metrics import pairwise_distances_argmin_min
 

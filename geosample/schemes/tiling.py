@@ -34,7 +34,7 @@ def tile(
         refuse_unused("with blocks", cellsize=cellsize, grid=grid, origin=origin, shape=hexagon)
         tiles = own_blocks(sites, blocks)
         builder.settings["blocks"] = f"{len(tiles):,} given polygons"
-        return _with_groups(builder, tiles)
+        return whole_in_blocks(tiles, builder.groups)
     corner = sites.bounds[:2] if origin is None else _origin(origin)
     if cellsize is not None:
         refuse_unused("with cellsize", grid=grid)
@@ -61,11 +61,7 @@ def tile(
             f"random folds. The data spans {sites.extent()}; a cellsize without a unit is in "
             f"{sites.unit.name}, not degrees."
         )
-    return _with_groups(builder, tiles)
-
-
-def _with_groups(builder: FoldBuilder, tiles: Blocks) -> Blocks:
-    return tiles if builder.groups is None else whole_in_blocks(tiles, builder.groups)
+    return whole_in_blocks(tiles, builder.groups)
 
 
 def _grid(grid: Any) -> tuple[int, int]:

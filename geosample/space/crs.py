@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy
 from pyproj import CRS
 from pyproj.exceptions import ProjError
 
@@ -123,12 +124,8 @@ def _check_projection(crs: CRS, sample: Array) -> CRSCheck:
 def _check_seam(crs: CRS, sample: Array, error: float) -> CRSCheck:
     """A projection can be accurate at every row, but put neighbours at opposite map edges."""
     sphere = DistanceMetric.great_circle(crs, unit_of(crs))
-    pairs = np.triu_indices(len(sample), 1)
-    on_map, chords = (
-        np.linalg.norm(places[pairs[0]] - places[pairs[1]], axis=1)
-        for places in (sample, sphere.place(sample))
-    )
-    on_ground = sphere.distance(chords)
+    on_map = scipy.spatial.distance.pdist(sample)
+    on_ground = sphere.distance(scipy.spatial.distance.pdist(sphere.place(sample)))
     across_seam = (on_map > _MAX_DETOUR * on_ground + sphere.radius / 1_000).nonzero()[0]
     if not len(across_seam):
         return CRSCheck(DistanceMetric(sphere.unit), None, error)

@@ -55,12 +55,10 @@ class FeatureSpace:
                 values = column(table, feature, name)
                 if is_numeric_dtype(values) and self.levels[feature].inferred_type == "string":
                     raise ValueError(f"{name} has numbers for {feature!r}, but data has text.")
-                is_level = one_hot(self._codes(values), len(self.levels[feature]))
+                codes = self.levels[feature].get_indexer(values.astype(object))
+                is_level = one_hot(codes, len(self.levels[feature]))
                 axes.append(np.where(values.isna().to_numpy()[:, None], np.nan, weight * is_level))
         return np.column_stack(axes)
-
-    def _codes(self, values: pd.Series) -> Array:
-        return self.levels[values.name].get_indexer(values.astype(object))
 
 
 def has_unseen_level(table: pd.DataFrame, levels: Mapping[Hashable, pd.Index]) -> Array:

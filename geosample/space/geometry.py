@@ -9,12 +9,10 @@ import shapely
 from pyproj import CRS
 from pyproj.exceptions import ProjError
 
-from geosample.core.arrays import Array, batches
+from geosample.core.arrays import Array
 from geosample.core.errors import CRSError, refuse_rows
 from geosample.core.result import Result
 
-# Small batches of centroids are freed before they trigger a full garbage collection.
-_BATCH = 4_000
 _LONG_EDGE_DEGREES = 5
 _QUARTER_EQUATOR_METRES = 1e7
 
@@ -40,33 +38,20 @@ def centroids(
 ) -> tuple[Array, bool, Array]:
     """Each row's centroid as x and y, whether all rows are points, and the total bounds."""
     all_points = not shapely.get_type_id(shapes).any()
-    # Fortran order keeps x and y contiguous, which makes arithmetic on them faster.
-    xy = np.empty((len(shapes), 2), order="F")
-    uncertain = np.zeros(len(shapes), dtype=bool)
-    widest = _max_unsplit_width(crs)
-    non_finite, corners = np.zeros(len(shapes), dtype=bool), []
     with np.errstate(all="ignore"):
-        for rows in batches(len(shapes), _BATCH):
-            batch = shapes[rows]
-            boxes = np.asfortranarray(shapely.bounds(batch))
-            corners += [boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)]
-            if all_points:
-                xy[rows] = boxes[:, :2]
-            else:
-                xy[rows], area = _plain_centroids(batch), shapely.area(batch)
-                uncertain[rows] = _is_centroid_suspect(boxes, xy[rows], area, widest)
-                # A centroid can be finite when a vertex is not.
-                vertices, owner = shapely.get_coordinates(batch, return_index=True)
-                non_finite[rows.start + owner[~np.isfinite(vertices).all(axis=1)]] = True
-    non_finite |= ~(np.isfinite(xy[:, 0]) & np.isfinite(xy[:, 1]))
-    refuse_non_finite(non_finite, index, name)
-    if uncertain.any():
-        xy[uncertain] = _repaired_centroids(shapes[uncertain], crs)
-    return xy, all_points, np.append(np.min(corners, axis=0), np.max(corners, axis=0))
-
-
-def refuse_non_finite(non_finite: Array, index: pd.Index, name: str = "data") -> None:
+        boxes = shapely.bounds(shapes)
+        # Fortran order keeps x and y contiguous, which makes arithmetic on them faster.
+        xy = np.array(boxes[:, :2] if all_points else _plain_centroids(shapes), order="F")
+    non_finite = ~(np.isfinite(xy[:, 0]) & np.isfinite(xy[:, 1]))
+    if not all_points:  # A centroid can be finite when a vertex is not.
+        vertices, owner = shapely.get_coordinates(shapes, return_index=True)
+        non_finite[owner[~np.isfinite(vertices).all(axis=1)]] = True
     refuse_rows(non_finite, index, f"{name} has missing, empty or non-finite geometry")
+    if not all_points:
+        uncertain = _is_centroid_suspect(boxes, xy, shapely.area(shapes), _max_unsplit_width(crs))
+        xy[uncertain] = _repaired_centroids(shapes[uncertain], crs)
+    x0, y0, x1, y1 = boxes.T
+    return xy, all_points, np.array([x0.min(), y0.min(), x1.max(), y1.max()])
 
 
 def single_parts(shapes: Array) -> tuple[Array, Array]:

@@ -115,13 +115,8 @@ def permutation_importance(
 
 
 def _varying_within_folds(X: pd.DataFrame, rule: Rule) -> set[Hashable]:
-    unseen = list(X.columns)
-    for fold in range(len(rule)):
-        own = X.take(rule.held_out(fold)[0])[unseen]
-        unseen = list(own.columns[own.nunique(dropna=False) == 1])
-        if not unseen:
-            break
-    return set(X.columns) - set(unseen)
+    counts = (X.take(rule.held_out(fold)[0]).nunique(dropna=False) for fold in range(len(rule)))
+    return {name for n_values in counts for name in X.columns[n_values > 1]}
 
 
 @dataclass(frozen=True)

@@ -100,16 +100,13 @@ def _text(opener: Callable[[], Any], name: str, encoding: str | None) -> bytes:
     with opener() as file:
         content = file.read()
     try:
-        if encoding or not content.isascii():  # ASCII is already valid UTF-8.
-            content = content.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
+        content = content.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
     except UnicodeError as error:
         raise UnicodeError(
             f"{name} is not {encoding or 'utf-8'} text ({error}). Save it as CSV UTF-8, or give "
             f"its encoding, such as {argument('encoding', 'cp1252')}."
         ) from None
-    if b"\r" in content:
-        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return content
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 @contextmanager
