@@ -64,7 +64,7 @@ def _grid(grid: Grid) -> str:
 def describe_crs(crs: CRS) -> str:
     """A projection that has no code is given with its parameters."""
     crs = crs.source_crs if crs.is_bound and crs.source_crs else crs  # Without its datum shift.
-    if crs.to_authority() or (projection := crs.coordinate_operation) is None:
+    if "id" in crs.to_json_dict() or (projection := crs.coordinate_operation) is None:
         return crs_name(crs)
     values = ", ".join(f"{p.name.lower()} {p.value:.10g}" for p in projection.params)
     return f"a {projection.method_name} projection on {crs_name(crs.geodetic_crs)} ({values})"
