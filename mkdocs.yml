@@ -33,6 +33,7 @@ nav:
       - cross-validation.md
       - maps.md
       - totals-and-change.md
+      - validation.md
       - presence-background.md
       - time-and-groups.md
       - reports.md

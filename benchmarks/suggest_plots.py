@@ -2,7 +2,8 @@
 
 A random forest is fitted on each landscape and training design, new plots are added, and it is
 fitted again. The error is the RMSE, or the share of wrong classes, at the remaining locations. It
-is compared with the first map's error at the same locations. Needs the package clhs.
+is compared with the first map's error at the same locations. It needs the package clhs,
+whose version 1.0.2 runs with NumPy 2.0 but not with 2.4.
 """
 
 import warnings

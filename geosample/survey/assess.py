@@ -15,8 +15,9 @@ from geosample.survey.assessment import Assessment
 from geosample.survey.description import HECTARES, LabelledSample
 from geosample.survey.design_columns import recorded_design
 from geosample.survey.labels import Labels
-from geosample.survey.observations import read_observations, read_zones
+from geosample.survey.observations import read_observations
 from geosample.survey.weighting import Weighting, weigh
+from geosample.survey.zones import read_zones
 
 
 def assess_map(
@@ -28,6 +29,7 @@ def assess_map(
     areas: Mapping[Hashable, float] | pd.Series | float | RasterLike | None = None,
     by: ColumnOrValues | Geometry = None,
     level: float = 0.95,
+    categorical: bool | None = None,
     area_unit: Literal["ha", "km2"] | None = None,
     progress: Progress = "auto",
 ) -> Assessment:
@@ -39,14 +41,13 @@ def assess_map(
     ----------
     sample : DataFrame or GeoDataFrame
         The points from `design_sample` with all their columns, in any order; or a stratified or
-        simple random sample drawn elsewhere. Training plots are no probability sample.
+        simple random sample drawn elsewhere. Training plots are not a probability sample.
     observed : column name or values
         The true class or value. Labels are matched regardless of case and spaces. If a point has
         no observation or its row was deleted, the other points of its stratum represent its area.
     mapped : column name, values, Map or raster, optional
         The map to assess, which need not be the one that the sample was designed on. With None,
-        only the class areas or the mean are estimated. Text, categories and up to 20 distinct
-        whole numbers are classes.
+        only the class areas or the mean are estimated.
     strata : column name or None
         The stratum that each point was drawn from. None means a simple random sample.
     areas : dict, raster, column name or number, optional
@@ -57,6 +58,9 @@ def assess_map(
         Give estimates for each zone. Polygons are named by their index.
     level : float
         The confidence level of the intervals.
+    categorical : bool, optional
+        Whether the values are classes or quantities. By default they are classes if they are
+        text, categories, up to 20 distinct whole numbers, or the codes of the strata.
     area_unit : {"ha", "km2"}, optional
         The unit of `areas`, and of the areas in the result. The areas of a raster or of a sample
         from `design_sample` are converted to it, and are in km² by default.
@@ -92,6 +96,8 @@ def assess_map(
             "file with gs.read_points."
         )
     level = inner_fraction("level", level)
+    if categorical is not None:
+        one_of("categorical", categorical, [False, True])
     if area_unit is not None:
         one_of("area_unit", area_unit, list(HECTARES))
     if (is_blank := sample.isna().all(axis=1).to_numpy()).all():
@@ -99,7 +105,7 @@ def assess_map(
     table = sample[~is_blank]
     design = recorded_design(table, strata)
     distinct = [] if design is None else design.stratum_labels(strata)
-    found = read_observations(table, observed, mapped, strata, Labels(distinct))
+    found = read_observations(table, observed, mapped, strata, Labels(distinct), categorical)
     weighting = weigh(
         table,
         found.is_labelled,

@@ -95,6 +95,10 @@ class Assessment(Result):
             sizes = {name: zone.sum() for name, zone in self._zones[1].items()}
             if few := [name for name, size in sizes.items() if size < 10]:
                 notes.append(f"Zones with fewer than 10 labelled points: {in_prose(few, 8)}")
+            if outside := np.count_nonzero(~np.any(list(self._zones[1].values()), axis=0)):
+                notes.append(f"Outside every zone: {count(outside, 'labelled point')}")
+        if self.classes is None and self.summary()["low"].isna().any():
+            notes.append("There is no interval where the sampled values do not vary")
         return notes + cautions(self._sample)
 
     def summary(self) -> pd.DataFrame:
@@ -153,7 +157,7 @@ class Assessment(Result):
     def __repr__(self) -> str:
         if self.classes is None or self._headline is None:
             return super().__repr__()
-        heading = f"area ({self._sample.reading_unit[1]})"
+        heading = f"area ({self._sample.reading_unit[1]})" if self.area_unit else "area"
         table = self._areas_for_readers().rename_axis(index=None, columns=heading)
         return f"{super().__repr__()}\n{table.to_string(float_format=area_text, na_rep='')}"
 
@@ -210,7 +214,7 @@ class Assessment(Result):
         if self._found.classes is None:
             raise ValueError(
                 f"{self._found.name!r} has numbers, not classes: see summary(). If the numbers are "
-                "class codes, convert the mapped column with .astype('category')."
+                "class codes, use assess_map(..., categorical=True)."
             )
         return self._found.classes
 
@@ -218,6 +222,8 @@ class Assessment(Result):
         """An estimate for the whole area, and its interval."""
         row = self._measures(self._everywhere).loc[measure, ["estimate", "low", "high"]]
         estimate, low, high = (f"{v:.1%}" if self.classes else number(v, 3) for v in row)
+        if np.isnan(row["low"]):
+            return estimate, "no interval"
         return estimate, f"{100 * self.level:g}% interval {low} to {high}"
 
     def _stated(self, measure: str) -> str:

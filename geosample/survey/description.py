@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from geosample.core.errors import count, in_prose
+from geosample.core.errors import argument, count, in_prose
 from geosample.survey.design_columns import RecordedDesign
 from geosample.survey.observations import Observations
 from geosample.survey.weighting import Weighting
@@ -39,7 +39,7 @@ class LabelledSample:
         """The unit of the areas in the tables."""
         if self.weighting.total_area is None:
             return "shares of the total"
-        return _UNIT_NAMES.get(self.weighting.area_unit or "", "the unit of the given areas")
+        return _UNIT_NAMES.get(self.weighting.area_unit or "", "the unit of the strata's areas")
 
     @property
     def reading_unit(self) -> tuple[float, str]:
@@ -86,7 +86,9 @@ def _value_cautions(found: Observations) -> list[str]:
         distinct = np.union1d(found.observed, found.mapped[~found.is_unmapped])
         if len(distinct) > _MOST_CLASS_CODES or (distinct % 1).any():
             return []
-        return ["The values are taken as quantities; for class codes, use categorical columns"]
+        return [
+            f"The values are read as quantities; for classes, use {argument('categorical', True)}"
+        ]
     unmapped = found.classes[np.setdiff1d(found.observed, found.mapped)]
     return [f"Observed, but mapped at no point: {in_prose(unmapped, 8)}"] if len(unmapped) else []
 
@@ -166,7 +168,8 @@ def _interval_sentence(sample: LabelledSample) -> str:
     return (
         f"{intervals} were Student's intervals with Satterthwaite's degrees of freedom, extended "
         "on the skewed side by a Cornish-Fisher term; for the squared and absolute errors and for "
-        "1 - R², on the log scale."
+        "1 - R², on the log scale. The upper margin of the mean squared error was extended by half "
+        "of the largest weighted squared error."
     )
 
 

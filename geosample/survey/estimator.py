@@ -9,6 +9,7 @@ from geosample.core.arrays import Array
 
 # With fewer points, a fitted slope would make the variance look smaller than it is.
 _MIN_POINTS_FOR_A_SLOPE = 20
+_DIFFERENCES_TO_TRUST = 10
 
 
 @dataclass(frozen=True)
@@ -86,5 +87,7 @@ class Estimator:
         if self.neighbors is None:
             return stratified
         steps = self.weights * (influence - influence[self.neighbors])
-        local = np.where(self.neighbors < 0, stratified, steps**2 / 2)
+        # A few pairs of neighbours can all agree by chance, so they are trusted only in part.
+        trust = min(np.count_nonzero(steps[self.neighbors >= 0]) / _DIFFERENCES_TO_TRUST, 1)
+        local = stratified + trust * np.where(self.neighbors < 0, 0, steps**2 / 2 - stratified)
         return self.response * (1 - self.inclusion) * local + (1 - self.response) * stratified

@@ -55,12 +55,15 @@ def signed_mean(design: Estimator, mean: Linearized, level: float) -> Estimate:
     return Estimate(mean.value, std_err, mean.value - below, mean.value + above)
 
 
-def positive_mean(design: Estimator, mean: Linearized, level: float) -> Estimate:
-    """As `signed_mean` on the log scale, for a mean of losses or a ratio of such means."""
+def positive_mean(design: Estimator, mean: Linearized, level: float, tail: float = 0) -> Estimate:
+    """As `signed_mean` on the log scale, for a mean of losses or a ratio of such means.
+
+    `tail` is added to the upper margin, for large losses that the sample may have missed.
+    """
     if mean.value <= 0:
         return Estimate(0.0, 0.0, 0.0, 0.0)
     std_err, below, above = _margins(design, mean.influence, level)
-    low, high = mean.value * np.exp(np.clip(np.array([-below, above]) / mean.value, -50, 50))
+    low, high = mean.value * np.exp(np.clip(np.array([-below, above + tail]) / mean.value, -50, 50))
     return Estimate(mean.value, std_err, low, high)
 
 

@@ -56,22 +56,31 @@ def number_measures(
     if mapped is None:
         return measures
     among, errors = zone & ~np.isnan(mapped), np.nan_to_num(mapped - observed)
-    if among.sum() < 2:
-        error = errors[among][0] if among.any() else np.nan
-        values = map(Estimate, [error, abs(error), abs(error), np.nan])
-        return measures | dict(zip(MAP_ERRORS, values, strict=True))
+    if not among.any():
+        return measures | dict.fromkeys(MAP_ERRORS, Estimate())
     mse = design.mean(errors**2, among)
+    if _hides_variance(design, errors, among):
+        error, r2 = errors[among][0], _r2(design, observed, mse, among, level).estimate
+        values = map(Estimate, [error, abs(error), abs(error), r2])
+        return measures | dict(zip(MAP_ERRORS, values, strict=True))
+    # A few large errors dominate the MSE, and a sample that misses them also looks precise.
+    largest = (design.unsampled_weights * errors**2)[among].max() / (design.weights @ among)
     return measures | {
         "bias": _mean(design, errors, among, level),
-        "rmse": _square_root(positive_mean(design, mse, level)),
+        "rmse": _square_root(positive_mean(design, mse, level, tail=largest / 2)),
         "mae": positive_mean(design, design.mean(np.abs(errors), among), level),
         "r2": _r2(design, observed, mse, among, level),
     }
 
 
+def _hides_variance(design: Estimator, values: Array, among: Array) -> bool:
+    """One point, or equal values such as all zeros, tell nothing about the unvisited area."""
+    return not np.ptp(values[among]) and design.unsampled_weights[among].max() > 1e-12
+
+
 def _mean(design: Estimator, values: Array, among: Array, level: float) -> Estimate:
-    if among.sum() < 2:  # One point says nothing about the variance.
-        return Estimate(*values[among])
+    if not among.any() or _hides_variance(design, values, among):
+        return Estimate(*values[among][:1])
     return signed_mean(design, design.regression_mean(values, among), level)
 
 

@@ -1,4 +1,4 @@
-"""The observed and mapped values of a sample's points, and their zones."""
+"""The observed and mapped values of a sample's points."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -7,13 +7,11 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import shapely
 from pandas.api.types import is_bool_dtype, is_list_like
 
 from geosample.core.arrays import Array
 from geosample.core.columns import column
-from geosample.core.errors import CRSError, argument, listing, refuse_rows
-from geosample.domain.sampling import checked_polygons
+from geosample.core.errors import CRSError, argument, listing
 from geosample.mapping.map import Map
 from geosample.raster.rasters import as_rasters, is_raster_like
 from geosample.raster.reading import values_at
@@ -86,7 +84,7 @@ def _mapped_values(table: pd.DataFrame, mapped: Any) -> pd.Series | None:
 
 
 def _raster_values(table: pd.DataFrame, raster: Any) -> pd.Series:
-    band, points = only_map_band(as_rasters(raster), "mapped"), _located(table, "mapped")
+    band, points = only_map_band(as_rasters(raster), "mapped"), located_points(table, "mapped")
     numbers = values_at([band], points.xy, points.crs)[0][0]
     if np.isnan(numbers).all():
         raise ValueError(
@@ -96,7 +94,7 @@ def _raster_values(table: pd.DataFrame, raster: Any) -> pd.Series:
     return pd.Series(band.column(numbers), table.index, name=band.name)
 
 
-def _located(table: pd.DataFrame, name: str) -> Sites:
+def located_points(table: pd.DataFrame, name: str) -> Sites:
     points = Sites(table, "sample") if isinstance(table, gpd.GeoDataFrame) else None
     if points is None or points.crs is None:
         raise CRSError(
@@ -107,7 +105,12 @@ def _located(table: pd.DataFrame, name: str) -> Sites:
 
 
 def read_observations(
-    table: pd.DataFrame, observed: Any, mapped: Any, strata: Hashable, labels: Labels
+    table: pd.DataFrame,
+    observed: Any,
+    mapped: Any,
+    strata: Hashable,
+    labels: Labels,
+    categorical: bool | None,
 ) -> Observations:
     """The values that the arguments `observed` and `mapped` of `assess_map` refer to."""
     observed, mapped = row_values(table, observed, "observed"), _mapped_values(table, mapped)
@@ -118,15 +121,15 @@ def read_observations(
         numbers = as_numbers(mapped)
         mapped = None if numbers is not None and numbers.isna().all() else mapped
     classes, predicted = None, None
-    if _has_classes(table, observed, mapped, strata):
+    if _has_classes(table, observed, mapped, strata) if categorical is None else categorical:
         columns = [labels.codes(values) for values in (mapped, observed) if values is not None]
         is_labelled = columns[-1] >= 0
         classes, codes = in_sorted_order(labels.names, *(each[is_labelled] for each in columns))
         values, predicted = codes[-1], None if mapped is None else codes[0]
     else:
         fix = (
-            "Leave a cell empty where there is no observation. If these are classes, give a map "
-            "of classes"
+            "Leave a cell empty where there is no observation. If these are classes, use "
+            f"{argument('categorical', True)}"
         )
         values = required_numbers(observed, fix).to_numpy()
         is_labelled = ~np.isnan(values)
@@ -160,9 +163,13 @@ def _has_classes(
 
     truth = as_numbers(observed)
     truth = numbers if truth is None else truth
-    if repeats(strata):  # The strata are the mapped classes, however many there are.
-        return bool((truth.dropna() % 1 == 0).all() or truth.dropna().isin(numbers).mean() > 0.5)
-    return not repeats("map_value") and is_classes(pd.concat([numbers, truth]))
+    if repeats("map_value"):
+        return False
+    if is_classes(pd.concat([numbers, truth])):
+        return True
+    # Many codes are classes if the observations are drawn from the same codes as the strata.
+    unmapped = np.setdiff1d(truth.dropna(), numbers)
+    return repeats(strata) and len(unmapped) <= numbers.nunique() / 3
 
 
 def _check_shared_classes(classes: pd.Index, observed: Array, mapped: Array) -> None:
@@ -175,24 +182,3 @@ def _check_shared_classes(classes: pd.Index, observed: Array, mapped: Array) -> 
             f"{listing(classes[np.unique(mapped[mapped >= 0])])}. Use the same names or codes. If "
             f"the map shows something else, use {argument('mapped', None)}."
         )
-
-
-def read_zones(
-    table: pd.DataFrame, by: Any, is_labelled: Array
-) -> tuple[Hashable, dict[Any, Array]]:
-    """The name of the zones, and a mask of the labelled points in each zone."""
-    if isinstance(by, gpd.GeoDataFrame | gpd.GeoSeries):
-        points = _located(table, "by")
-        zones = checked_polygons(points.beside(by, "by"), "by")
-        zone_of, inside = shapely.STRtree(points.shapes).query(zones.shapes, "intersects")
-        codes, names = pd.factorize(zones.index)
-        masks = np.zeros((len(names), len(table)), dtype=bool)
-        masks[codes[zone_of], inside] = True
-        return by.index.name or "zone", dict(zip(names, masks[:, is_labelled], strict=True))
-    values, labels = row_values(table, by, "by"), Labels()
-    codes = labels.codes(values)
-    fix = "Give those points a zone, such as 'other'"
-    refuse_rows((codes < 0) & is_labelled, table.index, "The zone is missing", fix)
-    names, (codes,) = in_sorted_order(labels.names, codes)
-    zone_name = "zone" if values.name in (None, "by") else values.name
-    return zone_name, {name: codes[is_labelled] == at for at, name in enumerate(names)}

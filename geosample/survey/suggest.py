@@ -45,8 +45,8 @@ def suggest_plots(
 
     Each plot in turn is the one that most reduces the distance from the map's cells to their
     nearest plot, in features and in space. Cells count by their expected squared error, and
-    features by their importance. The plots are no probability sample, so they cannot validate
-    the map.
+    features by their importance. The plots are not a probability sample, so they cannot
+    validate the map.
 
     Parameters
     ----------
@@ -139,6 +139,7 @@ def _domain_rows(mapped: Map, candidates: Candidates, chosen: Array) -> gpd.GeoD
     places = mapped._domain.places
     assert isinstance(places, PointDomain)
     assert places.own_sites.table is not None
+    assert candidates.positions is not None
     return places.own_sites.table.take(candidates.positions[chosen])
 
 

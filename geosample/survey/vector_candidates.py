@@ -19,6 +19,7 @@ from geosample.space.sites import Sites
 from geosample.survey.candidates import Candidates, Reservoir, n_candidates
 from geosample.survey.labels import is_classes, without_fill_values
 from geosample.survey.map_layers import ERROR, PREDICTION, helper_layers
+from geosample.survey.zones import polygons_beside
 
 _SEGMENTS_ACROSS = 1_000
 _STRIPS = 4
@@ -37,7 +38,7 @@ def vector_candidates(
     """Rows of points, or random locations inside polygons, where the map has a value."""
     sites = Sites(domain, "domain")
     frame = domain.to_frame("geometry") if isinstance(domain, gpd.GeoSeries) else domain
-    area = None if within is None else checked_polygons(sites.beside(within, "within"), "within")
+    area = None if within is None else polygons_beside(sites, within, "within")
     if mapped is None and PREDICTION in frame:
         mapped = PREDICTION
     values, classes = np.zeros(len(frame)), None
@@ -79,14 +80,14 @@ def _of_points(
     sites: Sites,
     values: Array,
     by_class: bool,
-    area: Sites | None,
+    area: gpd.GeoSeries | None,
     n_points: int,
     rng: np.random.Generator,
 ) -> Candidates:
     rows = np.flatnonzero(np.isfinite(values))
     if area is not None:
         rows = np.intersect1d(
-            rows, shapely.STRtree(sites.shapes).query(area.shapes, "intersects")[1]
+            rows, shapely.STRtree(sites.shapes).query(area.array, "intersects")[1]
         )
     _refuse_empty(len(rows), area)
     reservoir, ones = Reservoir(n_points), np.ones(len(rows))
@@ -124,7 +125,7 @@ def _of_polygons(
     polygons: Sites,
     values: Array,
     by_class: bool,
-    area: Sites | None,
+    area: gpd.GeoSeries | None,
     n_points: int,
     rng: np.random.Generator,
 ) -> Candidates:
@@ -132,7 +133,7 @@ def _of_polygons(
     polygons.crs_check  # noqa: B018 - raises if there is no CRS
     shapes = shapely.make_valid(polygons.shapes)
     if area is not None:
-        shapes = shapely.intersection(shapes, shapely.union_all(shapely.make_valid(area.shapes)))
+        shapes = shapely.intersection(shapes, shapely.union_all(shapely.make_valid(area.array)))
     kept = np.isfinite(values) & (shapely.area(shapes) > 0)
     _refuse_empty(kept.sum(), area)
     pieces = gpd.GeoDataFrame({"value": values[kept]}, geometry=shapes[kept], crs=polygons.crs)
@@ -183,7 +184,7 @@ def _ground_areas_km2(polygons: gpd.GeoSeries) -> Array:
     return np.bincount(owners[of_part] // _STRIPS, np.where(is_hole, -sizes, sizes)) / 1e6
 
 
-def _refuse_empty(n_found: int, area: Sites | None) -> None:
+def _refuse_empty(n_found: int, area: gpd.GeoSeries | None) -> None:
     if not n_found:
         where = "" if area is None else f" inside {argument('within')}"
         raise ValueError(f"The domain has no mapped location{where}. Check its values and CRS.")

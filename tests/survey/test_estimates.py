@@ -168,3 +168,20 @@ def test_half_a_sample_is_unbiased_and_covered():
         found.append(checked.summary().loc["mean"])
     # A point that lost its neighbour is compared with its whole stratum, which is cautious.
     assert_unbiased_and_covered(found, domain.geometry.x.mean() / 7, max_variance_ratio=2)
+
+
+@pytest.mark.slow
+def test_the_rmse_is_covered_when_errors_have_long_tails():
+    errors, everywhere = np.random.default_rng(0).standard_t(4, 2_000), np.ones(120, dtype=bool)
+    rmse = [
+        measures.number_measures(design, errors[rows], np.zeros(120), everywhere, 0.9)["rmse"]
+        for rows, design in draws_of("height", 400)
+    ]
+    assert np.mean([low <= np.sqrt(np.mean(errors**2)) <= high for *_, low, high in rmse]) > 0.88
+
+
+def test_a_few_pairs_of_neighbours_that_agree_do_not_hide_the_variance():
+    hits, everywhere = np.arange(12) < 4, np.ones(12, dtype=bool)
+    paired = Estimator(np.full(12, 1 / 12), np.zeros(12, dtype=int), np.arange(12) ^ 1)
+    found = measures.class_share(paired, hits, everywhere, 0.95)
+    assert found.std_err == pytest.approx(stats.sem(hits))

@@ -305,3 +305,45 @@ def test_a_sample_of_classes_also_estimates_a_quantity():
     sample = drawn().assign(truth=points()["true_height"].round())
     mean = tables(sample, mapped=None).loc["mean", "estimate"]
     assert mean == pytest.approx(np.average(sample["truth"], weights=sample["area"]))
+
+
+def test_zones_and_within_may_count_longitude_from_another_meridian():
+    x, y = np.random.default_rng(0).uniform([178, -19], [182, -15], (200, 2)).T
+    domain = gpd.GeoDataFrame(
+        {"truth": "reef"}, range(200), geometry=gpd.points_from_xy(x, y), crs=4326
+    )
+    halves = gpd.GeoSeries(
+        [shapely.box(178, -19, 180, -15), shapely.box(-180, -19, -178, -15)], crs=4326
+    )
+    sample = gs.design_sample(domain, 40, within=halves, random_state=0)
+    assert tables(sample, by=halves)["estimate"].sum() == pytest.approx(200)
+    assert "Outside" not in notes(sample, by=halves)
+    east = (sample.geometry.x > 180).sum()
+    assert f"Outside every zone: {east} labelled points" in notes(sample, by=halves[:1])
+
+
+def test_zone_labels_are_kept_as_they_are():
+    zones = ["001", "01", "1.1", "1.10"]
+    assert tables(drawn("height"), by=zones * 25).index.levels[0].tolist() == zones
+
+
+def test_percent_cover_in_steps_is_a_quantity():
+    domain = points().assign(steps=lambda rows: (3 * rows["height"]).round(-1))
+    sample = gs.design_sample(domain, 100, mapped="steps", random_state=0)
+    sample["truth"] = (3 * sample["true_height"]).round()
+    assert "rmse" in tables(sample).index
+    sample["truth"] = sample["truth"].round(-1)
+    assert "rmse" in tables(sample, categorical=False).index
+    assert gs.assess_map(
+        sample, observed=sample["true_height"].round(), mapped=None, categorical=True
+    ).classes
+
+
+def test_equal_values_give_no_interval_rather_than_one_without_width():
+    sample = drawn("height")
+    sample.loc[sample["side"] == "west", "truth"] = 0
+    mean = tables(sample, by="side").loc["west", "mean"]
+    assert mean["estimate"] == 0
+    assert mean[["std_err", "low", "high"]].isna().all()
+    assert "no interval" in notes(sample, by="side")
+    assert "no interval" in gs.assess_map(sample.assign(y=0.5), observed="y", mapped=None).title
