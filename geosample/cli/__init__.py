@@ -13,7 +13,7 @@ from geosample.core.arguments import resolve_seed
 from geosample.core.errors import COMMAND_OPTIONS
 from geosample.core.signals import fatal_signals, handling
 
-_RENAMED_ARGUMENTS = {"random_state": "--seed", "n_jobs": "--jobs"}
+_RENAMED_ARGUMENTS = {"random_state": "--seed", "n_jobs": "--jobs", "trusted": "--trust"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -69,6 +69,22 @@ def as_label(typed: str | None, observed: pd.Series) -> Any:
     return found[0] if len(found) == 1 else classes.get(typed, typed)
 
 
+def as_constant(typed: str, feature: pd.Series, *, is_class: bool) -> Any:
+    """The value that the user typed for a feature, in the type of its training values."""
+    if is_class or feature.dtype.kind == "b":
+        known = feature.dropna().unique().tolist()
+        if (label := as_label(typed, feature.dropna())) in known:
+            return label
+        expected = f"one of {listing(known, 20)}"
+    elif feature.dtype.kind in "mM":
+        return typed
+    elif np.isfinite(number := pd.to_numeric(typed, errors="coerce")):
+        return number
+    else:
+        expected = "a number"
+    raise ValueError(f"--constants: {feature.name!r} must be {expected}; got {typed!r}.")
+
+
 def _as_numbers(values: pd.Series) -> pd.Series:
     text = numerals.tidy(values)
     if marks := numerals.possible_marks(text):

@@ -2,7 +2,7 @@
 
 import warnings
 from argparse import Namespace
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -12,13 +12,19 @@ import geopandas as gpd
 
 import geosample as gs
 from geosample import plotting
+from geosample.core.errors import in_prose
 from geosample.files import geopackage, geotiff
 from geosample.files.atomic import check_replaceable, replacing, writing
 from geosample.raster.rasters import files_of
 
-_INPUT_ARGUMENTS = ("input", "blocks", "domain")
+MAP_FILE, MODEL_FILE = "map.tif", "model.gsmodel"
+_INPUT_ARGUMENTS = ("input", "blocks", "domain", "zones")
 _PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".tif", ".tiff")
-_LAYERS = {"folds": ["rows", "regions"], "evaluation": ["scores", "predictions"]}
+_LAYERS = {
+    "folds": ["rows", "regions"],
+    "evaluation": ["scores", "predictions"],
+    "zones": ["zones"],
+}
 
 
 class CommandOutputs:
@@ -59,6 +65,12 @@ class CommandOutputs:
         self.paths.append(path)
         return path
 
+    def note_if_left_over(self, path: Path, *companions: str) -> None:
+        """This run does not write `path`. If an earlier run did, the user may still want it."""
+        if path.exists():
+            files = in_prose([str(path), *companions])
+            self.notes.append(f"Left from an earlier run, and not updated: {files}")
+
     def save_picture(self, draw: Callable[[], Any], path: Path) -> None:
         with replacing(path, self._overwrite) as draft:
             plotting.saving.save(draw, draft, dpi=150)
@@ -77,7 +89,9 @@ class CommandOutputs:
 
 
 @contextmanager
-def command_outputs(arguments: Namespace, rasters: gs.Rasters | None) -> Iterator[CommandOutputs]:
+def command_outputs(
+    arguments: Namespace, rasters: gs.Rasters | None, other_inputs: Iterable[Path] = ()
+) -> Iterator[CommandOutputs]:
     """Save all files written in this block together, and protect the input files and `rasters`."""
     import matplotlib
 
@@ -85,7 +99,7 @@ def command_outputs(arguments: Namespace, rasters: gs.Rasters | None) -> Iterato
     inputs = [Path(path) for name in _INPUT_ARGUMENTS if (path := getattr(arguments, name, None))]
     outputs, run = CommandOutputs(arguments), None
     try:
-        with writing([*inputs, *(files_of(rasters) if rasters else ())]) as run:
+        with writing([*inputs, *other_inputs, *(files_of(rasters) if rasters else ())]) as run:
             yield outputs
     except (KeyboardInterrupt, SystemExit):
         if not (run and run.is_committed):  # Otherwise the signal came after the files were saved.
@@ -96,5 +110,5 @@ def command_outputs(arguments: Namespace, rasters: gs.Rasters | None) -> Iterato
                 folder.rmdir()  # Only if it is empty.
         for note in dict.fromkeys(outputs.notes):
             print(note)
-    for path in outputs.paths:
+    for path in dict.fromkeys(outputs.paths):
         print(f"Wrote {path}")

@@ -6,10 +6,10 @@ from difflib import get_close_matches
 from typing import Any, NoReturn
 
 import geosample as gs
-from geosample.cli.commands import assess, evaluate, folds, sample
+from geosample.cli.commands import assess, evaluate, folds, predict, sample
 from geosample.cli.commands import map as map_command
 
-COMMANDS = {"folds": folds, "evaluate": evaluate, "map": map_command}
+COMMANDS = {"folds": folds, "evaluate": evaluate, "map": map_command, "predict": predict}
 COMMANDS |= {"sample": sample, "assess": assess}
 
 

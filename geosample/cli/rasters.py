@@ -1,13 +1,15 @@
 """The rasters that a command predicts on."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Collection, Hashable
+from typing import Any
 
 import geosample as gs
 from geosample.core.errors import listing
 from geosample.domain.cells import RasterDomain
 from geosample.files.tables.names import matching_columns
 from geosample.mapping.map_features import refuse_maps
-from geosample.raster.rasters import bands_of
+from geosample.raster.rasters import bands_of, may_resample
 from geosample.space.coordinates import matching_names
 
 
@@ -45,8 +47,28 @@ def feature_bands(rasters: gs.Rasters, arguments: Namespace) -> gs.Rasters:
     if not (used := [name for name in rasters.names if name in wanted]):
         raise ValueError(f"All bands are excluded: {listing(rasters.names, 30)}.")
     classes = [str(name) for name in matching_columns(used, arguments.categorical)]
-    features = gs.Rasters(bands_of(rasters, used), categorical=classes, resample=arguments.resample)  # type: ignore[arg-type]
+    features = _subset(rasters, used, classes)
     if not named:
         refuse_maps(features, "--features")
-    RasterDomain(features, features.crs, name="--rasters")  # Checks that the bands share a grid.
     return features
+
+
+def model_bands(
+    rasters: gs.Rasters, model: gs.MapModel, constants: Collection[Hashable]
+) -> gs.Rasters:
+    """The bands that a saved model predicts from. Those that were categorical are so again."""
+    schema = model._state.schema
+    optional = [*constants, *schema.constants, *schema.coordinates]
+    bands_of(rasters, [name for name in model.features if name not in optional], "--rasters")
+    if not (used := [name for name in rasters.names if name in model.features]):
+        raise ValueError(
+            f"--rasters: no band is one of the features {listing(model.features, 30)}."
+        )
+    return _subset(rasters, used, [name for name in used if name in schema.levels])
+
+
+def _subset(rasters: gs.Rasters, names: list[str], categorical: list[str]) -> gs.Rasters:
+    bands: Any = bands_of(rasters, names)
+    subset = gs.Rasters(bands, categorical=categorical, resample=may_resample(rasters))
+    RasterDomain(subset, subset.crs, name="--rasters")  # Checks that the bands share a grid.
+    return subset

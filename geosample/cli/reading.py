@@ -7,6 +7,7 @@ from typing import Any
 import geopandas as gpd
 
 import geosample as gs
+from geosample.core.errors import COMMAND_OPTIONS
 from geosample.files.tables.sources import table_sources
 
 _TABLE_OPTIONS = ("crs", "x", "y", "decimal", "encoding")
@@ -42,3 +43,13 @@ def read_areas(path: Path, arguments: Namespace) -> gpd.GeoDataFrame:
     """Read a second file, such as --blocks. A table is read with the same options as INPUT."""
     names = _TABLE_OPTIONS if path.exists() and table_sources(path) else ()
     return gs.read_points(path, **{name: getattr(arguments, name) for name in names}, missing=())
+
+
+def read_second_file(path: Path, layer: str | None, layer_option: str) -> gpd.GeoDataFrame:
+    """Read a GIS file whose layer is chosen with `layer_option`, which messages then name."""
+    options = dict(COMMAND_OPTIONS)
+    COMMAND_OPTIONS["layer"] = layer_option
+    try:
+        return gs.read_points(path, layer=layer, missing=())
+    finally:
+        COMMAND_OPTIONS.update(options)

@@ -82,6 +82,8 @@ class ModelSetup:
         self.classifies = task == "classification" if task else not is_measurement(self.observed)
         self.has_background = training.presence == training.target and self.classifies
         self._check_tested_classes()
+        if arguments.model == "maxent":
+            self._check_maxent_target()
         table = self._feature_table(bands)
         self.table = gpd.GeoDataFrame(table, geometry=data.geometry.array)
         self._estimator = models.make_model(
@@ -194,6 +196,15 @@ class ModelSetup:
         if left_out:
             self._training.notes.append(describe_left_out(left_out))
         return features
+
+    def _check_maxent_target(self) -> None:
+        if not self.classifies or self.observed.nunique() != 2:
+            raise ValueError(
+                "--model maxent needs a target of two classes, presence and background, but "
+                f"{self._training.target!r} has {count(self.observed.nunique(), 'value')}."
+            )
+        if not self.has_background:
+            self._training.notes.append("If the other class is background, add --presence")
 
     def _check_tested_classes(self) -> None:
         if "where" not in self._arguments or "radius" in self._arguments:

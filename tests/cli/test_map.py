@@ -10,6 +10,7 @@ import shapely
 import geosample as gs
 from geosample.cli import main
 from geosample.core.signals import fatal_signals
+from tests.cli.landscape import files, read_map, write_landscape, write_raster
 from tests.support import real_data, splits
 
 rasterio = pytest.importorskip("rasterio")
@@ -18,42 +19,13 @@ MAP = "map plots.gpkg --rasters stack.tif --model linear --seed 0 --out out"
 QUICK = f"{MAP} --target y --layers prediction --n-splits 2"
 
 
-def write_raster(name, bands, cell=1000):
-    values = np.array(list(bands.values()), dtype=float)
-    transform = rasterio.Affine(cell, 0, 500_000, 0, -cell, 5_040_000)
-    shape = values.shape[::-1]
-    with rasterio.open(name, "w", "GTiff", *shape, 32633, transform, "float64", np.nan) as file:
-        file.write(values)
-        file.descriptions = list(bands)
-
-
-def read_map():
-    with rasterio.open("out/map.tif") as file:
-        return dict(zip(file.descriptions, file.read(), strict=True))
-
-
 def read_rows():
     return gpd.read_file("out/results.gpkg", layer="rows")
 
 
-def files():
-    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
-
-
 @pytest.fixture(autouse=True)
 def land():
-    """A stack whose top four rows are nodata, 120 plots on it, and the true map."""
-    rng = np.random.default_rng(0)
-    rain, heat, soil = *rng.normal(size=(2, 40, 40)), rng.integers(1, 4, (40, 40))
-    truth = 3 * rain + 5 * (soil == 2)
-    row, column = np.divmod(rng.choice(1600, 120, replace=False), 40)
-    points = gpd.points_from_xy(500_500 + 1000 * column, 5_039_500 - 1000 * row, crs=32633)
-    table = {"y": truth[row, column], "wet": rain[row, column], "row": row}
-    plots = gpd.GeoDataFrame(table, geometry=points)
-    plots.drop(columns="wet").to_crs(4326).to_file("plots.gpkg")
-    rain[:4] = truth[:4] = np.nan
-    write_raster("stack.tif", {"rain": rain, "heat": heat, "soil": soil})
-    return plots, truth
+    return write_landscape()
 
 
 def test_a_class_that_lies_wholly_on_nodata_is_named(run, land):
@@ -76,6 +48,7 @@ def test_a_map_recovers_the_truth(run, land):
     assert sorted(p.name for p in Path("out").iterdir()) == [
         "map.qml",
         "map.tif",
+        "model.gsmodel",
         "report.html",
         "results.gpkg",
     ]
@@ -173,7 +146,7 @@ def test_errors_leave_nothing(run, options, message):
     assert files() == before
 
 
-@pytest.mark.parametrize("name", ["map.tif", "results.gpkg", "report.html"])
+@pytest.mark.parametrize("name", ["map.tif", "model.gsmodel", "results.gpkg", "report.html"])
 def test_existing_files_are_checked_before_the_input_is_read(run, name):
     Path("out").mkdir()
     Path("out", name).write_text("mine, " * 99)

@@ -1,0 +1,93 @@
+"""The zones by which a command summarises its map."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import geopandas as gpd
+import shapely
+
+import geosample as gs
+from geosample.cli.outputs import CommandOutputs
+from geosample.cli.reading import read_second_file
+from geosample.core.arguments import refuse_unused
+from geosample.core.errors import refuse_rows
+from geosample.files.spreadsheets import write_csv
+from geosample.files.tables.names import label_column
+from geosample.raster.rasters import bands_of
+from geosample.space.sites import Sites
+
+_TABLE, _LAYER_FILE = "zones.csv", "results.gpkg"
+_AREA_UNITS = ("ha", "km2", "m2", "acre")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("zones").add_argument
+    add("--zones", type=Path, metavar="FILE", help="polygons to summarise the map by")
+    add("--zones-layer", metavar="NAME", help="the layer of that file")
+    add("--zone-names", metavar="COLUMN", help="the zones' names (the first unique text column)")
+    add("--per", choices=_AREA_UNITS, help="give totals of a target that is measured per this area")
+
+
+class Zones:
+    """The polygons of --zones, which are read and checked before the work starts."""
+
+    def __init__(self, arguments: Namespace, outputs: CommandOutputs, rasters: gs.Rasters) -> None:
+        self._arguments = arguments
+        outputs.file(arguments.out / _TABLE)
+        outputs.geopackage(arguments.out / _LAYER_FILE, "zones")
+        shapes = read_second_file(arguments.zones, arguments.zones_layer, "--zones-layer")
+        is_polygon = shapely.get_dimensions(shapes.geometry.array) == 2
+        refuse_rows(~is_polygon, shapes.index, "--zones: the geometry is not a polygon")
+        self._polygons = _named(shapes, arguments.zone_names)
+        Sites(self._polygons, "--zones").crs_check  # noqa: B018 - raises for a wrong CRS
+        _check_overlap(self._polygons, rasters)
+
+    def check_map(self, layers: list[str], *, has_classes: bool) -> None:
+        if "prediction" not in layers:
+            raise ValueError("--zones needs the layer 'prediction'. Add it to --layers.")
+        if has_classes:
+            refuse_unused("to classes, whose areas are in km²", per=self._arguments.per)
+
+    def summarise(self, mapped: gs.Map, level: float) -> gs.ZoneSummary:
+        """Print and save the values of each zone."""
+        arguments = self._arguments
+        summary = mapped.aggregate(
+            self._polygons, level=level, per=arguments.per, n_jobs=arguments.jobs
+        )
+        print(f"{summary}\n")
+        write_csv(summary.summary().reset_index(), arguments.out / _TABLE, arguments.overwrite)
+        summary.to_file(arguments.out / _LAYER_FILE, overwrite=arguments.overwrite)
+        return summary
+
+
+def open_zones(arguments: Namespace, outputs: CommandOutputs, rasters: gs.Rasters) -> Zones | None:
+    if arguments.zones is not None:
+        return Zones(arguments, outputs, rasters)
+    options = {name: getattr(arguments, name) for name in ("per", "zone_names", "zones_layer")}
+    refuse_unused("without --zones", **options)
+    outputs.note_if_left_over(arguments.out / _TABLE, f"the zones in {_LAYER_FILE}")
+    return None
+
+
+def _named(shapes: gpd.GeoDataFrame, typed: str | None) -> gpd.GeoSeries:
+    """One polygon for each name. Without a column of names, the zones are numbered from 1."""
+    if typed is None:
+        texts = (values for _, values in shapes.drop(columns=shapes.geometry.name).items())
+        unique = (v for v in texts if v.dtype.kind == "O" and v.is_unique and v.notna().all())
+        names = next(unique, range(1, len(shapes) + 1))
+    else:
+        names = shapes[label_column(shapes, typed, "--zone-names")]
+        refuse_rows(names.isna().to_numpy(), shapes.index, "--zone-names: the name is missing")
+    zones = gpd.GeoDataFrame({"zone": list(names)}, geometry=shapes.geometry.array)
+    if zones["zone"].is_unique:
+        return zones.set_index("zone").geometry
+    zones.geometry = zones.make_valid(method="structure", keep_collapsed=False)
+    return zones.dissolve("zone", sort=False).geometry
+
+
+def _check_overlap(polygons: gpd.GeoSeries, rasters: gs.Rasters) -> None:
+    grid = bands_of(rasters)[0].source.grid
+    shapes, outline = polygons.to_crs(grid.crs), shapely.Polygon(grid.corners)
+    turns = [-grid.turn, 0, grid.turn] if grid.turn else [0]  # Longitudes may run from 0 to 360.
+    if not any(shapes.envelope.translate(turn).intersects(outline).any() for turn in turns):
+        raise ValueError(f"--zones: no polygon overlaps the rasters, which have {grid}.")
