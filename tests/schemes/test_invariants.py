@@ -34,6 +34,11 @@ def with_kinds(schemes):
 
 
 @cache
+def folds_of(scheme, kind):
+    return SCHEMES[scheme](scattered(60, kind), random_state=0)
+
+
+@cache
 def distances_of(kind):
     return distance_table(scattered(kind=kind))
 
@@ -41,7 +46,7 @@ def distances_of(kind):
 @with_kinds(SCHEMES)
 def test_roles_partition_the_rows_and_the_seed_fixes_them(scheme, kind):
     data = scattered(60, kind)
-    folds = SCHEMES[scheme](data, random_state=1)
+    folds = SCHEMES[scheme](data, random_state=0)
     for fold in folds:
         assert sorted([*fold.train, *fold.test, *fold.excluded]) == list(range(len(data)))
         assert len(fold.train) > 0
@@ -49,7 +54,7 @@ def test_roles_partition_the_rows_and_the_seed_fixes_them(scheme, kind):
         assert fold.assessment.geom_equals(data.geometry.iloc[fold.test]).all()
     tested = np.bincount(np.concatenate([fold.test for fold in folds]), minlength=len(data))
     assert set(tested) == ({0, 1} if scheme in TESTS_SOME_ROWS else {1 + ("repeats" in scheme)})
-    assert splits(folds) == splits(SCHEMES[scheme](data, random_state=1))
+    assert splits(folds) == splits(folds_of(scheme, kind))
     assert splits(folds) == splits(pickle.loads(pickle.dumps(folds)))
     assert_geodataframe_equal(data, scattered(60, kind))
 
@@ -69,8 +74,7 @@ def test_radius_and_buffer_equal_brute_force(scheme, kind):
 
 @with_kinds([s for s in SCHEMES if s != "grouped blocks"])
 def test_a_region_covers_the_centroids_it_holds_out(scheme, kind):
-    data = scattered(60, kind)
-    folds = SCHEMES[scheme](data, random_state=0)
+    folds = folds_of(scheme, kind)
     assert folds.regions.is_valid.all()
     for fold, region in zip(folds, folds.regions.geometry, strict=True):
         assert fold.region.equals(region)
@@ -80,7 +84,7 @@ def test_a_region_covers_the_centroids_it_holds_out(scheme, kind):
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_the_index_and_geometry_name_change_nothing(scheme):
     data = scattered(60)
-    expected = splits(SCHEMES[scheme](data, random_state=0))
+    expected = splits(folds_of(scheme, "point"))
     for index in (
         np.random.default_rng(0).permutation(60),
         [f"plot {n % 7}" for n in range(60)],
@@ -111,7 +115,7 @@ def test_later_edits_do_not_reach_the_folds(scheme):
     data.loc[:, "geometry"] = shapely.Point(0, 0)
     folds[0].test[:] = 0
     next(folds.split())[1][:] = 0
-    untouched = SCHEMES[scheme](scattered(60), random_state=0)
+    untouched = folds_of(scheme, "point")
     assert splits(folds) == splits(untouched)
     assert folds[0].assessment.equals(untouched[0].assessment)
 

@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import TimeSeriesSplit, cross_val_score
 
 import geosample as gs
+from geosample.folds.folds import rule_of
 from tests.schemes.test_location import DAYS, MONTHS, TIMES, panel
 from tests.support import SCHEMES, peak_megabytes, points, real_data, scattered, splits
 
@@ -24,8 +25,15 @@ def test_a_forecast_is_a_time_series_split_of_the_distinct_times(kind):
     expected = [[list(a), list(b)] for a, b in TimeSeriesSplit(7).split(range(60))]
     folds = gs.forecast_cv(data, "when", n_splits=7)
     assert steps(folds, data) == expected
-    folds.to_file("f.gpkg")
-    assert splits(gs.read_folds("f.gpkg")) == splits(folds)
+
+
+def test_forecasts_load_back_for_every_stored_type_of_time():
+    forecasts = (gs.forecast_cv(panel(times, 1), "when", n_splits=2) for times in TIMES.values())
+    by_type = {rule_of(folds).timeline.times.dtype: folds for folds in forecasts}
+    assert len(by_type) >= 3
+    for folds in by_type.values():
+        folds.to_file("f.gpkg", overwrite=True)
+        assert splits(gs.read_folds("f.gpkg")) == splits(folds)
 
 
 SPRING = pd.date_range("2020-02-10", periods=60)
