@@ -5,7 +5,9 @@ import numpy as np
 from geosample.core.arrays import Array
 
 
-def tallies(is_positive: Array, score: Array, weights: Array | None = None) -> tuple[Array, Array]:
+def roc_counts(
+    is_positive: Array, score: Array, weights: Array | None = None
+) -> tuple[Array, Array]:
     """The false and true positive counts at each distinct threshold, from highest to lowest."""
     order = np.argsort(-score)
     ranked, hits = score[order], is_positive[order]
@@ -17,7 +19,7 @@ def tallies(is_positive: Array, score: Array, weights: Array | None = None) -> t
 
 def roc_auc(is_positive: Array, score: Array, weights: Array | None = None) -> float:
     """The probability that a positive scores above a negative (ties count half), or NaN."""
-    false, true = tallies(is_positive, score, weights)
+    false, true = roc_counts(is_positive, score, weights)
     if not (false[-1] and true[-1]):
         return np.nan
     return float(np.diff(false) @ (true[1:] + true[:-1]) / (2 * false[-1] * true[-1]))

@@ -18,7 +18,7 @@ from geosample.core.errors import count
 from geosample.core.parallel import progress_bar
 from geosample.core.result import Narrative, Result
 from geosample.diagnostics.resampling import MAX_UNDEFINED, Resamples, repeated, resample
-from geosample.folds.cautions import announce
+from geosample.folds.fold_warnings import warn_together
 from geosample.space.sites import Sites
 from geosample.space.units import Distance, Unit
 
@@ -213,11 +213,11 @@ def block_bootstrap(
             level=level,
             seed=seed,
         )
-    announce(undefined_caution("The statistic", resamples.undefined[0]))
+    warn_together(undefined_warning("The statistic", resamples.undefined[0]))
     return Bootstrap(estimate, resamples, sites.unit, seed)
 
 
-def undefined_caution(name: str, share: float) -> str | None:
+def undefined_warning(name: str, share: float) -> str | None:
     if share <= MAX_UNDEFINED:
         return None
     return (

@@ -15,7 +15,7 @@ from geosample.core.arrays import Array
 from geosample.core.columns import flags
 from geosample.core.result import Result
 from geosample.domain.opening import DomainLike, prediction_distances
-from geosample.folds.cautions import announce, domain_caution
+from geosample.folds.fold_warnings import domain_warning, warn_together
 from geosample.folds.folds import Folds, rule_of
 
 if TYPE_CHECKING:
@@ -60,9 +60,9 @@ class FoldDistances(Result):
         measured = sites.subset(present)
         if domain is not None:
             self._domain = prediction_distances(measured, domain, n_points)
-            self._warning = domain_caution(measured, self._domain)
+            self._warning = domain_warning(measured, self._domain)
             if self._warning not in folds.cautions:
-                announce(self._warning)
+                warn_together(self._warning)
         parts = []
         for test, distances, nearest in rule.nearest_training(present):
             kept = present[test] & ~np.isnan(distances)

@@ -17,8 +17,8 @@ from geosample.evaluation import prior_shift
 from geosample.evaluation.out_of_fold import OutOfFold
 from geosample.evaluation.run import EvaluationRun, RunKey
 from geosample.folds.alignment import check_same_rows
-from geosample.folds.cautions import announce
 from geosample.folds.design import has_presences
+from geosample.folds.fold_warnings import warn_together
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.rule import Rule
 from geosample.metrics import catalogue
@@ -66,8 +66,10 @@ def evaluate_all(
         runs[key] = EvaluationRun(
             schemes[key[1]], job.learner, table, held_out, chosen, fitted, has_background
         )
-    known = {caution for folds in all_folds for caution in folds.cautions}
-    announce(*dict.fromkeys(c for run in runs.values() for c in run.cautions if c not in known))
+    known = {text for folds in all_folds for text in folds.cautions}
+    warn_together(
+        *dict.fromkeys(c for run in runs.values() for c in run.warnings if c not in known)
+    )
     return runs
 
 

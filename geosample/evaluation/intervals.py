@@ -9,7 +9,7 @@ import pandas as pd
 
 from geosample.core.arrays import Array
 from geosample.core.errors import warn
-from geosample.diagnostics.bootstrap import undefined_caution
+from geosample.diagnostics.bootstrap import undefined_warning
 from geosample.diagnostics.resampling import Statistic, resample, resample_runs
 from geosample.evaluation.run import EvaluationRun
 from geosample.metrics.block_scores import (
@@ -41,9 +41,9 @@ def score_intervals(runs: list[EvaluationRun], options: BootstrapOptions) -> pd.
 
     Two runs are scored on the same resamples, of the test rows and metrics that they share.
     """
-    table, cautions = _table(runs, options)
-    for caution in filter(None, cautions):
-        warn(caution)
+    table, messages = _table(runs, options)
+    for message in filter(None, messages):
+        warn(message)
     return table
 
 
@@ -104,8 +104,8 @@ def _table(
     options["sized_by"] = partial(scores, np.ones(len(names), dtype=bool))
     resamples = resample(runs[0].rule.sites, rows, statistic, cellsize=cellsize, **options)
     estimates = np.subtract.reduce([scorer.estimates for scorer in scorers])
-    cautions = [
-        undefined_caution(f"The metric {name!r}", share)
+    messages = [
+        undefined_warning(f"The metric {name!r}", share)
         for name, estimate, share in zip(names, estimates, resamples.undefined, strict=True)
         if np.isfinite(estimate)
     ]
@@ -116,7 +116,7 @@ def _table(
     if (timeline := runs[0].rule.timeline) is not None and np.ptp(timeline.steps[rows]):
         ends = _with_time(ends, estimates, timeline.steps[rows], statistic, options)
     elif timeline is not None:
-        cautions.append("All test rows are from one period, so the intervals apply only to it.")
+        messages.append("All test rows are from one period, so the intervals apply only to it.")
     if runs[0].rule.per_repeat > 1:
         ends = _widen_near_chance(ends, estimates, runs, names)
     low, high = ends.clip(least, most)
@@ -129,7 +129,7 @@ def _table(
         "level": level,
         "random_state": seed,
     }
-    return table, cautions
+    return table, messages
 
 
 def _widen_near_chance(

@@ -11,7 +11,7 @@ import pandas as pd
 
 from geosample.core.arguments import one_of
 from geosample.evaluation.out_of_fold import OutOfFold
-from geosample.folds.cautions import class_caution
+from geosample.folds.fold_warnings import class_warning
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.rule import Rule
 from geosample.folds.training_polygons import polygon_groups
@@ -62,10 +62,10 @@ class EvaluationRun:
         return is_binary and (self.has_background or list(self.metrics) == PRESENCE_DEFAULTS)
 
     @cached_property
-    def cautions(self) -> list[str]:
+    def warnings(self) -> list[str]:
         classes, lacking = self.outcomes.classes, None
         if classes is not None:
-            lacking = class_caution(self.rule, self.learner.classes[0], classes)
+            lacking = class_warning(self.rule, self.learner.classes[0], classes)
         split = self._splits_polygons() and (
             "Cells of the same polygon are in both the training and the test set, so the scores "
             "are optimistic. Build the folds with group='source'."

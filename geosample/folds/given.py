@@ -10,8 +10,8 @@ from geosample.core.arguments import refuse_unused
 from geosample.core.arrays import Array, compact, complement
 from geosample.core.columns import categories
 from geosample.core.errors import FoldError, count, listing
-from geosample.folds.cautions import announce, buffer_caution
 from geosample.folds.description import Provenance, design_setting
+from geosample.folds.fold_warnings import buffer_warning, warn_together
 from geosample.folds.margins import parse_margins
 from geosample.folds.rule import MAX_REPEATS, NEVER_TESTED, Rule
 from geosample.space.sites import Sites
@@ -71,7 +71,9 @@ def from_labels(
     codes[0, tested], names = categories(values[tested])
     shown = None if list(names) == list(range(len(names))) else [str(name) for name in names]
     rule = Rule(sites, codes, radius=distances.get("radius"), buffer=distances.get("buffer"))
-    return rule, Provenance("Given folds", settings, None, shown, announce(buffer_caution(rule)))
+    return rule, Provenance(
+        "Given folds", settings, None, shown, warn_together(buffer_warning(rule))
+    )
 
 
 def from_splits(data: Any, splits: Any, target: Any, group: Any) -> tuple[Rule, Provenance]:

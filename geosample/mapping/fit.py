@@ -38,7 +38,7 @@ from geosample.mapping.state import FittedState
 from geosample.models.early_stopping import Validation
 from geosample.models.fitted import Fitted
 from geosample.models.learner import Learner
-from geosample.models.selected_rows import selection_caution
+from geosample.models.selected_rows import selection_warning
 from geosample.models.thresholds import Threshold, learn_threshold, needs_threshold, places
 from geosample.raster.rasters import RasterLike, as_rasters, is_raster_like
 from geosample.schemes.knndm import spatial_knndm_cv
@@ -220,7 +220,7 @@ def fit_map(
         seed=seed,
         has_background=has_background,
         threshold_rule=threshold if isinstance(threshold, str) else None,
-        selection_warning=selection_caution(learner, sites.xy),
+        selection_warning=selection_warning(learner, sites.xy),
         holdouts=holdouts,
         folds=folds,
         weights=weights,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from geosample.core.arrays import Array
-from geosample.diagnostics.auc import tallies
+from geosample.diagnostics.auc import roc_counts
 from geosample.metrics.catalogue import rates
 from geosample.models.outcomes import Outcomes
 
@@ -17,7 +17,7 @@ THRESHOLD_RATES = ["sensitivity", "specificity", "tss", "precision"]
 def roc(outcomes: Outcomes, label: Any) -> tuple[Array, Array]:
     """False and true positive rates; empty if all rows are of one class."""
     is_positive, score, _ = outcomes.against_rest(label, probabilities=False)
-    false, true = tallies(is_positive, score, outcomes.weights)
+    false, true = roc_counts(is_positive, score, outcomes.weights)
     return (false / false[-1], true / true[-1]) if false[-1] and true[-1] else (false[:0], true[:0])
 
 

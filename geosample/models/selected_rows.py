@@ -70,7 +70,7 @@ def refuse_selected(model: Any, learner: Learner, xy: Array, train: Array, test:
         )
 
 
-def selection_caution(learner: Learner, xy: Array) -> str | None:
+def selection_warning(learner: Learner, xy: Array) -> str | None:
     """A warning if the map error is estimated on the rows used for feature selection."""
     shares = (rows.among(learner, xy).mean() for rows in _selections(learner.model))
     if max(shares, default=0) <= _BY_COINCIDENCE:

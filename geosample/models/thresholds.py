@@ -9,7 +9,7 @@ import pandas as pd
 
 from geosample.core.arrays import Array, subsample
 from geosample.core.errors import FoldError, argument, count, listing
-from geosample.diagnostics.auc import tallies
+from geosample.diagnostics.auc import roc_counts
 from geosample.folds.design import groups_of
 from geosample.folds.folds import Folds, rule_of
 from geosample.models.estimators import parts
@@ -127,7 +127,7 @@ def tenth_percentile(outcomes: Outcomes) -> float:
 def _max_tss(held_out: Outcomes) -> float:
     """Halfway between the lowest score that is positive at the best TSS and the next lower one."""
     present, score = held_out.presence_scores
-    false, true = tallies(present, score, held_out.weights)
+    false, true = roc_counts(present, score, held_out.weights)
     best = (true / true[-1] - false / false[-1])[1:].round(12).argmax()
     return float(np.unique(score)[::-1][best : best + 2].mean())
 

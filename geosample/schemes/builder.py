@@ -11,8 +11,8 @@ from geosample.core.arguments import Seed, refuse_unused, resolve_seed, whole_nu
 from geosample.core.arrays import Array, compact
 from geosample.core.columns import strata
 from geosample.core.errors import FoldError, argument
-from geosample.folds.cautions import announce, buffer_caution, class_caution
 from geosample.folds.description import Provenance, design_setting
+from geosample.folds.fold_warnings import buffer_warning, class_warning, warn_together
 from geosample.folds.folds import Folds
 from geosample.folds.layout import Layout
 from geosample.folds.margins import parse_margins
@@ -51,7 +51,7 @@ class FoldBuilder:
         self.scheme = scheme
         self.sites = Sites(data)
         self.settings: dict[str, str] = {}
-        self.cautions: list[str | None] = []
+        self.warnings: list[str | None] = []
         self._margins, self._last_settings = parse_margins(self.sites, radius=radius, buffer=buffer)
         most_repeats = max(1, min(MAX_REPEATS, MAX_LABELS // len(self.sites)))
         self.n_repeats = whole_number("n_repeats", n_repeats, 1, most_repeats)
@@ -178,10 +178,10 @@ class FoldBuilder:
         rule = Rule(self.sites, labels, radius=radius, buffer=buffer, **options)
         seed = self._seed if "rng" in self.__dict__ else None
         if self.classes is not None:
-            self.cautions.append(class_caution(rule, self.classes, self._class_names))
-        cautions = announce(*self.cautions, buffer_caution(rule))
+            self.warnings.append(class_warning(rule, self.classes, self._class_names))
+        messages = warn_together(*self.warnings, buffer_warning(rule))
         settings = self.settings | self._last_settings
-        provenance = Provenance(self.scheme, settings, seed, names, cautions)
+        provenance = Provenance(self.scheme, settings, seed, names, messages)
         return Folds(rule, Layout(rule, blocks), provenance)
 
 

@@ -13,7 +13,7 @@ from geosample.core.errors import FoldError, argument, listing
 from geosample.domain.base import MAX_POINTS, Domain
 from geosample.domain.opening import DomainLike, open_domain, prediction_distances
 from geosample.domain.points import PointDomain
-from geosample.folds.cautions import domain_caution
+from geosample.folds.fold_warnings import domain_warning
 from geosample.folds.folds import Folds
 from geosample.schemes import clusterers
 from geosample.schemes.builder import DEFAULT_SPLITS, FoldBuilder
@@ -131,12 +131,12 @@ def spatial_knndm_cv(
         sites.check_crs()
         all_rows, matched = sites.neighbours, presences.sites.neighbours
         domain_distances = prediction_distances(presences.sites, domain, n_points)
-        builder.cautions.append(domain_caution(presences.sites, domain_distances))
+        builder.warnings.append(domain_warning(presences.sites, domain_distances))
     else:
         all_rows, places = _in_feature_space(builder, domain, features, n_points)
         matched = all_rows[presences.rows]
         domain_distances = FeatureIndex(matched.coords).distances(places)
-        builder.cautions.append(
+        builder.warnings.append(
             _FAR_FEATURES if domain_distances.min() > matched.diagonal() else None
         )
     which = " with a presence" if presences.has_background else ""
@@ -157,9 +157,9 @@ def spatial_knndm_cv(
     if all(search.used_random_folds) and groups is None and not presences.has_background:
         builder.settings["dealt"] = AT_RANDOM
     if test_size is not None:
-        builder.cautions.append(_test_size_warning(labels, search, test_size))
+        builder.warnings.append(_test_size_warning(labels, search, test_size))
     elif (largest := max(np.bincount(repeat).max() for repeat in labels)) > search.bounds[1]:
-        builder.cautions.append(_large_fold_warning(largest / labels.shape[1], group))
+        builder.warnings.append(_large_fold_warning(largest / labels.shape[1], group))
     if presences.has_background:
         labels = labels[:, presences.assigned_presences(*nearest(matched, all_rows), groups)]
     return builder.folds(labels)

@@ -11,7 +11,7 @@ from geosample.core.arguments import fraction
 from geosample.core.arrays import Array
 from geosample.core.errors import FoldError, argument
 from geosample.domain.opening import DomainLike, prediction_distances
-from geosample.folds.cautions import domain_caution
+from geosample.folds.fold_warnings import domain_warning
 from geosample.folds.folds import Folds
 from geosample.schemes.builder import FoldBuilder
 from geosample.schemes.presences import Presences
@@ -91,7 +91,7 @@ def spatial_nndm_cv(
     builder.count_folds(None, len(sites), "rows" if builder.groups is None else "polygons")
     builder.settings["min_train"] = f"{fraction('min_train', min_train):g}"
     domain_distances = np.sort(prediction_distances(sites, domain, n_points))
-    builder.cautions.append(domain_caution(sites, domain_distances))
+    builder.warnings.append(domain_warning(sites, domain_distances))
     # No row is excluded beyond the largest distance from the domain to the data.
     limit = domain_distances[-1]
     if max_distance is not None:

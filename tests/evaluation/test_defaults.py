@@ -18,7 +18,7 @@ from xgboost import XGBClassifier
 import geosample as gs
 from geosample.core.result import number
 from geosample.models.learner import Learner
-from geosample.models.selected_rows import selection_caution
+from geosample.models.selected_rows import selection_warning
 from tests.reporting.pages import first_screen, text_of, written
 from tests.support import scattered, study_area
 
@@ -152,7 +152,7 @@ def test_a_selected_model_is_refused_on_the_rows_that_chose_its_features():
         gs.evaluate(given, rows, gs.vfold_cv(rows, n_splits=2, random_state=0), **STUDY)
     for given, rows, is_warned in [(model, DATA, 1), (model, other, 0), (select, DATA, 0)]:
         xy = rows.get_coordinates().to_numpy()
-        assert bool(selection_caution(Learner(given, rows, **STUDY), xy)) == is_warned
+        assert bool(selection_warning(Learner(given, rows, **STUDY), xy)) == is_warned
 
 
 def booster():

@@ -97,7 +97,7 @@ class Selection(Result):
             *filter(None, [positive_class(run)]),
             *([describe_left_out(left_out)] if left_out else []),
             *self._undefined_folds(),
-            *(f"Warning: {caution}" for caution in run.cautions),
+            *(f"Warning: {text}" for text in run.warnings),
         ]
 
     @property

@@ -14,7 +14,7 @@ from geosample.core.parallel import progress_bar
 from geosample.evaluation.fitting import FoldJob, make_learner
 from geosample.evaluation.selection.result import Selection
 from geosample.evaluation.selection.trials import SubsetRanking, Trial
-from geosample.folds.cautions import announce
+from geosample.folds.fold_warnings import warn_together
 from geosample.folds.folds import Folds, rule_of
 from geosample.metrics.catalogue import name_metrics
 from geosample.models.default_features import warn_of_left_out
@@ -133,7 +133,7 @@ def select_features(
     with progress_bar(progress, unit="set") as bar:
         ranking = SubsetRanking(job, folds, data, n_jobs, bar)
         winner, leaders = _SEARCHES[method](ranking, candidates, smallest)
-    announce(*(caution for caution in ranking.first.cautions if caution not in folds.cautions))
+    warn_together(*(text for text in ranking.first.warnings if text not in folds.cautions))
     kept = list(winner.features)
     rows = SelectedRows(learner, kept, rule_of(folds).sites.xy)
     chosen = narrowing.selecting(learner.model, learner.features, kept, rows)

@@ -168,7 +168,7 @@ def of_runs(runs: Mapping[RunKey, EvaluationRun]) -> Narrative:
     narrative = sum((run.folds._narrative() for run in runs.values()), Narrative())
     narrative += Narrative(method=_describe_models(list(learners.values())))
     for run in ordered.values():
-        narrative += Narrative(method=_scoring_method(run), limits=run.cautions)
+        narrative += Narrative(method=_scoring_method(run), limits=run.warnings)
     first, limits = next(iter(runs.values())), [_SCOPE]
     if has_background := first.is_presence_background:
         limits.insert(0, BACKGROUND_LIMIT)

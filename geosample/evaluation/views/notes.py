@@ -27,7 +27,7 @@ def of_runs(runs: Mapping[RunKey, EvaluationRun]) -> list[str]:
         *_attributed({key: _too_few_presences(run) for key, run in runs.items()}),
         *filter(None, [shift_note(*every)]),
         *(describe_left_out(run.learner.left_out) for run in every if run.learner.left_out),
-        *(f"Warning: {caution}" for run in every for caution in run.cautions),
+        *(f"Warning: {text}" for run in every for text in run.warnings),
     ]
     return list(dict.fromkeys(lines))
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import geosample as gs
-from geosample.folds.cautions import class_caution
+from geosample.folds.fold_warnings import class_warning
 from geosample.folds.folds import rule_of
 from tests.support import INPUTS, SCHEMES, lattice, scattered, study_area
 
@@ -32,7 +32,7 @@ def test_lacking_classes_by_brute_force(scheme):
     for row in range(0, 150, 25):
         codes = (data.distance(data.geometry[row]) < 6_000).to_numpy(dtype=int)
         lacking = any(not codes[fold.train].any() for fold in folds)
-        assert (class_caution(rule_of(folds), codes, ["common", "rare"]) is not None) == lacking
+        assert (class_warning(rule_of(folds), codes, ["common", "rare"]) is not None) == lacking
 
 
 @pytest.mark.parametrize("n_splits", [2, 10, None])

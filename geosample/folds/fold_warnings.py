@@ -13,15 +13,15 @@ from geosample.space.sites import Sites
 _SAMPLED_FOLDS = 10
 
 
-def announce(*cautions: str | None) -> list[str]:
+def warn_together(*messages: str | None) -> list[str]:
     """Raise the messages that are not None as one warning, and return them."""
-    found = [caution for caution in cautions if caution]
+    found = [message for message in messages if message]
     if found:
         warn(" ".join(found))
     return found
 
 
-def class_caution(rule: Rule, codes: Array, names: Sequence[Any]) -> str | None:
+def class_warning(rule: Rule, codes: Array, names: Sequence[Any]) -> str | None:
     """A message if some fold cannot train on a class. `codes` are positions in `names`."""
     totals = np.bincount(codes, minlength=len(names))
     lacking: dict[int, int] = {}
@@ -40,7 +40,7 @@ def class_caution(rule: Rule, codes: Array, names: Sequence[Any]) -> str | None:
     )
 
 
-def buffer_caution(rule: Rule) -> str | None:
+def buffer_warning(rule: Rule) -> str | None:
     """A message if a fixed buffer excludes most of the training rows."""
     if rule.buffer is None or isinstance(rule.buffer, np.ndarray):
         return None
@@ -58,7 +58,7 @@ def buffer_caution(rule: Rule) -> str | None:
     )
 
 
-def domain_caution(sites: Sites, distances: Array) -> str | None:
+def domain_warning(sites: Sites, distances: Array) -> str | None:
     """A message if the whole domain is farther from the data than any test row can be."""
     gap, span = distances.min(), sites.neighbours.diagonal()
     if gap <= span:
