@@ -14,7 +14,6 @@ from geosample.core.numerals import tidy
 from geosample.files import kml
 from geosample.files.tables.attributes import read_attributes
 from geosample.files.tables.column_types import convert_text
-from geosample.files.tables.header import NoHeaderError
 from geosample.files.tables.missing import mask_missing
 from geosample.files.tables.names import find_column, matching_columns
 
@@ -23,17 +22,14 @@ def read_sample(arguments: Namespace) -> tuple[pd.DataFrame, Hashable]:
     """The rows of INPUT, including those without an observation, and the observed column."""
     names = [arguments.observed, arguments.mapped, arguments.strata, arguments.by]
     names += ["mapped", "stratum"]
-    try:
-        table = read_attributes(
-            arguments.input,
-            [arguments.observed],
-            labels=[name for name in names if name],
-            layer=arguments.layer,
-            decimal=arguments.decimal,
-            encoding=arguments.encoding,
-        )
-    except NoHeaderError as error:
-        raise ValueError(f"{error} Name the column of observations with --observed.") from None
+    table = read_attributes(
+        arguments.input,
+        [arguments.observed],
+        labels=[name for name in names if name],
+        layer=arguments.layer,
+        decimal=arguments.decimal,
+        encoding=arguments.encoding,
+    )
     if arguments.input.suffix.lower() in kml.SUFFIXES and "description" in table:
         table = _with_descriptions(table, arguments.observed)
     observed = find_column(table, arguments.observed, "--observed")
@@ -42,8 +38,8 @@ def read_sample(arguments: Namespace) -> tuple[pd.DataFrame, Hashable]:
     table[observed] = values[observed]
     if table[observed].dtype.kind == "O" and arguments.decimal and not arguments.categorical:
         table[observed] = convert_text(tidy(table[observed]), arguments.decimal)
-    # Some programs change the letter case of the columns that record the design.
-    lowered = table.columns.str.lower()
+    # The columns that record the design may have been restyled, as in "Strat Area".
+    lowered = table.columns.str.lower().str.replace(r"[ .-]", "_", regex=True)
     is_kept = lowered.duplicated(keep=False) | (table.columns == observed)
     return table.set_axis(table.columns.where(is_kept, lowered), axis=1), observed
 

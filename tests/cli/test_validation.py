@@ -90,7 +90,8 @@ def test_a_labelled_geopackage_gives_hectares_an_error_matrix_and_methods(run, s
 
 
 def test_a_csv_survives_a_european_spreadsheet(run, sample, table):
-    edited = table.drop(index=[3, 7]).sort_values("mapped").rename(columns=str.upper)
+    edited = table.drop(index=[3, 7]).sort_values("mapped")
+    edited.columns = edited.columns.str.replace("_", " ").str.title()
     text = edited.to_csv(sep=";", decimal=",", index=False, float_format="%.10g")
     Path("back.csv").write_text(f"Observed;in 2024;;\n\n{text}")
     printed = assert_estimates(run, "back.csv", sample.drop(index=sample.index[[3, 7]]))

@@ -71,7 +71,7 @@ def _open_rasters(arguments: Namespace) -> tuple[gs.Rasters, str | None]:
         if band is None:
             raise ValueError("--categorical needs the band that is the map. Name it with --band.")
         rasters = gs.Rasters(rasters, categorical=band.name)
-    return rasters, band and band.name
+    return rasters, band.name if band else None
 
 
 def _read_rows(arguments: Namespace) -> tuple[gpd.GeoDataFrame, str | None]:
