@@ -85,7 +85,7 @@ def test_a_labelled_geopackage_gives_hectares_an_error_matrix_and_methods(run, s
     areas = pd.read_csv("out/classes.csv").query("measure == 'area'")
     assert set(areas["unit"]) == {"ha"}
     assert areas["estimate"].sum() == pytest.approx(1200, rel=1e-3)
-    assert pd.read_csv("out/error_matrix.csv", index_col=0).sum(axis=None) == pytest.approx(1)
+    assert pd.read_csv("out/error_matrix.csv", index_col=0).to_numpy().sum() == pytest.approx(1)
     assert "Olofsson" in Path("out/report.html").read_text("utf-8")
 
 
@@ -124,12 +124,20 @@ def test_labels_come_from_a_kml_field_or_description(run, sample, tag):
     assert ("from the descriptions" in printed) == (tag == "description")
 
 
-def test_gdal_reads_the_kml_and_a_kml_from_gdal_is_read(run, sample):
+def test_gdal_reads_the_kml(run, sample):
     run(f"{DRAW} -o points.kml")
     opened = gpd.read_file("points.kml")
     assert opened["Name"].tolist() == [str(number) for number in range(1, 61)]
     assert opened.to_crs(CRS).distance(sample.geometry, align=False).max() < 0.01
-    sample.to_crs(4326).to_file("exported.kml", driver="KML")
+
+
+def test_a_kml_with_the_typed_fields_that_qgis_exports(run, sample):
+    placemarks = ""
+    for row in sample.drop(columns="geometry").to_dict("records"):
+        data = "".join(f'<SimpleData name="{k}">{v}</SimpleData>' for k, v in row.items())
+        data = f"<ExtendedData><SchemaData>{data}</SchemaData></ExtendedData>"
+        placemarks += f"<Folder><Placemark>{data}</Placemark></Folder>"
+    Path("exported.kml").write_text(f"<kml><Document>{placemarks}</Document></kml>")
     assert_estimates(run, "exported.kml", sample)
 
 
