@@ -38,7 +38,7 @@ class Zones:
         shapes = read_second_file(arguments.zones, arguments.zones_layer, "--zones-layer")
         is_polygon = shapely.get_dimensions(shapes.geometry.array) == 2
         refuse_rows(~is_polygon, shapes.index, "--zones: the geometry is not a polygon")
-        self._polygons = _named(shapes, arguments.zone_names)
+        self._polygons = named_zones(shapes, arguments.zone_names)
         Sites(self._polygons, "--zones").crs_check  # noqa: B018 - raises for a wrong CRS
         _check_overlap(self._polygons, rasters)
 
@@ -69,7 +69,7 @@ def open_zones(arguments: Namespace, outputs: CommandOutputs, rasters: gs.Raster
     return None
 
 
-def _named(shapes: gpd.GeoDataFrame, typed: str | None) -> gpd.GeoSeries:
+def named_zones(shapes: gpd.GeoDataFrame, typed: str | None) -> gpd.GeoSeries:
     """One polygon for each name. Without a column of names, the zones are numbered from 1."""
     if typed is None:
         texts = (values for _, values in shapes.drop(columns=shapes.geometry.name).items())

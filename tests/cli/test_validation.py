@@ -229,7 +229,7 @@ def test_zones_and_another_map_are_found_by_location(run, sample, table):
     options = {"mapped": values_at(TRUTH[::-1], x, y), "by": np.where(x < WEST + 2000, "a", "b")}
     command = "back.csv --mapped other.tif --by zones.gpkg --zone-names side --level 0.9"
     assert_estimates(run, command, sample, level=0.9, **options)
-    assert set(pd.read_csv("out/estimates.csv")["side"]) == {"a", "b"}
+    assert set(pd.read_csv("out/estimates.csv")["zone"]) == {"a", "b"}
 
 
 def test_a_sample_from_elsewhere_with_rasters(run, sample, table):
@@ -260,7 +260,7 @@ def test_the_example_of_olofsson_2014(run):
     assert (1.96 * areas["std_err"]).round().tolist() == [6_158, 3_756, 15_510, 16_282]
 
 
-def test_a_map_of_numbers_replaces_the_tables_of_an_earlier_run(run, table):
+def test_a_map_of_numbers_names_the_tables_left_from_an_earlier_run(run, table):
     table.to_csv("back.csv", index=False)
     run("assess back.csv -o out")
     heights = np.random.default_rng(0).gamma(4, 5, CODES.shape)
@@ -268,10 +268,10 @@ def test_a_map_of_numbers_replaces_the_tables_of_an_earlier_run(run, table):
     run("sample height.tif -n 40 -o heights.csv")
     table = pd.read_csv("heights.csv")
     table.assign(observed=table["mapped"] - 2).to_csv("back.csv", sep=";", decimal=",")
-    run("assess back.csv -o out --overwrite")
+    printed = run("assess back.csv -o out --overwrite")
     estimates = pd.read_csv("out/estimates.csv", index_col=0)["estimate"]
     assert estimates[["mean", "bias"]].tolist() == pytest.approx([heights.mean() - 2, 2], 1e-4)
-    assert not Path("out/classes.csv").exists()
+    assert f"not updated: {Path('out/classes.csv')}" in printed
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,9 @@ import geosample as gs
 from geosample.cli import labelled_sample, reading
 from geosample.cli.outputs import CommandOutputs, command_outputs
 from geosample.cli.sample_files import OBSERVED
+from geosample.cli.zones import named_zones
 from geosample.core.arguments import refuse_unused
 from geosample.core.errors import listing
-from geosample.files.atomic import writing
 from geosample.files.spreadsheets import write_csv
 from geosample.files.tables.names import find_column, matching_columns
 from geosample.files.tables.sources import has_rows
@@ -37,6 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--band", metavar="NAME", help="the band of the --mapped raster")
     add("--categorical", action="store_true", help="the values are class codes, even if over 20")
     add("--by", metavar="COLUMN|FILE", help="also estimate by zone: a column, or polygons")
+    add("--zones-layer", metavar="NAME", help="the layer of the --by file")
     add("--zone-names", metavar="COLUMN", help="the column that names the --by polygons")
     add("--level", type=float, default=0.95, metavar="SHARE", help="the confidence level (0.95)")
     add = parser.add_argument_group("samples drawn with other software").add_argument
@@ -56,7 +57,7 @@ def run(arguments: Namespace) -> None:
     strata = _column(table, arguments.strata, "--strata", default="stratum")
     mapped, by = _mapped(table, arguments), _zones(table, arguments)
     areas = _areas(table, strata, arguments)
-    if isinstance(mapped, gs.Rasters) or isinstance(by, gpd.GeoDataFrame):
+    if isinstance(mapped, gs.Rasters) or isinstance(by, gpd.GeoSeries):
         table = labelled_sample.with_locations(table, arguments)
     if arguments.categorical:
         for name in matching_columns(table, [str(observed), str(mapped)]):
@@ -66,7 +67,7 @@ def run(arguments: Namespace) -> None:
     )
     inputs = [Path(given) for given in (arguments.areas, arguments.by) if given]
     inputs += [path for r in (mapped, areas) if isinstance(r, gs.Rasters) for path in files_of(r)]
-    with command_outputs(arguments, None) as outputs, writing(inputs):
+    with command_outputs(arguments, None, inputs) as outputs:
         checked = gs.assess_map(
             table,
             observed=observed,
@@ -114,12 +115,11 @@ def _mapped(table: pd.DataFrame, arguments: Namespace) -> Any:
 
 def _zones(table: pd.DataFrame, arguments: Namespace) -> Any:
     if not _is_file(table, arguments.by, "--by"):
-        refuse_unused("unless --by is a file of polygons", zone_names=arguments.zone_names)
+        options = {name: getattr(arguments, name) for name in ("zone_names", "zones_layer")}
+        refuse_unused("unless --by is a file of polygons", **options)
         return arguments.by and find_column(table, arguments.by, "--by")
-    zones = reading.read_areas(Path(arguments.by), arguments)
-    if arguments.zone_names:
-        return zones.set_index(find_column(zones, arguments.zone_names, "--zone-names"))
-    return zones.set_axis(pd.RangeIndex(1, len(zones) + 1))
+    shapes = reading.read_second_file(Path(arguments.by), arguments.zones_layer, "--zones-layer")
+    return named_zones(shapes, arguments.zone_names)
 
 
 def _areas(table: pd.DataFrame, strata: Hashable, arguments: Namespace) -> Any:
@@ -144,8 +144,7 @@ def _save(checked: gs.Assessment, out: Path, outputs: CommandOutputs, overwrite:
         if name in tables:
             write_csv(tables[name], outputs.file(out / name), overwrite)
         else:
-            with writing() as run:  # Without a draft, the table of an earlier run is removed.
-                run.draft(out / name, overwrite)
+            outputs.note_if_left_over(out / name)
     gs.report(checked, page, overwrite=overwrite)
 
 

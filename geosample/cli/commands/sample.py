@@ -9,9 +9,9 @@ import pandas as pd
 import geosample as gs
 from geosample.cli import sample_files
 from geosample.cli.outputs import command_outputs
+from geosample.cli.reading import read_second_file
 from geosample.core.arguments import refuse_unused
 from geosample.core.errors import count
-from geosample.files.atomic import writing
 from geosample.files.tables.names import find_column
 from geosample.files.tables.sources import has_rows
 from geosample.space.coordinates import matching_names
@@ -32,6 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--mapped", "--band", metavar="NAME", help="the band or column that is the map")
     add("--categorical", action="store_true", help="the map has class codes, even if over 20")
     add("--within", type=Path, metavar="FILE", help="sample only inside these polygons")
+    add("--within-layer", metavar="NAME", help="the layer of that file")
     add("--min-per-class", type=int, metavar="N", help="the fewest points in a mapped class")
     add("--seed", type=int, metavar="N", help="the random seed, to draw the same sample again")
     add("--crs", help="the CRS of a MAP that has none")
@@ -42,14 +43,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     domain, mapped = (_read_rows if has_rows(arguments.input) else _open_rasters)(arguments)
     rasters, within = domain if isinstance(domain, gs.Rasters) else None, arguments.within
-    with command_outputs(arguments, rasters) as outputs, writing([within] if within else []):
+    with command_outputs(arguments, rasters, [within] if within else []) as outputs:
         sample_files.check_path(arguments.out, arguments.overwrite)
         sample = gs.design_sample(
             domain,
             arguments.n,
             margin=arguments.margin,
             mapped=mapped,
-            within=within and gs.read_points(within, missing=()),
+            within=within and read_second_file(within, arguments.within_layer, "--within-layer"),
             min_per_class=arguments.min_per_class,
             random_state=arguments.seed,
         )
