@@ -30,6 +30,11 @@ FOR_CLASSES = [
     *((ClassDistribution, "model_prior", (mean, 3.0)) for mean in (0.2, 1.0)),
     *_RATIO,
 ]
+_NORMAL = {"deviations": 1.645, "kriging_weight": 1.0}
+_INTERVAL_STARTS = {
+    "regression": _NORMAL | {"uneven_deviations": 1.0, "tail_weight": 5.0},
+    "classes": _NORMAL | {"uneven_variance": 0.01},
+}
 
 
 def recalibrated(
@@ -79,10 +84,13 @@ def fit_interval(cases: pd.DataFrame) -> ErrorInterval:
     """The constants with the best interval score for the logarithm of the error."""
     parts, power = uncertainty_of(cases), cases["power"].to_numpy()
     truth = -np.log1p(cases["estimate_map_error"].to_numpy().clip(-0.99))
+    start = _INTERVAL_STARTS[cases["task"].iloc[0]]
 
-    def score(constants: np.ndarray) -> float:
-        low, high = np.log(ErrorInterval(*constants).factors(parts)) / power
+    def interval(values: np.ndarray) -> ErrorInterval:
+        return ErrorInterval(**dict(zip(start, np.abs(values).tolist(), strict=True)))
+
+    def score(values: np.ndarray) -> float:
+        low, high = np.log(interval(values).factors(parts)) / power
         return np.mean(high - low + 20 * np.abs(truth - truth.clip(low, high)))
 
-    best = minimize(score, [1.645, 1, 1, 1], method="Nelder-Mead", bounds=[(0, None)] * 4)
-    return ErrorInterval(*best.x.round(2).tolist())
+    return interval(minimize(score, list(start.values()), method="Nelder-Mead").x.round(3))

@@ -100,15 +100,15 @@ def test_random_samples_of_skewed_targets_are_no_more_biased_than_random_folds(t
 def test_the_unsampled_tail_follows_the_known_l_skewness(distribution, l_skewness):
     values, weights = distribution.ppf((np.arange(10_000) + 0.5) / 10_000), np.ones(10_000)
     for sign in (1, -1):
-        tail = unsampled_tail(sign * values, weights, power=1)
+        tail = unsampled_tail(sign * values, weights)
         assert 100 * tail == pytest.approx(l_skewness, abs=0.002)
 
 
 def test_a_stratum_for_large_values_leaves_less_of_the_tail_unsampled():
     ranks, quantiles = (np.arange(100) + 0.5) / 100, stats.lognorm(1).ppf
     values = quantiles(np.r_[0.95 * ranks, 0.95 + 0.05 * ranks])
-    weighted = unsampled_tail(values, np.repeat([0.95, 0.05], 100), power=2)
-    even = unsampled_tail(quantiles((np.arange(200) + 0.5) / 200), np.ones(200), power=2)
+    weighted = unsampled_tail(values, np.repeat([0.95, 0.05], 100))
+    even = unsampled_tail(quantiles((np.arange(200) + 0.5) / 200), np.ones(200))
     assert weighted < 0.85 * even
 
 
@@ -117,7 +117,7 @@ def test_the_interval_covers_the_mean_squared_error_of_a_constant_model(distribu
     covered = []
     for sample in distribution.rvs((1_000, 200), random_state=0):
         losses = (sample - sample.mean()) ** 2
-        tail = unsampled_tail(sample, np.ones(200), power=2)
+        tail = unsampled_tail(sample, np.ones(200))
         parts = Uncertainty(losses.var() / losses.mean() ** 2 / 200, 0, 0, tail)
         low, high = losses.mean() * QuantityDistribution.error_interval.factors(parts)
         covered.append(low < distribution.var() < high)

@@ -27,26 +27,29 @@ class Uncertainty:
 class ErrorInterval:
     """An interval of so many standard `deviations` around the logarithm of the mean loss.
 
-    A sample cannot show the large errors that it has missed. So the upper end is raised for an
-    uneven sample, and for a skewed target.
+    An uneven sample adds the weighted kriging variance, and `uneven_variance` for what the process
+    gets wrong. A sample cannot show the large errors that it has missed, so the upper end is
+    raised by `uneven_deviations` for an uneven sample, and by the weighted tail.
     """
 
     deviations: float
     kriging_weight: float
-    unevenness_weight: float
-    tail_weight: float
+    uneven_variance: float = 0.0
+    uneven_deviations: float = 0.0
+    tail_weight: float = 0.0
 
     def factors(self, parts: Uncertainty) -> Array:
         """The ends of the interval as multiples of the mean loss."""
-        # On a probability sample, the sampling variance already includes the kriging errors.
-        variance = parts.sampling + self.kriging_weight * parts.unevenness * parts.kriging
+        # On a probability sample, the sampling variance already includes the errors of the process.
+        of_process = self.kriging_weight * parts.kriging + self.uneven_variance
+        variance = parts.sampling + parts.unevenness * of_process
         deviation = np.sqrt(np.minimum(variance, _LARGEST_VARIANCE))
-        above = (self.deviations + self.unevenness_weight * parts.unevenness) * deviation
+        above = (self.deviations + self.uneven_deviations * parts.unevenness) * deviation
         return np.exp([-self.deviations * deviation, above + self.tail_weight * parts.tail])
 
 
-def unsampled_tail(observed: Array, weights: Array, power: int) -> float:
-    """How much the extreme values that the sample has missed could add to the log of the mean loss.
+def unsampled_tail(observed: Array, weights: Array) -> float:
+    """A measure of how much the extreme values that the sample missed add to the squared error.
 
     The variance of the losses is smallest exactly when the sample has missed them. L-skewness shows
     a long tail even then. It is scaled by the sampling weight of the extreme rows, which is small
@@ -60,5 +63,5 @@ def unsampled_tail(observed: Array, weights: Array, power: int) -> float:
     ranks, centred = shares.cumsum() - shares / 2, shares * (values - shares @ values)
     skewness = abs(centred @ (6 * ranks**2 - 6 * ranks) / (centred @ (2 * ranks)))
     weights = weights / weights.sum()
-    losses = weights * np.abs(observed - weights @ observed) ** power
-    return float(power * skewness * np.sqrt(np.average(weights, weights=losses)))
+    losses = weights * (observed - weights @ observed) ** 2
+    return float(skewness * np.sqrt(np.average(weights, weights=losses)))

@@ -186,7 +186,8 @@ class ErrorModel:
             assert isinstance(self.loss, QuantityLoss)
             observed = self._observed
             self._distribution = QuantityDistribution(self.loss, self._anamorphosis, observed, held)
-            self._tail = unsampled_tail(observed, weights, self.loss.power)
+            if self.metric == "rmse":  # A few extreme values hardly change the absolute error.
+                self._tail = unsampled_tail(observed, weights)
             if level is not None:
                 self._deviations = self._distribution.conformal_deviations(held, level)
                 self.coverage = self._distribution.coverage(held, self._deviations)
