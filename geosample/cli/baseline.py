@@ -42,12 +42,8 @@ def comparable(baseline: gs.Rasters, model: gs.MapModel, features: gs.Rasters) -
     return baseline if has_classes else gs.Rasters(baseline, categorical=[band.name])
 
 
-def other_model_notes(baseline_file: Path, model_file: Path) -> list[str]:
+def is_of_another_model(baseline_file: Path, model_file: Path) -> bool:
+    """Whether the baseline's run saved a model that differs from this one."""
     theirs = baseline_file.with_name(MODEL_FILE)
     is_map_run = baseline_file.name == MAP_FILE and theirs.exists()
-    if not is_map_run or filecmp.cmp(theirs, model_file, shallow=False):
-        return []
-    return [
-        f"The baseline was made with another model ({theirs}), so part of the change is a "
-        "difference between the models"
-    ]
+    return is_map_run and not filecmp.cmp(theirs, model_file, shallow=False)

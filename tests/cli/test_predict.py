@@ -54,6 +54,7 @@ def save(model, plots, target="y", **options):
                 "--model forest --target kind --layers prediction prob_bog",
                 "--model boosting --target y --layers prediction",
                 "--model boosting --target kind --layers prediction prob_bog",
+                "--model maxent --target kind --select --layers prediction prob_bog",
                 "--model linear --target y --select backward --layers prediction mess",
             ]
         ),
@@ -122,6 +123,7 @@ def test_the_change_of_a_number_and_a_baseline_from_another_model(run):
     run(f"{QUICK} --target y")
     run(f"{QUICK} --target y --features rain --out simple")
     assert "another model" in run(f"{PREDICT} --baseline simple")
+    assert "another model" in Path("new/report.html").read_text(encoding="utf-8")
     difference = read_map("new/map.tif")["prediction"] - read_map("simple/map.tif")["prediction"]
     np.testing.assert_allclose(read_map("new/change.tif")["change"], difference, atol=1e-5)
     assert "not updated" in run(f"{PREDICT} --overwrite")

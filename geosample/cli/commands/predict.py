@@ -6,7 +6,7 @@ from pathlib import Path
 
 import geosample as gs
 from geosample.cli import conversion, rasters, zones
-from geosample.cli.baseline import comparable, other_model_notes
+from geosample.cli.baseline import comparable, is_of_another_model
 from geosample.cli.outputs import MAP_FILE, MODEL_FILE, command_outputs
 from geosample.core.result import Result
 from geosample.files.tables.names import find_column
@@ -51,19 +51,25 @@ def run(arguments: Namespace) -> None:
             if "prediction" not in layers:
                 raise ValueError("--baseline needs the layer 'prediction'. Add it to --layers.")
             baseline = comparable(baseline, model, features)
-            outputs.notes += other_model_notes(baseline_file, model_file)
         else:
             outputs.note_if_left_over(out / "change.tif")
 
         shared = {"overwrite": overwrite, "n_jobs": arguments.jobs}
         mapped = model.predict(features, layers=layers, constants=constants, out=map_file, **shared)
         print(f"{mapped}\n")
-        sections: list[Result] = [mapped]
+        sections: dict[str, Result] = {"Map": mapped}
         if baseline:
-            sections.append(gs.map_change(baseline, mapped, out=out / "change.tif", **shared))
-            print(f"{sections[-1]}\n")
+            heading = f"Change from {arguments.baseline.resolve().name}"
+            if is_of_another_model(baseline_file, model_file):
+                heading += ", a map from another model"
+                outputs.notes.append(
+                    "The baseline was made with another model, so part of the change is a "
+                    "difference between the models"
+                )
+            sections[heading] = gs.map_change(baseline, mapped, out=out / "change.tif", **shared)
+            print(f"{sections[heading]}\n")
         if by_zone:
-            sections.append(by_zone.summarise(mapped, model._state.level))
+            sections["Zones"] = by_zone.summarise(mapped, model._state.level)
         gs.report(sections, page, title=mapped.title, overwrite=overwrite)
 
 
