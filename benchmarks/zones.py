@@ -1,7 +1,7 @@
 """How near `Map.aggregate` comes to the true means and class areas of twelve zones.
 
-Each landscape is cut into the Voronoi cells of twelve k-means centres. The factor that widens the
-intervals of quantities is refitted here with each landscape left out.
+Each landscape is cut into the Voronoi cells of twelve k-means centres. The factors that widen the
+intervals are refitted here with each landscape left out.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from geosample.mapping.zones.estimates import WIDENING
 
 _ZONES, _PLACES, _LEVEL = 12, 4_000, 0.9
 _SIZES = [150, 200, 300, 400]
-_FACTORS = np.arange(1, 1.61, 0.05)
+_FACTORS = np.arange(0.9, 1.61, 0.05)
 
 
 def zones_of(land: Landscape) -> gpd.GeoDataFrame:
@@ -59,11 +59,13 @@ def interval_score(low: pd.Series, high: pd.Series, truth: pd.Series) -> float:
 
 
 def widened(rows: pd.DataFrame, factor: float) -> pd.DataFrame:
+    """With another factor. Ends that the package cut at a bound stay there."""
+    ratio = factor / WIDENING[rows["task"].iloc[0]]
     ends = {
-        end: rows["estimate"] + (rows[end] - rows["estimate"]) * factor / WIDENING
-        for end in ("low", "high")
+        end: rows["estimate"] + (rows[end] - rows["estimate"]) * ratio for end in ("low", "high")
     }
-    return rows.assign(**ends)
+    is_cut = {end: rows[end].isin([0, 1]) for end in ends}
+    return rows.assign(**{end: ends[end].mask(is_cut[end], rows[end]) for end in ends})
 
 
 def coverage(rows: pd.DataFrame) -> float:
@@ -110,7 +112,7 @@ def main() -> None:
     if options.csv:
         rows.to_csv(options.csv, index=False)
     for task, own in rows.groupby("task"):
-        own = with_each_landscape_left_out(own) if task == "numbers" else own
+        own = with_each_landscape_left_out(own)
         print_table(task, {extent: judged(part) for extent, part in own.groupby("extent")})
         for extent, by in [
             ("zones", "design"),

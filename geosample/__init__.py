@@ -31,11 +31,12 @@ from geosample.mapping.applicability import Applicability, area_of_applicability
 from geosample.mapping.change import map_change
 from geosample.mapping.change_result import MapChange
 from geosample.mapping.error.result import MapError
+from geosample.mapping.estimate_error import estimate_map_error
 from geosample.mapping.fit import fit_map
 from geosample.mapping.map import Map
 from geosample.mapping.map_model import MapModel, read_map_model
 from geosample.mapping.mess import Similarity, mess
-from geosample.mapping.predict import estimate_map_error, predict_map
+from geosample.mapping.predict import predict_map
 from geosample.mapping.zones.result import ZoneSummary
 from geosample.raster.extraction import extract
 from geosample.raster.rasters import Rasters

@@ -1,8 +1,6 @@
 """The change between two maps of the same places."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,17 +8,14 @@ import pandas as pd
 from geosample.core.aliases import FilePath, Progress
 from geosample.core.arrays import Array
 from geosample.core.errors import listing
-from geosample.domain.base import Chunk, Domain
-from geosample.domain.cells import RasterDomain
-from geosample.domain.points import PointDomain
+from geosample.domain.base import Chunk
 from geosample.mapping.applying import Output, apply
+from geosample.mapping.change_inputs import Side, open_points, open_rasters
 from geosample.mapping.change_result import MapChange, change_layers
 from geosample.mapping.map import Map
 from geosample.mapping.surface import PointSurface
 from geosample.models.classes import positive_position
-from geosample.raster.bands import Band
-from geosample.raster.rasters import RasterLike, Rasters, as_rasters, bands_of
-from geosample.raster.reading import user_column
+from geosample.raster.rasters import RasterLike
 
 _SIDES = ("before", "after")
 
@@ -44,7 +39,8 @@ def map_change(
     ----------
     before, after : Map or rasters
         Two maps on the same grid or the same points. A raster, such as a saved map, must have a
-        band named "prediction" or only one band. `Rasters` can declare that it holds classes.
+        band named "prediction" or only one band. An integer band with up to 20 values holds
+        classes, unless the other map is a quantity. `Rasters` can declare any band as classes.
     out, overwrite, n_jobs, progress
         As in `MapModel.predict`.
 
@@ -73,125 +69,23 @@ def map_change(
     if any("prediction" not in side.layers for side in maps):
         raise ValueError("map_change needs the layer 'prediction' in both maps.")
     on_points = any(isinstance(side._surface, PointSurface) for side in maps)
-    domain, described = _open_points(given) if on_points else _open_rasters(given)
+    domain, described = open_points(given) if on_points else open_rasters(given)
     classes = _common_classes(*described)
-    positive = _positive_class(maps, classes)
+    tags = {**described[1].tags, **described[0].tags}
+    positive = _positive_class(tags.get("POSITIVE_CLASS"), classes)
     has_applicability = all(side.has_applicability for side in described)
-    subject = str(maps[0]._state.learner.target) if maps else "prediction"
-    is_range = any(side._state.has_background for side in maps)
+    subject, is_range = tags.get("TARGET", "prediction"), "PRESENCE_BACKGROUND" in tags
     layers, counted = change_layers(subject, classes, positive, has_applicability, is_range)
     compute = _Comparer(described, classes, positive, has_applicability)
     output = Output(out, overwrite, n_jobs, progress)
     surface = apply(domain, layers, compute, output, counted=counted)
-    thresholds = {side.threshold for side in maps}
     results = {name: side for name, side in given.items() if isinstance(side, Map)}
-    return MapChange(surface, subject, classes, positive, is_range, len(thresholds) > 1, results)
+    return MapChange(
+        surface, subject, classes, positive, is_range, _differences(described), results
+    )
 
 
-@dataclass(frozen=True)
-class _Side:
-    """One of the two maps. Its `classes` are stored as `codes`."""
-
-    name: str
-    classes: pd.Index | None
-    codes: Array | None
-    has_applicability: bool
-
-
-class _CellsByArea(Domain):
-    """Raster cells whose `areas` are ground areas in km²."""
-
-    def __init__(self, cells: RasterDomain) -> None:
-        self._cells = cells
-
-    @property
-    def places(self) -> Domain:
-        return self._cells
-
-    def parts(self) -> Sequence[Any]:
-        return self._cells.parts()
-
-    def read(self, part: Any) -> Chunk:
-        return self._with_areas(part, self._cells.read(part))
-
-    def pieces(self, part: Any, size: int) -> Iterator[Chunk]:
-        return (self._with_areas(part, chunk) for chunk in self._cells.pieces(part, size))
-
-    def sample(self, n: int, rng: np.random.Generator) -> Chunk:
-        return self._cells.sample(n, rng)
-
-    def _with_areas(self, part: Any, chunk: Chunk) -> Chunk:
-        areas = self._cells.grid.window_areas_km2(part).ravel()
-        return replace(chunk, areas=areas[chunk.positions])
-
-
-def _open_rasters(given: dict[str, Any]) -> tuple[Domain, list[_Side]]:
-    bands, sides, grids = [], [], []
-    for name, side in given.items():
-        rasters = as_rasters(side)
-        if "prediction" not in rasters.names and len(rasters.names) > 1:
-            raise ValueError(
-                f"{name} must have one band, or a band named 'prediction'. It has "
-                f"{listing(rasters.names)}."
-            )
-        (band,) = bands_of(rasters, ["prediction"] if len(rasters.names) > 1 else None)
-        bands.append(replace(band, name=name, classes=None))
-        grids.append(band.source.grid)
-        if has_applicability := "applicable" in rasters.names:
-            (applicable,) = bands_of(rasters, ["applicable"])
-            bands.append(replace(applicable, name=f"applicable {name}", classes=None))
-        classes, codes = _classes_of(name, side, band)
-        sides.append(_Side(name, classes, codes, has_applicability))
-    if not grids[0].matches(grids[1]):
-        raise ValueError(
-            f"The maps are on different grids: before has {grids[0]}, and after has {grids[1]}. "
-            "Predict both on one grid."
-        )
-    rasters = Rasters(cast(Any, bands))
-    return _CellsByArea(RasterDomain(rasters, rasters.crs)), sides
-
-
-def _classes_of(name: str, side: Any, band: Band) -> tuple[pd.Index | None, Array | None]:
-    """A map's classes, and the codes that its raster stores them as."""
-    if isinstance(side, Map):
-        layer = side._surface.layers["prediction"]
-        return layer.classes, layer.codes
-    if band.is_boolean:
-        return pd.Index([False, True]), np.arange(2)
-    if band.classes is None:
-        return None, None
-    # Bare codes have no list of classes, so the raster is scanned for them.
-    found = () if band.classes else pd.Categorical(user_column(band, np.empty(0))).categories
-    named = band.classes or {code: code for code in found}
-    return pd.Index(list(named.values())), np.array(list(named))
-
-
-def _open_points(given: dict[str, Any]) -> tuple[Domain, list[_Side]]:
-    surfaces = [getattr(side, "_surface", None) for side in given.values()]
-    first, second = surfaces
-    if not (isinstance(first, PointSurface) and isinstance(second, PointSurface)):
-        raise ValueError(
-            "One map is on points and the other on rasters. Predict both on one domain."
-        )
-    ours, theirs = first.sites, second.sites
-    if ours.crs != theirs.crs or not np.array_equal(ours.xy, theirs.xy):
-        raise ValueError(
-            "The maps are on different points. Predict both on the same rows, in order."
-        )
-    columns, sides = {}, []
-    for name, surface in zip(given, (first, second), strict=True):
-        columns[name] = surface.drawn("prediction")
-        if has_applicability := "applicable" in surface.layers:
-            columns[f"applicable {name}"] = surface.drawn("applicable")
-        classes = surface.layers["prediction"].classes
-        codes = None if classes is None else np.arange(len(classes))
-        sides.append(_Side(name, classes, codes, has_applicability))
-    table = ours.frame(columns)
-    table.loc[table[list(given)].isna().to_numpy().any(axis=1), list(columns)] = np.nan
-    return PointDomain(table, None, list(columns), "the maps"), sides
-
-
-def _common_classes(before: _Side, after: _Side) -> pd.Index | None:
+def _common_classes(before: Side, after: Side) -> pd.Index | None:
     if before.classes is None and after.classes is None:
         return None
     if before.classes is None or after.classes is None:
@@ -207,20 +101,32 @@ def _common_classes(before: _Side, after: _Side) -> pd.Index | None:
     return before.classes.append(after.classes).unique()
 
 
-def _positive_class(maps: list[Map], classes: pd.Index | None) -> int | None:
-    """The position of the class whose range is kept, lost or gained, if there are two."""
+def _positive_class(name: str | None, classes: pd.Index | None) -> int | None:
+    """The position of the class that is kept, lost or gained, if there are two classes."""
     if classes is None or len(classes) != 2:
         return None
-    fitted = [side._state.fitted for side in maps]
-    chosen = [
-        f.classes[f.positive] for f in fitted if f.classes is not None and f.positive is not None
-    ]
-    return positive_position(classes, chosen[0] if chosen else None)
+    chosen = (label for label in classes if str(label) == name)
+    return positive_position(classes, next(chosen, None))
+
+
+def _differences(sides: list[Side]) -> list[str]:
+    """Warnings about the ways in which two of our own maps were made differently."""
+    if not all("TARGET" in side.tags for side in sides):
+        return []
+    found, (before, after) = [], (side.tags for side in sides)
+    if before["TARGET"] != after["TARGET"]:
+        found.append(f"The maps have different targets: {before['TARGET']} and {after['TARGET']}")
+    if before.get("THRESHOLD") != after.get("THRESHOLD"):
+        found.append(
+            "The maps have different thresholds, which alone causes change. Make both with one "
+            "MapModel"
+        )
+    return found
 
 
 @dataclass(frozen=True)
 class _Comparer:
-    sides: list[_Side]
+    sides: list[Side]
     classes: pd.Index | None
     positive: int | None
     has_applicability: bool
@@ -243,7 +149,7 @@ class _Comparer:
             change = 2 * (before == self.positive) + (after == self.positive)
         return values | {"change": change, "transition": pairs, "pair": 2 * pairs + ~inside}
 
-    def _values(self, chunk: Chunk, side: _Side) -> Array:
+    def _values(self, chunk: Chunk, side: Side) -> Array:
         """Numbers, or positions in the common classes."""
         stored = chunk.table[side.name].to_numpy(dtype=float)
         if self.classes is None or side.classes is None or side.codes is None:

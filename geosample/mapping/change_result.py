@@ -79,7 +79,7 @@ class MapChange(Layered):
         classes: pd.Index | None,
         positive: int | None,
         is_range: bool,
-        thresholds_differ: bool,
+        differences: list[str],
         maps: Mapping[str, Layered],
     ) -> None:
         """Only the descriptions of the `maps` "before" and "after" are kept."""
@@ -87,7 +87,7 @@ class MapChange(Layered):
         self._map_narratives = {side: mapped._narrative() for side, mapped in maps.items()}
         self._map_facets = [mapped._facets for mapped in maps.values()]
         self._subject, self._classes, self._positive = subject, classes, positive
-        self._is_range, self._thresholds_differ = is_range, thresholds_differ
+        self._is_range, self._differences = is_range, differences
         self._on_points = isinstance(surface, PointSurface)
         if classes is None:
             changed, outside = (surface.statistics[name].total for name in ("size", "size outside"))
@@ -170,12 +170,7 @@ class MapChange(Layered):
         if not np.isnan(self.outside_share):
             share = percent(self.outside_share).capitalize()
             limits.insert(0, f"{share} of the change is outside the area of applicability of a map")
-        if self._thresholds_differ:
-            limits.append(
-                "The maps have different thresholds, which alone causes change. Make both with one "
-                "MapModel"
-            )
-        return limits
+        return self._differences + limits
 
     @property
     def notes(self) -> list[str]:

@@ -32,7 +32,8 @@ _MOSTLY_INSIDE = 0.9
 def model_notes(state: FittedState) -> list[str]:
     learner, fitted = state.learner, state.fitted
     features = count(len(learner.features), "feature")
-    notes = [f"{type(final_step(fitted.estimator)).__name__} on {_rows(state)}, with {features}"]
+    kind = state.learner.description.kind or type(final_step(fitted.estimator)).__name__
+    notes = [f"{kind} on {_rows(state)}, with {features}"]
     if fitted.classes is not None and fitted.positive is not None and not state.has_background:
         notes.append(f"Positive class: {fitted.classes[fitted.positive]}")
     if fitted.threshold is not None:
@@ -141,9 +142,8 @@ def _use(calculator: LayerCalculator, n_places: int) -> str:
 def _choices(state: FittedState) -> list[str]:
     """What the fit chose or assumed: tuned parameters, the threshold and categorical bands."""
     fitted, sentences = state.fitted, []
-    if best := getattr(final_step(fitted.estimator), "best_params_", None):
-        chosen = in_prose(f"{name}={value}" for name, value in best.items())
-        sentences.append(f"On all rows, the search chose {chosen}.")
+    if state.tuned_parameters:
+        sentences.append(f"On all rows, the search chose {state.tuned_parameters}.")
     if fitted.threshold is not None and fitted.classes is not None:
         rule = (
             f"The class {fitted.classes[fitted.positive or 0]} was predicted where its probability"

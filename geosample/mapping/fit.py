@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import geopandas as gpd
 import numpy as np
@@ -12,18 +12,16 @@ from geosample.core.aliases import ColumnOrValues, Columns, Model, Progress
 from geosample.core.arguments import Seed, inner_fraction, one_of, refuse_unused, resolve_seed
 from geosample.core.arrays import Array
 from geosample.core.columns import flags
-from geosample.core.errors import FoldError, count, labels_of
+from geosample.core.errors import count, labels_of
 from geosample.core.parallel import thread_limit
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.design import has_presences
 from geosample.folds.folds import Folds, rule_of
-from geosample.folds.training_polygons import SOURCE, group_codes, polygon_groups
 from geosample.mapping.applicability import Dissimilarity
-from geosample.mapping.error.holdouts import fit_holdouts, fold_sizes, matched_folds
 from geosample.mapping.error.losses import LOSSES
 from geosample.mapping.error.model import check_metric, check_sites
 from geosample.mapping.feature_domain import FeatureDomain
-from geosample.mapping.feature_weights import feature_weights, importance_on
+from geosample.mapping.held_out import fit_held_out
 from geosample.mapping.layer_styles import label_colors
 from geosample.mapping.layers import APPLICABILITY, ERROR, INTERVAL, any_of, choose_layers
 from geosample.mapping.map_features import (
@@ -35,19 +33,23 @@ from geosample.mapping.map_features import (
 from geosample.mapping.map_model import MapModel
 from geosample.mapping.schema import FeatureSchema
 from geosample.mapping.state import FittedState
+from geosample.models import thresholds
+from geosample.models.description import best_parameters
 from geosample.models.early_stopping import Validation
 from geosample.models.fitted import Fitted
 from geosample.models.learner import Learner
 from geosample.models.selected_rows import selection_warning
-from geosample.models.thresholds import Threshold, learn_threshold, needs_threshold, places
+from geosample.models.thresholds import (
+    PRESENCE_THRESHOLD,
+    Threshold,
+    learn_threshold,
+    needs_threshold,
+)
 from geosample.raster.rasters import RasterLike, as_rasters, is_raster_like
-from geosample.schemes.knndm import spatial_knndm_cv
 from geosample.space.sites import Sites
 
 _DEFAULT_LEVEL = 0.9
-_BACKGROUND = re.compile(r"background|bg|pseudo.?abs\w*", re.IGNORECASE)
-# Unlike the prevalence, it also suits scores that are not probabilities, such as Maxent's.
-_PRESENCE_THRESHOLD: Threshold = "max_tss"
+_BACKGROUND = re.compile(r"background|pseudo.?abs\w*")
 
 
 def fit_map(
@@ -140,109 +142,116 @@ def fit_map(
     """
     one_of("metric", metric, [None, *LOSSES])
     inner_fraction("level", level)
+    seed, named_layers = resolve_seed(random_state), [layers] if isinstance(layers, str) else layers
     data = with_coordinates(data, coordinates)
-    constants, coordinate_names = check_constants(constants, data), tuple(coordinates or ())
-    sites, schemes = Sites(data), [] if folds is None else [folds]
+    sites, given_folds = Sites(data), [] if folds is None else [folds]
     if folds is not None:
         check_same_rows(rule_of(folds).sites, data, "data")
     if presence is not None:
         flags(sites.values(presence, "presence"), "presence")
-    seed = resolve_seed(random_state)
 
-    # The training table, and the form that a domain's tables must have.
-    domain = as_rasters(domain) if is_raster_like(domain) else domain
-    added = [*constants, *coordinate_names]
-    options: dict[str, Any] = {"target": target, "sample_weight": sample_weight}
-    features, left_out = map_features(model, data, domain, features, added, folds, group, **options)
-    options |= {"pos_label": pos_label, "threshold": threshold, "validation": validation}
-    learner = Learner(model, data, features=features, schemes=schemes, **options)
+    # 1. The training table.
+    source = as_rasters(domain) if is_raster_like(domain) else domain
+    fixed, coordinate_names = check_constants(constants, data), tuple(coordinates or ())
+    added = [*fixed, *coordinate_names]
+    chosen, left_out = map_features(
+        model,
+        data,
+        source,
+        features,
+        added,
+        folds,
+        group,
+        target=target,
+        sample_weight=sample_weight,
+    )
+    learner = Learner(
+        model,
+        data,
+        target=target,
+        features=chosen,
+        pos_label=pos_label,
+        sample_weight=sample_weight,
+        schemes=given_folds,
+        threshold=threshold,
+        validation=validation,
+    )
     learner.left_out = left_out
     _refuse_blank_rows(data, [name for name in learner.features if name not in added])
-    categorical = categorical_bands(domain, learner.features)
-    schema = FeatureSchema(learner.X, sites, categorical, constants, coordinate_names)
-    area = FeatureDomain(domain, schema, constants).places
-    if layers is None or any_of(ERROR, [layers] if isinstance(layers, str) else layers):
+
+    # 2. The form that any domain's tables must have. Opening this domain checks that it has.
+    categorical = categorical_bands(source, learner.features)
+    schema = FeatureSchema(learner.X, sites, categorical, fixed, coordinate_names)
+    places = FeatureDomain(source, schema, fixed).places
+    if named_layers is None or any_of(ERROR, named_layers):
         check_sites(sites, len(learner.weighted_rows))
 
     with thread_limit(n_jobs):
-        # The model on all rows. What it predicts decides which layers there can be.
+        # 3. The fit on all rows. What the model predicts decides which layers there can be.
         fitted = learner.fit(np.arange(len(sites)), "the data")
         example = learner.test(fitted, np.arange(1), "the data")
-        has_background = (
-            _names_background(fitted) or presence is not None or any(map(has_presences, schemes))
-        )
-        names = choose_layers(layers, example, has_background=has_background)
+        has_presence = presence is not None or any(map(has_presences, given_folds))
+        has_background = has_presence or _names_background(fitted)
+        names = choose_layers(named_layers, example, has_background=has_background)
         _refuse_unused_options(names, level=level, metric=metric, folds=folds, group=group)
-        metric = metric or ("rmse" if fitted.classes is None else "accuracy")
-        check_metric(metric, example)
+        error_metric = metric or ("rmse" if fitted.classes is None else "accuracy")
+        check_metric(error_metric, example)
+        threshold_rule = threshold if isinstance(threshold, str) else None
         if has_background and threshold is None and needs_threshold(fitted, example):
-            threshold, rows = _PRESENCE_THRESHOLD, np.arange(len(sites))
-            cut = learn_threshold(learner, rows, places(data, schemes), threshold, "the data")
-            # Hold-outs reuse the number, since learning it again takes five more fits for each.
-            fitted, learner.threshold = replace(fitted, threshold=cut), cut
+            fitted = _with_presence_threshold(fitted, learner, thresholds.places(data, given_folds))
+            threshold_rule = PRESENCE_THRESHOLD
 
-        # The folds of the area of applicability. If they suit the map error too, fits are shared.
-        group, groups = _groups(data, sites, group)
-        shared, importance = None, None
-        if any_of(APPLICABILITY, names):
-            if folds is None:
-                options = fold_sizes(groups)
-                options.update(group=group, presence=presence)
-                folds = spatial_knndm_cv(data, area, random_state=seed, **options)
-                uses_all_rows = presence is None and len(learner.weighted_rows) == len(sites)
-                shared = folds if uses_all_rows and sites.all_points else None
-            importance = importance_on(folds, learner, example, seed)
-
-        # Predictions for held-out rows, from which the error of any map is estimated.
-        holdouts = None
-        measured: dict[int, Array | FoldError] = {}
-        if any_of(ERROR, names):
-            matched = shared or matched_folds(learner, sites, groups, area, seed)
-            holdouts, measured = fit_holdouts(
-                learner, matched, groups, importance if shared else None, seed, n_jobs, progress
-            )
-
-        weights, dissimilarity = None, None
-        if folds is not None:
-            weights = feature_weights(learner, importance, measured, n_jobs, progress)
-            dissimilarity = Dissimilarity(
-                schema.declared_table, weights, rule_of(folds), learner.weighted_rows
-            )
+        # 4. The fits on part of the rows, and the area of applicability that follows from them.
+        held_out = fit_held_out(
+            learner,
+            data,
+            sites,
+            places,
+            names,
+            example,
+            folds=folds,
+            group=group,
+            presence=presence,
+            seed=seed,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+        dissimilarity = None
+        if held_out.folds is not None:
+            rule, rows = rule_of(held_out.folds), learner.weighted_rows
+            dissimilarity = Dissimilarity(schema.declared_table, held_out.weights, rule, rows)
 
     state = FittedState(
         learner=learner,
         fitted=fitted,
         schema=schema,
-        groups=groups,
         layers=names,
         level=level,
-        metric=metric,
+        metric=error_metric,
         seed=seed,
         has_background=has_background,
-        threshold_rule=threshold if isinstance(threshold, str) else None,
+        threshold_rule=threshold_rule,
+        tuned_parameters=best_parameters(fitted.estimator),
         selection_warning=selection_warning(learner, sites.xy),
-        holdouts=holdouts,
-        folds=folds,
-        weights=weights,
-        dissimilarity=dissimilarity,
         class_colors=label_colors(data, learner.target, fitted.classes),
+        dissimilarity=dissimilarity,
+        **vars(held_out),
     )
     return MapModel(state)
 
 
-def _groups(
-    data: gpd.GeoDataFrame, sites: Sites, group: ColumnOrValues | None
-) -> tuple[ColumnOrValues | None, Array | None]:
-    """The `group` argument, which by default names any training polygons, and each row's code."""
-    if group is not None:
-        return group, group_codes(sites.values(group, "group"), data, sites.xy)
-    codes = polygon_groups(data, sites.xy)
-    return None if codes is None else SOURCE, codes
+def _with_presence_threshold(fitted: Fitted, learner: Learner, xy: Array) -> Fitted:
+    """The learner gets it too, since learning it in each hold-out would take five more fits."""
+    rows = np.arange(len(xy))
+    learner.threshold = learn_threshold(learner, rows, xy, PRESENCE_THRESHOLD, "the data")
+    return replace(fitted, threshold=learner.threshold)
 
 
 def _names_background(fitted: Fitted) -> bool:
-    classes = () if fitted.classes is None else fitted.classes
-    return any(_BACKGROUND.fullmatch(str(name)) for name in classes)
+    names = [] if fitted.classes is None else [str(name).lower() for name in fitted.classes]
+    # Beside other names, "BG" may as well mean bare ground.
+    is_short = "bg" in names and any(name.startswith(("pres", "occ")) for name in names)
+    return is_short or any(map(_BACKGROUND.fullmatch, names))
 
 
 def _refuse_unused_options(

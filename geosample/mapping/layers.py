@@ -1,7 +1,7 @@
 """The layers of a map: their names, and how a chunk of them is computed."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -94,11 +94,22 @@ class LayerCalculator:
                 known["prediction"] = _range_layer(
                     fitted.classes, fitted.positive, fitted.threshold
                 )
+        known["prediction"] = replace(known["prediction"], tags=self._prediction_tags)
         if self.errors:
             known["expected_error"] = Layer(self.errors.loss.label)
         for part in filter(None, [self.dissimilarity, self.envelope]):
             known |= part.layers
         return {name: known[name] for name in self.names}
+
+    @property
+    def _prediction_tags(self) -> dict[str, str]:
+        """What `map_change` needs to know about a saved map."""
+        fitted, tags = self.state.fitted, {"TARGET": str(self.state.learner.target)}
+        if fitted.classes is not None and fitted.positive is not None:
+            tags["POSITIVE_CLASS"] = str(fitted.classes[fitted.positive])
+        if fitted.threshold is not None:
+            tags["THRESHOLD"] = repr(float(fitted.threshold))
+        return tags | ({"PRESENCE_BACKGROUND": "true"} if self.state.has_background else {})
 
     def compute(self, chunk: Chunk) -> dict[str, Array]:
         values: dict[str, Array] = {}

@@ -17,6 +17,7 @@ from geosample.core.parallel import thread_limit
 from geosample.core.result import Narrative, Result
 from geosample.mapping import description, model_file
 from geosample.mapping.applying import Output, apply
+from geosample.mapping.band_units import unit_warning
 from geosample.mapping.feature_domain import FeatureDomain
 from geosample.mapping.layers import (
     APPLICABILITY,
@@ -30,7 +31,6 @@ from geosample.mapping.layers import (
 from geosample.mapping.map import Map
 from geosample.mapping.map_features import check_constants
 from geosample.mapping.mess import Envelope
-from geosample.mapping.row_values import unit_warning
 from geosample.mapping.state import FittedState
 from geosample.mapping.surface import with_colors
 from geosample.plotting.palettes import ClassColors, ColormapLike
@@ -137,25 +137,29 @@ class MapModel(Result):
         """
         state, names = self._state, self._choose_layers(layers)
         constants = check_constants(constants, state.schema.table)
-        given = as_rasters(domain) if is_raster_like(domain) else domain
-        opened = FeatureDomain(given, state.schema, constants)
         output = Output(out, overwrite, n_jobs, progress)
-        output.check(opened, len(names))
-        if units := unit_warning(opened):
+
+        # 1. Open the domain, so that its tables have the form of the training table.
+        source = as_rasters(domain) if is_raster_like(domain) else domain
+        places = FeatureDomain(source, state.schema, constants)
+        output.check(places, len(names))
+        if units := unit_warning(places):
             warn(units)
-        level = state.level if any_of(INTERVAL, names) else None
+
         with thread_limit(n_jobs):
+            # 2. Gather what the layers need. Only the error model depends on the domain.
+            level = state.level if any_of(INTERVAL, names) else None
             calculator = LayerCalculator(
                 state,
-                opened,
+                places,
                 names,
-                state.error_model(opened, level) if any_of(ERROR, names) else None,
-                state.dissimilarity if any_of(APPLICABILITY, names) else None,
-                self._envelope() if any_of(MESS, names) else None,
+                errors=state.error_model(places, level) if any_of(ERROR, names) else None,
+                dissimilarity=state.dissimilarity if any_of(APPLICABILITY, names) else None,
+                envelope=self._envelope() if any_of(MESS, names) else None,
             )
-            n_classes = len(self.classes or ())
-            colored = with_colors(calculator.layers, colors, cmap)
-            surface = apply(opened, colored, calculator.compute, output, n_classes)
+            # 3. Read the domain tile by tile, compute the layers, and store or write them.
+            styled = with_colors(calculator.layers, colors, cmap)
+            surface = apply(places, styled, calculator.compute, output, len(self.classes or ()))
         return Map(self, calculator, surface, units)
 
     def to_file(self, path: FilePath, *, overwrite: bool = False) -> None:

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,15 +18,17 @@ import pandas as pd
 import pyogrio
 
 from geosample.core.arrays import Array, subsample
-from geosample.core.errors import listing
+from geosample.core.errors import argument, listing
 from geosample.files import index_fields, typed_columns
 from geosample.files.atomic import replacing
+from geosample.files.draft import write_draft
 from geosample.files.layers import field_names, layer
 from geosample.folds.folds import read_folds
 from geosample.mapping.applicability import Dissimilarity
 from geosample.mapping.error.holdouts import Holdout, Holdouts
 from geosample.mapping.schema import FeatureSchema
 from geosample.mapping.state import FittedState
+from geosample.models.description import ModelDescription
 from geosample.models.fitted import Fitted
 from geosample.models.learner import Learner
 from geosample.models.outcomes import Predictions
@@ -41,6 +44,7 @@ _SETTINGS = (
     "seed",
     "has_background",
     "threshold_rule",
+    "tuned_parameters",
     "selection_warning",
     "class_colors",
 )
@@ -56,12 +60,12 @@ def write(state: FittedState, path: Path, overwrite: bool) -> None:
         rows = subsample(len(learner.y), _CHECKED_ROWS, np.random.default_rng(0))
         arrays: dict[str, Any] = {
             "check_rows": rows,
-            "check": _answers(state.fitted, learner.table(rows)),
+            "check": _predictions(state.fitted, learner.table(rows)),
         }
         try:
             estimator = persistence.dumps(state.fitted.estimator, learner.X)
             restored = persistence.loads(estimator, persistence.types_in(estimator))
-            _check_answers(_fitted(restored, _describe_fitted(state), learner), learner, arrays)
+            _check_predictions(_fitted(restored, _describe_fitted(state), learner), learner, arrays)
         except Exception as error:
             raise ValueError(
                 f"The model cannot be stored with skops, so {path.name} was not written. Replace "
@@ -97,12 +101,14 @@ def read(path: Path, trusted: Iterable[str]) -> FittedState:
         estimator = persistence.loads(stored_estimator, trusted)
         learner = _learner(estimator, data, manifest)
         fitted = _fitted(estimator, manifest["fitted"], learner)
-        _check_answers(fitted, learner, arrays)
+        _check_predictions(fitted, learner, arrays)
     except persistence.UntrustedTypesError as error:
+        in_python = f"gs.read_map_model(path, trusted={error.names})"
         raise TypeError(
-            f"{path.name} holds types that are not trusted by default: {listing(error.names, 30)}. "
+            f"{path.name} contains types that are not trusted by default: "
+            f"{listing(error.names, 30)}. "
             "Loading a type imports its module and runs its code. If you know these types and "
-            f"trust the file, use gs.read_map_model(path, trusted={error.names})."
+            f"trust the file, use {argument('trusted', ' '.join(error.names), python=in_python)}."
         ) from None
     except Exception as error:
         libraries = ", ".join(
@@ -174,6 +180,9 @@ def _describe(state: FittedState) -> dict[str, Any]:
     return {
         "settings": {name: getattr(state, name) for name in _SETTINGS},
         "fitted": _describe_fitted(state),
+        "description": asdict(state.learner.description),
+        "left_out": typed_columns.to_json(state.learner.left_out),
+        "left_out_reasons": list(state.learner.left_out.values()),
         "applicability": applicability,
         "n_features": len(positions),
         "categorical": [positions[name] for name in schema.categorical],
@@ -225,12 +234,13 @@ def _write_training(state: FittedState, path: Path) -> dict[str, Any]:
     fields = {name: field for name, (field, _) in zip(names, encoded, strict=True)}
     index, index_notes = index_fields.to_fields(sites.index, names)
     rows = layer(pd.DataFrame(fields | index), sites.shapes, sites.crs)
-    pyogrio.write_dataframe(rows, path, layer="training", promote_to_multi=False)
+    write_draft(path, {"training": rows})
     return {
         "columns": typed_columns.to_json(columns.columns),
         "fields": {name: note for name, (_, note) in zip(names, encoded, strict=True)},
         "index": index_notes,
-        "crs": sites.crs.to_wkt(),
+        "geometry": data.active_geometry_name,
+        "crs": sites.crs and sites.crs.to_wkt(),
     }
 
 
@@ -240,13 +250,18 @@ def _read_training(notes: dict[str, Any], path: Path) -> gpd.GeoDataFrame:
     values = (typed_columns.from_field(rows[name], note) for name, note in notes["fields"].items())
     columns = dict(zip(typed_columns.from_json(notes["columns"]), values, strict=True))
     table = pd.DataFrame(columns, index_fields.from_fields(rows, notes["index"]))
-    return gpd.GeoDataFrame(table, geometry=np.asarray(rows.geometry.array), crs=notes["crs"])
+    table[notes["geometry"]] = np.asarray(rows.geometry.array)
+    return gpd.GeoDataFrame(table, geometry=notes["geometry"], crs=notes["crs"])
 
 
 def _learner(estimator: Any, data: gpd.GeoDataFrame, manifest: dict[str, Any]) -> Learner:
     names, n = list(data.columns), manifest["n_features"]
     weight = names[n + 1] if manifest["has_weights"] else None
-    return Learner(estimator, data, target=names[n], features=names[:n], sample_weight=weight)
+    learner = Learner(estimator, data, target=names[n], features=names[:n], sample_weight=weight)
+    learner.description = ModelDescription(**manifest["description"])
+    left_out = typed_columns.from_json(manifest["left_out"])
+    learner.left_out = dict(zip(left_out, manifest["left_out_reasons"], strict=True))
+    return learner
 
 
 def _describe_fitted(state: FittedState) -> dict[str, Any]:
@@ -268,14 +283,14 @@ def _fitted(estimator: Any, stored: dict[str, Any], learner: Learner) -> Fitted:
     return Fitted(estimator, classes, stored["positive"], learned, stored["threshold"])
 
 
-def _answers(fitted: Fitted, table: pd.DataFrame) -> Array:
+def _predictions(fitted: Fitted, table: pd.DataFrame) -> Array:
     predictions = fitted.predict(table)
     # Scores, since rounding may change the class of a row that lies on the threshold.
     return predictions.predicted if predictions.scores is None else predictions.scores
 
 
-def _check_answers(fitted: Fitted, learner: Learner, arrays: dict[str, Array]) -> None:
-    found, expected = _answers(fitted, learner.table(arrays["check_rows"])), arrays["check"]
+def _check_predictions(fitted: Fitted, learner: Learner, arrays: dict[str, Array]) -> None:
+    found, expected = _predictions(fitted, learner.table(arrays["check_rows"])), arrays["check"]
     tolerance = 1e-5 * np.abs(expected[np.isfinite(expected)]).max()
     if not np.allclose(found, expected, rtol=0, atol=tolerance):
         raise ValueError("it gives other predictions for its training rows than it did before")

@@ -157,8 +157,9 @@ class RasterSurface(Surface):
         source.is_map, source.files = True, self._inputs.paths
         bands = []
         for number, name in enumerate(names, 1):
-            classes = tagged_classes(self._tags(name), is_map=True)
-            bands.append(Band(source, number, name, self.encoder.dtype, classes=classes))
+            tags = self._tags(name)
+            band = Band(source, number, name, self.encoder.dtype, map_tags=tags)
+            bands.append(replace(band, classes=tagged_classes(tags, is_map=True)))
         return Rasters(cast(Any, bands))
 
     def xarray_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -176,7 +177,7 @@ class RasterSurface(Surface):
     def _tags(self, name: str) -> dict[str, str]:
         """Class names go where `Rasters` finds them again. True and False stay 1 and 0."""
         layer = self.layers[name]
-        tags = {"LABEL": layer.label}
+        tags = {"LABEL": layer.label} | layer.tags
         if layer.classes is None or layer.codes is None:
             return tags
         if is_bool_dtype(layer.classes):

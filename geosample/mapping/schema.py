@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from geosample.core.arrays import Array
-from geosample.core.columns import without_dates
+from geosample.core.columns import numbers, without_dates
 from geosample.space.sites import Sites
 
 
@@ -45,6 +45,18 @@ class FeatureSchema:
     def declared_table(self) -> pd.DataFrame:
         """The training table, with categorical bands as categories even if they hold numbers."""
         return self.table.astype(dict.fromkeys(self.categorical, "category"))
+
+    def extrapolation(self, table: pd.DataFrame) -> Array:
+        """How far each row lies beyond any feature's training range, as a share of that range."""
+        farthest = np.zeros(len(table))
+        for name in self.table.columns.drop(list(self.levels)):
+            known, values = (
+                pd.Series(numbers(self.table, name, "data")),
+                numbers(table, name, "domain"),
+            )
+            if (low := known.min()) < (high := known.max()):
+                farthest = np.fmax(farthest, np.maximum(low - values, values - high) / (high - low))
+        return farthest
 
     def coordinate_features(self, xy: Array) -> dict[Hashable, Array]:
         x, y = xy.T

@@ -11,10 +11,10 @@ from geosample.core.arrays import Array
 from geosample.files.layers import field_names
 from geosample.folds.folds import Folds
 from geosample.mapping.applicability import Dissimilarity
+from geosample.mapping.changed_rows import changed_rows
 from geosample.mapping.error.holdouts import Holdouts
 from geosample.mapping.error.model import ErrorModel
 from geosample.mapping.feature_domain import FeatureDomain
-from geosample.mapping.row_values import changed_rows
 from geosample.mapping.schema import FeatureSchema
 from geosample.models.fitted import Fitted
 from geosample.models.learner import Learner
@@ -39,6 +39,7 @@ class FittedState:
     seed: int
     has_background: bool
     threshold_rule: str | None
+    tuned_parameters: str | None
     selection_warning: str | None
     holdouts: Holdouts | None
     folds: Folds | None
@@ -79,4 +80,6 @@ class FittedState:
         for name, values in (("sample_weight", learner.weights), ("group", self.groups)):
             if values is not None:
                 table[field_names([name], list(map(str, table)))[0]] = values
-        return gpd.GeoDataFrame(table, geometry=self.schema.sites.series().array)
+        name = "geometry_" if "geometry" in table else "geometry"
+        table[name] = self.schema.sites.series().array
+        return gpd.GeoDataFrame(table, geometry=name)

@@ -42,6 +42,7 @@ class Layer:
     look: dict[str, Any] = field(default_factory=dict)
     keeps_codes: bool = True
     legend: Sequence[str] | None = None
+    tags: dict[str, str] = field(default_factory=dict)  # Further metadata for a file.
 
     @property
     def class_names(self) -> list[str]:

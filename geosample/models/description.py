@@ -3,16 +3,49 @@
 import inspect
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from geosample.core.errors import in_prose
+from geosample.models.estimators import final_step
 
 _MAX_LISTED_VALUES = 10
 # The parameters that contain other estimators or a search space. They get their own sentences.
 _STRUCTURE = ("estimator", "estimators", "regressor", "param_grid", "param_distributions")
+
+
+@dataclass(frozen=True)
+class ModelDescription:
+    """The model's class as `kind`, its `name` with settings, and sentences on its `structure`.
+
+    A function has no `kind`, since it may build any model.
+    """
+
+    kind: str | None
+    name: str
+    structure: list[str]
+
+    @classmethod
+    def of(cls, model: Any, *, stops_early: bool) -> "ModelDescription":
+        main, structure = main_estimator(model), list(structure_sentences(model))
+        kind, function = type(main).__name__, getattr(main, "__name__", type(main).__name__)
+        name = (
+            estimator_name(main)
+            if hasattr(main, "fit")
+            else f"A model built by the function {function}"
+        )
+        if stops_early:
+            structure.append("Training stopped early on a spatial subset of the training rows.")
+        return cls(kind if hasattr(main, "fit") else None, name, structure)
+
+
+def best_parameters(fitted: Any) -> str | None:
+    """The parameters that a fitted search chose; None for any other model."""
+    best = getattr(final_step(fitted), "best_params_", None)
+    return in_prose(f"{name}={value}" for name, value in best.items()) if best else None
 
 
 def main_estimator(model: Any) -> Any:

@@ -19,6 +19,7 @@ from geosample.folds.folds import Folds
 from geosample.models import early_stopping, estimators, thresholds
 from geosample.models.classes import positive_position
 from geosample.models.default_features import choose_features, describe_left_out
+from geosample.models.description import ModelDescription
 from geosample.models.fitted import Fitted
 from geosample.models.outcomes import Outcomes, Predictions
 
@@ -109,6 +110,10 @@ class Learner:
                 "needs at least two: add other rows, such as absences or background points."
             )
         return codes, pd.Index(found), positive_position(pd.Index(found), self._pos_label)
+
+    @cached_property
+    def description(self) -> ModelDescription:
+        return ModelDescription.of(self.model, stops_early=self.validation is not None)
 
     @cached_property
     def weighted_rows(self) -> Array:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ class Band:
     valid_range: tuple[float, float] = (-np.inf, np.inf)
     finds_fills: bool = False
     is_alpha: bool = False
-    is_boolean: bool = False  # A map of the classes False and True, which it holds as 0 and 1.
+    map_tags: Mapping[str, str] = field(default_factory=dict)  # If geosample wrote the band.
     colors: Mapping[int, tuple[int, ...]] | None = None  # The colour table: RGBA bytes by code.
 
     @property

@@ -226,7 +226,7 @@ def described_bands(source: Source, dataset: Any, stem: str, dtypes: Sequence[An
             # If a NetCDF file declares no fill value, GDAL reports the format's default.
             finds_fills="_FillValue" not in tags if attributes else nodata[at] is None,
             is_alpha=is_alpha[at],
-            is_boolean=tags.get("CLASS_TYPE") == "boolean",
+            map_tags=tags if source.is_map else {},
             colors=_color_table(dataset, at + 1) if uses[at] == "palette" else None,
         )
         bands.append(band)

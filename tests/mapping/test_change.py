@@ -87,6 +87,35 @@ def test_a_saved_map_serves_as_the_baseline(target):
     assert gs.Rasters("change.tif").names == expected.layers
 
 
+def test_saved_maps_keep_their_positive_class_and_threshold():
+    for name, threshold in [("a", 0.3), ("b", 0.7)]:
+        options = {"pos_label": "no", "threshold": threshold, "out": f"{name}.tif"}
+        gs.predict_map(
+            GaussianNB(),
+            PLOTS,
+            LAND.rasters,
+            target="forest",
+            layers="prediction",
+            **options,
+            **STUDY,
+        )
+    change = gs.map_change("a.tif", "b.tif")
+    areas = change.summary().set_index("change")["area_km2"]
+    assert areas["lost"] > areas["gained"] == 0
+    assert "forest = no" in change.title
+    assert "different thresholds" in repr(change)
+
+
+def test_integer_codes_are_not_subtracted():
+    transform, crs = LONLAT
+    profile = {"height": 1, "width": 3, "count": 1, "transform": transform, "crs": crs}
+    for name, codes in {"a.tif": [10, 50, 50], "b.tif": [10, 80, 50]}.items():
+        with rasterio.open(name, "w", dtype="uint8", **profile) as file:
+            file.write(np.array([[codes]], "uint8"))
+    areas = gs.map_change("a.tif", "b.tif").summary()["area_km2"]
+    assert areas[areas > 0].index.tolist() == [(10, 10), (50, 50), (50, 80)]
+
+
 def test_class_rasters_of_other_software():
     rasters = [
         gs.Rasters(write(f"{n}.tif", np.array(codes), *LONLAT), categorical="v")

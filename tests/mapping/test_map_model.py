@@ -96,6 +96,12 @@ def test_a_plot_that_has_changed_is_no_evidence_about_its_surroundings():
     assert "other feature values" not in repr(fitted.predict(first))
 
 
+def test_bare_ground_is_not_background():
+    data = PLOTS.assign(cover=PLOTS["forest"].map({"yes": "forest", "no": "BG"}))
+    options = {"target": "cover", "layers": "prediction"}
+    assert gs.fit_map(GaussianNB(), data, LAND.grid, **options, **STUDY).threshold is None
+
+
 def test_constants_are_defaults_that_a_domain_can_replace():
     data = PLOTS.assign(year=np.arange(len(PLOTS)) % 9, y=lambda rows: 2.0 * rows["year"])
     options = {"features": ["elevation", "year"], "constants": {"year": 1}, "layers": "prediction"}
@@ -128,7 +134,7 @@ def test_rasters_are_checked_for_each_domain(fitted):
         fitted.predict(others)
     for values, message in [
         (rainfall / 25.4, "25.4 times"),
-        (rainfall + 5e3, "differs from its band"),
+        (rainfall + 5e3, "but its band is near"),
     ]:
         with pytest.warns(UserWarning, match=message):
             fitted.predict([others, gs.Rasters({"rainfall": values})], layers="prediction")

@@ -140,8 +140,17 @@ def test_no_class_of_geosample_is_stored():
     calibrated = CalibratedClassifierCV(GaussianNB(), cv=folds)
     for fitted in (fit(selected, features=None), fit(search), fit(calibrated, target="forest")):
         assert_same_maps(reopened(fitted).predict(GRID), fitted.predict(GRID))
+        assert gs.methods(gs.read_map_model("model.gsmodel")) == gs.methods(fitted)
         estimator = zipfile.ZipFile("model.gsmodel").read("estimator.skops")
         assert b"geosample" not in zipfile.ZipFile(io.BytesIO(estimator)).read("schema.json")
+
+
+def test_data_without_a_crs_and_with_a_feature_named_geometry():
+    data = PLOTS.set_crs(None, allow_override=True).rename_geometry("shape")
+    data["geometry"] = data["slope"]
+    fitted = fit(Ridge(), data, data, features=["elevation", "geometry"])
+    pd.testing.assert_frame_equal(reopened(fitted).data, fitted.data)
+    assert fitted.data["geometry"].equals(data["slope"].rename("geometry"))
 
 
 class Mean(RegressorMixin, BaseEstimator):

@@ -82,7 +82,10 @@ def test_records_and_background_join_as_classes(folder):
         (lambda d: d.assign(height=d["height"] / 0.3048), r"'height' is 3\.2808 times its band"),
         (lambda d: d.assign(rain=(d["rain"] / 10).round()), r"'rain' is 0\.(1|099)\d* times"),
         (lambda d: d.assign(height=-d["height"]), "'height' is -1 times its band"),
-        (lambda d: d.assign(rain=d["height"], height=d["rain"]), "'rain' holds the band 'height'"),
+        (
+            lambda d: d.assign(rain=d["height"], height=d["rain"]),
+            "'rain' has the values of the band 'height'",
+        ),
     ],
 )
 def test_columns_in_other_units_than_their_bands(folder, plots, change, message):

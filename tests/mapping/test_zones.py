@@ -130,6 +130,22 @@ def test_estimates_correct_a_model_without_skill():
     assert truth.between(table["low"], table["high"]).sum() >= 4
 
 
+def test_a_scenario_is_not_pulled_back_to_the_training_data():
+    noise = np.random.default_rng(0).normal(0, 2, len(LAND.grid))
+    places = LAND.grid.assign(y=40 + 3 * LAND.grid["temperature"] + noise)
+    plots = places.sample(80, random_state=0)
+    fitted = gs.fit_map(
+        LinearRegression(), plots, places, target="y", features="temperature", random_state=0
+    )
+    assert 50 < plots["y"].max() < 100
+    for warming in (4, 15):
+        warmer = places.assign(temperature=places["temperature"] + warming)
+        row = fitted.predict(warmer, layers="prediction").aggregate().summary().iloc[0]
+        truth = places["y"].mean() + 3 * warming
+        assert row["estimate"] == pytest.approx(truth, rel=0.03)
+        assert row["low"] < truth < row["high"]
+
+
 def test_class_areas_fill_each_zone(forest):
     zones = strips(3).set_axis(pd.MultiIndex.from_tuples([("n", 1), ("n", 1), ("s", 2)]))
     table = forest.aggregate(zones.to_crs(4326)).summary()

@@ -15,10 +15,8 @@ from geosample.folds.folds import folds_in_prose, provenance_of
 from geosample.metrics.catalogue import METRICS
 from geosample.metrics.meanings import meaning
 from geosample.models.description import (
-    estimator_name,
     main_estimator,
     parameters,
-    structure_sentences,
     value_range,
 )
 from geosample.models.learner import Learner
@@ -68,9 +66,6 @@ class UseSentence(str):
 
 def describe_model(learner: Learner) -> ModelSentence:
     categorical = set(categorical_features(learner))
-    details = list(structure_sentences(learner.model))
-    if learner.validation is not None:
-        details.append("Training stopped early on a spatial subset of the training rows.")
 
     def sentence(features: list[Hashable]) -> str:
         classes = [name for name in features if name in categorical]
@@ -78,8 +73,8 @@ def describe_model(learner: Learner) -> ModelSentence:
         listed += f"; {are_categorical(classes)}" if classes else ""
         weighted = "" if learner.weights is None else ", with weighted rows"
         inputs = f"{count(len(features), 'feature')} ({listed}){weighted}"
-        main = f"{_model_name(learner)} predicted {learner.target} from {inputs}."
-        return " ".join([main, *details])
+        main = f"{learner.description.name} predicted {learner.target} from {inputs}."
+        return " ".join([main, *learner.description.structure])
 
     described = ModelSentence(sentence(learner.features))
     described.key = sentence(sorted(learner.features, key=str))
@@ -88,7 +83,7 @@ def describe_model(learner: Learner) -> ModelSentence:
 
 def describe_use(learner: Learner, before: str, after: str) -> UseSentence:
     """A sentence with the model's name between `before` and `after`."""
-    name = _model_name(learner).replace("A model built", "the model built")
+    name = learner.description.name.replace("A model built", "the model built")
     described = UseSentence(f"{before} {name} {after}")
     described.unnamed = f"{before} the model {after}"
     return described
@@ -105,13 +100,13 @@ def describe_rows(learner: Learner, *, has_background: bool, positive: int | Non
 
 def model_facets(learner: Learner) -> Facets:
     """A function may build any kind of model, so it has no "model" facet."""
-    model = main_estimator(learner.model)
+    description = learner.description
     return {
         "target": str(learner.target),
-        **({"model": type(model).__name__} if hasattr(model, "fit") else {}),
-        "settings": _model_name(learner),
+        **({"model": description.kind} if description.kind else {}),
+        "settings": description.name,
         "features": ", ".join(sorted(map(str, learner.features))),
-        "structure": " ".join(structure_sentences(learner.model)),
+        "structure": " ".join(learner.description.structure),
     }
 
 
@@ -128,19 +123,12 @@ def are_categorical(names: Sequence[Hashable]) -> str:
     return f"{in_prose(names)} {'was' if len(names) == 1 else 'were'} categorical"
 
 
-def _model_name(learner: Learner) -> str:
-    model = main_estimator(learner.model)
-    if hasattr(model, "fit"):
-        return estimator_name(model)
-    return f"A model built by the function {getattr(model, '__name__', type(model).__name__)}"
-
-
 def _describe_models(learners: list[Learner]) -> list[str]:
     """A description of each model. Many settings of the same estimator are summarised together."""
     families: dict[str, list[Learner]] = {}
     for learner in learners:
         kind = type(main_estimator(learner.model)).__name__
-        rest = describe_model(learner).key.removeprefix(_model_name(learner))
+        rest = describe_model(learner).key.removeprefix(learner.description.name)
         families.setdefault(kind + rest, []).append(learner)
     sentences: list[str] = []
     for family in families.values():

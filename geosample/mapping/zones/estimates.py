@@ -11,21 +11,23 @@ import scipy
 from geosample.core.aliases import Progress
 from geosample.core.arrays import Array, batches, one_hot
 from geosample.core.parallel import progress_bar
+from geosample.domain.base import Chunk
 from geosample.mapping.error.kriging import GaussianProcess
 from geosample.mapping.error.model import ErrorModel
-from geosample.mapping.error.quantities import natural_range
 from geosample.mapping.error.scaling import Points
 from geosample.mapping.feature_domain import FeatureDomain
 from geosample.mapping.state import FittedState
-from geosample.mapping.zones.sums import ZoneSums
+from geosample.mapping.zones.sums import Members, ZoneSums
 
-_VALUES_AT_ONCE = 2**21
+_VALUES_AT_ONCE, _QUADRATURE_VALUES = 2**21, 20
 # The number of places between which covariances are computed: in all zones, and in one.
 _PAIRED_PLACES, _PAIRED_PER_ZONE = 12_000, (24, 1_500)
 _PAIRED_AT_ONCE = 300
-# Block kriging takes its fitted covariances for the true ones, so its intervals are too narrow.
-# This factor was fitted on real landscapes; the benchmark refits it with each one left out.
-WIDENING = 1.25
+# Block kriging treats its fitted covariances as known, so its intervals are too narrow. These
+# factors were fitted on real landscapes; the benchmark refits them with each one left out.
+WIDENING = {"numbers": 1.3, "classes": 1.1}
+# The correction ends this far beyond a feature's training range, as a share of that range.
+_TRUSTED_EXTRAPOLATION = 0.25
 
 
 def zone_means(
@@ -39,68 +41,76 @@ def zone_means(
     sample = sums.sample.where(np.argsort(sums.sample.place, kind="stable"))
     n_zones, n_columns = sums.totals.shape
     weights = sample.area / np.bincount(sample.zone, sample.area)[sample.zone]
-    paired = np.clip(_PAIRED_PLACES / n_zones, *_PAIRED_PER_ZONE)
-    is_paired = sample.key <= paired / sums.counts[sample.zone]
+    n_paired = np.clip(_PAIRED_PLACES / n_zones, *_PAIRED_PER_ZONE)
+    is_paired = sample.key <= n_paired / sums.counts[sample.zone]
 
-    correction, square, own_variance = np.zeros((3, n_zones, n_columns))
-    points, loadings = [], []
-    for rows in batches(
-        len(weights), _VALUES_AT_ONCE // (len(state.schema.names) + n_columns + 20)
-    ):
+    zone_sums, points, deviations = np.zeros((4, n_zones, n_columns)), [], []
+    n_values = len(state.schema.names) + n_columns + _QUADRATURE_VALUES
+    for rows in batches(len(weights), _VALUES_AT_ONCE // n_values):
         chunk = domain.at(sample.place[rows])
-        predictions = state.predict(chunk.table.copy())
-        mean, deviation = errors.true_values(chunk, predictions)
-        mapped = predictions.predicted
-        gap = mean - (
-            mapped[:, None] if predictions.classes is None else one_hot(mapped, n_columns)
-        )
-        for total, values in ((correction, gap), (square, gap**2), (own_variance, deviation**2)):
+        used, unused, deviation = _corrections(chunk, state, errors)
+        for total, values in zip(zone_sums, (used, used**2, unused, deviation**2), strict=True):
             np.add.at(total, sample.zone[rows], weights[rows, None] * values)
-        chosen = is_paired[rows]
-        points.append(errors.points(chunk)[chosen])
-        loadings.append(deviation[chosen])
+        points.append(errors.points(chunk)[is_paired[rows]])
+        deviations.append(deviation[is_paired[rows]])
+    correction, mean_square, disagreement, own_variance = zone_sums
 
-    joined = Points(*(np.vstack([getattr(p, n) for p in points]) for n in ("features", "location")))
+    joined = Points(
+        np.vstack([p.features for p in points]), np.vstack([p.location for p in points])
+    )
     covariance = _mean_covariances(
-        errors.process,
-        joined,
-        np.vstack(loadings),
-        sample.zone[is_paired],
-        sample.area[is_paired],
-        n_zones,
-        progress,
+        errors.process, joined, np.vstack(deviations), sample.where(is_paired), n_zones, progress
     )
     with np.errstate(invalid="ignore", divide="ignore"):
         means = sums.totals / sums.areas[:, None] + correction
         # The chance that two random parts of a zone lie in the same place.
         same_place = (sums.squared_areas / sums.areas**2)[:, None]
+    kriging = same_place * own_variance + (1 - same_place) * covariance
     unsampled = (np.bincount(sample.zone, weights**2, n_zones)[:, None] - same_place).clip(0)
-    variances = same_place * own_variance + (1 - same_place) * covariance
-    return means, variances + unsampled * (square - correction**2).clip(0)
+    return means, kriging + disagreement**2 + unsampled * (mean_square - correction**2).clip(0)
 
 
-def interval(means: Array, variances: Array, level: float, state: FittedState) -> dict[str, Array]:
+def _corrections(
+    chunk: Chunk, state: FittedState, errors: ErrorModel
+) -> tuple[Array, Array, Array]:
+    """The expected truth minus the prediction, as a used and an unused part; and its deviation.
+
+    Beyond the training data, kriging returns towards the mean and is no better than the model. The
+    correction fades there, and the unused part widens the interval instead.
+    """
+    predictions = state.predict(chunk.table.copy())
+    mean, deviation = errors.true_values(chunk, predictions)
+    mapped = predictions.predicted
+    mapped = mapped[:, None] if predictions.classes is None else one_hot(mapped, mean.shape[1])
+    # On a probability sample, the held-out residuals measure any bias of the error model.
+    gap = mean + (1 - errors.unevenness) * errors.mean_residual - mapped
+    doubt = (state.schema.extrapolation(chunk.table) / _TRUSTED_EXTRAPOLATION).clip(0, 1)[:, None]
+    return (1 - doubt) * gap, doubt * gap, deviation
+
+
+def interval(
+    means: Array, variances: Array, level: float, errors: ErrorModel, has_classes: bool
+) -> dict[str, Array]:
     """The estimates and their intervals, within the range that the target can have."""
-    if state.fitted.classes is None:
-        bounds, widening = natural_range(state.learner.y.astype(float)), WIDENING
-    else:
-        bounds, widening = (0, 1), 1.0
+    if has_classes:
         means = means.clip(0) / means.clip(0).sum(axis=1, keepdims=True)
+    widening = WIDENING["classes" if has_classes else "numbers"]
     margin = widening * scipy.special.ndtri(0.5 + level / 2) * np.sqrt(variances)
     ends = {"estimate": means, "low": means - margin, "high": means + margin}
-    return {name: values.clip(*bounds) for name, values in ends.items()}
+    low, high = (0, 1) if has_classes else errors.bounds
+    return {name: values.clip(low, high) for name, values in ends.items()}
 
 
 def _mean_covariances(
     process: GaussianProcess,
     points: Points,
     deviations: Array,
-    zone: Array,
-    areas: Array,
+    members: Members,
     n_zones: int,
     progress: Progress,
 ) -> Array:
     """By zone, the mean covariance of the true values at two different places."""
+    zone, areas = members.zone, members.area
     order, starts = np.argsort(zone, kind="stable"), np.bincount(zone).cumsum()
     weights = areas / np.bincount(zone, areas)[zone]
     sums = np.zeros((n_zones, deviations.shape[1]))
