@@ -3,7 +3,7 @@ import pytest
 from geosample.schemes import knndm_search
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="module", autouse=True)
 def short_knndm_search():
     """The full search takes most of the time of a small map, and has its own tests."""
     with pytest.MonkeyPatch.context() as patch:

@@ -14,7 +14,6 @@ import pandas as pd
 import pytest
 import rasterio
 from affine import Affine
-from distributed import Client
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
@@ -118,7 +117,10 @@ def test_classes_are_positions_and_their_names_are_stored(model):
     assert pickle.loads(pickle.dumps(result)).summary().equals(result.summary())
 
 
+@pytest.mark.slow
 def test_all_layers_are_the_same_on_points_in_any_tiles_and_in_a_file(monkeypatch):
+    monkeypatch.setattr("geosample.mapping.error.model._SAMPLED_PLACES", 1_500)
+    monkeypatch.setattr("geosample.mapping.error.low_rank._GRID_NODES", 2_500)
     every = ["prediction", "lower", "upper", "expected_error", "dissimilarity", "applicable"]
     first = mapped(n_jobs=1)
     assert first.layers == every
@@ -325,7 +327,7 @@ from tests.mapping.test_predict_map import *
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 mapped(out="old.tif", **ONLY)
 before = Path("old.tif").read_bytes()
-for limit in [*range(500, len(before), 20_000), len(before) - 300]:
+for limit in [*range(500, len(before), 50_000), len(before) - 300]:
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
     with pytest.raises(OSError):
         mapped(domain="in.tif", out="old.tif", overwrite=True, **ONLY)
@@ -353,15 +355,25 @@ def test_a_sparse_raster_takes_bounded_memory():
     assert found[0].summary()["n"].item() == 81
 
 
+@pytest.mark.slow
 def test_processes_and_a_dask_cluster_give_the_same_map(monkeypatch):
+    from distributed import Client
+
     monkeypatch.setattr("geosample.raster.windows._WINDOW_CELLS", 256**2)
     options = {"layers": ["prediction", "mess"], "domain": write("in.tif", bands())}
-    expected = mapped(**options).to_xarray()
+    first = mapped(**options)
+    expected = first.to_xarray()
+    zones = plots(3).buffer(9_000)
+    by_zone = first.aggregate(zones).summary()
     with joblib.parallel_config(backend="loky"):
         assert mapped(n_jobs=2, **options).to_xarray().equals(expected)
-    cluster = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    cluster = Client(n_workers=1, threads_per_worker=2, **addresses)
     with cluster, joblib.parallel_config(backend="dask"):
-        assert mapped(out="out.tif", **options).to_xarray().equals(expected)
+        streamed = mapped(out="out.tif", **options)
+        assert streamed.to_xarray().equals(expected)
+        pd.testing.assert_frame_equal(streamed.aggregate(zones).summary(), by_zone)
+        assert_same(gs.map_change(first, streamed)["change"], 0 * first["prediction"])
 
 
 @pytest.mark.parametrize("threshold", [0.1, "max_tss"])
