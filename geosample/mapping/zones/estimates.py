@@ -14,6 +14,7 @@ from geosample.core.parallel import progress_bar
 from geosample.domain.base import Chunk
 from geosample.mapping.error.kriging import GaussianProcess
 from geosample.mapping.error.model import ErrorModel
+from geosample.mapping.error.quantities import natural_range
 from geosample.mapping.error.scaling import Points
 from geosample.mapping.feature_domain import FeatureDomain
 from geosample.mapping.state import FittedState
@@ -89,15 +90,17 @@ def _corrections(
 
 
 def interval(
-    means: Array, variances: Array, level: float, errors: ErrorModel, has_classes: bool
+    means: Array, variances: Array, level: float, observed: Array | None
 ) -> dict[str, Array]:
     """The estimates and their intervals, within the range that the target can have."""
+    has_classes = observed is None
     if has_classes:
         means = means.clip(0) / means.clip(0).sum(axis=1, keepdims=True)
     widening = WIDENING["classes" if has_classes else "numbers"]
     margin = widening * scipy.special.ndtri(0.5 + level / 2) * np.sqrt(variances)
     ends = {"estimate": means, "low": means - margin, "high": means + margin}
-    low, high = (0, 1) if has_classes else errors.bounds
+    low, high = (0, 1) if observed is None else natural_range(observed)
+    high = high if has_classes or np.nanmax(means) <= high else np.inf
     return {name: values.clip(low, high) for name, values in ends.items()}
 
 
