@@ -79,6 +79,31 @@ def forecast(ax):
     gs.forecast_cv(visits, "date", n_splits=4, horizon="6 months", gap="2 months").plot_time(ax=ax)
 
 
+@tile
+def change(ax):
+    model = RandomForestClassifier(50, min_samples_leaf=10, random_state=0)
+    options = {"target": "forest", "features": ["rainfall", "temperature"], "layers": "prediction"}
+    fitted = gs.fit_map(model, PLOTS, LAND.grid, **options)
+    warmer = LAND.grid.assign(temperature=LAND.grid["temperature"] + 1.5)
+    gs.map_change(fitted.predict(LAND.grid), fitted.predict(warmer)).plot(ax=ax)
+
+
+@tile
+def zones(ax):
+    districts = gs.spatial_clustering_cv(LAND.grid[::40], n_splits=14, random_state=0).regions
+    biomass_map().aggregate(districts.clip(LAND.area)).plot(ax=ax)
+
+
+@tile
+def validation(ax):
+    options = {"target": "soil", "features": LAND.features[:4], "layers": "prediction"}
+    mapped = gs.predict_map(
+        RandomForestClassifier(30, random_state=0), PLOTS, LAND.rasters, **options
+    )
+    sample = gs.extract(gs.design_sample(mapped, 200, random_state=0), LAND.rasters)
+    gs.assess_map(sample, observed="soil").plot(ax=ax)
+
+
 def save(name):
     figure, ax = plt.subplots(figsize=(4, 3), dpi=120, layout="compressed")
     TILES[name](ax)

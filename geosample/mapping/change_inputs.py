@@ -105,7 +105,7 @@ def _has_class_codes(band: Band) -> bool:
 
 def _classes_of(band: Band) -> tuple[pd.Index | None, Array | None]:
     """A band's classes, and the codes that it stores them as."""
-    if band.map_tags.get("CLASS_TYPE") == "boolean":
+    if band.is_boolean:
         return pd.Index([False, True]), np.arange(2)
     if band.classes is None:
         return None, None

@@ -40,6 +40,11 @@ class Band:
     colors: Mapping[int, tuple[int, ...]] | None = None  # The colour table: RGBA bytes by code.
 
     @property
+    def is_boolean(self) -> bool:
+        """Whether it is a map of the classes False and True, which it holds as 0 and 1."""
+        return self.map_tags.get("CLASS_TYPE") == "boolean"
+
+    @property
     def has_file_name(self) -> bool:
         """Whether the band is named after its file, because it has no description."""
         stem = self.source.stem
