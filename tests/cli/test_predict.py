@@ -82,12 +82,11 @@ def test_a_model_predicts_a_class_that_it_has_not_seen(plots, name):
 
 
 def test_maxent_is_that_of_elapid_with_classes_as_categories(plots):
-    from elapid import MaxentModel
-
+    elapid = pytest.importorskip("elapid", minversion="1.0.4")  # Its encoder fails before that.
     table = plots[["rain", "heat", "soil"]].astype({"soil": "category"})
     occurs = ((plots["soil"] == 2) & (plots["rain"] > -0.5)) ^ (plots["row"] % 9 == 0)
     ours = make_model("maxent", classify=True, seed=0, table=table).fit(table, occurs.astype(int))
-    theirs = MaxentModel(use_sklearn=True).fit(table, occurs.astype(int))
+    theirs = elapid.MaxentModel(use_sklearn=True).fit(table, occurs.astype(int))
     np.testing.assert_allclose(ours.predict_proba(table), theirs.predict_proba(table), atol=0.01)
 
 
