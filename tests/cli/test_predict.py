@@ -138,7 +138,7 @@ def test_constants(run, plots):
 
 def test_an_unknown_type_loads_once_it_is_trusted(run, plots):
     save(Flat(), plots)
-    name = re.search(r"[\w.]+Flat", run(PREDICT, 1)).group()
+    name = re.search(r"use --trust (\S+Flat)", run(PREDICT, 1)).group(1)
     run(f"{PREDICT} --trust {name}")
     np.testing.assert_allclose(read_map("new/map.tif")["prediction"][4:], plots["y"].mean())
 
