@@ -213,7 +213,7 @@ def report(candidates: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    options, lands = read_options(__doc__, classes=192, numbers=230, coverage=1_080)
+    options, lands = read_options(__doc__, classes=146, numbers=117, coverage=730)
     sklearn.set_config(skip_parameter_validation=True)
     warnings.simplefilter("ignore", UserWarning)  # About rare classes that lie in one fold.
     cases = [

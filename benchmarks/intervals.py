@@ -122,7 +122,7 @@ def report(cases: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    options, lands = read_options(__doc__, original=48, other=56)
+    options, lands = read_options(__doc__, original=24, other=20)
     numeric = [land for land in lands if not land.has_classes]
     original = [(land, d) for land in numeric if land.kind == "original" for d in SPREAD_DESIGNS]
     other = [(land, d) for land in numeric if land.kind != "original" for d in _FOR_OTHER_TARGETS]

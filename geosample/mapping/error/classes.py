@@ -21,7 +21,7 @@ class ClassDistribution:
     # These constants were fitted on real landscapes; the benchmarks refit them with each left out.
     # Normal priors (mean, precision) for the coefficients of the kriging and of the model.
     kriging_prior, model_prior = (2.7, 1.5), (0.6, 3.0)
-    error_interval = ErrorInterval(deviations=1.75, kriging_weight=0.3, uneven_variance=0.013)
+    error_interval = ErrorInterval(deviations=1.8, kriging_weight=0.3, uneven_variance=0.013)
 
     def __init__(self, loss: ClassLoss, held: CalibrationRows) -> None:
         self._loss, n_classes = loss, held.posterior.mean.shape[1]

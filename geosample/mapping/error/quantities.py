@@ -31,7 +31,7 @@ class QuantityDistribution:
     # With this many rows, the conformal width and the nominal one count equally.
     conformal_prior_rows = 300
     error_interval = ErrorInterval(
-        deviations=1.8, kriging_weight=1.2, uneven_deviations=0.9, tail_weight=6.8
+        deviations=1.8, kriging_weight=1.2, uneven_deviations=0.9, tail_weight=7.6
     )
 
     def __init__(
