@@ -20,7 +20,7 @@ from geosample.raster.rasters import Rasters
 
 Compute: TypeAlias = Callable[[Chunk], dict[str, Array]]
 
-_PLACES_AT_ONCE = 2**17
+_PLACES_AT_ONCE = 2**18
 _VALUES_AT_ONCE = 2**22
 
 

@@ -9,7 +9,6 @@ from geosample.mapping.feature_domain import FeatureDomain
 from geosample.raster.reading import values_at
 
 _CHECKED_ROWS, _FEWEST_VALUES = 12, 6
-_CHECKED_CELLS = 24
 _LEAST_CORRELATION = 0.99
 # The rasters may be of another year or a scenario, which seldom scales a band by this much.
 _LEAST_FACTOR = 1.6
@@ -27,8 +26,11 @@ def unit_warning(domain: FeatureDomain) -> str | None:
     ]
     rows = subsample(len(sites), _CHECKED_ROWS, np.random.default_rng(0))
     at_rows, found = values_at(bands, sites.xy[rows], sites.crs)[0], []
-    cells = domain.places.sample(_CHECKED_CELLS, np.random.default_rng(0)).table
-    for band, values in zip(bands, at_rows, strict=True):
+    at_cells = at_rows
+    if np.isnan(at_rows).any(axis=0).sum() > len(rows) - _FEWEST_VALUES:  # As in another region.
+        cells = domain.places.sample(_CHECKED_ROWS, np.random.default_rng(0)).table
+        at_cells = cells[[band.name for band in bands]].to_numpy().T
+    for band, values, sampled in zip(bands, at_rows, at_cells, strict=True):
         column = table[band.name].to_numpy(dtype=float, na_value=np.nan)
         own = column[rows]
         factor = _factor(own, values)
@@ -37,10 +39,10 @@ def unit_warning(domain: FeatureDomain) -> str | None:
             found.append(f"{band.name!r} is {factor:,.5g} times its band")
         elif equal and not factor:
             found.append(f"{band.name!r} has the values of the band {equal[0]!r}")
-        elif _are_apart(column, cells[band.name].to_numpy()):
+        elif _are_apart(column, sampled):
             found.append(
                 f"{band.name!r} runs from {np.nanmin(column):,.5g} to {np.nanmax(column):,.5g}, "
-                f"but its band is near {cells[band.name].median():,.5g}"
+                f"but its band is near {np.nanmedian(sampled):,.5g}"
             )
     if not found:
         return None
@@ -52,7 +54,7 @@ def unit_warning(domain: FeatureDomain) -> str | None:
 
 def _are_apart(column: Array, cells: Array) -> bool:
     """Whether all the sampled cells lie on one side of the training range."""
-    known = column[np.isfinite(column)]
+    known, cells = column[np.isfinite(column)], cells[np.isfinite(cells)]
     if min(len(set(known)), len(cells)) < _FEWEST_VALUES:
         return False
     return bool(cells.min() > known.max() or cells.max() < known.min())

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import rioxarray  # noqa: F401 - adds the accessor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
@@ -132,6 +133,10 @@ def test_rasters_are_checked_for_each_domain(fitted):
     others = gs.Rasters(stack, names=[name.replace("rainfall", "old") for name in stack.names])
     with pytest.raises(ValueError, match="no band 'rainfall'"):
         fitted.predict(others)
+    elsewhere = (10 * rainfall + 1e4).assign_coords(x=rainfall["x"] + 5e5).rio.write_crs(stack.crs)
+    moved = gs.Rasters({"rainfall": elsewhere, "elevation": elsewhere * 0 + 800})
+    with pytest.warns(UserWarning, match="'rainfall' runs from"):
+        fitted.predict(moved, layers="prediction")
     for values, message in [
         (rainfall / 25.4, "25.4 times"),
         (rainfall + 5e3, "but its band is near"),
