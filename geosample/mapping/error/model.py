@@ -16,7 +16,7 @@ from geosample.mapping.error.holdouts import CalibrationRows, Holdouts, sampling
 from geosample.mapping.error.interval import Uncertainty, unsampled_tail
 from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.losses import LOSSES, ClassLoss, QuantityLoss
-from geosample.mapping.error.quantities import QuantityDistribution
+from geosample.mapping.error.quantities import QuantityDistribution, natural_range
 from geosample.mapping.error.scaling import Anamorphosis, Points, Scaling
 from geosample.metrics.catalogue import METRICS
 from geosample.models.learner import Learner
@@ -51,7 +51,8 @@ class ErrorModel:
     `has_sampling_weights` is whether the rows' weights were read as sampling weights.
 
     `process` is the exact Gaussian process, and `unevenness` that of `CalibrationRows`.
-    `mean_residual` is the held-out mean of the observed value minus the mean of `true_values`.
+    `mean_residual` is the held-out mean of the observed value minus the mean of `true_values`, which
+    lie within `bounds`.
     """
 
     def __init__(
@@ -178,6 +179,7 @@ class ErrorModel:
         """Fit the predictive distribution to the hold-outs, and measure its uncertainty."""
         self._distribution: ClassDistribution | QuantityDistribution
         self.coverage: float | None = None
+        self.bounds = 0.0, 1.0
         self._deviations: float | None = None
         self._limit, self._tail = self.loss.limit(predictions), 0.0
         if isinstance(self.loss, ClassLoss):
@@ -185,7 +187,10 @@ class ErrorModel:
         else:
             assert isinstance(self.loss, QuantityLoss)
             observed = self._observed
-            self._distribution = QuantityDistribution(self.loss, self._anamorphosis, observed, held)
+            self.bounds = natural_range(observed, predictions.predicted)
+            self._distribution = QuantityDistribution(
+                self.loss, self._anamorphosis, self.bounds, held
+            )
             if self.metric == "rmse":  # A few extreme values hardly change the absolute error.
                 self._tail = unsampled_tail(observed, weights)
             if level is not None:

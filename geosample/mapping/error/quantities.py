@@ -35,10 +35,14 @@ class QuantityDistribution:
     )
 
     def __init__(
-        self, loss: QuantityLoss, anamorphosis: Anamorphosis, observed: Array, held: CalibrationRows
+        self,
+        loss: QuantityLoss,
+        anamorphosis: Anamorphosis,
+        bounds: tuple[float, float],
+        held: CalibrationRows,
     ) -> None:
         self._loss, self._anamorphosis = loss, anamorphosis
-        self._bounds, self._observed_range = natural_range(observed), anamorphosis.values[[0, -1]]
+        self._bounds, self._observed_range = bounds, anamorphosis.values[[0, -1]]
         low, high = anamorphosis.scores[0] - _TABLE_MARGIN, anamorphosis.scores[-1] + _TABLE_MARGIN
         scores, step = np.linspace(low, high, _TABLE_ENTRIES, retstep=True)
         self._table, self._table_scores = self._values(scores), (scores[0], step)
@@ -153,12 +157,15 @@ class QuantityDistribution:
         return np.concatenate(parts)
 
 
-def natural_range(observed: Array) -> tuple[float, float]:
-    """The bounds that the values suggest: zero, a proportion's 1 or 100, or ties at one end."""
+def natural_range(observed: Array, predicted: Array) -> tuple[float, float]:
+    """The bounds that the values suggest: zero, a proportion's 1 or 100, or ties at one end.
+
+    A proportion is only a guess, which is dropped if many `predicted` values exceed its bound.
+    """
     least, most = observed.min(), observed.max()
     low, high = 0 if least >= 0 else -np.inf, 0 if most <= 0 else np.inf
     for whole in (1, 100):
-        if least >= 0 and whole / 2 < most <= whole:
+        if least >= 0 and whole / 2 < most <= whole and np.quantile(predicted, 0.9) <= whole:
             high = whole
     many = max(5, 0.03 * len(observed))
     return (

@@ -56,8 +56,7 @@ def aggregate(
         if state.holdouts is not None and not state.has_background:
             errors = calculator.errors or state.error_model(calculator.domain, None)
             estimate, variance = zone_means(sums, state, calculator.domain, errors, progress)
-            observed = state.learner.y.astype(float) if classes is None else None
-            means |= interval(estimate, variance, level, observed)
+            means |= interval(estimate, variance, level, errors)
 
     factor = areas if classes is not None else 1.0 if per is None else areas * _PER_KM2[per]
     columns = {"area_km2": np.where(on_points, np.nan, sums.areas).repeat(sums.totals.shape[1])}

@@ -14,7 +14,6 @@ from geosample.core.parallel import progress_bar
 from geosample.domain.base import Chunk
 from geosample.mapping.error.kriging import GaussianProcess
 from geosample.mapping.error.model import ErrorModel
-from geosample.mapping.error.quantities import natural_range
 from geosample.mapping.error.scaling import Points
 from geosample.mapping.feature_domain import FeatureDomain
 from geosample.mapping.state import FittedState
@@ -89,19 +88,15 @@ def _corrections(
     return (1 - doubt) * gap, doubt * gap, deviation
 
 
-def interval(
-    means: Array, variances: Array, level: float, observed: Array | None
-) -> dict[str, Array]:
+def interval(means: Array, variances: Array, level: float, errors: ErrorModel) -> dict[str, Array]:
     """The estimates and their intervals, within the range that the target can have."""
-    has_classes = observed is None
+    has_classes = means.shape[1] > 1
     if has_classes:
         means = means.clip(0) / means.clip(0).sum(axis=1, keepdims=True)
     widening = WIDENING["classes" if has_classes else "numbers"]
     margin = widening * scipy.special.ndtri(0.5 + level / 2) * np.sqrt(variances)
     ends = {"estimate": means, "low": means - margin, "high": means + margin}
-    low, high = (0, 1) if observed is None else natural_range(observed)
-    high = high if has_classes or np.nanmax(means) <= high else np.inf
-    return {name: values.clip(low, high) for name, values in ends.items()}
+    return {name: values.clip(*errors.bounds) for name, values in ends.items()}
 
 
 def _mean_covariances(
