@@ -13,7 +13,7 @@ from geosample.core.aliases import Progress
 from geosample.core.errors import in_prose
 from geosample.core.result import Facets, Narrative, Picture, percent
 from geosample.mapping import description
-from geosample.mapping.error.result import MapError, share_name
+from geosample.mapping.error.result import MapError, share_name, uneven_sample_notes
 from geosample.mapping.layered import Layered
 from geosample.mapping.layers import INTERVAL, LayerCalculator
 from geosample.mapping.surface import Surface
@@ -103,6 +103,8 @@ class Map(Layered):
         warnings = [f"Warning: {warning}" for warning in self._warnings]
         # Otherwise, the printed table lists the layers.
         layers = [] if self._class_shares.empty else [f"Layers: {in_prose(self._layers, 12)}"]
+        if "estimated_share" in self._class_shares:
+            notes += uneven_sample_notes(self._calculator.errors, "shares")
         return [*notes, *super().notes, *warnings, *layers]
 
     def aggregate(

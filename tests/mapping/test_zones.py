@@ -146,6 +146,14 @@ def test_a_scenario_is_not_pulled_back_to_the_training_data():
         assert row["low"] < truth < row["high"]
 
 
+def test_a_selective_sample_is_named_as_a_risk(forest):
+    plots = LAND.grid.nsmallest(300, "elevation").sample(60, random_state=0)
+    mapped = gs.predict_map(GaussianNB(), plots, LAND.rasters, target="soil", **STUDY)
+    assert "clear examples" in repr(mapped)
+    assert "clear examples" in repr(mapped.aggregate())
+    assert "clear examples" not in repr(forest) + repr(forest.aggregate())
+
+
 def test_class_areas_fill_each_zone(forest):
     zones = strips(3).set_axis(pd.MultiIndex.from_tuples([("n", 1), ("n", 1), ("s", 2)]))
     table = forest.aggregate(zones.to_crs(4326)).summary()

@@ -51,8 +51,8 @@ class ErrorModel:
     `has_sampling_weights` is whether the rows' weights were read as sampling weights.
 
     `process` is the exact Gaussian process, and `unevenness` that of `CalibrationRows`.
-    `mean_residual` is the held-out mean of the observed value minus the mean of `true_values`, which
-    lie within `bounds`.
+    `mean_residual` is the held-out mean of the observed value minus the mean of `true_values`.
+    These lie within `bounds`.
     """
 
     def __init__(

@@ -31,7 +31,7 @@ from geosample.metrics.catalogue import METRICS
 from geosample.metrics.meanings import meaning
 from geosample.models.outcomes import Predictions
 
-_NOTED_CHANGE = 0.05
+_NOTED_CHANGE, _NOTED_UNEVENNESS = 0.05, 0.5
 _LEVEL = 0.9
 
 
@@ -161,6 +161,15 @@ class MapError(Layered):
         row = [self.estimate, *self.interval, self.random_cv]
         index = pd.Index([self.metric], name="metric")
         return pd.DataFrame([row], index, ["estimate", "low", "high", "random_cv"])
+
+
+def uneven_sample_notes(model: ErrorModel | None, estimates: str) -> list[str]:
+    if model is None or model.unevenness < _NOTED_UNEVENNESS:
+        return []
+    return [
+        f"The training rows do not resemble a random sample of the map. The estimated {estimates} "
+        "can be far off, especially if the rows were chosen as clear examples"
+    ]
 
 
 def share_name(position: int) -> str:

@@ -14,6 +14,7 @@ from geosample.core.errors import CRSError, count, labels_of, refuse_rows
 from geosample.core.parallel import thread_limit
 from geosample.core.result import Facets, Narrative, percent
 from geosample.domain.cells import RasterDomain
+from geosample.mapping.error.result import uneven_sample_notes
 from geosample.mapping.layers import LayerCalculator
 from geosample.mapping.raster_surface import RasterSurface
 from geosample.mapping.surface import PointSurface, Surface
@@ -52,7 +53,7 @@ def aggregate(
     with thread_limit(n_jobs):
         sums = _sums(surface, polygons, n_jobs, progress)
         areas = np.where(sums.counts > 0, sums.areas, np.nan)[:, None]
-        means = {"mapped": sums.totals / areas}
+        means, errors = {"mapped": sums.totals / areas}, None
         if state.holdouts is not None and not state.has_background:
             errors = calculator.errors or state.error_model(calculator.domain, None)
             estimate, variance = zone_means(sums, state, calculator.domain, errors, progress)
@@ -72,6 +73,7 @@ def aggregate(
     )
     table = pd.DataFrame(columns, _index(polygons.index, classes))
     notes = _notes(calculator, sums.mapped_share, polygons.index)
+    notes += uneven_sample_notes(errors, "values")
     narrative = Narrative(limits=[f"{note}." for note in notes]) + narrative
     return ZoneSummary(
         table, polygons, quantity, level, notes + _extrapolation(surface), narrative, facets
