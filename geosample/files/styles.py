@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from geosample.plotting import palettes
-from geosample.plotting.palettes import ClassColors, ColormapLike
+from geosample.plotting.palettes import ColormapLike
 
 if TYPE_CHECKING:
     from matplotlib.colors import Colormap
@@ -23,23 +23,6 @@ class Categories:
     values: Sequence[Hashable]
     labels: Sequence[str]
     colors: Sequence[str]
-
-    @classmethod
-    def of(
-        cls,
-        field: str,
-        values: Iterable[Hashable],
-        *,
-        labels: Iterable[Any] | None = None,
-        colors: ClassColors | None = None,
-        cmap: ColormapLike | None = None,
-    ) -> Categories:
-        """`colors` is a dict by value. By default the colours follow the labels."""
-        values = list(values)
-        names = [str(label) for label in (values if labels is None else labels)]
-        defaults = palettes.class_colors(names, subject=field)
-        chosen = palettes.class_colors(values, colors, cmap, defaults=defaults)
-        return cls(field, values, names, chosen)
 
 
 @dataclass(frozen=True)

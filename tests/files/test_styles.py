@@ -101,7 +101,8 @@ def test_booleans_are_read_back_as_zero_and_one():
 
 @given(st.lists(st.text("a<>&\"'{}%-] \n\x00\x1b\ud800é森"), min_size=1, max_size=4, unique=True))
 def test_any_class_name_gives_valid_xml(names):
-    root = ElementTree.fromstring(qgis.raster_style(Categories.of("a", names), 1))
+    style = Categories("a", names, names, class_colors(names))
+    root = ElementTree.fromstring(qgis.raster_style(style, 1))
     entries = list(root.iter("paletteEntry"))
     assert len(entries) == len(names)
     assert all(e.get("label") == n for e, n in zip(entries, names, strict=True) if n.isprintable())
@@ -229,7 +230,7 @@ def test_default_colours_follow_class_names():
     assert not any(70 < hue(color) < 250 for color in colors[4:])
     for pair in (["forest", "non-forest"], ["Forest", "Nonforest"], ["forest", "other"]):
         assert [90 < hue(color) < 150 for color in class_colors(pair)] == [True, False]
-    assert 200 < hue(Categories.of("cover", [1, 2], labels=["crops", "lake"]).colors[1]) < 230
+    assert 200 < hue(class_colors(["crops", "lake"])[1]) < 230
     assert 200 < hue(class_colors([False, True], subject="Predicted is_water")[1]) < 230
     assert 90 < hue(class_colors(["Yes", "No"], subject="forested")[0]) < 150
 

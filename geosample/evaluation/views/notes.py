@@ -44,11 +44,6 @@ def positive_class(run: EvaluationRun) -> str | None:
     )
 
 
-def baselines(run: EvaluationRun) -> list[str]:
-    """The scores that are reached without a model, and why any metric is undefined."""
-    return [*_null_auc({None: run}), *filter(None, [_rare_class(run), _too_few_presences(run)])]
-
-
 def shift_note(*runs: EvaluationRun) -> str | None:
     """Why the pooled scores differ from scores computed directly from the predictions."""
     labels = [
