@@ -143,22 +143,17 @@ class FoldDistances(Result):
         -------
         Axes
         """
-        sites = self._sites
         title = f"{self._folds.scheme}: test rows and their nearest training rows"
         shown = np.ones(len(self._table), dtype=bool)
         if fold is not None:
             self._folds[fold]
             shown = self._table["fold"].to_numpy() == fold % len(self._folds)
             title += f", fold {fold}"
-        links = self._table[shown]
+        nearest, distances = (
+            self._table[name].to_numpy()[shown] for name in ("nearest", "distance")
+        )
         return plotting.maps.link_map(
-            sites,
-            self._rows[shown],
-            links["nearest"].to_numpy(),
-            links["distance"].to_numpy(),
-            sites.unit,
-            title=title,
-            ax=ax,
+            self._sites, self._rows[shown], nearest, distances, title=title, ax=ax
         )
 
 

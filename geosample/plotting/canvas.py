@@ -1,6 +1,5 @@
 """Map Axes with a readable scale."""
 
-from types import SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,6 +10,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from geosample.core.arrays import Array
 from geosample.plotting import style
+from geosample.space.distance import unit_of
 
 
 class Extent(Protocol):
@@ -18,14 +18,6 @@ class Extent(Protocol):
 
     @property
     def bounds(self) -> Array: ...
-
-
-class Features(Extent, Protocol):
-    xy: Array
-    all_points: bool
-
-    @property
-    def shapes(self) -> Array: ...
 
 
 class _ScaledTicks(MaxNLocator):
@@ -82,12 +74,7 @@ def map_axes(rows: Extent, areas: Array, title: str, ax: Axes | None) -> Axes:
     elif rows.crs.is_geographic:
         factor, labels = 1.0, ("Longitude (°)", "Latitude (°)")
     else:
-        info = rows.crs.axis_info[0]
-        name = (
-            "ft" if "foot" in info.unit_name else {"metre": "m"}.get(info.unit_name, info.unit_name)
-        )
-        unit: Any = SimpleNamespace(name=name, metres=info.unit_conversion_factor)
-        factor, name = style.readable(unit, span)
+        factor, name = style.readable(unit_of(rows.crs), span)
         labels = (f"Easting ({name})", f"Northing ({name})")
     for axis, label in zip((ax.xaxis, ax.yaxis), labels, strict=True):
         axis.set_major_locator(_ScaledTicks(factor))

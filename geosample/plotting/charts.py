@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from geosample.core.arrays import Array, subsample
 from geosample.plotting import style
+from geosample.space.units import Unit
 
 _MAX_BARS = 30
 _MAX_RANKS = 20
@@ -100,7 +101,7 @@ def moran_scatter(scores: Array, lags: Array, slope: float, *, name: str, ax: Ax
 def lag_chart(
     table: pd.DataFrame,
     column: str,
-    unit: style.Length,
+    unit: Unit,
     *,
     label: str,
     title: str,
@@ -128,7 +129,7 @@ def lag_chart(
 
 
 def distance_curves(
-    samples: dict[str, Array], unit: style.Length, *, what: str, title: str, ax: Axes | None
+    samples: dict[str, Array], unit: Unit, *, what: str, title: str, ax: Axes | None
 ) -> Axes:
     """The cumulative distribution of each sample of distances."""
     ax = style.axes(ax, (7.4, 4.2))
@@ -166,7 +167,7 @@ def score_profile(
     distances: Array,
     scores: Array,
     counts: Array,
-    unit: style.Length,
+    unit: Unit,
     *,
     labels: tuple[str, str],
     counted: str,

@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 
 from geosample.core.arrays import Array, members, subsample
 from geosample.plotting import canvas, fonts, keys, marks, style
-from geosample.plotting.canvas import Features
+from geosample.space.sites import Sites
 
 _NO_AREAS = np.empty(0, dtype=object)
 ROLES = {"Training": "#b9bec6", "Excluded": style.ORANGE, "Test": "#1f4fa3"}
@@ -26,7 +26,7 @@ _MAX_LINKS = 5_000
 
 
 def fold_map(
-    rows: Features,
+    rows: Sites,
     labels: Array,
     names: list[str],
     blocks: Array,
@@ -83,7 +83,7 @@ def _well_separated_colours(xy: Array, labels: Array, n_folds: int) -> Array:
 
 
 def class_map(
-    rows: Features,
+    rows: Sites,
     codes: Array,
     names: list[str],
     label: str,
@@ -116,7 +116,7 @@ def class_map(
 
 
 def role_map(
-    rows: Features, roles: Array, blocks: Array, *, title: str, legend: bool, ax: Axes | None
+    rows: Sites, roles: Array, blocks: Array, *, title: str, legend: bool, ax: Axes | None
 ) -> Axes:
     """Training (0), excluded (1) and test (2) rows."""
     blocks = blocks[: 0 if len(blocks) > _MAX_OUTLINES else None]
@@ -138,7 +138,7 @@ def role_map(
 
 
 def role_panels(
-    rows: Features, panels: Sequence[Callable[..., Axes]], *, title: str, ax: Any
+    rows: Sites, panels: Sequence[Callable[..., Axes]], *, title: str, ax: Any
 ) -> Array:
     """Small multiples of `role_map`, with one legend."""
     if ax is not None:
@@ -176,7 +176,7 @@ def role_panels(
 
 
 def value_map(
-    rows: Features, values: Array, *, label: str, title: str, ax: Axes | None = None, **options: Any
+    rows: Sites, values: Array, *, label: str, title: str, ax: Axes | None = None, **options: Any
 ) -> Axes:
     """Rows coloured by a quantity, or by its mean where they share a place. See `value_key`."""
     ax = canvas.map_axes(rows, _NO_AREAS, title, ax)
@@ -192,21 +192,14 @@ def value_map(
 
 
 def link_map(
-    rows: Features,
-    starts: Array,
-    ends: Array,
-    distances: Array,
-    unit: style.Length,
-    *,
-    title: str,
-    ax: Axes | None,
+    rows: Sites, starts: Array, ends: Array, distances: Array, *, title: str, ax: Axes | None
 ) -> Axes:
     """Lines between pairs of rows, coloured by their length."""
     if len(starts) > _MAX_LINKS:
         title += f" (a sample of {_MAX_LINKS:,})"
     ax = canvas.map_axes(rows, _NO_AREAS, title, ax)
     marks.draw_rows(ax, rows, to_rgba_array(style.PALE), np.zeros(len(rows.xy), dtype=int))
-    factor, name = style.readable(unit, distances.max())
+    factor, name = style.readable(rows.unit, distances.max())
     scale = keys.colour_bar(
         ax, Normalize(0, distances.max() * factor), "viridis", f"Distance ({name})"
     )

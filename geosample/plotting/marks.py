@@ -12,7 +12,8 @@ from matplotlib.transforms import IdentityTransform
 
 from geosample.core.arrays import Array, members
 from geosample.plotting import images
-from geosample.plotting.canvas import Features
+from geosample.space.geometry import single_parts
+from geosample.space.sites import Sites
 
 # With more locations than this, markers are smaller than pixels, so they are drawn as one image.
 MAX_MARKS = 40_000
@@ -27,7 +28,7 @@ def shared_places(xy: Array) -> Array | None:
 
 
 def draw_rows(
-    ax: Axes, rows: Features, colours: Array, codes: Array, order: Array | None = None
+    ax: Axes, rows: Sites, colours: Array, codes: Array, order: Array | None = None
 ) -> None:
     """Draw each row in ``colours[code]``; with `order`, in that order, the last on top."""
     chosen = np.arange(len(codes)) if order is None else order
@@ -67,7 +68,7 @@ def _mark_size(ax: Axes, n_marks: int, most_per_inch: float) -> float:
     return float(np.clip(72**2 * inches.prod() / 3 / n_marks, 1.5, most_per_inch * inches.max()))
 
 
-def _draw_pies(ax: Axes, rows: Features, place: Array, slices: pd.Series, colours: Array) -> None:
+def _draw_pies(ax: Axes, rows: Sites, place: Array, slices: pd.Series, colours: Array) -> None:
     """`slices` has the share of each place's rows by code."""
     at, codes = (slices.index.get_level_values(level).to_numpy() for level in (0, 1))
     ends = 360 * slices.groupby(at).cumsum().to_numpy()
@@ -100,10 +101,3 @@ def draw_areas(ax: Axes, areas: Array, **options: Any) -> PathCollection:
     collection = PathCollection(paths, **options)
     ax.add_collection(collection, autolim=False)
     return collection
-
-
-def single_parts(shapes: Array) -> tuple[Array, Array]:
-    """Single points, lines and polygons, also from inside collections, and the row of each."""
-    outer, row = shapely.get_parts(shapes, return_index=True)
-    inner, part = shapely.get_parts(outer, return_index=True)
-    return inner, row[part]

@@ -12,7 +12,8 @@ from matplotlib.patches import Patch
 from geosample.core.arrays import Array, subsample
 from geosample.core.result import number
 from geosample.plotting import canvas, keys, marks, style
-from geosample.plotting.canvas import Features
+from geosample.space.geometry import single_parts
+from geosample.space.sites import Sites
 
 _MAX_DOTS = 12_000
 _PROBES = 2_000
@@ -22,7 +23,7 @@ _MIN_REACH = 1 / 40
 
 
 def score_map(
-    rows: Features,
+    rows: Sites,
     areas: Array,
     values: Array,
     *,
@@ -103,14 +104,14 @@ def _without_overlaps(areas: Array, xy: Array) -> tuple[Array, Array, Array]:
     depths = np.bincount(shapely.STRtree(probes).query(distinct, "contains")[1])
     if (depths > 1).sum() <= _FEW_SHARED * len(probes):
         return distinct, copy_of, np.arange(len(areas))
-    borders = shapely.union_all(shapely.get_rings(marks.single_parts(distinct)[0]))
+    borders = shapely.union_all(shapely.get_rings(single_parts(distinct)[0]))
     faces = shapely.get_parts(shapely.polygonize([borders]))
     area, face = shapely.STRtree(shapely.point_on_surface(faces)).query(areas, "contains")
     covered, piece = np.unique(face, return_inverse=True)
     return faces[covered], piece, area
 
 
-def _tag_places(areas: Array, rows: Features) -> tuple[Array, Array]:
+def _tag_places(areas: Array, rows: Sites) -> tuple[Array, Array]:
     """A point in the largest part of each area with room for a label, and those areas' positions.
 
     A label on every block of a fold would look like the score of that block.

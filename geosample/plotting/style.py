@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -12,6 +12,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.typing import ColorType
 
 from geosample.plotting import fonts, palettes
+from geosample.space.units import Unit
 
 PALETTE: list[ColorType] = [to_rgb(color) for color in palettes.PALETTE]
 BLUE, ORANGE, RED = PALETTE[:3]
@@ -20,13 +21,6 @@ Entries: TypeAlias = list[tuple[Artist, str]]
 _LONGEST_NAME = 32
 _TITLE_WIDTH, _TITLE_LINES = 64, 4
 _WHOLE_PHRASE = 32
-
-
-class Length(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def metres(self) -> float: ...
 
 
 def plain(text: Any) -> str:
@@ -102,7 +96,7 @@ def legend(ax: Axes, entries: Entries, title: str | None = None) -> None:
     fonts.add_fallbacks(box)
 
 
-def readable(unit: Length, span: float) -> tuple[float, str]:
+def readable(unit: Unit, span: float) -> tuple[float, str]:
     """The factor and unit in which to show distances up to `span`: km, unless they are short."""
     if span * unit.metres >= 3000 and unit.name in ("m", "ft", "km"):
         return unit.metres / 1000, "km"
