@@ -84,7 +84,6 @@ def _finish(ax: Axes, scores: ScoresByRun, title: str, label: str, legend_at: fl
     ax.tick_params(axis="y", which="both", length=0)
     ax.grid(axis="y", which="minor", color="#ececec")
     markers = [Line2D([], [], linestyle="", **_look(place)) for place in range(len(schemes))]
-    style.legend(ax, list(zip(markers, style.short_names(schemes), strict=True)), "Scheme")
-    if legend := ax.get_legend():
-        legend.set_bbox_to_anchor((legend_at, 1))
+    entries: style.Entries = list(zip(markers, style.short_names(schemes), strict=True))
+    style.legend(ax, entries, "Scheme", bbox_to_anchor=(legend_at, 1))
     return style.finish(ax, title, label, "", grid="x")

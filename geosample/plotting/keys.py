@@ -7,12 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import (
-    Colormap,
-    ListedColormap,
-    Normalize,
-    to_rgba_array,
-)
+from matplotlib.colors import Colormap, ListedColormap, Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FixedFormatter, FuncFormatter, MaxNLocator
@@ -78,12 +73,10 @@ def value_key(
     """
     known = np.isfinite(values)
     shown = values[known] if known.any() else np.zeros(1)
+    if ceiling:
+        shown, limits = shown.clip(max=ceiling[0]), (0, ceiling[0])
     colours = colours or ("coolwarm" if centred else "viridis")
-    if limits := (0, ceiling[0]) if ceiling else limits:
-        beyond = int(shown.min() < limits[0]) + 2 * int(shown.max() > limits[1] and not ceiling)
-        scale = colour_bar(ax, Normalize(*limits), colours, label, extend=_ARROWS[beyond])
-    else:
-        scale = value_bar(ax, np.append(shown, -shown) if centred else shown, colours, label)
+    scale = value_bar(ax, np.append(shown, -shown) if centred else shown, colours, label, limits)
     shade = np.asarray(scale.norm(np.nan_to_num(values))).clip(0, 1)
     codes = np.where(known, (shade * (N_SHADES - 1)).round().astype(int), -1)
     if ceiling:
@@ -105,9 +98,11 @@ def tag(ax: Axes, centres: Array, texts: Sequence[str]) -> None:
         fonts.add_fallbacks(mark)
 
 
-def value_bar(ax: Axes, values: Array, colours: Colours, label: str) -> ScalarMappable:
-    """A colour bar whose range leaves out extreme outliers, and marks them with an arrow."""
-    low, high = palettes.value_limits(values)
+def value_bar(
+    ax: Axes, values: Array, colours: Colours, label: str, limits: Any = None
+) -> ScalarMappable:
+    """A colour bar with arrows for values beyond `limits`, which by default leave out outliers."""
+    low, high = limits or palettes.value_limits(values)
     beyond = int(low > values.min()) + 2 * int(high < values.max())
     return colour_bar(ax, Normalize(low, high), colours, label, extend=_ARROWS[beyond])
 
@@ -137,17 +132,6 @@ def colour_bar(
 
 def footnote(ax: Axes, entries: Entries) -> None:
     """A legend under the map, for a colour that the colour bar does not explain."""
-    if not entries:
-        return
-    handles, labels = zip(*entries, strict=True)
-    legend = ax.legend(
-        handles,
-        labels,
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
-        borderaxespad=4,
-        ncols=len(entries),
-        frameon=False,
-        fontsize="small",
-    )
-    fonts.add_fallbacks(legend)
+    if entries:
+        place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4}
+        style.legend(ax, entries, ncols=len(entries), **place)

@@ -77,18 +77,12 @@ def finish(ax: Axes, title: str, x: str, y: str, *, grid: Any = "both") -> Axes:
     return ax
 
 
-def legend(ax: Axes, entries: Entries, title: str | None = None) -> None:
-    """A legend beside the Axes, where it covers no data."""
+def legend(ax: Axes, entries: Entries, title: str | None = None, **place: Any) -> None:
+    """A legend that covers no data: beside the Axes, unless `place` has another position."""
     handles, labels = zip(*entries, strict=True)
+    options = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "alignment": "left"} | place
     box = ax.legend(
-        handles,
-        ["-"] * len(labels),
-        title=title,
-        loc="upper left",
-        bbox_to_anchor=(1.01, 1),
-        frameon=False,
-        fontsize="small",
-        alignment="left",
+        handles, ["-"] * len(labels), title=title, frameon=False, fontsize="small", **options
     )
     # Set afterwards, since matplotlib hides a label that starts with an underscore.
     for text, label in zip(box.get_texts(), labels, strict=True):
