@@ -61,7 +61,7 @@ class FoldPlotter:
             tested = (line.steps[rule.seeds(fold)] for fold in folds)
             spans = np.array([(steps.min(), steps.max()) for steps in tested])
             return plotting.time.score_chart(
-                line.times, spans, scores, title=title, x="Time tested", y=label, ax=ax
+                line.times, spans, scores, title=title, label=label, ax=ax
             )
         areas = self.layout.regions(folds)
         return plotting.scores.score_map(rule.sites, areas, scores, label=label, title=title, ax=ax)
@@ -144,7 +144,7 @@ def role_chart(rule: Rule, folds: Sequence[int], time: Any, title: str, ax: Axes
     roles = (_roles(rule, fold) for fold in folds)
     names = [str(fold) for fold in folds]
     return plotting.time.role_chart(
-        places, line.steps, line.times, roles, names, title=title, label="Time", ax=ax
+        places, line.steps, line.times, roles, names, title=title, ax=ax
     )
 
 

@@ -15,6 +15,11 @@ _MAX_RANKS = 20
 _MAX_NAMED = 10
 _MAX_POINTS = 10_000
 _CURVE_STEPS = 2_000
+# For each kind of profile: the axis label, and what the column `n` counts.
+_PROFILES = {
+    "distance": ("Distance to the nearest training row", "rows"),
+    "cellsize": ("Cell size", "cells"),
+}
 
 
 def ranking(
@@ -36,10 +41,8 @@ def ranking(
     return style.finish(ax, title, label, "", grid="x")
 
 
-def named_scatter(
-    x: pd.Series, y: pd.Series, *, labels: tuple[str, str], title: str, ax: Axes | None
-) -> Axes:
-    """Points, the highest named beside the chart so that no names overlap."""
+def importance_scatter(x: pd.Series, y: pd.Series, label: str, ax: Axes | None) -> Axes:
+    """Importance against Moran's I. The highest are named beside the chart, so none overlap."""
     ax = style.axes(ax, (7.4, 4.8))
     ax.scatter(x, y, color=style.BLUE, zorder=3)
     named = np.argsort(-y.to_numpy(), kind="stable")[:_MAX_NAMED]
@@ -61,7 +64,8 @@ def named_scatter(
             fontsize="small",
             arrowprops=leader_line,
         )
-    return style.finish(ax, title, *labels)
+    title = "Importance against autocorrelation\nUpper right: possible proxies for location"
+    return style.finish(ax, title, "Moran's I", label)
 
 
 def slope_chart(ranks: pd.DataFrame, ax: Axes | None) -> Axes:
@@ -164,21 +168,13 @@ def resample_histogram(
 
 
 def score_profile(
-    distances: Array,
-    scores: Array,
-    counts: Array,
-    unit: Unit,
-    *,
-    labels: tuple[str, str],
-    counted: str,
-    title: str,
-    ax: Axes | None,
+    table: pd.DataFrame, metric: str, unit: Unit, *, label: str, title: str, ax: Axes | None
 ) -> Axes:
-    """A score against distance, each point labelled with its count if there is room."""
-    ax = style.axes(ax, (7.4, 4.4))
+    """A score against the table's first column, labelled with the column `n` if there is room."""
+    ax, along = style.axes(ax, (7.4, 4.4)), table.columns[0]
+    distances, y, counts = (table.sort_values(along)[c].to_numpy() for c in (along, metric, "n"))
     factor, name = style.readable(unit, distances.max())
-    order = np.argsort(distances)
-    x, y, counts = distances[order] * factor, scores[order], counts[order]
+    x, (x_label, counted) = distances * factor, _PROFILES[along]
     (line,) = ax.plot(x, y, marker="o", color=style.BLUE)
     if len(x) <= _MAX_NAMED:
         at: Any = {"textcoords": "offset points", "ha": "center", "fontsize": "small"}
@@ -188,4 +184,4 @@ def score_profile(
         style.legend(ax, [(line, f"Score, with the\nnumber of {counted}")])
     ax.margins(0.06, 0.12)
     ax.set_xlim(left=0)
-    return style.finish(ax, title, f"{labels[0]} ({name})", labels[1])
+    return style.finish(ax, title, f"{x_label} ({name})", label)

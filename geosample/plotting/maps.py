@@ -45,18 +45,13 @@ def fold_map(
         np.median([xy.var(axis=0).sum() for xy in groups]) < rows.xy.var(axis=0).sum() / 8
     )
     palette = _well_separated_colours(rows.xy, labels, len(names)) if are_compact else None
-    ax = class_map(
-        rows,
-        labels,
-        names,
-        "Fold",
-        title=title,
-        areas=blocks,
-        spare="In no fold",
-        marked=marked,
-        palette=palette,
-        ax=ax,
-    )
+    ax = canvas.map_axes(rows, blocks, title, ax)
+    extras = [(keys.dot(style.PALE), "In no fold")] if labels.min() < 0 else []
+    if marked is not None:
+        ring = Line2D([], [], marker="o", linestyle="", color="white", markeredgecolor=style.INK)
+        extras.append((ring, f"Presence ({marked.sum():,})"))
+    colours = keys.class_key(ax, names, "Fold", extras, ordered=True, palette=palette)
+    _draw_classes(ax, rows, colours, labels, marked)
     marks.draw_areas(ax, blocks, facecolors="none", edgecolors=style.INK, linewidths=0.5, zorder=3)
     if 0 < len(blocks) <= _MAX_TAGS and len(names) > 2:
         centres = shapely.get_coordinates(shapely.point_on_surface(blocks))
@@ -89,19 +84,19 @@ def class_map(
     label: str,
     *,
     title: str,
-    areas: Array = _NO_AREAS,
     spare: str = "Not tested",
-    marked: Array | None = None,
     palette: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Rows coloured by class, and grey for -1. `marked` rows stand out from the others."""
-    ax = canvas.map_axes(rows, areas, title, ax)
+    """Rows coloured by class, and grey for -1."""
+    ax = canvas.map_axes(rows, _NO_AREAS, title, ax)
     extras = [(keys.dot(style.PALE), spare)] if codes.min() < 0 else []
-    if marked is not None:
-        ring = Line2D([], [], marker="o", linestyle="", color="white", markeredgecolor=style.INK)
-        extras.append((ring, f"Presence ({marked.sum():,})"))
-    own = keys.class_key(ax, names, label, extras, ordered=label == "Fold", palette=palette)
+    _draw_classes(ax, rows, keys.class_key(ax, names, label, extras, palette=palette), codes, None)
+    return ax
+
+
+def _draw_classes(ax: Axes, rows: Sites, own: Array, codes: Array, marked: Array | None) -> None:
+    """`own` has a colour for each class. `marked` rows stand out from the others."""
     colours = np.vstack([own, to_rgba_array(style.PALE)])
     order = np.argsort(codes >= 0, kind="stable") if codes.min() < 0 else None
     faded = colours if marked is None else 0.45 * colours + 0.55
@@ -109,10 +104,8 @@ def class_map(
     if marked is not None:
         size = np.clip(12_000 / max(marked.sum(), 1), 8, 40)
         options: dict[str, Any] = {"edgecolors": style.INK, "linewidths": size / 50, "zorder": 4}
-        ax.scatter(
-            rows.xy[marked, 0], rows.xy[marked, 1], s=size, c=colours[codes[marked]], **options
-        )
-    return ax
+        x, y = rows.xy[marked].T
+        ax.scatter(x, y, s=size, c=colours[codes[marked]], **options)
 
 
 def role_map(

@@ -35,7 +35,5 @@ def raster_map(
     else:
         colours = keys.class_key(ax, names, label, [], **options)
         codes = np.where(known, values, -1).astype(int)
-    images.draw_image(
-        ax, colours, codes, transform, zorder=0
-    )  # Below any layers that the user adds.
+    images.draw_image(ax, colours, codes, transform, zorder=0)  # Below any layers of the user.
     return ax

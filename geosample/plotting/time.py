@@ -27,7 +27,6 @@ def role_chart(
     names: Sequence[str],
     *,
     title: str,
-    label: str,
     ax: Axes | None,
 ) -> Axes:
     """A band per fold, of places by time. Rows that share a cell mix their roles' colours."""
@@ -53,12 +52,12 @@ def role_chart(
     counted = [f"{r} ({n:,})" if len(names) == 1 else r for r, n in zip(ROLES, totals, strict=True)]
     style.legend(ax, [(Patch(color=colours[n]), counted[n]) for n in (2, 1, 0)])
     y = "Place" if len(names) == 1 else f"Fold (each band shows {count(n_places, 'place')})"
-    style.finish(ax, title, label, y).grid(False)
+    style.finish(ax, title, "Time", y).grid(False)
     return ax
 
 
 def score_chart(
-    times: pd.Index, spans: Array, scores: Array, *, title: str, x: str, y: str, ax: Axes | None
+    times: pd.Index, spans: Array, scores: Array, *, title: str, label: str, ax: Axes | None
 ) -> Axes:
     """Each fold's score, as a line from its first test step to its last."""
     ax = style.axes(ax)
@@ -67,7 +66,7 @@ def score_chart(
     ax.plot((starts + ends) / 2, scores, "o", color=style.BLUE)
     if n_missing := int(np.isnan(scores).sum()):
         title += f" ({n_missing:,} with no value)"
-    return style.finish(ax, title, x, y)
+    return style.finish(ax, title, "Time tested", label)
 
 
 def _time_axis(ax: Axes, times: pd.Index) -> Array:

@@ -123,13 +123,8 @@ class Importance(Result):
         autocorrelation = moran.table["I"].reindex(importance.index).dropna()
         if autocorrelation.empty:
             raise ValueError("moran contains none of these features. Call gs.morans_i on them.")
-        return plotting.charts.named_scatter(
-            autocorrelation,
-            importance[autocorrelation.index],
-            labels=("Moran's I", self.measure),
-            title="Importance against autocorrelation\nUpper right: possible proxies for location",
-            ax=ax,
-        )
+        shown = importance[autocorrelation.index]
+        return plotting.charts.importance_scatter(autocorrelation, shown, self.measure, ax)
 
 
 def plot_importance_ranks(

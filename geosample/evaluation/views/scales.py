@@ -24,11 +24,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _OF_SHARES = ("r2", "rmse", "mae")
-# For each kind of profile: the axis label, and what the column `n` counts.
-_AXES = {
-    "distance": ("Distance to the nearest training row", "rows"),
-    "cellsize": ("Cell size", "cells"),
-}
 
 
 class ScoreProfile(Result):
@@ -111,16 +106,9 @@ class ScoreProfile(Result):
         if metric is None:
             metric = str(table[list(self._labels)].notna().any().idxmax())
         one_of("metric", metric, list(self._labels))
-        along = table.columns[0]
+        label, title = self._labels[metric], "\n".join(self._lines)
         return plotting.charts.score_profile(
-            table[along].to_numpy(),
-            table[metric].to_numpy(),
-            table["n"].to_numpy(),
-            self._unit,
-            labels=(_AXES[along][0], self._labels[metric]),
-            counted=_AXES[along][1],
-            title="\n".join(self._lines),
-            ax=ax,
+            table, metric, self._unit, label=label, title=title, ax=ax
         )
 
 
