@@ -15,7 +15,6 @@ from geosample.core.errors import FoldError, listing
 from geosample.space.geometry import centroids
 from geosample.space.sites import Sites
 
-_Columns = list[tuple[Any, pd.Series]]
 _FIX = "Use the rows the folds were built on, in the same order, or build the folds again."
 
 
@@ -40,8 +39,7 @@ def check_same_rows(sites: Sites, rows: Any, name: str) -> None:
     if not isinstance(rows, pd.DataFrame | pd.Series):
         return
     table = rows.to_frame() if isinstance(rows, pd.Series) else rows
-    items = list(table.items())
-    columns = [values for _, values in items if isinstance(values.dtype, GeometryDtype)]
+    columns = [values for _, values in table.items() if isinstance(values.dtype, GeometryDtype)]
 
     if columns:
         moved = min((_moved(sites, column) for column in columns), key=len)
@@ -54,7 +52,7 @@ def check_same_rows(sites: Sites, rows: Any, name: str) -> None:
         raise FoldError(
             f"The index of {name} differs from the folds': it is other data, or re-sorted. {_FIX}"
         )
-    if resorted := _resorted(sites, items, has_geometry=bool(columns)):
+    if resorted := _resorted(sites, table, has_geometry=bool(columns)):
         raise FoldError(
             f"{name} was re-sorted: its columns ({listing(resorted)}) have the same values as when "
             f"the folds were built, in another order. {_FIX}"
@@ -78,14 +76,14 @@ def _confirms_order(sites: Sites, X: Any) -> bool:
     """Whether X, having passed `check_same_rows`, has an index or a column that shows its order."""
     if not isinstance(X, pd.DataFrame):
         return False
-    original = {} if sites.table is None else _attributes(list(sites.table.items()))
+    original = {} if sites.table is None else _attributes(sites.table)
     return not is_default_index(X.index) or any(
         label in original and values.array.equals(original[label].array) and values.nunique() > 1
         for label, values in X.items()
     )
 
 
-def _resorted(sites: Sites, items: _Columns, *, has_geometry: bool) -> list[Any]:
+def _resorted(sites: Sites, table: pd.DataFrame, *, has_geometry: bool) -> list[Any]:
     """The columns whose order changed, if whole rows changed places.
 
     A column with other values, as after scaling, is ignored. A column that was shuffled on its own
@@ -93,7 +91,7 @@ def _resorted(sites: Sites, items: _Columns, *, has_geometry: bool) -> list[Any]
     """
     if sites.table is None:
         return []
-    before, after = _attributes(list(sites.table.items())), _attributes(items)
+    before, after = _attributes(sites.table), _attributes(table)
     moved, kept, keys = [], [], []
     for label in (label for label in after if label in before):
         if before[label].array.equals(after[label].array):
@@ -112,10 +110,10 @@ def _resorted(sites: Sites, items: _Columns, *, has_geometry: bool) -> list[Any]
     return moved if rows[0].sum() == rows[1].sum() else []
 
 
-def _attributes(items: _Columns) -> dict[Any, pd.Series]:
+def _attributes(table: pd.DataFrame) -> dict[Any, pd.Series]:
     """The columns that have a unique name, other than geometry."""
-    uses = Counter(label for label, _ in items)
-    return {k: v for k, v in items if uses[k] == 1 and not isinstance(v.dtype, GeometryDtype)}
+    uses = Counter(table.columns)
+    return {k: v for k, v in table.items() if uses[k] == 1 and v.dtype.name != "geometry"}
 
 
 def _keys(values: pd.Series) -> Array:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from geosample.core.columns import strata
 from geosample.core.errors import CRSError, count
-from geosample.core.result import Narrative, captioned
+from geosample.core.result import Narrative
 from geosample.folds.rule import Rule
 from geosample.space.crs import crs_name
 
@@ -121,16 +121,6 @@ def narrative(rule: Rule, provenance: Provenance) -> Narrative:
     return Narrative(method=[f"{method}."], limits=provenance.cautions)
 
 
-def as_text(rule: Rule, provenance: Provenance) -> str:
-    lines, table, rest = _overview(rule, provenance)
-    return "\n".join([*lines, table.to_string(index=False), *rest])
-
-
-def as_html(rule: Rule, provenance: Provenance) -> str:
-    lines, table, rest = _overview(rule, provenance)
-    return captioned(lines, table.to_html(index=False, border=0) + "".join(rest))
-
-
 def _n_in_no_fold(rule: Rule) -> int:
     return int((rule.labels.max(axis=0) < 0).sum())
 
@@ -151,9 +141,9 @@ def notes(rule: Rule, provenance: Provenance) -> list[str]:
     return [*filter(None, [rows, provenance.details_and_seed]), *warnings]
 
 
-def _overview(rule: Rule, provenance: Provenance) -> tuple[list[str], pd.DataFrame, list[str]]:
+def preview(rule: Rule, provenance: Provenance) -> tuple[pd.DataFrame, list[str]]:
+    """The sizes of the first folds, and a line that counts any others."""
     shown = len(rule) if len(rule) <= _MAX_LISTED_FOLDS else _PREVIEW_FOLDS
     sizes = [[len(rows) for rows in rule.held_out(fold)] for fold in range(shown)]
     rest = [f"... and {len(rule) - shown:,} more folds; see summary()"] if len(rule) > shown else []
-    lines = [headline(rule, provenance), *notes(rule, provenance)]
-    return lines, _size_table(rule, provenance, sizes).reset_index(), rest
+    return _size_table(rule, provenance, sizes).reset_index(), rest

@@ -16,7 +16,7 @@ from pyproj import CRS
 from geosample.core.aliases import ColumnOrValues, FilePath, Geometry
 from geosample.core.arguments import refuse_unused, whole_number
 from geosample.core.arrays import Array
-from geosample.core.result import Narrative, Result
+from geosample.core.result import Narrative, Result, captioned
 from geosample.folds import description, given, storage
 from geosample.folds.alignment import check_split_arguments
 from geosample.folds.description import Provenance
@@ -154,10 +154,13 @@ class Folds(Result):
         return (self[fold] for fold in range(len(self)))
 
     def __repr__(self) -> str:
-        return description.as_text(self._rule, self._provenance)
+        table, rest = description.preview(self._rule, self._provenance)
+        return "\n".join([self._caption, table.to_string(index=False), *rest])
 
     def _repr_html_(self) -> str:
-        return description.as_html(self._rule, self._provenance)
+        table, rest = description.preview(self._rule, self._provenance)
+        html = table.to_html(index=False, border=0) + "".join(rest)
+        return captioned([self.title, *self.notes], html)
 
     def __sklearn_clone__(self) -> Folds:
         return self

@@ -19,6 +19,7 @@ class ForecastRule(Rule):
     """
 
     timeline: Timeline
+    follows_labels = False
 
     def __init__(self, sites: Sites, timeline: Timeline, spans: Array, places: Rule | None) -> None:
         self.spans, self.places = spans, places
@@ -32,10 +33,6 @@ class ForecastRule(Rule):
         groups = None if places is None else places.groups
         super().__init__(sites, labels, radius=radius, groups=groups, timeline=timeline)
 
-    @property
-    def is_labels_only(self) -> bool:
-        return False
-
     def held_out(self, fold: int) -> tuple[Array, Array]:
         horizon, place = self.pairs[fold]
         start, stop = self.spans[horizon, :2]
@@ -48,9 +45,6 @@ class ForecastRule(Rule):
             test = test[self._horizon[test] == horizon]
         is_excluded[test] = False
         return test, is_excluded.nonzero()[0]
-
-    def folds_that_may_hold_out(self, rows: Array) -> Array:
-        return np.arange(len(self))
 
     def _fingerprint_parts(self) -> list[Any]:
         places = [] if self.places is None else list(self.places.fingerprint().encode())

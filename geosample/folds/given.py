@@ -37,13 +37,11 @@ class ListedSplit(NamedTuple):
 class ListedRule(Rule):
     """Folds that cannot be described by labels, and therefore list their rows."""
 
+    follows_labels = False
+
     def __init__(self, sites: Sites, listed: list[ListedSplit]) -> None:
         self.listed = listed
         super().__init__(sites, _labels_in_repeats(len(sites), [fold.test for fold in listed]))
-
-    @property
-    def is_labels_only(self) -> bool:
-        return False
 
     def held_out(self, fold: int) -> tuple[Array, Array]:
         test, rows, are_training = self.listed[fold]
@@ -52,9 +50,6 @@ class ListedRule(Rule):
 
     def _fingerprint_parts(self) -> list[Any]:
         return [part for f in self.listed for part in (f.test, [-1, f.are_training], f.rows, [-1])]
-
-    def folds_that_may_hold_out(self, rows: Array) -> Array:
-        return np.arange(len(self))
 
 
 def from_labels(
@@ -71,9 +66,8 @@ def from_labels(
     codes[0, tested], names = categories(values[tested])
     shown = None if list(names) == list(range(len(names))) else [str(name) for name in names]
     rule = Rule(sites, codes, radius=distances.get("radius"), buffer=distances.get("buffer"))
-    return rule, Provenance(
-        "Given folds", settings, None, shown, warn_together(buffer_warning(rule))
-    )
+    messages = warn_together(buffer_warning(rule))
+    return rule, Provenance("Given folds", settings, None, shown, messages)
 
 
 def from_splits(data: Any, splits: Any, target: Any, group: Any) -> tuple[Rule, Provenance]:

@@ -41,6 +41,8 @@ class Rule:
     `groups` do not affect the splits: they tell inner folds which rows to keep together.
     """
 
+    follows_labels = True  # False if a subclass finds its held-out rows in another way.
+
     def __init__(
         self,
         sites: Sites,
@@ -146,7 +148,8 @@ class Rule:
 
     @property
     def is_labels_only(self) -> bool:
-        return self.radius is None and self.buffer is None and not self.has_links
+        has_margin = self.radius is not None or self.buffer is not None
+        return self.follows_labels and not (has_margin or self.has_links)
 
     @property
     def has_links(self) -> bool:
@@ -203,7 +206,7 @@ class Rule:
     def folds_that_may_hold_out(self, rows: Array) -> Array:
         """The folds that may leave none of `rows` for training, found without building them."""
         possible = np.ones((len(self.labels), self.per_repeat), dtype=bool)
-        if len(self) > _MAX_CACHED_FOLDS:
+        if self.follows_labels and len(self) > _MAX_CACHED_FOLDS:
             widest = None if self.buffer is None else float(np.nan_to_num(self.buffer).max())
             for row in np.unique(rows[outermost(self.sites.xy[rows])]):
                 # Applying the rule in reverse gives the seeds whose folds can hold out this row.
