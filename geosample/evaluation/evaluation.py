@@ -483,7 +483,7 @@ class Evaluation(Result):
         overwrite : bool
             Replace an evaluation that is already stored in the file.
         """
-        storage.write(path, self._run, self.scores, self.predictions, overwrite)
+        storage.write(path, self._run, self.predictions, overwrite)
 
 
 def run_of(result: Any) -> EvaluationRun:

@@ -1,31 +1,23 @@
 """Writing an evaluation to GeoPackage layers. See docs/files.md for the format."""
 
-from os import PathLike
-
-import geopandas as gpd
 import pandas as pd
 
+from geosample.core.aliases import FilePath
 from geosample.evaluation.headline import headline_metric
 from geosample.evaluation.run import EvaluationRun
-from geosample.files import index_fields
+from geosample.files import geopackage, index_fields
 from geosample.files.layers import as_multi, layer
 from geosample.files.styles import Categories, Ramp, Style
-from geosample.folds.storage import write_beside
+from geosample.folds.storage import warn_of_other_splits
 from geosample.metrics.catalogue import AUCS
 from geosample.plotting import palettes
 
 
-def write(
-    path: str | PathLike[str],
-    run: EvaluationRun,
-    scores: gpd.GeoDataFrame,
-    predictions: gpd.GeoDataFrame,
-    overwrite: bool,
-) -> None:
+def write(path: FilePath, run: EvaluationRun, predictions: pd.DataFrame, overwrite: bool) -> None:
     table = pd.DataFrame(predictions.drop(columns="geometry")).reset_index(drop=True)
     index, _ = index_fields.to_fields(predictions.index, list(table))
     rows = run.rule.sites.shapes[run.held_out.rows]
-    scores = as_multi(scores)
+    scores = as_multi(run.scores)
     layers = {
         "scores": layer(scores.drop(columns="geometry"), scores.geometry.array, scores.crs),
         "predictions": layer(table.assign(**index), rows, run.rule.sites.crs),
@@ -39,20 +31,19 @@ def write(
         "seed": run.folds.seed,
         "fingerprint": run.rule.fingerprint(),
     }
-    write_beside(path, "evaluation", layers, contents, overwrite, _styles(run, scores, predictions))
+    others = geopackage.write(path, "evaluation", layers, contents, overwrite, _styles(run))
+    warn_of_other_splits(path, "evaluation", contents, others)
 
 
-def _styles(
-    run: EvaluationRun, scores: pd.DataFrame, predictions: pd.DataFrame
-) -> dict[str, Style]:
+def _styles(run: EvaluationRun) -> dict[str, Style]:
     """Folds are coloured by the headline score, and rows by their prediction."""
     metric, classes = headline_metric(run), run.outcomes.classes
-    known = scores[metric].dropna().to_numpy()
+    known = run.fold_scores[metric].dropna().to_numpy()
     is_auc = metric in run.names_of(AUCS) and len(known)
     cmap, limits = palettes.auc_scale(known) if is_auc else (None, None)
     styles: dict[str, Style] = {"scores": Ramp.of(metric, known, cmap=cmap, limits=limits)}
     if classes is None:
-        return styles | {"predictions": Ramp.of("predicted", predictions["predicted"])}
+        return styles | {"predictions": Ramp.of("predicted", run.outcomes.predicted)}
     colors = palettes.class_colors(classes.tolist(), subject=str(run.learner.target))
     labels = list(map(str, classes))
     return styles | {"predictions": Categories("predicted", classes.tolist(), labels, colors)}

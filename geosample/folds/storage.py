@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, fields
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,7 +14,7 @@ import pyogrio
 from pyogrio.errors import DataLayerError
 from pyproj import CRS
 
-from geosample.core.arrays import Array
+from geosample.core.aliases import FilePath
 from geosample.core.columns import is_geometry
 from geosample.core.errors import warn
 from geosample.files import geopackage, index_fields
@@ -37,12 +36,7 @@ _Read: TypeAlias = Callable[..., pd.DataFrame]  # Takes the name of a layer.
 
 
 def write(
-    path: str | PathLike[str],
-    rule: Rule,
-    layout: Layout,
-    provenance: Provenance,
-    data: Any,
-    overwrite: bool,
+    path: FilePath, rule: Rule, layout: Layout, provenance: Provenance, data: Any, overwrite: bool
 ) -> None:
     sites = rule.sites
     writer = RuleWriter()
@@ -76,7 +70,8 @@ def write(
     }
     style = _fold_style(rule, provenance)
     styles = {name: style for name, table in layers.items() if "geometry" in table}
-    write_beside(path, "folds", layers, contents, overwrite, styles)
+    others = geopackage.write(path, "folds", layers, contents, overwrite, styles)
+    warn_of_other_splits(path, "folds", contents, others)
 
 
 def _fold_style(rule: Rule, provenance: Provenance) -> Style:
@@ -90,16 +85,8 @@ def _fold_style(rule: Rule, provenance: Provenance) -> Style:
     return Categories("fold", *zip(*entries, strict=True))
 
 
-def write_beside(
-    path: str | PathLike[str],
-    kind: str,
-    layers: dict[str, pd.DataFrame],
-    contents: dict[str, Any],
-    overwrite: bool,
-    styles: dict[str, Style],
-) -> None:
-    """Write layers that are numbered by fold, and warn if other layers use different folds."""
-    others = geopackage.write(path, kind, layers, contents, overwrite, styles)
+def warn_of_other_splits(path: FilePath, kind: str, contents: Any, others: dict[str, Any]) -> None:
+    """Warn if the file's other layer sets, which `geopackage.write` returns, use other folds."""
     for other, stored_contents in others.items():
         if "fingerprint" not in stored_contents:
             continue
@@ -115,7 +102,7 @@ def write_beside(
             )
 
 
-def read(path: str | PathLike[str]) -> tuple[Rule, Layout, Provenance]:
+def read(path: FilePath) -> tuple[Rule, Layout, Provenance]:
     source = Path(path).expanduser()
     contents = geopackage.read_contents(source, "folds")
     if contents is None:
@@ -140,11 +127,11 @@ def _rebuild(
 ) -> tuple[Rule, Layout, Provenance]:
     n_repeats, per_repeat = contents["n_repeats"], contents["folds_per_repeat"]
     rows = _read_layer(source, read, "rows", contents["crs"]).sort_values("position")
-    _check_numbered(source, "rows", rows["position"], contents["n_rows"])
+    _check_numbered("rows", rows["position"], contents["n_rows"])
     index = index_fields.from_fields(rows, contents["index"])
     sites = Sites(gpd.GeoSeries(np.asarray(rows.geometry.array), index, contents["crs"]))
     regions = read("regions", read_geometry=False)
-    _check_numbered(source, "regions", regions["fold"], n_repeats * per_repeat)
+    _check_numbered("regions", regions["fold"], n_repeats * per_repeat)
     buffers = regions["buffer"].to_numpy(dtype=float)
     rule = RuleReader(sites, rows, read).rule(contents, buffers)
     depends_on_geometry = not rule.is_labels_only or "buffer" in contents["settings"]
@@ -155,24 +142,19 @@ def _rebuild(
             f"The geometry, buffers, times or codes in {source} have been edited, so the splits "
             "would differ from the original ones. Build the folds again from the edited rows."
         )
-    blocks = (
-        _blocks(source, read, rows["block"].to_numpy(), rule, contents)
-        if contents["has_blocks"]
-        else None
-    )
+    blocks = _blocks(source, read, rows, rule, contents) if contents["has_blocks"] else None
     provenance = Provenance(
         **{f.name: contents[f.name] for f in fields(Provenance) if f.name in contents}
     )
     return rule, Layout(rule, blocks), provenance
 
 
-def _blocks(
-    source: Path, read: _Read, of_row: Array, rule: Rule, contents: dict[str, Any]
-) -> Blocks:
+def _blocks(source: Path, read: _Read, rows: Any, rule: Rule, contents: dict[str, Any]) -> Blocks:
+    of_row = rows["block"].to_numpy()
     stored = _read_layer(source, read, "blocks", contents["crs"])
     stored = stored.sort_values(["repeat", "block"] if len(rule.labels) > 1 else "block")
     n_blocks = of_row.max() + 1
-    _check_numbered(source, "blocks", stored["block"], n_blocks, len(rule.labels))
+    _check_numbered("blocks", stored["block"], n_blocks, len(rule.labels))
     numbers = stored["fold"].fillna(-2).to_numpy(dtype=np.int64).reshape(-1, n_blocks)
     labels = labels_from(numbers[:, of_row], rule.per_repeat)
     # Where the two layers disagree, the digest shows which one is unchanged.
@@ -205,10 +187,10 @@ def _as_stored(crs: str) -> Any:
         return gpd.read_file(f"{folder}/crs.gpkg").crs
 
 
-def _check_numbered(source: Path, name: str, numbers: pd.Series, n: int, times: int = 1) -> None:
+def _check_numbered(name: str, numbers: pd.Series, n: int, times: int = 1) -> None:
     if not np.array_equal(numbers, np.tile(np.arange(n), times)):
-        raise ValueError(
-            f"{source} is damaged: its layer {name!r} should have {n * times:,} features, numbered "
-            f"by {numbers.name!r}, but some were added, removed or renumbered. To move rows to "
-            "another fold, edit the field 'fold' of the layer 'rows'."
+        raise DamagedRuleError(
+            f"its layer {name!r} should have {n * times:,} features, numbered by {numbers.name!r}, "
+            "but some were added, removed or renumbered. To move rows to another fold, edit the "
+            "field 'fold' of the layer 'rows'"
         )

@@ -25,12 +25,9 @@ def read_attributes(
     encoding: str | None = None,
 ) -> pd.DataFrame:
     """Read a file as `read_points` does. A table's header is the line with one of `columns`."""
-    if not path.exists():
-        raise FileNotFoundError(f"There is no file {path}.")
-    if path.suffix.lower() in kml.SUFFIXES:
-        return kml.read_placemarks(path)
     if not (sources := table_sources(path, encoding)):
-        return read_layer(path, layer)
+        is_kml = path.suffix.lower() in kml.SUFFIXES
+        return kml.read_placemarks(path) if is_kml else read_layer(path, layer)
     find_header = partial(header_with_column, columns=columns)
     parser = RowParser(*choose_table(path, sources, layer, find_header, f"a column {columns[0]!r}"))
     return unescaped(read_table(parser, False, decimal, None, (), labels, ()))

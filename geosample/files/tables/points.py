@@ -128,8 +128,6 @@ def read_points(
     one_of("decimal", decimal, [None, ".", ","])
     categorical, labels, numeric = map(_as_list, (categorical, labels, numeric))
     missing_values = None if missing is None else _as_list(missing)
-    if not path.exists():
-        raise FileNotFoundError(f"There is no file {path}.")
     if sources := table_sources(path, encoding):
         degrees = _required_crs(path, given_crs).is_geographic
         find_header = partial(header_with_locations, x=x, y=y, degrees=degrees)

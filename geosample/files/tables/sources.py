@@ -39,6 +39,8 @@ class TableSource:
 
 def table_sources(path: Path, encoding: str | None = None) -> list[TableSource]:
     """The tables in a file. A GIS file has none."""
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file {path}.")
     suffix = _suffix(path)
     if suffix in _WORKBOOKS:
         return _sheets(path.read_bytes(), suffix, str(path))
