@@ -64,12 +64,11 @@ def evaluate_all(
         fitted = [result.fitted for result in own if result.fitted] or None
         chosen = catalogue.choose_metrics(named, held_out.outcomes, has_background=has_background)
         runs[key] = EvaluationRun(
-            schemes[key[1]], job.learner, table, held_out, chosen, fitted, has_background
+            schemes[key[1]], job.learner, table, held_out, chosen, has_background, fitted
         )
     known = {text for folds in all_folds for text in folds.cautions}
-    warn_together(
-        *dict.fromkeys(c for run in runs.values() for c in run.warnings if c not in known)
-    )
+    found = dict.fromkeys(text for run in runs.values() for text in run.warnings)
+    warn_together(*(text for text in found if text not in known))
     return runs
 
 

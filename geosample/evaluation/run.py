@@ -1,7 +1,7 @@
 """The cross-validation of one model under one scheme: its predictions and their scores."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -44,8 +44,10 @@ class EvaluationRun:
     data: pd.DataFrame
     held_out: OutOfFold
     metrics: dict[str, Metric]
+    has_background: bool
     fitted: list[Fitted] | None = None
-    has_background: bool = False
+    # A cache of the default interval of each metric.
+    shown_intervals: dict[str, tuple[float, float]] = field(default_factory=dict, init=False)
 
     @property
     def rule(self) -> Rule:
@@ -111,11 +113,6 @@ class EvaluationRun:
     @cached_property
     def pooled_scores(self) -> pd.Series:
         return pd.Series(self.score(self.held_out.pooled()), list(self.metrics), dtype=float)
-
-    @cached_property
-    def shown_intervals(self) -> dict[str, tuple[float, float]]:
-        """A cache of the default interval of each metric."""
-        return {}
 
     def score(self, outcomes: Outcomes | None) -> list[float]:
         return [

@@ -11,7 +11,6 @@ from geosample.metrics.catalogue import rates
 from geosample.models.outcomes import Outcomes
 
 _HUNDREDTHS = np.arange(101) / 100
-THRESHOLD_RATES = ["sensitivity", "specificity", "tss", "precision"]
 
 
 def roc(outcomes: Outcomes, label: Any) -> tuple[Array, Array]:
@@ -50,7 +49,4 @@ def by_threshold(outcomes: Outcomes, label: Any) -> pd.DataFrame:
     for rows in (is_positive, ~is_positive):
         counts = np.bincount(passed, weights * rows, len(thresholds) + 1)
         cells += [counts[::-1].cumsum()[::-1][1:], counts.cumsum()[:-1]]
-    found = rates(*cells)
-    return pd.DataFrame(
-        {"threshold": thresholds, **{rate: found[rate] for rate in THRESHOLD_RATES}}
-    )
+    return pd.DataFrame({"threshold": thresholds, **rates(*cells)}).drop(columns="f1")

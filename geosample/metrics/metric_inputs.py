@@ -29,10 +29,7 @@ def function_input(
     if like.classes is None or like.scores is None:
         return declared
     example = _example(like)
-    first, second = (
-        score_or_nan(of_scores, example),
-        score_or_nan(of_scores, _example(like, seed=1)),
-    )
+    first, second = (score_or_nan(of_scores, each) for each in (example, _example(like, seed=1)))
     if np.isfinite([first, second]).all() and first != second:
         if only_ranks(of_scores, like):
             return "scores"

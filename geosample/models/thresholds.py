@@ -117,11 +117,9 @@ def learn_threshold(
 def tenth_percentile(outcomes: Outcomes) -> float:
     """The highest threshold that leaves at most a tenth of the presences below it."""
     present, score = outcomes.presence_scores
-    order = np.argsort(score[present])
-    below = outcomes.row_weights[present][order].cumsum()
-    if not below.any():
+    if not (weights := outcomes.row_weights[present]).any():
         return np.nan
-    return float(score[present][order][np.searchsorted(below, below[-1] * (0.1 + 1e-12), "right")])
+    return float(np.quantile(score[present], 0.1 + 1e-12, method="inverted_cdf", weights=weights))
 
 
 def _max_tss(held_out: Outcomes) -> float:

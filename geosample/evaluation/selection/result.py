@@ -74,18 +74,14 @@ class Selection(Result):
         self.folds, self.method = run.folds, method
         (self.metric,) = run.metrics
         self.score = float(getattr(winner, ranking.column))
-        self._table = pd.DataFrame(
-            {
-                "features": [trial.features for trial in trials],
-                "n_features": [len(trial.features) for trial in trials],
-                "score": [getattr(trial, ranking.column) for trial in trials],
-                "std_err": [
-                    trial.std_err if ranking.column == "mean" else np.nan for trial in trials
-                ],
-                "n": [trial.n if ranking.column == "mean" else len(run.folds) for trial in trials],
-                "chosen": [trial is winner for trial in trials],
-            }
-        )
+        tried = pd.DataFrame(map(vars, trials))
+        if ranking.column == "pooled":
+            tried = tried.assign(std_err=np.nan, n=len(run.folds))
+        self._table = tried.assign(
+            n_features=tried["features"].map(len),
+            score=tried[ranking.column],
+            chosen=[trial is winner for trial in trials],
+        )[["features", "n_features", "score", "std_err", "n", "chosen"]]
         self._leaders = [trials.index(trial) for trial in leaders]
         self._target, self._label = run.learner.target, run.metric_label(self.metric)
         self._basis = "pooled over the folds" if ranking.column == "pooled" else "mean over folds"

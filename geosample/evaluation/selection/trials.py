@@ -61,14 +61,9 @@ class SubsetRanking:
         for subset, held_out in zip(subsets, results, strict=True):
             if not self.trials:
                 metrics = _one_metric(job.metrics, held_out.outcomes)
+                has_background = has_presences(self._folds)
                 self.first = EvaluationRun(
-                    self._folds,
-                    job.learner,
-                    self._data,
-                    held_out,
-                    metrics,
-                    None,
-                    has_presences(self._folds),
+                    self._folds, job.learner, self._data, held_out, metrics, has_background
                 )
                 self.goal = next(iter(metrics.values())).goal(held_out.pooled())
             (scores,) = replace(self.first, held_out=held_out).summary().itertuples(index=False)
