@@ -80,7 +80,7 @@ def finish(ax: Axes, title: str, x: str, y: str, *, grid: Any = "both") -> Axes:
 def legend(ax: Axes, entries: Entries, title: str | None = None, **place: Any) -> None:
     """A legend that covers no data: beside the Axes, unless `place` has another position."""
     handles, labels = zip(*entries, strict=True)
-    options = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "alignment": "left"} | place
+    options: Any = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "alignment": "left"} | place
     box = ax.legend(
         handles, ["-"] * len(labels), title=title, frameon=False, fontsize="small", **options
     )
