@@ -1,6 +1,7 @@
 """A domain of rows, each of which counts equally."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -51,22 +52,18 @@ class PointDomain(Domain):
 
     def read(self, part: slice) -> Chunk:
         positions = self.has_data[part].nonzero()[0]
-        return self._chunk(positions + part.start, positions)
+        return replace(self.at(positions + part.start), positions=positions)
 
     def sample(self, n: int, rng: np.random.Generator) -> Chunk:
         rows = self.has_data.nonzero()[0]
-        rows = rows[subsample(len(rows), n, rng)]
-        return self.at(rows)
+        return self.at(rows[subsample(len(rows), n, rng)])
 
     def at(self, rows: Array) -> Chunk:
         """The points at these positions."""
-        return self._chunk(rows, rows)
+        return Chunk(self._table.take(rows), rows, lambda: self.sites.xy[rows])
 
     def matching_points(self, n_points: int | None) -> Array:
         refuse_unused("to a domain of points, which are used as given", n_points=n_points)
         if self.sites.all_points or len(self._table.columns):
             return self.sites.xy[self.has_data]
         return shapely.get_coordinates(self.sites.shapes)
-
-    def _chunk(self, rows: Array, positions: Array) -> Chunk:
-        return Chunk(self._table.take(rows), positions, lambda: self.sites.xy[rows])

@@ -73,10 +73,8 @@ def follows_classes(values: pd.Series, classes: Array) -> bool:
     known = values.notna().to_numpy()
     if values.head(_SAMPLE).nunique() > classes.max() + 1 or known.sum() < _ENOUGH_ROWS:
         return False
-    codes, classes = pd.factorize(values[known])[0], classes[known]
-    of_class = np.zeros(classes.max() + 1, dtype=np.intp)
-    of_class[classes] = codes
-    return bool(codes.any() and (of_class[classes] == codes).all())
+    codes = pd.factorize(values[known])[0]
+    return bool(codes.any()) and not is_parted(codes[None], classes[known])
 
 
 class _ColumnScreen:

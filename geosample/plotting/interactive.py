@@ -8,12 +8,11 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from geosample.core.arrays import Array, subsample
 from geosample.core.errors import CRSError, needs_extra
-from geosample.plotting import style
+from geosample.plotting import palettes, style
 from geosample.plotting.maps import ROLES
 
 # A browser becomes very slow with more features than this.
@@ -32,9 +31,7 @@ def fold_map(
     options: dict[str, Any],
 ) -> Any:
     """Rows coloured by fold. `roles_of` gives each row's position in `ROLES` for a fold."""
-    few = len(names) <= len(style.PALETTE)
-    shades = style.PALETTE if few else colormaps["viridis"](np.linspace(0, 1, len(names)))
-    colours = [*map(to_hex, shades[: len(names)]), style.GREY]
+    colours = [*palettes.ordered_colors(len(names)), style.GREY]
     texts = np.array([*map(as_text, names), _NO_FOLD], dtype=object)
     shown = subsample(len(rows), MAX_FEATURES, np.random.default_rng(0))
     table = {

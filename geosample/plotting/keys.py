@@ -39,7 +39,7 @@ def class_key(
         return to_rgba_array(palette)
     is_long = len(names) > (len(style.PALETTE) if ordered else _MAX_LEGEND)
     if palette is None and ordered:
-        palette = palettes.class_colors(names, cmap="viridis") if is_long else style.PALETTE
+        palette = palettes.ordered_colors(len(names))
     elif palette is None:
         palette = palettes.class_colors(names, subject=label)
     colours = to_rgba_array(palette[: len(names)])

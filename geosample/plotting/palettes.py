@@ -95,6 +95,11 @@ def distinct_colors(n: int) -> list[str]:
     return PALETTE[:n] if n <= len(PALETTE) else _from_colormap("tab20" if n <= 20 else "turbo", n)
 
 
+def ordered_colors(n: int) -> list[str]:
+    """Colours for classes that have an order, such as folds."""
+    return PALETTE[:n] if n <= len(PALETTE) else _from_colormap("viridis", n)
+
+
 def _default_colors(names: list[str], subject: str) -> list[str]:
     lowered = [name.lower() for name in names]
     if len(names) == 2 and _NO_AND_YES.get(min(lowered)) == max(lowered):

@@ -40,7 +40,8 @@ def balance(counts: Array, shares: Array, rng: np.random.Generator) -> Array:
     search = _Search(counts, shares, rng)
     restarts = _RESTARTS if len(counts) <= _CANDIDATES else 2
     best = min((search.descend(search.start()) for _ in range(restarts)), key=search.cost)
-    if search.count_missing(best) > np.maximum(len(shares) - (counts > 0).sum(axis=0), 0).sum():
+    n_missing = (search.totals(search.present, best) == 0).sum()
+    if n_missing > np.maximum(len(shares) - (counts > 0).sum(axis=0), 0).sum():
         covering = search.descend(cover_classes(counts > 0, best, len(shares)))
         best = min(best, covering, key=search.cost)
     return best
@@ -70,9 +71,6 @@ class _Search:
     def totals(self, values: Array, fold_of: Array) -> Array:
         units, shape = np.arange(len(fold_of)), (len(self.shares), len(fold_of))
         return scipy.sparse.csr_array((np.ones(len(units)), (fold_of, units)), shape) @ values
-
-    def count_missing(self, fold_of: Array) -> int:
-        return int((self.totals(self.present, fold_of) == 0).sum())
 
     def cost(self, fold_of: Array) -> tuple[float, float]:
         lacking = (self.totals(self.present, fold_of) == 0) @ self.penalties

@@ -187,8 +187,5 @@ class FoldBuilder:
 
 def _same_folds(first: Array, second: Array) -> bool:
     """Whether two labellings differ at most in how they number the folds."""
-    if first.max() != second.max():
-        return False
-    renumbered = np.full(int(first.max()) + 2, NEVER_TESTED)
-    renumbered[first] = second
-    return bool(renumbered[NEVER_TESTED] == NEVER_TESTED and (renumbered[first] == second).all())
+    is_renumbered = np.array_equal(pd.factorize(first)[0], pd.factorize(second)[0])
+    return is_renumbered and np.array_equal(first == NEVER_TESTED, second == NEVER_TESTED)

@@ -42,7 +42,7 @@ def is_parted(labels: Array, groups: Array) -> bool:
 
 def _representatives(groups: Array) -> Array:
     """One row of each group."""
-    member = np.empty(groups.max() + 1, dtype=np.intp)
+    member = np.zeros(groups.max() + 1, dtype=np.intp)
     member[groups] = np.arange(len(groups))
     return member
 
