@@ -5,8 +5,8 @@ from collections.abc import Hashable
 import geopandas as gpd
 
 from geosample.core.aliases import ColumnOrValues, Columns, Metrics, Model, Progress
+from geosample.evaluation.compare import compare
 from geosample.evaluation.evaluation import Evaluation
-from geosample.evaluation.fitting import evaluate_all
 from geosample.folds.folds import Folds
 from geosample.models.early_stopping import Validation
 from geosample.models.thresholds import Threshold
@@ -107,11 +107,12 @@ def evaluate(
     >>> result.summary()["n"].to_dict()
     {'r2': 5, 'rmse': 5, 'mae': 5}
     """
-    runs = evaluate_all(
-        {None: (model, features)},
+    return compare(
+        {None: model},
         data,
         {None: folds},
         target=target,
+        features={None: features},
         metrics=metrics,
         pos_label=pos_label,
         sample_weight=sample_weight,
@@ -120,5 +121,4 @@ def evaluate(
         keep_models=keep_models,
         n_jobs=n_jobs,
         progress=progress,
-    )
-    return Evaluation(runs[None, None])
+    )[None, None]

@@ -1,6 +1,5 @@
-"""Fitting and predicting every fold, for several models and schemes, in one parallel run."""
+"""Fitting and predicting the folds of one model under one scheme."""
 
-from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,67 +8,21 @@ import numpy as np
 import pandas as pd
 
 from geosample.core.arrays import Array
-from geosample.core.columns import snapshot
 from geosample.core.errors import FoldError
-from geosample.core.parallel import run_jobs
 from geosample.diagnostics.auc import roc_auc
 from geosample.evaluation import prior_shift
 from geosample.evaluation.out_of_fold import OutOfFold
-from geosample.evaluation.run import EvaluationRun, RunKey
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.design import has_presences
-from geosample.folds.fold_warnings import warn_together
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.rule import Rule
 from geosample.metrics import catalogue
 from geosample.metrics.custom_metrics import needs_model
-from geosample.models.default_features import warn_of_left_out
 from geosample.models.fitted import Fitted
 from geosample.models.learner import Learner
 from geosample.models.outcomes import Outcomes, Predictions
 from geosample.models.selected_rows import refuse_selected
 from geosample.models.thresholds import PRESENCE_THRESHOLD, tenth_percentile
-
-
-def evaluate_all(
-    models: Mapping[Hashable, tuple[Any, Any]],
-    data: Any,
-    schemes: Mapping[Hashable, Folds],
-    *,
-    metrics: Any,
-    keep_models: bool,
-    n_jobs: int | None,
-    progress: bool | str,
-    **options: Any,
-) -> dict[RunKey, EvaluationRun]:
-    """`models` has each model with its features. `options` are passed to `Learner`."""
-    named, all_folds = catalogue.name_metrics(metrics), list(schemes.values())
-    learners = {
-        name: make_learner(model, data, all_folds, named, features=features, **options)
-        for name, (model, features) in models.items()
-    }
-    warn_of_left_out({k: v for learner in learners.values() for k, v in learner.left_out.items()})
-    has_background = any(map(has_presences, all_folds))
-    jobs = {
-        (model, scheme): FoldJob(learner, rule_of(folds), named, keep_models, has_background)
-        for model, learner in learners.items()
-        for scheme, folds in schemes.items()
-    }
-    items = [(key, fold) for key, job in jobs.items() for fold in range(len(job.rule))]
-    results = list(run_jobs(_fit_item, jobs, items, n_jobs=n_jobs, progress=progress))
-    runs, table = {}, snapshot(data)
-    for key, job in jobs.items():
-        own, results = results[: len(job.rule)], results[len(job.rule) :]
-        held_out = job.combine(own)
-        fitted = [result.fitted for result in own if result.fitted] or None
-        chosen = catalogue.choose_metrics(named, held_out.outcomes, has_background=has_background)
-        runs[key] = EvaluationRun(
-            schemes[key[1]], job.learner, table, held_out, chosen, has_background, fitted
-        )
-    known = {text for folds in all_folds for text in folds.cautions}
-    found = dict.fromkeys(text for run in runs.values() for text in run.warnings)
-    warn_together(*(text for text in found if text not in known))
-    return runs
 
 
 def make_learner(
@@ -183,8 +136,3 @@ class FoldJob:
                 return fitted.predict(self._probes.copy())
         except FoldError as error:
             return error
-
-
-def _fit_item(jobs: dict[RunKey, FoldJob], item: tuple[RunKey, int]) -> FoldResult:
-    key, fold = item
-    return jobs[key].fit(fold)
