@@ -1,5 +1,6 @@
 """Set-up shared by the tests and the docstring examples."""
 
+import gc
 import os
 
 import matplotlib
@@ -34,6 +35,10 @@ def pytest_collection_modifyitems(config, items):
         for position, item in enumerate(items)
         if position % step == 0 or isinstance(item, pytest.DoctestItem)
     ]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise the garbage collector scans all imported libraries again and again.
 
 
 @pytest.fixture(autouse=True)

@@ -34,6 +34,12 @@ FOLDS = gs.spatial_block_cv(DATA, n_splits=3, random_state=0)
 STUDY = {"target": "hit", "features": ["u", "v"]}
 
 
+def first_model(model, data=DATA, **options):
+    """The model of the first fold, without fitting the others."""
+    fold = gs.Folds.from_splits(DATA, [next(FOLDS.split())])
+    return gs.evaluate(model, data, fold, keep_models=True, **STUDY | options).models[0]
+
+
 def evaluated(model, data=DATA, **options):
     return gs.evaluate(model, data, FOLDS, **STUDY | options)
 
@@ -176,16 +182,16 @@ def test_a_search_over_xgboost_scores_the_class_that_it_names(label, piped, weig
         grid = {"xgbclassifier__" * piped + "max_depth": [1, 3]}
         return GridSearchCV(model, grid, scoring=scoring, cv=2)
 
-    options, coded = {"keep_models": True, "sample_weight": weights}, DATA["hit"].eq("yes") * 1
-    found = evaluated(search(label), **options).models[0]
-    expected = evaluated(search(int(label != "no")), DATA.assign(hit=coded), **options).models[0]
+    coded = DATA.assign(hit=DATA["hit"].eq("yes") * 1)
+    found = first_model(search(label), sample_weight=weights)
+    expected = first_model(search(int(label != "no")), coded, sample_weight=weights)
     assert found.best_score_ == pytest.approx(expected.best_score_)
 
 
 def test_weights_reach_adaboost_and_the_scores_of_a_search_over_its_pipeline():
     model = make_pipeline(StandardScaler(), AdaBoostClassifier(random_state=0))
     search = GridSearchCV(model, {"adaboostclassifier__n_estimators": [4]}, cv=2)
-    found = evaluated(search, sample_weight="w", keep_models=True).models[0]
+    found = first_model(search, sample_weight="w")
     rows, scores = DATA.iloc[FOLDS[0].train], []
     for parts in StratifiedKFold(2).split(rows, rows["hit"]):
         train, test = ((r[["u", "v"]], r["hit"], r["w"]) for r in map(rows.take, parts))

@@ -136,7 +136,7 @@ def test_intervals_and_differences_hold_their_level():
     for seed in range(20):
         data, models = clustered(seed), {"constant": DummyClassifier(), "forest": forest()}
         study = {"target": "y", "features": NOISE, "metrics": names}
-        both = gs.compare(models, data, {"places": by_cluster(data)}, **study)
+        both = gs.compare(models, data, {"places": clustered_folds(seed)}, **study)
         own = both["forest", "places"].intervals(n_resamples=59)
         gaps = both.differences("constant", n_resamples=59)
         for table, chance in ((own, [CHANCE[name] for name in names]), (gaps, 0)):
