@@ -15,7 +15,13 @@ from geosample.core.errors import count, in_prose
 from geosample.core.result import Basis, Headline, Narrative, Result, number, percent
 from geosample.metrics.meanings import meaning
 from geosample.survey import measures
-from geosample.survey.description import LabelledSample, area_text, cautions, method_sentences
+from geosample.survey.description import (
+    LabelledSample,
+    area_note,
+    area_text,
+    cautions,
+    method_sentences,
+)
 from geosample.survey.intervals import Estimate
 
 if TYPE_CHECKING:
@@ -89,8 +95,7 @@ class Assessment(Result):
     def notes(self) -> list[str]:
         notes = []
         if self.classes is not None:
-            total = f" ({area_text(self.total_area)} in total)" if self.total_area else ""
-            notes.append(f"class_report() gives areas in {self._sample.unit_name}{total}")
+            notes.append(area_note(self._sample))
         if self._zones is not None:
             sizes = {name: zone.sum() for name, zone in self._zones[1].items()}
             if few := [name for name, size in sizes.items() if size < 10]:
@@ -158,7 +163,9 @@ class Assessment(Result):
         if self.classes is None or self._headline is None:
             return super().__repr__()
         heading = f"area ({self._sample.reading_unit[1]})" if self.area_unit else "area"
-        table = self._areas_for_readers().rename_axis(index=None, columns=heading)
+        # For a rare class, the standard error can be far smaller than the interval implies.
+        table = self._areas_for_readers().drop(columns="std_err")
+        table = table.rename_axis(index=None, columns=heading)
         return f"{super().__repr__()}\n{table.to_string(float_format=area_text, na_rep='')}"
 
     @property

@@ -1,6 +1,7 @@
 """What an assessment rests on, as short notes and as the sentences of a methods section."""
 
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -48,6 +49,16 @@ class LabelledSample:
         return (1.0, self.unit_name) if factor is None else (factor, "ha")
 
 
+def area_note(sample: LabelledSample) -> str:
+    total, (factor, unit) = sample.weighting.total_area, sample.reading_unit
+    if total is None:
+        return "Areas are shares of the total"
+    note = f"Total area: {area_text(total * factor)}"
+    if sample.weighting.area_unit is None:
+        return f"{note}, in {unit}"
+    return f"{note} {unit}" + f"; class_report() is in {sample.unit_name}" * (factor != 1)
+
+
 def cautions(sample: LabelledSample) -> list[str]:
     """What may make the estimates less reliable than their intervals say."""
     found, weighting = sample.observations, sample.weighting
@@ -89,8 +100,14 @@ def _value_cautions(found: Observations) -> list[str]:
         return [
             f"The values are read as quantities; for classes, use {argument('categorical', True)}"
         ]
-    unmapped = found.classes[np.setdiff1d(found.observed, found.mapped)]
-    return [f"Observed, but mapped at no point: {in_prose(unmapped, 8)}"] if len(unmapped) else []
+    mapped = list(map(str, found.classes[np.unique(found.mapped[~found.is_unmapped])]))
+    unmapped = [
+        f"{label} (did you mean {close[0]}?)"
+        if (close := get_close_matches(label, mapped, 1, 0.8))
+        else label
+        for label in map(str, found.classes[np.setdiff1d(found.observed, found.mapped)])
+    ]
+    return [f"Observed, but mapped at no point: {in_prose(unmapped, 8)}"] if unmapped else []
 
 
 def method_sentences(sample: LabelledSample) -> list[str]:

@@ -20,26 +20,39 @@ class Estimate(NamedTuple):
 
 
 def proportion(
-    design: Estimator, hits: Array, among: Array, level: float, could_change: tuple[Array, Array]
+    design: Estimator,
+    hits: Array,
+    among: Array,
+    level: float,
+    could_change: tuple[Array, Array],
+    *,
+    is_area: bool = False,
 ) -> Estimate:
     """The share of the area of `among` that `hits` represent.
 
     The Clopper-Pearson limits are quantiles of beta distributions with one more miss, and with
     one more hit. Here the added point's weight is typical of the points that `could_change` the
     share in that direction. So the interval allows for a class that may be present in a large
-    stratum where no point found it.
+    stratum where no point found it. If the share `is_area`, the added point takes its weight from
+    its own stratum, whose area is known, so that a small stratum with only hits may have misses.
     """
     if not among.any():
         return Estimate()
     share, total = design.mean(hits, among), design.weights @ among
     variance = design.variance_terms(share.influence).sum()
+    variance = 0.0 if variance < 1e-24 else variance  # Rounding errors.
+    extents, rates = np.full(len(hits), total), np.full(len(hits), share.value)
+    if is_area:
+        extents = np.bincount(design.strata, design.weights)[design.strata]
+        rates = np.bincount(design.strata, design.weights * hits)[design.strata] / extents
 
     def limit(added: int, probability: float) -> float:
-        eligible = could_change[added] if could_change[added].any() else slice(None)
-        weights = design.weights[eligible]
-        weight = weights @ design.unsampled_weights[eligible] / weights.sum()
-        mean = (share.value * total + added * weight) / (total + weight)
-        spread = (variance * total**2 + (weight * (added - mean)) ** 2) / (total + weight) ** 2
+        eligible = design.weights * (could_change[added] | ~could_change[added].any())
+        weights = design.unsampled_weights
+        steps = weights * (added - rates) / (1 + weights / extents) / total
+        weight, step = np.average([weights, steps], axis=1, weights=eligible)
+        mean = share.value + step
+        spread = (variance + step**2) * (total / (total + weight)) ** 2
         if spread < 1e-24 or not 1e-12 < mean < 1 - 1e-12:
             return share.value
         size = mean * (1 - mean) / spread

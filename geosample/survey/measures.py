@@ -22,7 +22,8 @@ def accuracy(
 def class_share(design: Estimator, is_observed: Array, zone: Array, level: float) -> Estimate:
     """The share of the whole area that is in the zone and truly has the class."""
     hits = is_observed & zone
-    return proportion(design, hits, np.ones(len(hits), dtype=bool), level, (hits, zone & ~hits))
+    everywhere = np.ones(len(hits), dtype=bool)
+    return proportion(design, hits, everywhere, level, (hits, zone & ~hits), is_area=True)
 
 
 def class_accuracies(

@@ -185,3 +185,14 @@ def test_a_few_pairs_of_neighbours_that_agree_do_not_hide_the_variance():
     paired = Estimator(np.full(12, 1 / 12), np.zeros(12, dtype=int), np.arange(12) ^ 1)
     found = measures.class_share(paired, hits, everywhere, 0.95)
     assert found.std_err == pytest.approx(stats.sem(hits))
+
+
+@pytest.mark.parametrize("n_lakes", [2, 16])
+def test_a_small_stratum_with_only_hits_may_have_misses(n_lakes):
+    sample = pd.DataFrame({"mapped": ["land"] * 38 + ["lake"] * n_lakes})
+    options = {"strata": "mapped", "areas": {"land": 10_000, "lake": 100}}
+    report = gs.assess_map(sample, observed="mapped", **options).class_report()
+    exact = 100 * stats.binomtest(n_lakes, n_lakes).proportion_ci().low
+    assert report.loc[("lake", "area"), "low"] == pytest.approx(exact, abs=5)
+    assert report.loc[("land", "area"), "high"] == pytest.approx(10_100 - exact, abs=5)
+    assert report.loc[("lake", "area"), "std_err"] == 0
