@@ -100,7 +100,7 @@ class Assessment(Result):
             sizes = {name: zone.sum() for name, zone in self._zones[1].items()}
             if few := [name for name, size in sizes.items() if size < 10]:
                 notes.append(f"Zones with fewer than 10 labelled points: {in_prose(few, 8)}")
-            if outside := np.count_nonzero(~np.any(list(self._zones[1].values()), axis=0)):
+            if outside := int(np.sum(~np.any(list(self._zones[1].values()), axis=0))):
                 notes.append(f"Outside every zone: {count(outside, 'labelled point')}")
         if self.classes is None and self.summary()["low"].isna().any():
             notes.append("There is no interval where the sampled values do not vary")
