@@ -1,5 +1,6 @@
 """The change between two maps of the same places."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,16 +9,20 @@ import pandas as pd
 from geosample.core.aliases import FilePath, Progress
 from geosample.core.arrays import Array
 from geosample.core.errors import listing
-from geosample.domain.base import Chunk
+from geosample.core.result import number
+from geosample.domain.base import Chunk, Domain
+from geosample.domain.cells import RasterDomain
 from geosample.mapping.applying import Output, apply
 from geosample.mapping.change_inputs import Side, open_points, open_rasters
 from geosample.mapping.change_result import MapChange, change_layers
 from geosample.mapping.map import Map
-from geosample.mapping.surface import PointSurface
+from geosample.mapping.surface import PointSurface, Surface
+from geosample.mapping.zones.sums import sum_cells
 from geosample.models.classes import positive_position
 from geosample.raster.rasters import RasterLike
 
 _SIDES = ("before", "after")
+_NOTED_SHARE = 0.005
 
 
 def map_change(
@@ -79,10 +84,11 @@ def map_change(
     compute = _Comparer(described, classes, positive, has_applicability)
     output = Output(out, overwrite, n_jobs, progress)
     surface = apply(domain, layers, compute, output, counted=counted)
+    warnings = _differences(described)
+    if classes is not None and positive is not None and surface.missing.count:
+        warnings += _uncompared(domain, described, classes[positive], surface, output)
     results = {name: side for name, side in given.items() if isinstance(side, Map)}
-    return MapChange(
-        surface, subject, classes, positive, is_range, _differences(described), results
-    )
+    return MapChange(surface, subject, classes, positive, is_range, warnings, results)
 
 
 def _common_classes(before: Side, after: Side) -> pd.Index | None:
@@ -107,6 +113,25 @@ def _positive_class(name: str | None, classes: pd.Index | None) -> int | None:
         return None
     chosen = (label for label in classes if str(label) == name)
     return positive_position(classes, next(chosen, None))
+
+
+def _uncompared(
+    domain: Domain, sides: list[Side], label: Hashable, surface: Surface, output: Output
+) -> list[str]:
+    """Warnings about the area of a class that one map has where the other has no value."""
+    cells, (_, gained, lost, kept) = domain.places, surface.statistics["change"].by_class
+    assert isinstance(cells, RasterDomain)
+    found = []
+    for side, compared in zip(sides, (kept + lost, kept + gained), strict=True):
+        assert side.classes is not None
+        own = RasterDomain(cells.rasters, cells.crs, [side.name])
+        areas = sum_cells(own, side.codes, None, output.n_jobs, output.progress).totals[0]
+        if (area := areas[side.classes == label].sum() - compared) > _NOTED_SHARE * compared:
+            found.append(
+                f"{number(area, 2)} km² of the class {label} in the map {side.name} could not be "
+                "compared, because the other map has no value there"
+            )
+    return found
 
 
 def _differences(sides: list[Side]) -> list[str]:

@@ -79,7 +79,7 @@ class MapChange(Layered):
         classes: pd.Index | None,
         positive: int | None,
         is_range: bool,
-        differences: list[str],
+        warnings: list[str],
         maps: Mapping[str, Layered],
     ) -> None:
         """Only the descriptions of the `maps` "before" and "after" are kept."""
@@ -87,7 +87,7 @@ class MapChange(Layered):
         self._map_narratives = {side: mapped._narrative() for side, mapped in maps.items()}
         self._map_facets = [mapped._facets for mapped in maps.values()]
         self._subject, self._classes, self._positive = subject, classes, positive
-        self._is_range, self._differences = is_range, differences
+        self._is_range, self._warnings = is_range, warnings
         self._on_points = isinstance(surface, PointSurface)
         if classes is None:
             changed, outside = (surface.statistics[name].total for name in ("size", "size outside"))
@@ -167,14 +167,18 @@ class MapChange(Layered):
     @property
     def _limits(self) -> list[str]:
         limits = ["This is mapped change: an error in either map can appear as change"]
-        if not np.isnan(self.outside_share):
+        if self.outside_share > 0:
             share = percent(self.outside_share).capitalize()
             limits.insert(0, f"{share} of the change is outside the area of applicability of a map")
-        return self._differences + limits
+        return self._warnings + limits
 
     @property
     def notes(self) -> list[str]:
         return self._limits + super().notes
+
+    @property
+    def _missing_cause(self) -> str:
+        return "only one of the maps has a value"
 
     def _title_of(self, layer: str) -> str:
         return f"{self._topic}\n{self._result}"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from geosample.core.errors import count, in_prose
-from geosample.core.result import Facets, Narrative, percent
+from geosample.core.result import Facets, Narrative, number, percent
 from geosample.domain.cells import RasterDomain
 from geosample.evaluation.views.narrative import (
     BACKGROUND_LIMIT,
@@ -52,6 +52,19 @@ def map_notes(
         is_warned = error is not None and inside < _MOSTLY_INSIDE
         notes.append(note + ("; outside it, the error may be much larger" if is_warned else ""))
     return notes + model_notes(calculator.state) + _refusals(calculator, statistics)
+
+
+def negative_warning(state: FittedState, statistics: Mapping[str, LayerStatistics]) -> str | None:
+    """Small negative values are common, as from a linear model, and change no total by much."""
+    if state.fitted.classes is not None or "prediction" not in statistics:
+        return None
+    lowest, observed = statistics["prediction"].low, state.learner.y.astype(float)
+    if observed.min() < 0 or lowest >= -observed.std():
+        return None
+    return (
+        f"Predictions go down to {number(lowest, 3)}, although {state.learner.target} is never "
+        "negative in the data. They lower the mapped means and totals."
+    )
 
 
 def map_facets(calculator: LayerCalculator) -> Facets:

@@ -65,8 +65,11 @@ class Layered(Result):
         mapped = max(stats.count for stats in self._surface.statistics.values())
         if (share := missing.count / (missing.count + mapped)) < _NOTED_MISSING:
             return []
-        bands = in_prose(sorted(missing.bands), 8)
-        return [f"About {percent(share)} of the cells with data are blank: {bands} had nodata"]
+        return [f"About {percent(share)} of the cells with data are blank: {self._missing_cause}"]
+
+    @property
+    def _missing_cause(self) -> str:
+        return f"{in_prose(sorted(self._surface.missing.bands), 8)} had nodata"
 
     def __getitem__(self, layer: str) -> pd.Series | Array:
         if layer not in self._layers:

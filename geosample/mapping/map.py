@@ -77,7 +77,8 @@ class Map(Layered):
             calculator.state,
             calculator.domain,
         )
-        self._warnings = [unit_warning] if unit_warning else []
+        negative = description.negative_warning(self._state, surface.statistics)
+        self._warnings = [warning for warning in (unit_warning, negative) if warning]
         self.map_model, self.model = map_model, map_model.model
         self.classes, self.threshold = map_model.classes, map_model.threshold
         self.error = None
@@ -105,7 +106,7 @@ class Map(Layered):
         layers = [] if self._class_shares.empty else [f"Layers: {in_prose(self._layers, 12)}"]
         if "estimated_share" in self._class_shares:
             notes += uneven_sample_notes(self._calculator.errors, "shares")
-        return [*notes, *super().notes, *warnings, *layers]
+        return [*warnings, *notes, *super().notes, *layers]
 
     def aggregate(
         self,

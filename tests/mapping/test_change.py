@@ -1,5 +1,6 @@
 from itertools import pairwise
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ import rasterio
 import shapely
 from sklearn.linear_model import LinearRegression
 from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier
 
 import geosample as gs
 from tests.mapping.test_zones import LAND, STUDY, geodesic_km2, identity_map, write
@@ -104,6 +106,23 @@ def test_saved_maps_keep_their_positive_class_and_threshold():
     assert areas["lost"] > areas["gained"] == 0
     assert "forest = no" in change.title
     assert "different thresholds" in repr(change)
+
+
+def test_a_range_that_cannot_be_compared_is_reported():
+    rows = gpd.GeoDataFrame(
+        {"v": [0.0, 1], "y": [0, 1]}, geometry=shapely.points([0, 1], 0), crs=4326
+    )
+    fitted = gs.fit_map(
+        DecisionTreeClassifier(), rows, rows, target="y", features="v", layers="prediction"
+    )
+    before, after = (
+        fitted.predict(write(f"{n}.tif", np.array([values]), *LONLAT))
+        for n, values in enumerate([[1, 1, 1, 0], [1, np.nan, np.nan, 0]])
+    )
+    change = gs.map_change(before, after)
+    kept = change.summary().set_index("change").loc["kept", "area_km2"]
+    assert f"{2 * kept:,.0f} km² of the class 1 in the map before could not" in repr(change)
+    assert "in the map after" not in repr(change)
 
 
 def test_integer_codes_are_not_subtracted():

@@ -154,6 +154,14 @@ def test_a_selective_sample_is_named_as_a_risk(forest):
     assert "clear examples" not in repr(forest) + repr(forest.aggregate())
 
 
+def test_negative_totals_of_a_positive_target_are_reported():
+    mapped = identity_map(
+        write("v.tif", np.array([[-5, 1]]), rasterio.Affine(1, 0, 9, 0, -1, 9), 4326)
+    )
+    assert "Predictions go down to -5" in repr(mapped)
+    assert "negative" in repr(mapped.aggregate(per="ha"))
+
+
 def test_class_areas_fill_each_zone(forest):
     zones = strips(3).set_axis(pd.MultiIndex.from_tuples([("n", 1), ("n", 1), ("s", 2)]))
     table = forest.aggregate(zones.to_crs(4326)).summary()

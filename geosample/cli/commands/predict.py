@@ -66,8 +66,9 @@ def run(arguments: Namespace) -> None:
                     "The baseline was made with another model, so part of the change is a "
                     "difference between the models"
                 )
-            sections[heading] = gs.map_change(baseline, mapped, out=out / "change.tif", **shared)
-            print(f"{sections[heading]}\n")
+            change = gs.map_change(baseline, mapped, out=out / "change.tif", **shared)
+            print(f"{change}\n")
+            sections = {heading: change} | sections  # The report opens with its first map.
         if by_zone:
             sections["Zones"] = by_zone.summarise(mapped, model._state.level)
         gs.report(sections, page, title=mapped.title, overwrite=overwrite)

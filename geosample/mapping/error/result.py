@@ -164,7 +164,8 @@ class MapError(Layered):
 
 
 def uneven_sample_notes(model: ErrorModel | None, estimates: str) -> list[str]:
-    if model is None or model.unevenness < _NOTED_UNEVENNESS:
+    # Groups, such as polygons, can be spread evenly and still be chosen by hand.
+    if model is None or (model.unevenness < _NOTED_UNEVENNESS and model.holdouts.groups is None):
         return []
     return [
         f"The training rows do not resemble a random sample of the map. The estimated {estimates} "

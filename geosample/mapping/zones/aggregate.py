@@ -73,6 +73,8 @@ def aggregate(
     )
     table = pd.DataFrame(columns, _index(polygons.index, classes))
     notes = _notes(calculator, sums.mapped_share, polygons.index)
+    if classes is None and (table["mapped"] < 0).any() and state.learner.y.min() >= 0:
+        notes.append("Some mapped values are negative, although the target never is in the data")
     notes += uneven_sample_notes(errors, "values")
     narrative = Narrative(limits=[f"{note}." for note in notes]) + narrative
     return ZoneSummary(
