@@ -8,7 +8,7 @@ import pandas as pd
 
 from geosample.core.aliases import ColumnOrValues, Geometry, Progress
 from geosample.core.arguments import inner_fraction, one_of
-from geosample.core.errors import argument
+from geosample.core.errors import argument, warn
 from geosample.mapping.map import Map
 from geosample.raster.rasters import RasterLike
 from geosample.survey.assessment import Assessment
@@ -106,6 +106,12 @@ def assess_map(
     design = recorded_design(table, strata)
     distinct = [] if design is None else design.stratum_labels(strata)
     found = read_observations(table, observed, mapped, strata, Labels(distinct), categorical)
+    for label, similar in found.unmapped_classes.items():
+        if similar:
+            warn(
+                f"The observed class {label!r} is not on the map, so it counts as a map error. "
+                f"Did you mean {similar!r}?"
+            )
     weighting = weigh(
         table,
         found.is_labelled,

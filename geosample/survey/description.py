@@ -1,7 +1,6 @@
 """What an assessment rests on, as short notes and as the sentences of a methods section."""
 
 from dataclasses import dataclass
-from difflib import get_close_matches
 
 import numpy as np
 
@@ -53,10 +52,10 @@ def area_note(sample: LabelledSample) -> str:
     total, (factor, unit) = sample.weighting.total_area, sample.reading_unit
     if total is None:
         return "Areas are shares of the total"
-    note = f"Total area: {area_text(total * factor)}"
     if sample.weighting.area_unit is None:
-        return f"{note}, in {unit}"
-    return f"{note} {unit}" + f"; class_report() is in {sample.unit_name}" * (factor != 1)
+        return f"Total area: {area_text(total)}, in {unit}"
+    in_hectares = f" ({area_text(total * factor)} ha)" if factor != 1 else ""
+    return f"Total area: {area_text(total)} {sample.unit_name}{in_hectares}"
 
 
 def cautions(sample: LabelledSample) -> list[str]:
@@ -100,12 +99,9 @@ def _value_cautions(found: Observations) -> list[str]:
         return [
             f"The values are read as quantities; for classes, use {argument('categorical', True)}"
         ]
-    mapped = list(map(str, found.classes[np.unique(found.mapped[~found.is_unmapped])]))
     unmapped = [
-        f"{label} (did you mean {close[0]}?)"
-        if (close := get_close_matches(label, mapped, 1, 0.8))
-        else label
-        for label in map(str, found.classes[np.setdiff1d(found.observed, found.mapped)])
+        f"{label} (did you mean {similar}?)" if similar else label
+        for label, similar in found.unmapped_classes.items()
     ]
     return [f"Observed, but mapped at no point: {in_prose(unmapped, 8)}"] if unmapped else []
 

@@ -50,8 +50,8 @@ def design_sample(
         or of the mean (in the map's unit). The size follows from "expected_error". Without that
         layer, it assumes an accuracy of 0.5, or errors that vary as much as the map.
     mapped : str, optional
-        The band or column that is the map. By default "prediction", or a raster's only band. Up
-        to 20 distinct whole numbers are taken as classes. For more, declare them with
+        The band or column that is the map. By default "prediction", "change", or a raster's only
+        band. Up to 20 distinct whole numbers are taken as classes. For more, declare them with
         ``gs.Rasters(..., categorical=...)`` or a categorical column.
     within : GeoDataFrame, GeoSeries or shapely geometry, optional
         Sample only inside these polygons. The estimates then apply to that area.

@@ -8,6 +8,7 @@ import shapely
 from geosample.core.aliases import Progress
 from geosample.core.arguments import one_of
 from geosample.core.errors import CRSError
+from geosample.mapping.layered import Layered
 from geosample.mapping.map import Map
 from geosample.raster.rasters import as_rasters, is_raster_like
 from geosample.survey.candidates import Candidates
@@ -27,6 +28,7 @@ def find_candidates(
         one_of("mapped", layer, domain.layers)
         if layer == PREDICTION:
             options["has_classes"] = domain.classes is not None
+    if isinstance(domain, Layered):
         domain = domain._as_points() if is_on_points(domain) else domain._as_rasters()
     if is_raster_like(domain):
         rasters = as_rasters(domain)

@@ -79,7 +79,8 @@ class Labels:
         """Each value's position in `names`, or -1 for a gap. New labels are added."""
         column = pd.Series(list(values), dtype=object)
         is_label = column.map(lambda value: _cleaned(value) in self._exact).to_numpy(dtype=bool)
-        is_gap = tidy(column).isna().to_numpy() & ~is_label
+        text = tidy(column)
+        is_gap = (text.isna() | text.isin(["?"])).to_numpy() & ~is_label
         return np.array(
             [-1 if gap else self._code(_cleaned(v)) for v, gap in zip(column, is_gap, strict=True)],
             dtype=int,

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 import geopandas as gpd
@@ -27,6 +28,8 @@ from geosample.survey.labels import (
 from geosample.survey.map_layers import is_on_points
 from geosample.survey.raster_candidates import only_map_band
 
+_SIMILAR_SPELLING = 0.85  # Includes "forrest" for "forest", but not "nonforest".
+
 
 @dataclass(frozen=True)
 class Observations:
@@ -44,6 +47,19 @@ class Observations:
         if self.mapped is None:
             return np.zeros(len(self.observed), dtype=bool)
         return np.isnan(self.mapped) if self.classes is None else self.mapped < 0
+
+    @property
+    def unmapped_classes(self) -> dict[Hashable, str | None]:
+        """The observed classes that no point is mapped as, each with a similar mapped name."""
+        if self.classes is None or self.mapped is None:
+            return {}
+        mapped = self.classes[np.unique(self.mapped[~self.is_unmapped])]
+        names = {name.casefold(): name for name in mapped if isinstance(name, str)}
+        similar = {
+            label: get_close_matches(str(label).casefold(), names, 1, _SIMILAR_SPELLING)
+            for label in self.classes[np.setdiff1d(self.observed, self.mapped)]
+        }
+        return {label: names[close[0]] if close else None for label, close in similar.items()}
 
 
 def row_values(table: pd.DataFrame, given: Any, name: str) -> pd.Series:

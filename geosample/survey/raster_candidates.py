@@ -21,7 +21,7 @@ from geosample.raster.rasters import Rasters, bands_of
 from geosample.raster.reading import values_at
 from geosample.survey.candidates import Candidates, Reservoir
 from geosample.survey.labels import are_class_codes
-from geosample.survey.map_layers import ERROR, PREDICTION, helper_layers
+from geosample.survey.map_layers import ERROR, default_layer, helper_layers
 
 _VALUES_AT_ONCE = 2**22
 _CANDIDATES_AT_ONCE = 10_000
@@ -30,8 +30,7 @@ _MAX_STRATA = 10_000
 
 def map_band(rasters: Rasters, name: Hashable = None) -> Band | None:
     """The band that is the map, or None for a stack of predictors."""
-    if name is None and PREDICTION in rasters.names:
-        name = PREDICTION
+    name = default_layer(rasters.names) if name is None else name
     bands = bands_of(rasters, None if name is None else [name], argument("mapped"))
     return bands[0] if len(bands) == 1 else None
 

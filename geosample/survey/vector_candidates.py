@@ -18,7 +18,7 @@ from geosample.space.distance import to_lon_lat, unit_of
 from geosample.space.sites import Sites
 from geosample.survey.candidates import Candidates, Reservoir, n_candidates
 from geosample.survey.labels import is_classes, without_fill_values
-from geosample.survey.map_layers import ERROR, PREDICTION, helper_layers
+from geosample.survey.map_layers import ERROR, default_layer, helper_layers
 from geosample.survey.zones import polygons_beside
 
 _SEGMENTS_ACROSS = 1_000
@@ -39,8 +39,7 @@ def vector_candidates(
     sites = Sites(domain, "domain")
     frame = domain.to_frame("geometry") if isinstance(domain, gpd.GeoSeries) else domain
     area = None if within is None else polygons_beside(sites, within, "within")
-    if mapped is None and PREDICTION in frame:
-        mapped = PREDICTION
+    mapped = default_layer(frame.columns) if mapped is None else mapped
     values, classes = np.zeros(len(frame)), None
     if mapped is not None:
         values, classes = _map_values(column(frame, mapped, argument("mapped")), has_classes)

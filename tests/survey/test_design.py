@@ -215,6 +215,11 @@ def test_our_map_and_its_file_give_the_same_sample(target):
         gs.assess_map(labelled, observed=target, mapped=mapped).summary(),
         gs.assess_map(labelled, observed=target).summary(),
     )
+    if target == "forest":
+        gs.map_change(mapped, mapped).to_file("change.tif")
+        before = fitted.predict(land.grid, layers="prediction")
+        for change in (gs.map_change(mapped, mapped), "change.tif", gs.map_change(before, before)):
+            assert gs.design_sample(change, 20)["stratum"].nunique() == 2
     on_points = fitted.predict(land.grid, layers="prediction")
     rows = gs.design_sample(on_points, 40, random_state=0)
     assert rows["mapped"].tolist() == on_points["prediction"][rows.index].tolist()

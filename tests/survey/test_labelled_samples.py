@@ -172,8 +172,10 @@ def test_a_class_that_the_map_lacks_gets_an_area():
     assert report.loc["area", "estimate"] == pytest.approx(sample["area"][:3].sum())
     assert report.loc["producers_accuracy", "estimate"] == 0
     assert report.loc["users_accuracy"].isna().all()
+    assert "3 unlabelled" in notes(sample.replace("bog", "?"))
     assert "mapped at no point: bog" in notes(sample)
-    assert "forrest (did you mean forest?)" in notes(sample.replace("bog", "forrest"))
+    with pytest.warns(UserWarning, match="Did you mean 'forest'"):
+        assert "forrest (did you mean forest?)" in notes(sample.replace("bog", "forrest"))
 
 
 def test_one_sample_scores_another_map_that_has_nodata():
