@@ -20,6 +20,7 @@ from geosample.mapping.zones.estimates import WIDENING
 
 _ZONES, _PLACES, _LEVEL = 12, 4_000, 0.9
 _SIZES = [150, 200, 300, 400]
+_CLASS_REPEATS = 4
 _FACTORS = np.arange(0.9, 1.61, 0.05)
 
 
@@ -31,10 +32,10 @@ def zones_of(land: Landscape) -> gpd.GeoDataFrame:
     return gpd.GeoDataFrame(geometry=shapely.get_parts(cells), crs=land.places.crs)
 
 
-def run_case(land: Landscape, design: str, seed: int) -> Iterator[pd.DataFrame]:
+def run_case(land: Landscape, design: str, seed: int, n_places: int) -> Iterator[pd.DataFrame]:
     """For the zones and the whole map: class shares, or means in standard deviations."""
     sample, places = land.draw(design, _SIZES[seed % len(_SIZES)], seed)
-    places, model = places.head(_PLACES), make_model(MODELS[seed % len(MODELS)], land.has_classes)
+    places, model = places.head(n_places), make_model(MODELS[seed % len(MODELS)], land.has_classes)
     layers = ["prediction", *(["expected_error"] if land.has_classes else ["lower", "upper"])]
     options = {"features": land.features, "layers": layers, **OPTIONS.get(design, {})}
     mapped = gs.predict_map(model, sample, places, target="target", random_state=seed, **options)
@@ -107,11 +108,13 @@ def main() -> None:
     for seed, (land, design) in enumerate(tqdm(cases, disable=None), options.seed):
         about = {"landscape": land.name, "design": design, "target": land.kind}
         about["task"] = "classes" if land.has_classes else "numbers"
-        tables += [table.assign(**about) for table in run_case(land, design, seed)]
+        tables += [table.assign(**about) for table in run_case(land, design, seed, _PLACES)]
     rows = pd.concat(tables, ignore_index=True)
     if options.csv:
         rows.to_csv(options.csv, index=False)
     for task, own in rows.groupby("task"):
+        shipped = coverage(own[own["extent"] == "zones"])
+        print(f"Coverage of zones with the package's factor {WIDENING[task]}: {shipped:.0%}\n")
         own = with_each_landscape_left_out(own)
         print_table(task, {extent: judged(part) for extent, part in own.groupby("extent")})
         for extent, by in [
@@ -122,6 +125,16 @@ def main() -> None:
         ]:
             parts = own[own["extent"] == extent].groupby(by)
             print_table(f"{task}, {extent}, by {by}", {name: judged(part) for name, part in parts})
+    print_class_areas(lands, options.seed + len(cases))
+
+
+def print_class_areas(lands: list[Landscape], first_seed: int) -> None:
+    """More random samples, on all places, so that a zone's truth has little noise of its own."""
+    cases = [land for land in lands if land.has_classes] * _CLASS_REPEATS
+    seeds = enumerate(cases, first_seed)
+    tables = [t for seed, land in seeds for t in run_case(land, "random", seed, len(land.places))]
+    parts = pd.concat(tables, ignore_index=True).assign(lower=np.nan).groupby("extent")
+    print_table("classes, random, all places", {name: judged(part) for name, part in parts})
 
 
 if __name__ == "__main__":
