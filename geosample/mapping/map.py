@@ -206,6 +206,9 @@ class Map(Layered):
         limits = [f"{note}." for note in self._missing_notes]
         if not self._class_shares.empty and not self._state.has_background:
             limits.append("The mapped share of a class can differ widely from its true share.")
+            limits += [
+                f"{note}." for note in uneven_sample_notes(self._calculator.errors, "shares")
+            ]
         shared = description.map_narrative(self._calculator, statistics, self.error)
         return Narrative(limits=self._warnings) + shared + Narrative(limits=limits)
 

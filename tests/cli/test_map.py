@@ -200,5 +200,6 @@ def test_random_labels_of_polygons_give_a_map_error_of_chance(run):
     gpd.GeoDataFrame({"y": labels}, geometry=shapes, crs=32633).to_file("plots.gpkg")
     write_raster("stack.tif", dict(zip("ab", np.mgrid[:40, :40], strict=True)))
     out = run(f"{MAP} --target y --model forest --layers expected_error --n-splits 2")
-    estimate, random = re.search(r"error: Accuracy (\S+) .* give (\S+)", out).groups()
+    estimate = re.search(r"error: Accuracy (\S+) ", out)[1]
+    random = gs.read_map_model("out/model.gsmodel").predict("stack.tif").error.random_cv
     assert [float(estimate), float(random)] == pytest.approx([0.5, 0.5], abs=0.15)

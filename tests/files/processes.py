@@ -1,12 +1,15 @@
 """Run a function in another process, without importing the package again for each test."""
 
 import multiprocessing
+import multiprocessing.util
 import os
 from contextlib import contextmanager
 
 CONTEXT = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
 if os.name != "nt":
     CONTEXT.set_forkserver_preload(["geosample", "pyogrio", "pytest"])
+    # Fixes the folder of the server's socket, before a test points to one whose path is too long.
+    multiprocessing.util.get_temp_dir()
 
 
 @contextmanager

@@ -85,6 +85,7 @@ def test_gdal_reads_the_colour_table_and_the_class_names(classes):
     )
 
 
+@pytest.mark.filterwarnings("ignore:In the data")  # The raster's values are arbitrary.
 def test_class_names_join_a_crs_that_needs_the_same_sidecar():
     crs = "+proj=eqearth +lon_0=10 +datum=WGS84"
     paths = [write(f"{name}.tif", crs=crs) for name in STUDY["features"]]

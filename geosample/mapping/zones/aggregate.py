@@ -75,8 +75,9 @@ def aggregate(
     notes = _notes(calculator, sums.mapped_share, polygons.index)
     if classes is None and (table["mapped"] < 0).any() and state.learner.y.min() >= 0:
         notes.append("Some mapped values are negative, although the target never is in the data")
-    notes += uneven_sample_notes(errors, "values")
-    narrative = Narrative(limits=[f"{note}." for note in notes]) + narrative
+    uneven = uneven_sample_notes(errors, "values")
+    first, last = (Narrative(limits=[f"{note}." for note in own]) for own in (notes, uneven))
+    narrative, notes = first + narrative + last, notes + uneven
     return ZoneSummary(
         table, polygons, quantity, level, notes + _extrapolation(surface), narrative, facets
     )
