@@ -41,8 +41,12 @@ class FittedProcess:
         kriged = subsample(len(points), _KRIGED_ROWS, rng)
         tuning = subsample(len(kriged), _TUNING_ROWS, rng)
         process = GaussianProcess.fit(points[kriged], values[kriged], tuning)
+        earlier, present = (
+            Points(points.features, set_apart(points.location, is_changed, is_earlier=is_earlier))
+            for is_earlier in (True, False)
+        )
         if is_changed[kriged].any():
-            apart = set_apart(points, is_changed)[kriged]
+            apart = earlier[kriged]
             covariance = process.kernel.between(apart, apart)
             covariance[np.diag_indices(len(apart))] += process.kernel.nugget
             process = replace(process, points=apart, covariance=covariance)
@@ -53,7 +57,7 @@ class FittedProcess:
 
         def held_out_posterior(holdout: Holdout) -> Posterior:
             known = holdout.is_training[kriged].nonzero()[0]
-            return process.condition_on(known).posterior(points[holdout.test])
+            return process.condition_on(known).posterior(present[holdout.test])
 
         posteriors = in_threads(held_out_posterior, holdouts, n_threads)
         self.held_out = dict(zip(holdouts, posteriors, strict=True))

@@ -197,7 +197,7 @@ class CalibrationRows:
         self.posterior = Posterior.join([posteriors[holdout] for holdout, _ in done])
         self.outcomes = Outcomes.join([outcomes for _, outcomes in done])
         self.is_random = np.concatenate([np.full(len(h.test), h.is_random) for h, _ in done])
-        evidence = NeighbourIndex(set_apart(points, is_changed).location)
+        evidence = NeighbourIndex(set_apart(points.location, is_changed, is_earlier=True))
         wanted = evidence.nearest(NeighbourIndex(places.location))[0]
         rows = np.hstack([h.test for h, _ in done])
         self.weights = _matching_weights(np.concatenate(distances), wanted, sampling_weights[rows])
@@ -230,14 +230,15 @@ class CalibrationRows:
         return float(np.exp(log_ratio * (1 - shrinkage * noise / (noise + log_ratio**2 or 1.0))))
 
 
-def set_apart(points: Points, is_changed: Array) -> Points:
-    """The changed rows moved together beyond the range of any spatial correlation.
+def set_apart(location: Array, is_changed: Array, *, is_earlier: bool) -> Array:
+    """The changed locations, moved together beyond the range of any spatial correlation.
 
-    They still inform the effect of the features, but no longer that of location.
+    Their earlier and their present state move in opposite directions. A changed row thus still
+    informs the effect of the features, but no longer that of location.
     """
-    location = points.location.copy()
-    location[is_changed, 0] += _BEYOND_ANY_RANGE
-    return Points(points.features, location)
+    moved = location.copy()
+    moved[is_changed, 0] += _BEYOND_ANY_RANGE if is_earlier else -_BEYOND_ANY_RANGE
+    return moved
 
 
 def sampling_weights(learner: Learner, has_classes: bool) -> Array | None:

@@ -12,7 +12,7 @@ from geosample.core.parallel import thread_count, thread_limit
 from geosample.domain.base import Chunk, Domain
 from geosample.mapping.error.classes import ClassDistribution
 from geosample.mapping.error.fitted_process import FittedProcess
-from geosample.mapping.error.holdouts import CalibrationRows, Holdouts, sampling_weights
+from geosample.mapping.error.holdouts import CalibrationRows, Holdouts, sampling_weights, set_apart
 from geosample.mapping.error.interval import Uncertainty, unsampled_tail
 from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.losses import LOSSES, ClassLoss, QuantityLoss
@@ -21,6 +21,7 @@ from geosample.mapping.error.scaling import Anamorphosis, Points, Scaling
 from geosample.metrics.catalogue import METRICS
 from geosample.models.learner import Learner
 from geosample.models.outcomes import Predictions
+from geosample.space.neighbours import NeighbourIndex
 from geosample.space.sites import Sites
 
 MIN_ROWS = 30
@@ -84,7 +85,9 @@ class ErrorModel:
         known, coords = learner.X.take(rows), sites.neighbours.coords[rows]
         self._scaling = Scaling(known, coords, table)
         points = self._scaling.place(known, coords)
+        self._rows, self._is_changed = NeighbourIndex(points.location), is_changed
         places = Points(self._scaling.features(table), self._locate(xy))
+        unmoved = Points(places.features, self._scaling.location(self._distance.place(xy)))
 
         if isinstance(self.loss, ClassLoss):
             values = one_hot(learner.classes[0][rows], len(learner.classes[1]))
@@ -106,7 +109,7 @@ class ErrorModel:
         with thread_limit(1):  # The threads of BLAS would compete with those of the kriging.
             kriging = FittedProcess(*given, n_threads)
             held = CalibrationRows(
-                holdouts.scored, kriging.held_out, points, weights, places, is_changed, rng
+                holdouts.scored, kriging.held_out, points, weights, unmoved, is_changed, rng
             )
         self.process, self._low_rank = kriging.process, kriging.low_rank
         self.unevenness, self._n_tested = held.unevenness, held.n_rows
@@ -221,7 +224,12 @@ class ErrorModel:
         return self._low_rank.posterior(self._scaling.features(chunk.table), chunk.xy)
 
     def _locate(self, xy: Array) -> Array:
-        return self._scaling.location(self._distance.place(xy))
+        """Locations in the process. A place counts as changed if its nearest row has changed."""
+        location = self._scaling.location(self._distance.place(xy))
+        if not self._is_changed.any():
+            return location
+        nearest = self._rows.nearest(NeighbourIndex(location))[1]
+        return set_apart(location, self._is_changed[nearest], is_earlier=False)
 
 
 def check_sites(sites: Sites, n_rows: int) -> None:
