@@ -21,7 +21,7 @@ from geosample.domain.opening import open_domain
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.folds import Folds, folds_in_prose, rule_of
 from geosample.folds.rule import Rule
-from geosample.mapping.applying import Output, apply
+from geosample.mapping.applying import Output, compute_surface
 from geosample.mapping.layered import Layered
 from geosample.mapping.map_features import declared_table
 from geosample.mapping.surface import Layer, LayerStatistics, Surface
@@ -150,7 +150,9 @@ class Applicability(Layered):
     @cached_property
     def _counted(self) -> Surface:
         layers = {"density": self._model.layers["density"]}
-        return apply(self._domain, layers, partial(self._model.predict, density=True), Output())
+        return compute_surface(
+            self._domain, layers, partial(self._model.predict, density=True), Output()
+        )
 
     @property
     def title(self) -> str:
@@ -254,4 +256,4 @@ def area_of_applicability(
         Output(out, overwrite, n_jobs, progress),
     )
     with thread_limit(n_jobs):
-        return Applicability(model, domain, apply(domain, layers, compute, output), folds)
+        return Applicability(model, domain, compute_surface(domain, layers, compute, output), folds)

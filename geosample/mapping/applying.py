@@ -51,7 +51,7 @@ class Output:
             PointSurface.check(self.path, self.overwrite)
 
 
-def apply(
+def compute_surface(
     domain: Domain,
     layers: dict[str, Layer],
     compute: Compute,

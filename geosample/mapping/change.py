@@ -12,7 +12,7 @@ from geosample.core.errors import listing
 from geosample.core.result import number
 from geosample.domain.base import Chunk, Domain
 from geosample.domain.cells import RasterDomain
-from geosample.mapping.applying import Output, apply
+from geosample.mapping.applying import Output, compute_surface
 from geosample.mapping.change_inputs import Side, open_points, open_rasters
 from geosample.mapping.change_result import MapChange, change_layers
 from geosample.mapping.map import Map
@@ -83,7 +83,7 @@ def map_change(
     layers, counted = change_layers(subject, classes, positive, has_applicability, is_range)
     compute = _Comparer(described, classes, positive, has_applicability)
     output = Output(out, overwrite, n_jobs, progress)
-    surface = apply(domain, layers, compute, output, counted=counted)
+    surface = compute_surface(domain, layers, compute, output, counted=counted)
     warnings = _differences(described)
     if classes is not None and positive is not None and surface.missing.count:
         warnings += _uncompared(domain, described, classes[positive], surface, output)

@@ -10,13 +10,13 @@ import numpy as np
 
 from geosample.core.aliases import ColumnOrValues, Columns, Model, Progress
 from geosample.core.arguments import Seed, inner_fraction, one_of, refuse_unused, resolve_seed
-from geosample.core.arrays import Array
 from geosample.core.columns import flags
 from geosample.core.errors import count, labels_of
 from geosample.core.parallel import thread_limit
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.design import has_presences
 from geosample.folds.folds import Folds, rule_of
+from geosample.folds.training_polygons import group_codes
 from geosample.mapping.applicability import Dissimilarity
 from geosample.mapping.error.losses import LOSSES
 from geosample.mapping.error.model import check_metric, check_sites
@@ -27,7 +27,7 @@ from geosample.mapping.layers import APPLICABILITY, ERROR, INTERVAL, any_of, cho
 from geosample.mapping.map_features import (
     categorical_bands,
     check_constants,
-    map_features,
+    choose_map_features,
     with_coordinates,
 )
 from geosample.mapping.map_model import MapModel
@@ -103,7 +103,7 @@ def fit_map(
     layers : list of str, optional
         The layers to prepare. By default "prediction"; "prob_<class>" for each class, or "lower"
         and "upper" for a regressor; "expected_error", "dissimilarity" and "applicable". There are
-        also "density", "mess" and "limiting". With only "prediction", the model is fitted once.
+        also "density", "mess" and "limiting". "prediction" alone needs no hold-out fits.
     constants : dict, optional
         Values for features that the domain lacks, such as ``{"year": 2030}``.
     coordinates : (name, name), optional
@@ -143,20 +143,24 @@ def fit_map(
     one_of("metric", metric, [None, *LOSSES])
     inner_fraction("level", level)
     seed, named_layers = resolve_seed(random_state), [layers] if isinstance(layers, str) else layers
-    data = with_coordinates(data, coordinates)
-    sites, given_folds = Sites(data), [] if folds is None else [folds]
+    source = as_rasters(domain) if is_raster_like(domain) else domain
+    given_folds = [] if folds is None else [folds]
+
+    # 1. The training rows, with any coordinates as columns, and their groups.
+    rows = with_coordinates(data, coordinates)
+    sites = Sites(rows)
     if folds is not None:
-        check_same_rows(rule_of(folds).sites, data, "data")
+        check_same_rows(rule_of(folds).sites, rows, "data")
     if presence is not None:
         flags(sites.values(presence, "presence"), "presence")
+    groups = None if group is None else group_codes(sites.values(group, "group"), rows, sites.xy)
 
-    # 1. The training table.
-    source = as_rasters(domain) if is_raster_like(domain) else domain
-    fixed, coordinate_names = check_constants(constants, data), tuple(coordinates or ())
+    # 2. The training table. From here on it is `learner.X`, with the chosen features as columns.
+    fixed, coordinate_names = check_constants(constants, rows), tuple(coordinates or ())
     added = [*fixed, *coordinate_names]
-    chosen, left_out = map_features(
+    chosen, left_out = choose_map_features(
         model,
-        data,
+        rows,
         source,
         features,
         added,
@@ -167,7 +171,7 @@ def fit_map(
     )
     learner = Learner(
         model,
-        data,
+        rows,
         target=target,
         features=chosen,
         pos_label=pos_label,
@@ -175,20 +179,23 @@ def fit_map(
         schemes=given_folds,
         threshold=threshold,
         validation=validation,
+        groups=groups,
+        left_out=left_out,
     )
-    learner.left_out = left_out
-    _refuse_blank_rows(data, [name for name in learner.features if name not in added])
+    _refuse_blank_rows(rows, [name for name in chosen if name not in added])
 
-    # 2. The form that any domain's tables must have. Opening this domain checks that it has.
-    categorical = categorical_bands(source, learner.features)
+    # 3. The schema gives any domain's tables the form of that one. Opening this domain checks it.
+    fixed = {name: value for name, value in fixed.items() if name in chosen}
+    categorical = categorical_bands(source, chosen)
     schema = FeatureSchema(learner.X, sites, categorical, fixed, coordinate_names)
     places = FeatureDomain(source, schema, fixed).places
     if named_layers is None or any_of(ERROR, named_layers):
         check_sites(sites, len(learner.weighted_rows))
 
     with thread_limit(n_jobs):
-        # 3. The fit on all rows. What the model predicts decides which layers there can be.
-        fitted = learner.fit(np.arange(len(sites)), "the data")
+        # 4. The fit on all rows. What the model predicts decides which layers there can be.
+        everything = np.arange(len(sites))
+        fitted = learner.fit(everything, "the data")
         example = learner.test(fitted, np.arange(1), "the data")
         has_presence = presence is not None or any(map(has_presences, given_folds))
         has_background = has_presence or _names_background(fitted)
@@ -198,19 +205,22 @@ def fit_map(
         check_metric(error_metric, example)
         threshold_rule = threshold if isinstance(threshold, str) else None
         if has_background and threshold is None and needs_threshold(fitted, example):
-            fitted = _with_presence_threshold(fitted, learner, thresholds.places(data, given_folds))
-            threshold_rule = PRESENCE_THRESHOLD
+            threshold_rule, xy = PRESENCE_THRESHOLD, thresholds.places(rows, given_folds, groups)
+            cut = learn_threshold(learner, everything, xy, PRESENCE_THRESHOLD, "the data")
+            fitted = replace(fitted, threshold=cut)
+            learner.threshold = cut  # Step 5 reuses it, which saves five fits in each hold-out.
 
-        # 4. The fits on part of the rows, and the area of applicability that follows from them.
+        # 5. The fits on part of the rows, and the area of applicability that follows from them.
         held_out = fit_held_out(
             learner,
-            data,
+            rows,
             sites,
             places,
             names,
             example,
             folds=folds,
             group=group,
+            groups=groups,
             presence=presence,
             seed=seed,
             n_jobs=n_jobs,
@@ -218,8 +228,8 @@ def fit_map(
         )
         dissimilarity = None
         if held_out.folds is not None:
-            rule, rows = rule_of(held_out.folds), learner.weighted_rows
-            dissimilarity = Dissimilarity(schema.declared_table, held_out.weights, rule, rows)
+            rule, used = rule_of(held_out.folds), learner.weighted_rows
+            dissimilarity = Dissimilarity(schema.declared_table, held_out.weights, rule, used)
 
     state = FittedState(
         learner=learner,
@@ -233,18 +243,14 @@ def fit_map(
         threshold_rule=threshold_rule,
         tuned_parameters=best_parameters(fitted.estimator),
         selection_warning=selection_warning(learner, sites.xy),
-        class_colors=label_colors(data, learner.target, fitted.classes),
+        class_colors=label_colors(rows, learner.target, fitted.classes),
         dissimilarity=dissimilarity,
-        **vars(held_out),
+        groups=held_out.groups,
+        holdouts=held_out.holdouts,
+        folds=held_out.folds,
+        weights=held_out.weights,
     )
     return MapModel(state)
-
-
-def _with_presence_threshold(fitted: Fitted, learner: Learner, xy: Array) -> Fitted:
-    """The learner gets it too, since learning it in each hold-out would take five more fits."""
-    rows = np.arange(len(xy))
-    learner.threshold = learn_threshold(learner, rows, xy, PRESENCE_THRESHOLD, "the data")
-    return replace(fitted, threshold=learner.threshold)
 
 
 def _names_background(fitted: Fitted) -> bool:

@@ -12,7 +12,7 @@ from geosample.core.errors import FoldError
 from geosample.domain.base import Domain
 from geosample.evaluation.importance.permutation import HeldOutImportance
 from geosample.folds.folds import Folds, rule_of
-from geosample.folds.training_polygons import SOURCE, group_codes, polygon_groups
+from geosample.folds.training_polygons import SOURCE, polygon_groups
 from geosample.mapping.error.holdouts import Holdouts, fit_holdouts, fold_sizes, matched_folds
 from geosample.mapping.layers import APPLICABILITY, ERROR, any_of
 from geosample.models.learner import Learner
@@ -44,16 +44,18 @@ def fit_held_out(
     *,
     folds: Folds | None,
     group: ColumnOrValues | None,
+    groups: Array | None,
     presence: ColumnOrValues | None,
     seed: int,
     n_jobs: int | None,
     progress: Progress,
 ) -> HeldOutResults:
-    """Default folds resemble the `places`. `example` shows what kind of model this is."""
+    """Default folds resemble the `places`. `example` shows what kind of model this is.
+
+    `groups` are the codes of the user's `group`. Without it, any training polygons are the groups.
+    """
     if group is None:
         groups = polygon_groups(data, sites.xy)
-    else:
-        groups = group_codes(sites.values(group, "group"), data, sites.xy)
 
     # The folds of the area of applicability, on which the features are weighted.
     is_reusable = False

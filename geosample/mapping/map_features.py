@@ -60,7 +60,7 @@ def with_coordinates(data: gpd.GeoDataFrame, coordinates: Any) -> gpd.GeoDataFra
     return data
 
 
-def map_features(
+def choose_map_features(
     model: Any,
     data: gpd.GeoDataFrame,
     domain: Any,
@@ -75,7 +75,8 @@ def map_features(
     """The features, and why others were left out. `added` are the constants and coordinates."""
     is_raster = isinstance(domain, Rasters)
     target = per_row(target, "target", data, data.index)
-    named = kept_features(model) if named is None else named
+    kept = kept_features(model)
+    named = kept if named is None else named
     left_out: dict[Hashable, str] = {}
     if named is None and is_raster:
         refuse_maps(domain, "features=")
@@ -102,7 +103,9 @@ def map_features(
         raise ValueError(
             f"constants and coordinates name {listing(unused)}, but features does not."
         )
-    return listed, left_out
+    if kept is not None and set(kept) <= set(listed):  # The model uses no others.
+        return kept, left_out
+    return list(dict.fromkeys(listed)), left_out
 
 
 def categorical_bands(domain: Any, features: list[Hashable]) -> list[Hashable]:

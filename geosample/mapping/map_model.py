@@ -16,7 +16,7 @@ from geosample.core.errors import listing, warn
 from geosample.core.parallel import thread_limit
 from geosample.core.result import Narrative, Result
 from geosample.mapping import description, model_file
-from geosample.mapping.applying import Output, apply
+from geosample.mapping.applying import Output, compute_surface
 from geosample.mapping.band_units import unit_warning
 from geosample.mapping.feature_domain import FeatureDomain
 from geosample.mapping.layers import (
@@ -141,9 +141,9 @@ class MapModel(Result):
 
         # 1. Open the domain, so that its tables have the form of the training table.
         source = as_rasters(domain) if is_raster_like(domain) else domain
-        places = FeatureDomain(source, state.schema, constants)
-        output.check(places, len(names))
-        if units := unit_warning(places):
+        feature_domain = FeatureDomain(source, state.schema, constants)
+        output.check(feature_domain, len(names))
+        if units := unit_warning(feature_domain):
             warn(units)
 
         with thread_limit(n_jobs):
@@ -151,15 +151,17 @@ class MapModel(Result):
             level = state.level if any_of(INTERVAL, names) else None
             calculator = LayerCalculator(
                 state,
-                places,
+                feature_domain,
                 names,
-                errors=state.error_model(places, level) if any_of(ERROR, names) else None,
+                errors=state.error_model(feature_domain, level) if any_of(ERROR, names) else None,
                 dissimilarity=state.dissimilarity if any_of(APPLICABILITY, names) else None,
                 envelope=self._envelope() if any_of(MESS, names) else None,
             )
             # 3. Read the domain tile by tile, compute the layers, and store or write them.
             styled = with_colors(calculator.layers, colors, cmap)
-            surface = apply(places, styled, calculator.compute, output, len(self.classes or ()))
+            surface = compute_surface(
+                feature_domain, styled, calculator.compute, output, len(self.classes or ())
+            )
         return Map(self, calculator, surface, units)
 
     def to_file(self, path: FilePath, *, overwrite: bool = False) -> None:

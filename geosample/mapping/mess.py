@@ -15,7 +15,7 @@ from geosample.core.errors import refuse_rows
 from geosample.core.result import Narrative, percent
 from geosample.domain.base import Chunk
 from geosample.domain.opening import open_domain
-from geosample.mapping.applying import Output, apply
+from geosample.mapping.applying import Output, compute_surface
 from geosample.mapping.layered import Layered
 from geosample.mapping.map_features import declared_table
 from geosample.mapping.surface import Layer, LayerStatistics, Surface
@@ -180,4 +180,4 @@ def mess(
     domain = open_domain(new_data, None, names, "new_data")
     model = Envelope(declared_table(data, names, domain), names)
     output = Output(out, overwrite, n_jobs, progress)
-    return Similarity(apply(domain, model.layers, model.predict, output), names)
+    return Similarity(compute_surface(domain, model.layers, model.predict, output), names)

@@ -186,7 +186,7 @@ def _describe(state: FittedState) -> dict[str, Any]:
         "applicability": applicability,
         "n_features": len(positions),
         "categorical": [positions[name] for name in schema.categorical],
-        "coordinates": [positions[name] for name in schema.coordinates],
+        "coordinates": typed_columns.to_json(schema.coordinates),
         "constants": [positions[name] for name in schema.constants],
         "constant_values": typed_columns.to_json(schema.constants.values()),
         "has_weights": state.learner.weights is not None,
@@ -202,11 +202,11 @@ def _state(
     arrays: dict[str, Array],
     folds: Any,
 ) -> FittedState:
-    categorical, coordinates, constants = (
-        [learner.features[at] for at in manifest[role]]
-        for role in ("categorical", "coordinates", "constants")
+    categorical, constants = (
+        [learner.features[at] for at in manifest[role]] for role in ("categorical", "constants")
     )
     values = dict(zip(constants, typed_columns.from_json(manifest["constant_values"]), strict=True))
+    coordinates = typed_columns.from_json(manifest["coordinates"])
     schema = FeatureSchema(learner.X, Sites(data), categorical, values, tuple(coordinates))
     weights, dissimilarity = None, None
     if stored := manifest["applicability"]:

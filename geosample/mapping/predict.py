@@ -16,7 +16,7 @@ from geosample.models.thresholds import Threshold
 from geosample.plotting.palettes import ClassColors, ColormapLike
 from geosample.raster.rasters import RasterLike, as_rasters, is_raster_like
 
-_FEWEST_DEFAULT_LAYERS = 4
+_FEWEST_DEFAULT_LAYERS = 3
 
 
 def predict_map(
@@ -84,9 +84,9 @@ def predict_map(
     """
     domain = as_rasters(domain) if is_raster_like(domain) else domain
     layers = [layers] if isinstance(layers, str) else layers
-    n_layers = _FEWEST_DEFAULT_LAYERS if layers is None else len(layers)
+    n_layers = _FEWEST_DEFAULT_LAYERS if layers is None else len(set(layers))
     Output(out, overwrite).check_before_fitting(domain, n_layers)
-    shared: dict[str, Any] = {"constants": constants, "n_jobs": n_jobs, "progress": progress}
+    shared: dict[str, Any] = {"n_jobs": n_jobs, "progress": progress}
     map_model = fit_map(
         model,
         data,
@@ -97,6 +97,7 @@ def predict_map(
         group=group,
         level=level,
         layers=layers,
+        constants=constants,
         coordinates=coordinates,
         random_state=random_state,
         metric=metric,
@@ -107,6 +108,7 @@ def predict_map(
         validation=validation,
         **shared,
     )
+    used = {name: value for name, value in (constants or {}).items() if name in map_model.features}
     return map_model.predict(
-        domain, out=out, overwrite=overwrite, colors=colors, cmap=cmap, **shared
+        domain, constants=used, out=out, overwrite=overwrite, colors=colors, cmap=cmap, **shared
     )

@@ -47,7 +47,10 @@ class Learner:
         threshold: thresholds.Threshold | None = None,
         default_threshold: thresholds.Threshold | None = None,
         validation: early_stopping.Validation | None = None,
+        groups: Array | None = None,
+        left_out: dict[Hashable, str] | None = None,
     ) -> None:
+        """`groups` replace those of the schemes. `left_out` says why columns are not features."""
         from geosample.models.adapters import unfitted_copy
 
         design = design_columns(*schemes)
@@ -66,7 +69,7 @@ class Learner:
             values.astype(object).infer_objects() if values.dtype.kind == "O" else values
         )
         self.weights = None if sample_weight is None else _weights(sample_weight, data)
-        self.left_out: dict[Hashable, str] = {}
+        self.left_out = left_out or {}
         kept = estimators.kept_features(model)
         if kept is not None and (
             features is None or set(kept) <= set(column_names(data, features, "features"))
@@ -97,7 +100,7 @@ class Learner:
         self._data: Any = None if is_estimator and validation is None else data.copy()
         self._xy = None
         if (threshold or default_threshold) in thresholds.LEARNED_ON_FOLDS:
-            self._xy = thresholds.places(data, schemes)
+            self._xy = thresholds.places(data, schemes, groups)
         self._pos_label = pos_label
 
     @cached_property

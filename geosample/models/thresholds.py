@@ -74,10 +74,10 @@ def needs_threshold(fitted: Fitted, example: Predictions) -> bool:
     return not any(isinstance(part, with_threshold) for part in parts(fitted.estimator))
 
 
-def places(data: pd.DataFrame, schemes: Collection[Folds]) -> Array:
+def places(data: pd.DataFrame, schemes: Collection[Folds], groups: Array | None) -> Array:
     """Coordinates for the inner folds. The rows of a group share one point, to stay together."""
     xy = (rule_of(next(iter(schemes))).sites if schemes else Sites(data)).xy
-    groups = groups_of(data, xy, *schemes)
+    groups = groups_of(data, xy, *schemes) if groups is None else groups
     return xy if groups is None else group_means(xy, groups)[groups]
 
 

@@ -97,6 +97,34 @@ def test_a_plot_that_has_changed_is_no_evidence_about_its_surroundings():
     assert "other feature values" not in repr(fitted.predict(first))
 
 
+def test_a_selection_may_drop_constants_and_coordinates():
+    data = PLOTS.assign(year=np.arange(len(PLOTS)) % 2, target=PLOTS["rainfall"])
+    data[["x", "y"]] = data.get_coordinates()
+    study = {"target": "target", "features": ["rainfall", "elevation", "year", "x", "y"]}
+    folds = gs.vfold_cv(data, n_splits=2, random_state=0)
+    model = gs.select_features(LinearRegression(), data, folds, **study).model
+    added = {"constants": {"year": 1}, "coordinates": ("x", "y"), "layers": "prediction"}
+    mapped = gs.predict_map(model, data, LAND.grid, **study, **added)
+    assert len(mapped.map_model.features) == 2
+    mapped.map_model.to_file("model.gsmodel")
+    again = gs.read_map_model("model.gsmodel").predict(LAND.grid)
+    assert again["prediction"].to_numpy() == pytest.approx(LAND.grid["rainfall"])
+
+
+def test_a_threshold_is_learned_with_whole_groups():
+    trained = []
+
+    def model(rows):
+        trained.append(rows["visit"].value_counts())
+        return GaussianNB()
+
+    data = PLOTS.assign(visit=np.arange(len(PLOTS)) % 20)
+    options = {"group": "visit", "threshold": "max_tss", "layers": ["prediction", "applicable"]}
+    gs.fit_map(model, data, LAND.grid, target="forest", **options, **STUDY)
+    assert len(trained) > 6
+    assert all((sizes == 4).all() for sizes in trained)
+
+
 def test_bare_ground_is_not_background():
     data = PLOTS.assign(cover=PLOTS["forest"].map({"yes": "forest", "no": "BG"}))
     options = {"target": "cover", "layers": "prediction"}
