@@ -24,6 +24,7 @@ CLASSES = {name: item for name, item in PUBLIC.items() if inspect.isclass(item)}
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("small_forest")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_on_a_page_runs(page):
     text = page.read_text(encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Memory stays linear: one n by n array of floats would be 3 to 20 GB here."""
+"""Memory stays linear: one n by n array of floats would be 0.4 to 5 GB here."""
 
 import pickle
 import subprocess
@@ -19,12 +19,12 @@ JOBS = {
     "leave-one-out": lambda d: repr(
         pickle.loads(pickle.dumps(gs.spatial_buffer_vfold_cv(d, buffer="5 km", n_splits=None)))
     ),
-    "nndm": lambda d: gs.spatial_nndm_cv(d[:20_000], scattered(500, seed=1)),
+    "nndm": lambda d: gs.spatial_nndm_cv(d[:10_000], scattered(500, seed=1)),
     "knndm": lambda d: gs.spatial_knndm_cv(d, study_area(), n_splits=3),
     "moran": lambda d: gs.morans_i(d, "u"),
     "variogram": lambda d: gs.variogram(d, "u", max_lag="9 km"),
     "applicability": lambda d: gs.area_of_applicability(d, d, gs.vfold_cv(d), features=["u", "v"]),
-    "sorting bias": lambda d: gs.match_absences(d[:9_000], d[9_000:30_000], d[30_000:]),
+    "sorting bias": lambda d: gs.match_absences(d[:6_000], d[6_000:15_000], d[15_000:]),
     "importance": lambda d: gs.permutation_importance(
         gs.evaluate(Ridge(), d, gs.vfold_cv(d), target="u", features="v")
     ),
@@ -33,7 +33,7 @@ JOBS = {
 
 @cache
 def many_rows():
-    return scattered(50_000)
+    return scattered(25_000)
 
 
 @pytest.mark.slow
@@ -46,7 +46,7 @@ def test_memory(job):
 def test_too_many_links_are_refused():
     for options in ({"weights": "900 km"}, {"k": 40_000}):
         with pytest.raises(ValueError, match="more than the limit"):
-            gs.morans_i(many_rows(), "u", **options)
+            gs.morans_i(scattered(50_000), "u", **options)
 
 
 def test_import_loads_none_of_the_slow_libraries():

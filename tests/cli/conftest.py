@@ -1,5 +1,6 @@
 import os
 import shlex
+import shutil
 
 import pytest
 
@@ -20,10 +21,17 @@ def pictures():
     """Draw the pictures of a command."""
 
 
+@pytest.fixture(scope="session")
+def input_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("inputs")
+    scattered().to_crs(4326).to_file(folder / "in.gpkg")
+    study_area().to_file(folder / "area.geojson")
+    return folder
+
+
 @pytest.fixture
-def run(capsys):
-    scattered().to_crs(4326).to_file("in.gpkg")
-    study_area().to_file("area.geojson")
+def run(capsys, input_folder):
+    shutil.copytree(input_folder, ".", dirs_exist_ok=True)
 
     def run(command, status=0):
         try:

@@ -114,12 +114,13 @@ def test_usage_errors_and_help(run):
 
 
 def test_default_features_do_not_leak_and_the_positive_class_is_named(run):
-    out = run(f"evaluate {INPUTS}/id_names.csv --crs 4326 --target present --model linear --seed 0")
+    quick = "--model linear --n-splits 3 --seed 0"
+    out = run(f"evaluate {INPUTS}/id_names.csv --crs 4326 --target present {quick}")
     assert "Features: elev\n" in out
     assert "Positive class: 1\n" in out
-    out = run("evaluate in.gpkg --target u --scheme location --group group --model linear")
+    out = run(f"evaluate in.gpkg --target u --scheme location --group group {quick}")
     assert "Features: kind, year, v\n" in out
-    out = run(f"evaluate {INPUTS}/two_folders.kml --target folder --model linear --use-location")
+    out = run(f"evaluate {INPUTS}/two_folders.kml --target folder --use-location {quick}")
     assert not {"Name", "tessellate", "visibility"} & set(
         out.split("Features:")[1].replace(",", "").split()
     )

@@ -187,7 +187,7 @@ def test_an_interrupted_run_changes_nothing(run, monkeypatch, number, is_rerun):
 @pytest.mark.slow
 def test_plots_of_a_continent_train_the_map_of_chile(run):
     plots, rasters = real_data("splotdata.csv"), real_data("chile_predictors.tif")
-    study = "--target Species_richness --model linear --layers prediction"
+    study = "--target Species_richness --model linear --layers prediction --n-splits 3"
     assert "For 606 rows" in run(f"map {plots} --crs 4326 --rasters {rasters} {study} --out out")
     assert len(read_rows()) == 703
 

@@ -61,6 +61,7 @@ def save(model, plots, target="y", **options):
         "--model maxent --target newt --presence --threshold 0.5",
     ],
 )
+@pytest.mark.usefixtures("small_forest")
 def test_a_saved_model_gives_the_same_layers(run, options):
     run(f"{MAP} --categorical soil {options}")
     write_raster("reordered.tif", dict(reversed(read_map("stack.tif").items())))

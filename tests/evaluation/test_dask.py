@@ -1,13 +1,16 @@
 """A cluster of two worker processes on loopback gives the serial results."""
 
+import multiprocessing
 import os
 import time
 from pathlib import Path
 
+import dask
 import joblib
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from distributed.utils import get_mp_context
 from sklearn.linear_model import Ridge
 
 import geosample as gs
@@ -18,7 +21,17 @@ OPTIONS = {"target": "biomass", "features": FEATURES}
 
 
 @pytest.fixture(scope="module")
-def client():
+def _import_libraries_once():
+    """Start the workers from a server process that has imported the slow libraries."""
+    method = "forkserver" if os.name == "posix" else "spawn"
+    with dask.config.set({"distributed.worker.multiprocessing-method": method}):
+        get_mp_context()  # It sets its own list of modules, so it must come first.
+        multiprocessing.set_forkserver_preload(["distributed", "geopandas", "sklearn.linear_model"])
+        yield
+
+
+@pytest.fixture(scope="module")
+def client(_import_libraries_once):
     with (
         LocalCluster(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
