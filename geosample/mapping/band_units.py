@@ -34,11 +34,11 @@ def unit_warning(domain: FeatureDomain) -> str | None:
         column = table[band.name].to_numpy(dtype=float, na_value=np.nan)
         own = column[rows]
         factor = _factor(own, values)
-        equal = [b.name for b, other in zip(bands, at_rows, strict=True) if _is_same(own, other)]
+        equal = (b.name for b, other in zip(bands, at_rows, strict=True) if _is_same(own, other))
         if factor and not 1 / _LEAST_FACTOR < factor < _LEAST_FACTOR:
             found.append(f"{band.name!r} is {factor:,.5g} times its band")
-        elif equal and not factor:
-            found.append(f"{band.name!r} has the values of the band {equal[0]!r}")
+        elif not factor and (name := next(equal, None)):
+            found.append(f"{band.name!r} has the values of the band {name!r}")
         elif _are_apart(column, sampled):
             found.append(
                 f"{band.name!r} runs from {np.nanmin(column):,.5g} to {np.nanmax(column):,.5g}, "
