@@ -25,7 +25,9 @@ def saved_map(side, **options):
         LinearRegression(), plots[:500], paths, target="y", random_state=0, **options
     )
     path = Path(_FOLDER.name, "map.tif")
-    return fitted.predict(paths, layers="prediction", out=path, overwrite=True), path, plots
+    # One thread, since a forked process could not use the threads that GDAL would start here.
+    mapped = fitted.predict(paths, layers="prediction", out=path, overwrite=True, n_jobs=1)
+    return mapped, path, plots
 
 
 def zones(side, with_estimates):

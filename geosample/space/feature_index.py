@@ -11,7 +11,6 @@ from geosample.space.products import BATCH_ROWS, ProductSearch, squares_of
 
 _QUERIES_AT_ONCE = 8_192
 _FEW_ROWS = 100
-_MANY_ROWS = 50_000
 
 
 class FeatureIndex:
@@ -70,8 +69,8 @@ def mean_distance(points: Array) -> float:
 def _is_tree_faster(points: Array) -> bool:
     """A KD-tree is efficient only if there are many more points than 2 ** dimensions."""
     dimensions = float(points.shape[1])
-    if len(points) > _MANY_ROWS and dimensions > 1:
-        # Correlated features and one-hot columns have a lower effective dimension.
-        covariance = np.cov(points[:: len(points) // 2_000].T)
+    if len(points) > 1 and dimensions > 1:
+        # Weighted or correlated features, and one-hot columns, have a lower effective dimension.
+        covariance = np.cov(points[:: len(points) // 2_000 + 1].T)
         dimensions = 2 * np.trace(covariance) ** 2 / (np.square(covariance).sum() or 1.0)
     return bool(np.log2(len(points) / 20) > min(dimensions, points.shape[1]))
