@@ -46,8 +46,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_collection_finish():
-    gc.freeze()  # Otherwise the garbage collector scans all imported libraries again and again.
-    gc.set_threshold(20_000)
+    gc.set_threshold(20_000)  # Otherwise the collector scans all imported libraries too often.
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -23,8 +23,10 @@ def _to_geodetic(crs: CRS) -> tuple[Transformer, float]:
 def to_lon_lat(crs: CRS, xy: Array) -> tuple[Array, Array]:
     """Longitude and latitude in degrees, on the CRS's own datum."""
     transformer, degrees = _to_geodetic(crs)
-    lon, lat = transformer.transform(xy[:, 0].copy(), xy[:, 1].copy(), inplace=True)
-    return lon * degrees, lat * degrees
+    # Older pyproj first tries an array of one value as a scalar, which NumPy has deprecated.
+    x, y = xy.T.tolist() if len(xy) == 1 else xy.T.copy()
+    lon, lat = transformer.transform(x, y, inplace=True)
+    return np.multiply(lon, degrees), np.multiply(lat, degrees)
 
 
 def from_lon_lat(crs: CRS, lon: Array, lat: Array) -> Array:
