@@ -23,15 +23,20 @@ def _to_geodetic(crs: CRS) -> tuple[Transformer, float]:
 def to_lon_lat(crs: CRS, xy: Array) -> tuple[Array, Array]:
     """Longitude and latitude in degrees, on the CRS's own datum."""
     transformer, degrees = _to_geodetic(crs)
-    # Older pyproj first tries an array of one value as a scalar, which NumPy has deprecated.
-    x, y = xy.T.tolist() if len(xy) == 1 else xy.T.copy()
+    x, y = _as_input(xy)
     lon, lat = transformer.transform(x, y, inplace=True)
     return np.multiply(lon, degrees), np.multiply(lat, degrees)
 
 
 def from_lon_lat(crs: CRS, lon: Array, lat: Array) -> Array:
     transformer, degrees = _to_geodetic(crs)
-    return np.column_stack(transformer.transform(lon / degrees, lat / degrees, direction="INVERSE"))
+    x, y = _as_input(np.column_stack([lon, lat]) / degrees)
+    return np.column_stack(transformer.transform(x, y, direction="INVERSE"))
+
+
+def _as_input(xy: Array) -> Any:
+    """Older pyproj first tries an array of one value as a scalar, which NumPy has deprecated."""
+    return xy.T.tolist() if len(xy) == 1 else xy.T.copy()
 
 
 def unit_vectors(lon: Array, lat: Array) -> Array:
