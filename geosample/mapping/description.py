@@ -26,7 +26,7 @@ from geosample.mapping.surface import LayerStatistics
 from geosample.models.default_features import describe_left_out
 from geosample.models.estimators import final_step
 
-_MOSTLY_INSIDE = 0.9
+MOSTLY_INSIDE = 0.9
 
 
 def model_notes(state: FittedState) -> list[str]:
@@ -49,7 +49,7 @@ def map_notes(
     if "applicable" in statistics:
         inside = statistics["applicable"].mean
         note = f"{percent(inside).capitalize()} of the map is inside the area of applicability"
-        is_warned = error is not None and inside < _MOSTLY_INSIDE
+        is_warned = error is not None and inside < MOSTLY_INSIDE
         notes.append(note + ("; outside it, the error may be much larger" if is_warned else ""))
     return notes + model_notes(calculator.state) + _refusals(calculator, statistics)
 

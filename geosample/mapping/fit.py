@@ -23,7 +23,7 @@ from geosample.mapping.error.model import check_metric, check_sites
 from geosample.mapping.feature_domain import FeatureDomain
 from geosample.mapping.held_out import fit_held_out
 from geosample.mapping.layer_styles import label_colors
-from geosample.mapping.layers import APPLICABILITY, ERROR, INTERVAL, any_of, choose_layers
+from geosample.mapping.layers import APPLICABILITY, ERROR, INTERVAL, choose_layers, includes_any
 from geosample.mapping.map_features import (
     categorical_bands,
     check_constants,
@@ -189,7 +189,7 @@ def fit_map(
     categorical = categorical_bands(source, chosen)
     schema = FeatureSchema(learner.X, sites, categorical, fixed, coordinate_names)
     places = FeatureDomain(source, schema, fixed).places
-    if named_layers is None or any_of(ERROR, named_layers):
+    if named_layers is None or includes_any(ERROR, named_layers):
         check_sites(sites, len(learner.weighted_rows))
 
     with thread_limit(n_jobs):
@@ -263,13 +263,13 @@ def _names_background(fitted: Fitted) -> bool:
 def _refuse_unused_options(
     layers: list[str], *, level: float, metric: object, folds: object, group: object
 ) -> None:
-    if level != _DEFAULT_LEVEL and not any_of(INTERVAL, layers):
+    if level != _DEFAULT_LEVEL and not includes_any(INTERVAL, layers):
         refuse_unused("without the layer 'lower' or 'upper'", level=level)
-    if not any_of(APPLICABILITY, layers):
+    if not includes_any(APPLICABILITY, layers):
         refuse_unused("without the layer 'applicable' or 'dissimilarity'", folds=folds)
-    if not any_of(ERROR, layers):
+    if not includes_any(ERROR, layers):
         refuse_unused("without the layer 'expected_error'", metric=metric)
-        if folds is not None or not any_of(APPLICABILITY, layers):
+        if folds is not None or not includes_any(APPLICABILITY, layers):
             refuse_unused("without the layer 'expected_error' or default folds", group=group)
 
 

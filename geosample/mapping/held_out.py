@@ -14,7 +14,7 @@ from geosample.evaluation.importance.permutation import HeldOutImportance
 from geosample.folds.folds import Folds, rule_of
 from geosample.folds.training_polygons import SOURCE, polygon_groups
 from geosample.mapping.error.holdouts import Holdouts, fit_holdouts, fold_sizes, matched_folds
-from geosample.mapping.layers import APPLICABILITY, ERROR, any_of
+from geosample.mapping.layers import APPLICABILITY, ERROR, includes_any
 from geosample.models.learner import Learner
 from geosample.models.outcomes import Predictions
 from geosample.schemes.knndm import spatial_knndm_cv
@@ -59,7 +59,7 @@ def fit_held_out(
 
     # The folds of the area of applicability, on which the features are weighted.
     is_reusable = False
-    if folds is None and any_of(APPLICABILITY, layers):
+    if folds is None and includes_any(APPLICABILITY, layers):
         options = fold_sizes(groups)
         options["group"] = SOURCE if group is None and groups is not None else group
         folds = spatial_knndm_cv(data, places, presence=presence, random_state=seed, **options)
@@ -71,7 +71,7 @@ def fit_held_out(
     # Predictions for held-out rows, from which the error of any map is estimated.
     holdouts = None
     known_importances: dict[int, Array | FoldError] = {}
-    if any_of(ERROR, layers):
+    if includes_any(ERROR, layers):
         matched = folds if is_reusable else matched_folds(learner, sites, groups, places, seed)
         holdouts, known_importances = fit_holdouts(
             learner, matched, groups, importance if is_reusable else None, seed, n_jobs, progress

@@ -51,7 +51,7 @@ def choose_layers(
     return names
 
 
-def any_of(group: Iterable[str], layers: Iterable[str]) -> bool:
+def includes_any(group: Iterable[str], layers: Iterable[str]) -> bool:
     return not set(layers).isdisjoint(group)
 
 

@@ -25,8 +25,8 @@ from geosample.mapping.layers import (
     INTERVAL,
     MESS,
     LayerCalculator,
-    any_of,
     choose_layers,
+    includes_any,
 )
 from geosample.mapping.map import Map
 from geosample.mapping.map_features import check_constants
@@ -148,14 +148,16 @@ class MapModel(Result):
 
         with thread_limit(n_jobs):
             # 2. Gather what the layers need. Only the error model depends on the domain.
-            level = state.level if any_of(INTERVAL, names) else None
+            level = state.level if includes_any(INTERVAL, names) else None
             calculator = LayerCalculator(
                 state,
                 feature_domain,
                 names,
-                errors=state.error_model(feature_domain, level) if any_of(ERROR, names) else None,
-                dissimilarity=state.dissimilarity if any_of(APPLICABILITY, names) else None,
-                envelope=self._envelope() if any_of(MESS, names) else None,
+                errors=state.error_model(feature_domain, level)
+                if includes_any(ERROR, names)
+                else None,
+                dissimilarity=state.dissimilarity if includes_any(APPLICABILITY, names) else None,
+                envelope=self._envelope() if includes_any(MESS, names) else None,
             )
             # 3. Read the domain tile by tile, compute the layers, and store or write them.
             styled = with_colors(calculator.layers, colors, cmap)

@@ -13,6 +13,7 @@ from geosample.core.arrays import Array
 from geosample.core.errors import CRSError
 from geosample.raster.cell_areas import area_lattice
 from geosample.space.crs import crs_name
+from geosample.space.distance import transformer_input
 
 if TYPE_CHECKING:
     from affine import Affine
@@ -69,9 +70,8 @@ def reprojected(xy: Array, source: CRS, target: CRS) -> Array:
     """The coordinates in another CRS. They are infinite outside that CRS's valid range."""
     if source is target or source == target:
         return xy
-    # pyproj treats an array of length 1 as a scalar.
-    x, y = xy.T.tolist() if len(xy) == 1 else xy.T
-    return np.column_stack(_transformer(source, target).transform(x, y))
+    x, y = transformer_input(xy)
+    return np.column_stack(_transformer(source, target).transform(x, y, inplace=True))
 
 
 @dataclass(frozen=True)

@@ -23,20 +23,20 @@ def _to_geodetic(crs: CRS) -> tuple[Transformer, float]:
 def to_lon_lat(crs: CRS, xy: Array) -> tuple[Array, Array]:
     """Longitude and latitude in degrees, on the CRS's own datum."""
     transformer, degrees = _to_geodetic(crs)
-    x, y = _as_input(xy)
+    x, y = transformer_input(xy)
     lon, lat = transformer.transform(x, y, inplace=True)
     return np.multiply(lon, degrees), np.multiply(lat, degrees)
 
 
 def from_lon_lat(crs: CRS, lon: Array, lat: Array) -> Array:
     transformer, degrees = _to_geodetic(crs)
-    x, y = _as_input(np.column_stack([lon, lat]) / degrees)
+    x, y = transformer_input(np.column_stack([lon, lat]) / degrees)
     return np.column_stack(transformer.transform(x, y, direction="INVERSE"))
 
 
-def _as_input(xy: Array) -> Any:
-    """Older pyproj first tries an array of one value as a scalar, which NumPy has deprecated."""
-    return xy.T.tolist() if len(xy) == 1 else xy.T.copy()
+def transformer_input(xy: Array) -> Any:
+    """A copy of x and y. One point becomes lists, since older pyproj takes it for a scalar."""
+    return xy.T.tolist() if len(xy) == 1 else np.array(xy.T, dtype=float, order="C")
 
 
 def unit_vectors(lon: Array, lat: Array) -> Array:

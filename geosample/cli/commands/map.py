@@ -13,7 +13,7 @@ from geosample.cli import bands, rasters, schemes, scoring, training_data, zones
 from geosample.cli.outputs import MAP_FILE, MODEL_FILE, CommandOutputs, command_outputs
 from geosample.core.arguments import inner_fraction, refuse_unused
 from geosample.folds.training_polygons import group_codes
-from geosample.mapping.layers import APPLICABILITY, ERROR, INTERVAL, any_of, choose_layers
+from geosample.mapping.layers import APPLICABILITY, ERROR, INTERVAL, choose_layers, includes_any
 from geosample.models.outcomes import Predictions
 from geosample.space.sites import Sites
 
@@ -97,8 +97,10 @@ def _layers(setup: scoring.ModelSetup, arguments: Namespace) -> list[str]:
 
 
 def _level(setup: scoring.ModelSetup, layers: list[str], arguments: Namespace) -> float:
-    has_zone_intervals = arguments.zones and any_of(ERROR, layers) and not setup.has_background
-    if not (any_of(INTERVAL, layers) or has_zone_intervals):
+    has_zone_intervals = (
+        arguments.zones and includes_any(ERROR, layers) and not setup.has_background
+    )
+    if not (includes_any(INTERVAL, layers) or has_zone_intervals):
         refuse_unused(
             "without the layer 'lower' or 'upper', or zone estimates", level=arguments.level
         )
@@ -114,12 +116,12 @@ def _map_options(
 ) -> dict[str, Any]:
     """The arguments of `predict_map`, which rejects those that no requested layer uses."""
     options = setup.options | {"layers": layers, "random_state": arguments.seed}
-    if any_of(APPLICABILITY, layers):
+    if includes_any(APPLICABILITY, layers):
         options["folds"] = setup.folds
-    if any_of(ERROR, layers) and training.group is not None:
+    if includes_any(ERROR, layers) and training.group is not None:
         data = training.data
         options["group"] = group_codes(data[training.group], data, Sites(data).xy)
-    if any_of(INTERVAL, layers):
+    if includes_any(INTERVAL, layers):
         options["level"] = level
     if setup.has_background:
         options["presence"] = setup.observed

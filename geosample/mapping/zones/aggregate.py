@@ -14,6 +14,7 @@ from geosample.core.errors import CRSError, count, labels_of, refuse_rows
 from geosample.core.parallel import thread_limit
 from geosample.core.result import Facets, Narrative, percent
 from geosample.domain.cells import RasterDomain
+from geosample.mapping.description import MOSTLY_INSIDE
 from geosample.mapping.error.result import uneven_sample_notes
 from geosample.mapping.layers import LayerCalculator
 from geosample.mapping.raster_surface import RasterSurface
@@ -24,7 +25,7 @@ from geosample.mapping.zones.sums import ZoneSums, sum_cells, sum_points
 from geosample.space.sites import Sites
 
 _PER_KM2 = {"m2": 1e6, "ha": 100.0, "acre": 1e6 / 4046.8564224, "km2": 1.0}
-_MOSTLY = 0.9
+_MOSTLY_MAPPED = 0.9
 
 
 def aggregate(
@@ -128,7 +129,7 @@ def _index(zones: pd.Index, classes: pd.Index | None) -> pd.Index:
 
 def _extrapolation(surface: Surface) -> list[str]:
     applicable = surface.statistics.get("applicable")
-    if applicable is None or applicable.mean >= _MOSTLY:
+    if applicable is None or applicable.mean >= MOSTLY_INSIDE:
         return []
     return [
         f"{percent(1 - applicable.mean).capitalize()} of the map is outside the area of "
@@ -147,9 +148,10 @@ def _notes(calculator: LayerCalculator, mapped_share: Array, zones: pd.Index) ->
     if (is_empty := mapped_share == 0).any():
         empty = count(int(is_empty.sum()), "zone")
         notes.append(f"The map has no values in {empty} ({labels_of(zones[is_empty])})")
-    if (is_partial := ~is_empty & (mapped_share < _MOSTLY)).any():
+    if (is_partial := ~is_empty & (mapped_share < _MOSTLY_MAPPED)).any():
+        partial = count(int(is_partial.sum()), "zone")
         notes.append(
-            f"Less than {percent(_MOSTLY)} is mapped in {count(int(is_partial.sum()), 'zone')} "
+            f"Less than {percent(_MOSTLY_MAPPED)} is mapped in {partial} "
             f"({labels_of(zones[is_partial])}). The values describe only the mapped part"
         )
     return notes
