@@ -3,43 +3,34 @@
 import filecmp
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 
 import geosample as gs
 from geosample.cli.outputs import MAP_FILE, MODEL_FILE
 from geosample.core.columns import is_measurement
-from geosample.core.errors import listing
-from geosample.domain.cells import RasterDomain
+from geosample.mapping import change_inputs
 from geosample.raster.rasters import bands_of
-
-_CHECKED_CELLS = 1_000
 
 
 def comparable(baseline: gs.Rasters, model: gs.MapModel, features: gs.Rasters) -> gs.Rasters:
     """The baseline, ready to be compared with the model's map of `features`."""
-    band, grid = bands_of(baseline)[0], bands_of(features)[0].source.grid
-    if band.source.is_map or len(baseline.names) > 1:
-        (band,) = bands_of(baseline, ["prediction"], "--baseline")
-    if not band.source.grid.matches(grid):
-        raise ValueError(
-            f"--baseline has {band.source.grid}, but --rasters has {grid}. Make both maps on one "
-            "grid."
-        )
-    has_classes = band.classes is not None or band.is_boolean
-    if model.classes is None:
-        if has_classes:
-            raise ValueError("--baseline is a map of classes, but the model predicts numbers.")
-        return baseline
-    cells = RasterDomain(baseline, baseline.crs, [band.name], "--baseline")
-    values = cells.sample(_CHECKED_CELLS, np.random.default_rng(0)).table[band.name]
-    is_known = values.isin(model.classes)
-    # A map from other software seldom says whether its numbers are classes.
-    if not is_known.any() or (not is_known.all() and not has_classes and is_measurement(values)):
-        raise ValueError(
-            f"--baseline has the values {listing(values.unique().tolist())}, but the model "
-            f"predicts the classes {listing(model.classes)}."
-        )
-    return baseline if has_classes else gs.Rasters(baseline, categorical=[band.name])
+    band = change_inputs.compared_band(baseline, "--baseline")
+    if band.source.is_map:  # Its only band may be another layer, such as the expected error.
+        bands_of(baseline, ["prediction"], "--baseline")
+    grid = bands_of(features)[0].source.grid
+    change_inputs.check_grids({"--baseline": band.source.grid, "--rasters": grid})
+    classes = change_inputs.classes_of(band)[0]
+    predicted = None if model.classes is None else pd.Index(model.classes)
+    if classes is None and predicted is not None:
+        # A map from other software seldom says whether its numbers are classes.
+        values = change_inputs.sampled_values(band)
+        if values.isin(predicted).all() or not is_measurement(values):
+            classes = pd.Index(values.unique())
+            baseline = gs.Rasters(baseline, categorical=[band.name])
+    change_inputs.common_classes(
+        {"--baseline": classes, "the model": predicted}, f"Use a map of {model.target}"
+    )
+    return baseline
 
 
 def is_of_another_model(baseline_file: Path, model_file: Path) -> bool:

@@ -13,6 +13,7 @@ import geopandas as gpd
 import geosample as gs
 from geosample import plotting
 from geosample.core.errors import in_prose
+from geosample.core.result import Result
 from geosample.files import geopackage, geotiff
 from geosample.files.atomic import check_replaceable, replacing, writing
 from geosample.raster.rasters import files_of
@@ -35,6 +36,18 @@ class CommandOutputs:
         self.paths: list[Path] = []
         self.new_folders: list[Path] = []
         self.notes: list[str] = []
+        self._printed: set[str] = set()
+
+    def show(self, result: Result) -> None:
+        """Print a result, without the notes that an earlier one had."""
+        repeated = self._printed.intersection(result.notes)
+        print(*(line for line in repr(result).split("\n") if line not in repeated), "", sep="\n")
+        self._printed.update(result.notes)
+
+    def print_notes(self) -> None:
+        for note in dict.fromkeys(self.notes):
+            if note not in self._printed:
+                print(note)
 
     def folder(self, path: Path) -> None:
         if path.exists() and not path.is_dir():
@@ -108,7 +121,6 @@ def command_outputs(
         for folder in reversed(outputs.new_folders):
             with suppress(OSError):
                 folder.rmdir()  # Only if it is empty.
-        for note in dict.fromkeys(outputs.notes):
-            print(note)
+        outputs.print_notes()
     for path in dict.fromkeys(outputs.paths):
         print(f"Wrote {path}")

@@ -4,7 +4,6 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import geopandas as gpd
-import shapely
 
 import geosample as gs
 from geosample.cli.outputs import CommandOutputs
@@ -13,11 +12,10 @@ from geosample.core.arguments import refuse_unused
 from geosample.core.errors import refuse_rows
 from geosample.files.spreadsheets import write_csv
 from geosample.files.tables.names import label_column
+from geosample.mapping.zones.checks import PER_KM2, check_options, footprints_on, zone_polygons
 from geosample.raster.rasters import bands_of
-from geosample.space.sites import Sites
 
 _TABLE, _LAYER_FILE = "zones.csv", "results.gpkg"
-_AREA_UNITS = ("ha", "km2", "m2", "acre")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,28 +23,22 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--zones", type=Path, metavar="FILE", help="polygons to summarise the map by")
     add("--zones-layer", metavar="NAME", help="the layer of that file")
     add("--zone-names", metavar="COLUMN", help="the zones' names (the first unique text column)")
-    add("--per", choices=_AREA_UNITS, help="give totals of a target that is measured per this area")
+    add("--per", choices=PER_KM2, help="give totals of a target that is measured per this area")
 
 
 class Zones:
     """The polygons of --zones, which are read and checked before the work starts."""
 
     def __init__(self, arguments: Namespace, outputs: CommandOutputs, rasters: gs.Rasters) -> None:
-        self._arguments = arguments
+        self._arguments, self._outputs = arguments, outputs
         outputs.file(arguments.out / _TABLE)
         outputs.geopackage(arguments.out / _LAYER_FILE, "zones")
         shapes = read_second_file(arguments.zones, arguments.zones_layer, "--zones-layer")
-        is_polygon = shapely.get_dimensions(shapes.geometry.array) == 2
-        refuse_rows(~is_polygon, shapes.index, "--zones: the geometry is not a polygon")
+        footprints_on(bands_of(rasters)[0].source.grid, zone_polygons(shapes))
         self._polygons = named_zones(shapes, arguments.zone_names)
-        Sites(self._polygons, "--zones").crs_check  # noqa: B018 - raises for a wrong CRS
-        _check_overlap(self._polygons, rasters)
 
     def check_map(self, layers: list[str], *, has_classes: bool) -> None:
-        if "prediction" not in layers:
-            raise ValueError("--zones needs the layer 'prediction'. Add it to --layers.")
-        if has_classes:
-            refuse_unused("to classes, whose areas are in km²", per=self._arguments.per)
+        check_options(layers, self._arguments.per, has_classes=has_classes)
 
     def summarise(self, mapped: gs.Map, level: float) -> gs.ZoneSummary:
         """Print and save the values of each zone."""
@@ -54,8 +46,9 @@ class Zones:
         summary = mapped.aggregate(
             self._polygons, level=level, per=arguments.per, n_jobs=arguments.jobs
         )
-        print(f"{summary}\n")
-        write_csv(summary.summary().reset_index(), arguments.out / _TABLE, arguments.overwrite)
+        self._outputs.show(summary)
+        table = summary.summary().assign(unit=summary.unit).reset_index()
+        write_csv(table, arguments.out / _TABLE, arguments.overwrite)
         summary.to_file(arguments.out / _LAYER_FILE, overwrite=arguments.overwrite)
         return summary
 
@@ -83,11 +76,3 @@ def named_zones(shapes: gpd.GeoDataFrame, typed: str | None) -> gpd.GeoSeries:
         return zones.set_index("zone").geometry
     zones.geometry = zones.make_valid(method="structure", keep_collapsed=False)
     return zones.dissolve("zone", sort=False).geometry
-
-
-def _check_overlap(polygons: gpd.GeoSeries, rasters: gs.Rasters) -> None:
-    grid = bands_of(rasters)[0].source.grid
-    shapes, outline = polygons.to_crs(grid.crs), shapely.Polygon(grid.corners)
-    turns = [-grid.turn, 0, grid.turn] if grid.turn else [0]  # Longitudes may run from 0 to 360.
-    if not any(shapes.envelope.translate(turn).intersects(outline).any() for turn in turns):
-        raise ValueError(f"--zones: no polygon overlaps the rasters, which have {grid}.")

@@ -50,8 +50,9 @@ class Narrative:
     """What a result tells the reader of a report, in whole sentences.
 
     `subject` says what was mapped or scored. `findings` are the main results other than scores,
-    such as areas. `limits` say where not to trust the result. `limits` and `headlines` start with
-    the most important. Scores on the `unsuitable` bases would mislead for this kind of data.
+    such as areas, and `totals` are findings for the first screen. `limits` say where not to trust
+    the result. `limits` and `headlines` start with the most important. Scores on the `unsuitable`
+    bases would mislead for this kind of data.
     """
 
     findings: Sequence[str] = ()
@@ -60,6 +61,7 @@ class Narrative:
     subject: Sequence[str] = ()
     headlines: Sequence[Headline] = ()
     unsuitable: Sequence[Basis] = ()
+    totals: Sequence[str] = ()
 
     def __add__(self, other: Narrative) -> Narrative:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
@@ -153,8 +155,13 @@ def percent(share: float) -> str:
     return f"{share:.0%}"
 
 
+def level_text(level: float) -> str:
+    """The level of an interval, without rounding: "90%" or "99.5%"."""
+    return f"{100 * level:g}%"
+
+
 def interval_text(low: float, high: float, level: float) -> str:
-    return f"{100 * level:g}% interval {number(low, 3)} to {number(high, 3)}"
+    return f"{level_text(level)} interval {number(low, 3)} to {number(high, 3)}"
 
 
 def number(value: float, digits: int) -> str:

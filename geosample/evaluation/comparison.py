@@ -12,7 +12,7 @@ from geosample import plotting
 from geosample.core.arguments import Seed, one_of, resolve_seed
 from geosample.core.arrays import members
 from geosample.core.errors import listing
-from geosample.core.result import Narrative, Result
+from geosample.core.result import Narrative, Result, level_text
 from geosample.evaluation import ranking
 from geosample.evaluation.evaluation import Evaluation
 from geosample.evaluation.headline import SCORE_TABLE, headline_metric
@@ -187,7 +187,7 @@ class Comparison(Result):
             key: pd.Series([run.pooled_scores[name], *shown_interval(run, name)])
             for key, run in ranking.ranked(self._runs, name).items()
         }
-        title = f"Pooled {label}, with its {LEVEL:.0%} interval"
+        title = f"Pooled {label}, with its {level_text(LEVEL)} interval"
         return plotting.comparison.dots(scores, label, title, ax)
 
     def plot_folds(self, metric: str | None = None, *, ax: Axes | None = None) -> Axes:

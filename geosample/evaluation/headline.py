@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from geosample.core.result import number
+from geosample.core.result import interval_text, number
 from geosample.evaluation import intervals
 from geosample.evaluation.run import EvaluationRun
 from geosample.folds.folds import folds_in_prose
@@ -39,5 +39,5 @@ def headline(run: EvaluationRun, metric: str | None = None) -> str:
     if np.isnan(score):
         return f"{label.removesuffix(':')} is undefined on {folds}"
     low, high = intervals.shown_interval(run, name)
-    interval = f" ({intervals.LEVEL:.0%} interval {number(low, 3)} to {number(high, 3)})"
+    interval = f" ({interval_text(low, high, intervals.LEVEL)})"
     return f"{label} {number(score, 3)}{interval * bool(np.isfinite(low))}, pooled over {folds}"

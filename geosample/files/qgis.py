@@ -61,7 +61,8 @@ def vector_style(style: Style | Checklist, layer: gpd.GeoDataFrame) -> str:
     if column.isna().any():  # A graduated style hides NULL, so an expression replaces it.
         missing = 2 * min([-1.0, *(low for low, *_ in ranges)])
         ranges.append((missing, missing, "No value", GREY))
-    return _with_checksum(render("vector_ramp.qml", ranges=ranges, missing=missing, **options))
+    options |= {"missing": missing, "name_field": style.name_field}
+    return _with_checksum(render("vector_ramp.qml", ranges=ranges, **options))
 
 
 def _as_qgis_text(value: object) -> str:
@@ -83,12 +84,12 @@ def _ranges(style: Ramp, column: pd.Series) -> list[tuple[float, float, str, str
     breaks = [float(f"{tick:.12g}") for tick in ticks if low < tick < high]
     top = high if style.above else max(float(known.max()), high)
     bounds = pairwise([min(float(known.min()), low), *breaks, top])
-    labels = [f"{a:.12g} to {b:.12g}" for a, b in pairwise(breaks)]
+    labels = [f"{a:,.12g} to {b:,.12g}" for a, b in pairwise(breaks)]
     if breaks:
-        labels = [f"up to {breaks[0]:.12g}", *labels, f"over {breaks[-1]:.12g}"]
+        labels = [f"up to {breaks[0]:,.12g}", *labels, f"over {breaks[-1]:,.12g}"]
     colors = [style.color_at((a + b) / 2) for a, b in pairwise([low, *breaks, high])]
     ranges = [
-        (*bound, f"{style.field}: {label}", color)
+        (*bound, f"{style.title or style.field}: {label}", color)
         for bound, label, color in zip(bounds, labels or [f"{low:.4g}"], colors, strict=True)
     ]
     if style.above and known.max() > top:

@@ -29,13 +29,16 @@ class Categories:
 class Ramp:
     """Hex `colors` at even steps between two `limits`. Values beyond them get the end colours.
 
-    With a label `above`, values over the upper limit are red instead.
+    With a label `above`, values over the upper limit are red instead. For a vector layer, `title`
+    replaces the field's name in the legend, and features are labelled with their `name_field`.
     """
 
     field: str
     limits: tuple[float, float]
     colors: Sequence[str]
     above: str | None = None
+    title: str | None = None
+    name_field: str | None = None
 
     @classmethod
     def of(

@@ -13,7 +13,13 @@ from geosample.core.result import number
 from geosample.domain.base import Chunk, Domain
 from geosample.domain.cells import RasterDomain
 from geosample.mapping.applying import Output, compute_surface
-from geosample.mapping.change_inputs import Side, open_points, open_rasters
+from geosample.mapping.change_inputs import (
+    Side,
+    check_layers,
+    common_classes,
+    open_points,
+    open_rasters,
+)
 from geosample.mapping.change_result import MapChange, change_layers
 from geosample.mapping.map import Map
 from geosample.mapping.surface import PointSurface, Surface
@@ -71,11 +77,14 @@ def map_change(
     """
     given = dict(zip(_SIDES, (before, after), strict=True))
     maps = [side for side in given.values() if isinstance(side, Map)]
-    if any("prediction" not in side.layers for side in maps):
-        raise ValueError("map_change needs the layer 'prediction' in both maps.")
+    for side in maps:
+        check_layers(side.layers)
     on_points = any(isinstance(side._surface, PointSurface) for side in maps)
     domain, described = open_points(given) if on_points else open_rasters(given)
-    classes = _common_classes(*described)
+    classes = common_classes(
+        {side.name: side.classes for side in described},
+        "If a raster contains classes, declare them with gs.Rasters(..., categorical=...)",
+    )
     tags = {**described[1].tags, **described[0].tags}
     positive = _positive_class(tags.get("POSITIVE_CLASS"), classes)
     has_applicability = all(side.has_applicability for side in described)
@@ -89,22 +98,6 @@ def map_change(
         warnings += _uncompared(domain, described, classes[positive], surface, output)
     results = {name: side for name, side in given.items() if isinstance(side, Map)}
     return MapChange(surface, subject, classes, positive, is_range, warnings, results)
-
-
-def _common_classes(before: Side, after: Side) -> pd.Index | None:
-    if before.classes is None and after.classes is None:
-        return None
-    if before.classes is None or after.classes is None:
-        raise ValueError(
-            "One map has classes and the other has numbers. If a raster holds classes, declare "
-            "them with gs.Rasters(..., categorical=...)."
-        )
-    if not before.classes.isin(after.classes).any():
-        raise ValueError(
-            f"The maps have no class in common: before has {listing(before.classes)}, and after "
-            f"has {listing(after.classes)}."
-        )
-    return before.classes.append(after.classes).unique()
 
 
 def _positive_class(name: str | None, classes: pd.Index | None) -> int | None:

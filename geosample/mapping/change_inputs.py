@@ -1,6 +1,6 @@
 """Opening two maps as one domain, to compare them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -9,13 +9,14 @@ import pandas as pd
 
 from geosample.core.arrays import Array
 from geosample.core.columns import MAX_CLASS_CODES
-from geosample.core.errors import listing
+from geosample.core.errors import argument, listing
 from geosample.domain.base import Chunk, Domain
 from geosample.domain.cells import RasterDomain
 from geosample.domain.points import PointDomain
 from geosample.mapping.map import Map
 from geosample.mapping.surface import PointSurface
 from geosample.raster.bands import Band
+from geosample.raster.grids import Grid
 from geosample.raster.rasters import Rasters, as_rasters, bands_of
 from geosample.raster.reading import user_column
 
@@ -60,35 +61,70 @@ class _CellsByArea(Domain):
         return replace(chunk, areas=areas[chunk.positions])
 
 
+def check_layers(layers: Collection[str]) -> None:
+    if "prediction" not in layers:
+        raise ValueError(
+            f"A comparison of maps needs the layer 'prediction'. Add it to {argument('layers')}."
+        )
+
+
+def compared_band(rasters: Rasters, name: str) -> Band:
+    """The only band, or else the one named "prediction"."""
+    return bands_of(rasters, ["prediction"] if len(rasters.names) > 1 else None, name)[0]
+
+
+def check_grids(grids: Mapping[str, Grid]) -> None:
+    """`grids` has the grids of the two maps, by name."""
+    (first, ours), (second, theirs) = grids.items()
+    if not ours.matches(theirs):
+        raise ValueError(
+            f"The maps are on different grids: {first} has {ours}, and {second} has {theirs}. "
+            "Make both maps on one grid."
+        )
+
+
+def common_classes(classes: Mapping[str, pd.Index | None], fix: str) -> pd.Index | None:
+    """The classes of two maps together. `classes` has each map's own by name, or None.
+
+    `fix` is the advice if only one of them has classes.
+    """
+    (first, ours), (second, theirs) = classes.items()
+    if ours is None and theirs is None:
+        return None
+    if ours is None or theirs is None:
+        with_classes, without = (second, first) if ours is None else (first, second)
+        raise ValueError(
+            f"The maps cannot be compared: {with_classes} has classes, but {without} has numbers. "
+            f"{fix}."
+        )
+    if not ours.isin(theirs).any():
+        raise ValueError(
+            f"The maps have no class in common: {first} has {listing(ours)}, and {second} has "
+            f"{listing(theirs)}."
+        )
+    return ours.append(theirs).unique()
+
+
 def open_rasters(given: dict[str, Any]) -> tuple[Domain, list[Side]]:
-    bands, sides, grids = [], [], []
+    bands, sides, grids = [], [], {}
     for name, side in given.items():
         rasters = as_rasters(side)
-        if "prediction" not in rasters.names and len(rasters.names) > 1:
-            raise ValueError(
-                f"{name} must have one band, or a band named 'prediction'. It has "
-                f"{listing(rasters.names)}."
-            )
-        (band,) = bands_of(rasters, ["prediction"] if len(rasters.names) > 1 else None)
+        band = compared_band(rasters, name)
         bands.append(replace(band, name=name, classes=None))
-        grids.append(band.source.grid)
+        grids[name] = band.source.grid
         if has_applicability := "applicable" in rasters.names:
             (applicable,) = bands_of(rasters, ["applicable"])
             bands.append(replace(applicable, name=f"applicable {name}", classes=None))
         layer = side._surface.layers["prediction"] if isinstance(side, Map) else None
         if layer is None:
-            sides.append(Side(name, *_classes_of(band), has_applicability, band.map_tags))
+            sides.append(Side(name, *classes_of(band), has_applicability, band.map_tags))
         else:
             sides.append(Side(name, layer.classes, layer.codes, has_applicability, layer.tags))
-    if not grids[0].matches(grids[1]):
-        raise ValueError(
-            f"The maps are on different grids: before has {grids[0]}, and after has {grids[1]}. "
-            "Predict both on one grid."
-        )
+    check_grids(grids)
     if not any(side.classes is None and side.tags for side in sides):  # Unless one is a quantity.
         for at, band in enumerate(band for band in bands if band.name in given):
             if sides[at].classes is None and _has_class_codes(band):
-                classes, codes = _classes_of(replace(band, classes={}))
+                classes, codes = classes_of(replace(band, classes={}))
                 sides[at] = replace(sides[at], classes=classes, codes=codes)
     rasters = Rasters(cast(Any, bands))
     return _CellsByArea(RasterDomain(rasters, rasters.crs)), sides
@@ -98,12 +134,15 @@ def _has_class_codes(band: Band) -> bool:
     """Whether a band has a few whole numbers, whose differences would mean nothing."""
     if band.dtype.kind not in "iu" or (band.scale, band.offset) != (1, 0):
         return False
+    return bool(sampled_values(band).nunique() <= MAX_CLASS_CODES)
+
+
+def sampled_values(band: Band) -> pd.Series:
     cells = RasterDomain(Rasters(cast(Any, band)), band.source.grid.crs)
-    values = cells.sample(_SAMPLED_CELLS, np.random.default_rng(0)).table[band.name]
-    return bool(values.nunique() <= MAX_CLASS_CODES)
+    return cells.sample(_SAMPLED_CELLS, np.random.default_rng(0)).table[band.name]
 
 
-def _classes_of(band: Band) -> tuple[pd.Index | None, Array | None]:
+def classes_of(band: Band) -> tuple[pd.Index | None, Array | None]:
     """A band's classes, and the codes that it stores them as."""
     if band.is_boolean:
         return pd.Index([False, True]), np.arange(2)

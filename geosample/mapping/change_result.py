@@ -199,12 +199,12 @@ class MapChange(Layered):
         subject = f"Two maps of {self._subject} were compared{rasters}."
         limits += [BACKGROUND_LIMIT] if self._is_range else []
         return Narrative(
-            [f"{self.title}."],
-            [*of_maps.method, method],
-            limits,
-            [subject],
-            headlines,
-            of_maps.unsuitable,
+            method=[*of_maps.method, method],
+            limits=limits,
+            subject=[subject],
+            headlines=headlines,
+            unsuitable=of_maps.unsuitable,
+            totals=[f"{self.title}."],
         )
 
     @property
@@ -221,8 +221,12 @@ class MapChange(Layered):
         return {key: " to ".join(dict.fromkeys(both)) for key, both in values.items()}
 
     def _lead_picture(self) -> Picture:
-        return lambda: self._marking_inapplicable(self.plot(), self.title)
+        return lambda: self._marking_inapplicable(self.plot(), self._topic)
+
+    def _printed_table(self) -> pd.DataFrame:
+        table = self.summary()
+        return table.set_index("change") if "change" in table else table
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        table = self.summary().rename(columns={"outside_km2": "not applicable_km2"})
-        return {"": table.set_index("change") if "change" in table else table}
+        names = {"outside_km2": "outside the area of applicability_km2"}
+        return {"": self._printed_table().rename(columns=names)}

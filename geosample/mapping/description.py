@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from geosample.core.errors import count, in_prose
-from geosample.core.result import Facets, Narrative, number, percent
+from geosample.core.result import Facets, Narrative, level_text, number, percent
 from geosample.domain.cells import RasterDomain
 from geosample.evaluation.views.narrative import (
     BACKGROUND_LIMIT,
@@ -100,7 +100,7 @@ def map_narrative(
         narrative += replace(own, subject=(), headlines=headlines)
     if errors and errors.coverage is not None:
         calibrated = (
-            f"The {exact_percent(state.level)} prediction intervals were calibrated on the "
+            f"The {level_text(state.level)} prediction intervals were calibrated on the "
             f"held-out rows, and contained {percent(errors.coverage)} of them."
         )
         narrative += Narrative(method=[calibrated])
@@ -108,10 +108,6 @@ def map_narrative(
     if state.has_background:
         limits.append(BACKGROUND_LIMIT)
     return narrative + Narrative(limits=limits)
-
-
-def exact_percent(share: float) -> str:
-    return f"{100 * share:g}%"
 
 
 def _rows(state: FittedState) -> str:

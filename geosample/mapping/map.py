@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import geopandas as gpd
@@ -11,8 +11,9 @@ import pandas as pd
 
 from geosample.core.aliases import Progress
 from geosample.core.errors import in_prose
-from geosample.core.result import Facets, Narrative, Picture, percent
+from geosample.core.result import Facets, Narrative, Picture, level_text, percent
 from geosample.mapping import description
+from geosample.mapping.error.model import ErrorModel
 from geosample.mapping.error.result import MapError, share_name, uneven_sample_notes
 from geosample.mapping.layered import Layered
 from geosample.mapping.layers import INTERVAL, LayerCalculator
@@ -105,7 +106,7 @@ class Map(Layered):
         # Otherwise, the printed table lists the layers.
         layers = [] if self._class_shares.empty else [f"Layers: {in_prose(self._layers, 12)}"]
         if "estimated_share" in self._class_shares:
-            notes += uneven_sample_notes(self._calculator.errors, "shares")
+            notes += uneven_sample_notes(self._calculator.errors, "values")
         return [*warnings, *notes, *super().notes, *layers]
 
     def aggregate(
@@ -142,8 +143,13 @@ class Map(Layered):
         -------
         ZoneSummary
         """
-        source = self._calculator, self._surface, self._narrative(), self._facets
-        return aggregate(*source, zones, level, per, n_jobs, progress)
+        source = self._state, self._domain, self._surface, lambda: self._error_model
+        described = self._narrative(), self._facets
+        return aggregate(*source, *described, zones, level, per, n_jobs, progress)
+
+    @cached_property
+    def _error_model(self) -> ErrorModel:
+        return self._calculator.errors or self._state.error_model(self._domain, None)
 
     def summary(self) -> pd.DataFrame:
         """Each layer's statistics, with means and shares by ground area.
@@ -207,7 +213,7 @@ class Map(Layered):
         if not self._class_shares.empty and not self._state.has_background:
             limits.append("The mapped share of a class can differ widely from its true share.")
             limits += [
-                f"{note}." for note in uneven_sample_notes(self._calculator.errors, "shares")
+                f"{note}." for note in uneven_sample_notes(self._calculator.errors, "values")
             ]
         shared = description.map_narrative(self._calculator, statistics, self.error)
         return Narrative(limits=self._warnings) + shared + Narrative(limits=limits)
@@ -225,7 +231,7 @@ class Map(Layered):
 
     @property
     def _interval_labels(self) -> dict[str, str]:
-        level = description.exact_percent(self._state.level)
+        level = level_text(self._state.level)
         return {end: f"{end.capitalize()} end of the {level} interval" for end in INTERVAL}
 
     def _lead_picture(self) -> Picture:

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 import shapely
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
@@ -21,7 +22,7 @@ class Extent(Protocol):
 
 
 class _ScaledTicks(MaxNLocator):
-    """Ticks that are round numbers after scaling, such as kilometres on a map in feet."""
+    """Ticks that are round numbers after scaling, and far enough apart for their labels."""
 
     def __init__(self, factor: float) -> None:
         super().__init__(6, steps=[1, 2, 5, 10], min_n_ticks=1)
@@ -41,6 +42,13 @@ class _ScaledTicks(MaxNLocator):
             kept = inside[np.round(inside / step) % every == 0]
             ticks = kept if len(kept) else inside[len(inside) // 2 :][:1]
         return ticks / self._factor
+
+
+def set_ticks(axis: Axis, factor: float = 1.0) -> None:
+    """Label an axis with its values times `factor`, such as kilometres on a map in feet."""
+    axis.set_major_locator(_ScaledTicks(factor))
+    axis.set_major_formatter(FuncFormatter(lambda at, _: _tick_label(at * factor)))
+    axis.set_tick_params(labelsize="small")
 
 
 def _tick_label(value: float) -> str:
@@ -77,12 +85,10 @@ def map_axes(rows: Extent, areas: Array, title: str, ax: Axes | None) -> Axes:
         factor, name = style.readable(unit_of(rows.crs), span)
         labels = (f"Easting ({name})", f"Northing ({name})")
     for axis, label in zip((ax.xaxis, ax.yaxis), labels, strict=True):
-        axis.set_major_locator(_ScaledTicks(factor))
-        axis.set_major_formatter(FuncFormatter(lambda at, _: _tick_label(at * factor)))
+        set_ticks(axis, factor)
         axis.set_label_text(label, fontsize="small")
     if wrapped is not None:
         ax.xaxis.set_major_formatter(lambda at, _: _tick_label(at - 360 * (at > 180)))
-    ax.tick_params(labelsize="small")
     style.set_title(ax, title)
     return ax
 

@@ -10,7 +10,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, ListedColormap, Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.text import Text
 from matplotlib.ticker import FixedFormatter, FuncFormatter, MaxNLocator
+from matplotlib.transforms import Bbox
 
 from geosample.core.arrays import Array
 from geosample.plotting import fonts, palettes, style
@@ -90,11 +92,29 @@ def dot(colour: Any) -> Artist:
     return Line2D([], [], marker="o", linestyle="", color=colour)
 
 
+class _Tag(Text):
+    """A label that is not drawn if it would cover one of the labels `before` it."""
+
+    before: Sequence["_Tag"] = ()
+    drawn_box: Bbox | None = None
+
+    def draw(self, renderer: Any) -> None:
+        box = self.get_window_extent(renderer)
+        is_free = not any(tag.drawn_box and box.overlaps(tag.drawn_box) for tag in self.before)
+        self.drawn_box = box if is_free else None
+        if is_free:
+            super().draw(renderer)
+
+
 def tag(ax: Axes, centres: Array, texts: Sequence[str]) -> None:
+    """Label some places. Where labels would overlap, the first is shown."""
     plate = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.92, "linewidth": 0}
+    tags: list[_Tag] = []
     for (x, y), text in zip(centres, style.short_names(texts), strict=True):
-        mark = ax.text(x, y, text, ha="center", va="center", color=style.INK, zorder=5)
-        mark.set(fontsize="x-small", bbox=plate, in_layout=False)
+        mark = _Tag(x, y, text, ha="center", va="center", color=style.INK, zorder=5)
+        mark.set(fontsize="x-small", bbox=plate, in_layout=False, clip_on=False)
+        mark.before, tags = tags, [*tags, mark]
+        ax.add_artist(mark)
         fonts.add_fallbacks(mark)
 
 

@@ -184,6 +184,13 @@ def value_map(
     return ax
 
 
+def name_areas(ax: Axes, areas: Array, names: Sequence[str]) -> None:
+    """Write each area's name on it, starting with the largest."""
+    order = np.argsort(-shapely.area(areas), kind="stable")
+    centres = shapely.get_coordinates(shapely.point_on_surface(areas[order]))
+    keys.tag(ax, centres, [names[at] for at in order])
+
+
 def link_map(
     rows: Sites, starts: Array, ends: Array, distances: Array, *, title: str, ax: Axes | None
 ) -> Axes:

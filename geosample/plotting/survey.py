@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import PercentFormatter
 
 from geosample.core.arrays import Array
-from geosample.plotting import style
+from geosample.core.result import level_text
+from geosample.plotting import canvas, style
 
 _MAX_WRITTEN_CLASSES = 14
 
@@ -20,14 +21,13 @@ def intervals(
     ax = style.axes(ax, (7.6, float(np.clip(1.6 + 0.35 * len(table), 2.6, 14))))
     lines = ax.hlines(rows, table["low"], table["high"], color=style.BLUE, linewidth=2)
     dots = ax.scatter(table["estimate"], rows, 36, color=style.BLUE, zorder=3)
-    entries: style.Entries = [(dots, "Estimate"), (lines, f"{100 * level:g}% interval")]
+    entries: style.Entries = [(dots, "Estimate"), (lines, f"{level_text(level)} interval")]
     if mapped is not None:
         crosses = ax.scatter(mapped[order], rows, 40, color=style.INK, marker="x", zorder=4)
         entries.append((crosses, "As mapped"))
-    ax.set_yticks(rows, [style.short(name) for name in table.index])
+    ax.set_yticks(rows, style.short_names(table.index))
     ax.set_ylim(-0.6, len(table) - 0.4)
-    ax.xaxis.set_major_locator(MaxNLocator(5))
-    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+    canvas.set_ticks(ax.xaxis)
     style.legend(ax, entries)
     return style.finish(ax, title, label, "", grid="x")
 
@@ -72,7 +72,7 @@ def error_matrix(shares: pd.DataFrame, ax: Axes | None = None) -> Axes:
         colour = "white" if within_rows[row, column] > 0.55 else style.INK
         text = f"{values[row, column]:.1%}" if values[row, column] >= 0.0005 else "<0.1%"
         ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
-    names = [style.short(name) for name in shares.index]
+    names = style.short_names(shares.index)
     ax.set_xticks(range(size), names, rotation=40, ha="right", rotation_mode="anchor")
     ax.set_yticks(range(size), names)
     ax.set(xlabel="Observed", ylabel="Mapped")

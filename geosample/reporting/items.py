@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from geosample.core.errors import count
-from geosample.core.result import Facets, Narrative, Reportable, Result
+from geosample.core.result import Facets, Narrative, Reportable, Result, level_text
 from geosample.raster.raster_objects import comes_from
 from geosample.space.units import Unit
 
@@ -66,7 +66,7 @@ class UserTable(Reportable):
         attrs = self._attrs
         blocks = f"{count(attrs['n_blocks'], 'block')} of {Unit().show(attrs['cellsize'])}"
         return [
-            f"The {100 * attrs['level']:g}% intervals in the table came from a bootstrap of "
+            f"The {level_text(attrs['level'])} intervals in the table came from a bootstrap of "
             f"{blocks} (seed {attrs['random_state']})"
         ]
 

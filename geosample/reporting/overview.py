@@ -28,6 +28,7 @@ class Overview:
     lead: Item
     scored: Item | None
     headline: Headline | None
+    total: str | None
     findings: list[Remark]
     limits: list[Remark]
     further_limits: list[Remark]
@@ -43,9 +44,15 @@ def overview(items: list[Item]) -> Overview:
     ranked = chain(*zip_longest(*(item.narrative.limits for item in main)))
     first = list(dict.fromkeys(filter(None, ranked)))[:_MAX_LIMITS]
     limits = _remarks({item: item.narrative.limits for item in items})
-    findings = _remarks({item: item.narrative.findings for item in items})
+    findings = _remarks(
+        {item: [*item.narrative.totals, *item.narrative.findings] for item in items}
+    )
+    # The total must be of the map that is shown, and not of another year's.
+    of_lead = (item for item in [lead, *items] if item.content._facets == lead.content._facets)
+    if total := next((text for item in of_lead for text in item.narrative.totals), None):
+        del findings[total]
     shown = [limits.pop(text) for text in first]
-    return Overview(lead, scored, headline, [*findings.values()], shown, [*limits.values()])
+    return Overview(lead, scored, headline, total, [*findings.values()], shown, [*limits.values()])
 
 
 def _choose_headline(items: list[Item], mapped: Facets) -> tuple[Item | None, Headline | None]:

@@ -12,7 +12,7 @@ import pandas as pd
 from geosample import plotting
 from geosample.core.arrays import Array
 from geosample.core.errors import count, in_prose
-from geosample.core.result import Basis, Headline, Narrative, Result, number, percent
+from geosample.core.result import Basis, Headline, Narrative, Result, level_text, number, percent
 from geosample.metrics.meanings import meaning
 from geosample.survey import measures
 from geosample.survey.description import (
@@ -231,7 +231,7 @@ class Assessment(Result):
         estimate, low, high = (f"{v:.1%}" if self.classes else number(v, 3) for v in row)
         if np.isnan(row["low"]):
             return estimate, "no interval"
-        return estimate, f"{100 * self.level:g}% interval {low} to {high}"
+        return estimate, f"{level_text(self.level)} interval {low} to {high}"
 
     def _stated(self, measure: str) -> str:
         return "{} ({})".format(*self._formatted(measure))
@@ -275,7 +275,7 @@ class Assessment(Result):
         return "Validation of the map"
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        intervals = f"with {100 * self.level:g}% intervals from low to high"
+        intervals = f"with {level_text(self.level)} intervals from low to high"
         tables = {}
         if self._headline is not None:
             unit = "" if self.classes else f", in the unit of {self._found.name} (except r2)"
@@ -318,7 +318,7 @@ class Assessment(Result):
         ]
         return (
             f"The design-based class areas in {self._sample.reading_unit[1]}, with "
-            f"{100 * self.level:g}% intervals, are as follows. Class {'; class '.join(areas)}."
+            f"{level_text(self.level)} intervals, are as follows. Class {'; class '.join(areas)}."
         )
 
     def _weakest_class(self) -> list[str]:

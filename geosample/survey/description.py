@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from geosample.core.errors import argument, count, in_prose
+from geosample.core.result import level_text
 from geosample.survey.design_columns import RecordedDesign
 from geosample.survey.observations import Observations
 from geosample.survey.weighting import Weighting
@@ -171,7 +172,7 @@ def _estimator_sentences(sample: LabelledSample) -> list[str]:
 
 
 def _interval_sentence(sample: LabelledSample) -> str:
-    intervals = f"The {100 * sample.level:g}% confidence intervals"
+    intervals = f"The {level_text(sample.level)} confidence intervals"
     if sample.observations.classes is not None:
         return (
             f"{intervals} were Clopper-Pearson intervals adapted to unequal weights: quantiles of "

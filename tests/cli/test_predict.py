@@ -151,7 +151,7 @@ def test_an_unknown_type_loads_once_it_is_trusted(run, plots):
         ("--layers colour", "'colour'"),
         ("--layers applicable", "hold-out fits"),
         ("--baseline coarse.tif", "Make both maps on one grid"),
-        ("--baseline rain.tif", "predicts the classes 0, 1"),
+        ("--baseline rain.tif", "the model has classes, but --baseline has numbers"),
         ("--baseline stack.tif", "no band 'prediction'"),
         ("--baseline probability.tif", "no band 'prediction'"),
         ("--baseline out", "There is no file"),

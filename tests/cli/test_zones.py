@@ -30,9 +30,12 @@ def test_totals_are_printed_saved_and_reported(run):
     out = run(f"{MAP} --zones zones.gpkg --per ha --level 0.8")
     assert "Total y in 4 zones" in out
     assert "80% intervals" in out
+    lines = [line for line in out.splitlines() if line]
+    assert len(lines) == len(set(lines))
     table, layer = pd.read_csv("out/zones.csv"), gpd.read_file("out/results.gpkg", layer="zones")
     assert table["zone"].tolist() == ["'=A1", "<b>Ås", "C", "D"]
     assert layer["zone"].tolist() == ["=A1", "<b>Ås", "C", "D"]
+    assert set(table["unit"]) == {"unit of y \u00d7 ha"}
     by_strip = np.nansum(read_map()["prediction"].reshape(40, 4, 10), axis=(0, 2))
     hectares = 100 / 0.9996**2  # On the central meridian of a UTM zone.
     np.testing.assert_allclose(table["mapped"], hectares * by_strip, rtol=1e-3)
@@ -66,7 +69,7 @@ def test_unnamed_zones_are_numbered_and_a_later_run_says_that_they_are_old(run, 
     [
         ("--per ha", "--per can't apply without --zones"),
         ("--zones plots.gpkg", "not a polygon"),
-        ("--zones far.gpkg", "no polygon overlaps"),
+        ("--zones far.gpkg", "do not overlap the rasters"),
         ("--zones absent.gpkg", "no file absent.gpkg"),
         ("--zones zones.gpkg --zone-names district", "'district'"),
         ("--zones zones.gpkg --layers applicable", "needs the layer 'prediction'"),

@@ -52,7 +52,9 @@ def describe_vector(layer, png):
         colors.append(symbol and symbol.color().name())
     fields = sorted(renderer.usedAttributes(context))
     renderer.stopRender(context)
-    return {"type": renderer.type(), "fields": fields, "legend": legend, "colors": colors}
+    labels = layer.labeling().settings().fieldName if layer.labelsEnabled() else None
+    shown = {"fields": fields, "legend": legend, "colors": colors, "labels": labels}
+    return {"type": renderer.type()} | shown
 
 
 def answer(path, name, png, save_opacity=None):

@@ -153,6 +153,15 @@ def test_a_quantity_on_points_gets_darker_with_its_value(qgis):
     assert 5 <= len(set(lightness)) <= len(shown["legend"]) <= 10
 
 
+def test_zones_have_their_names_and_a_legend_with_the_unit(qgis):
+    zones = gs.spatial_block_cv(PLOTS, cellsize="200 km", n_splits=2).blocks.rename_axis("name")
+    class_map(["water", "forest", "urban"]).aggregate(zones).to_file("zones.gpkg")
+    shown = qgis("zones.gpkg", "zones")
+    assert shown["labels"] == "name"
+    assert "(km²)" in shown["legend"][0][0]
+    assert all(shown["colors"])
+
+
 def test_styles_that_a_user_saved_in_qgis_are_kept(qgis, biomass):
     folds = gs.vfold_cv(scattered(), n_splits=3)
     biomass.to_file("map.tif")

@@ -153,12 +153,12 @@ def test_maps_that_cannot_be_compared():
     forest = mapped(GaussianNB(), LAND.rasters, "forest")
     on_points = mapped(GaussianNB(), LAND.grid, "forest")
     cases = [
-        (number, forest, "classes and the other"),
+        (number, forest, "after has classes, but before has numbers"),
         (forest, mapped(GaussianNB(), LAND.rasters, "soil"), "no class in common"),
         (forest, on_points, "on points and the other"),
         (on_points, on_points.map_model.predict(LAND.grid[::-1]), "different points"),
         (number, write("v.tif", np.ones((2, 2)), *LONLAT), "different grids"),
-        (number, LAND.rasters, "one band"),
+        (number, LAND.rasters, "after: the rasters have no band 'prediction'"),
         (number, number.map_model.predict(LAND.rasters, layers="mess"), "'prediction'"),
     ]
     for before, after, message in cases:

@@ -1,5 +1,8 @@
+from itertools import pairwise
+
 import geopandas as gpd
 import joblib
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pyproj
@@ -242,6 +245,29 @@ def test_changed_rasters_are_noticed():
     write(path, rng.random((10, 9)), transform, 6933)
     with pytest.raises(OSError, match="changed"):
         mapped.aggregate()
+
+
+def test_the_error_model_is_built_once(biomass, monkeypatch):
+    mapped = biomass.map_model.predict(LAND.rasters, layers="prediction")
+    first = mapped.aggregate().summary()
+    monkeypatch.delattr("geosample.mapping.state.FittedState.error_model")
+    pd.testing.assert_frame_equal(mapped.aggregate().summary(), first)
+
+
+def test_zones_are_named_where_there_is_room():
+    mapped = identity_map(write("v.tif", np.eye(9), rasterio.Affine(1, 0, 9, 0, -1, 9), 4326))
+    shapes = shapely.box([9, 13, 13.1], 0, [13, 13.1, 13.3], 9)
+    ax = mapped.aggregate(gpd.GeoSeries(shapes, ["West", "Thin", "Wider"], 4326)).plot()
+    ax.figure.draw_without_rendering()
+    assert [text.get_text() for text in ax.texts if text.drawn_box] == ["West", "Wider"]
+
+
+def test_the_ticks_of_large_totals_do_not_collide(biomass):
+    _, ax = plt.subplots(figsize=(3.5, 2))
+    biomass.aggregate(per="m2").plot(ax=ax).figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert boxes
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
 
 
 def test_plot_and_file(forest):

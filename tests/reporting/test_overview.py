@@ -1,9 +1,12 @@
 """The first screen: the map, one score, and where not to trust the map."""
 
+import re
 from functools import cache
 
+import geopandas as gpd
 import numpy as np
 import pytest
+import shapely
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
@@ -156,7 +159,23 @@ def test_zones_have_the_score_and_the_limits_of_their_map():
     assert alone.headline.score == number(mapped().error.estimate, 3)
     assert alone.limits[0] == both.limits[0]
     assert sum("applicability" in text for text, _ in both.limits + both.further_limits) == 1
-    assert (
-        f"Total biomass: {number(total.summary()['estimate'].item(), 3)} ("
-        in alone.findings[0].text
-    )
+    estimate = number(total.summary()["estimate"].item(), 3)
+    assert both.total.startswith(f"Total biomass in the whole map: {estimate} (90% interval ")
+
+
+def test_the_first_screen_has_the_total_of_the_zones_of_its_map():
+    west, south, east, north = LAND.grid.buffer(1e4).total_bounds
+    edges = np.linspace(west, east, 5)
+    strips = gpd.GeoSeries(shapely.box(edges[:-1], south, edges[1:], north), crs=PLOTS.crs)
+    totals, whole = (mapped().aggregate(zones, per="ha") for zones in (strips, None))
+    screen = text_of(first_screen(written([mapped("prediction"), totals])))
+    found = re.search(r"Total biomass in 4 zones: (\S+) \(90% interval (\S+) to (\S+)\)", screen)
+    estimate, low, high = (float(text.replace(",", "")) for text in found.groups())
+    assert estimate == pytest.approx(totals.summary()["estimate"].sum())
+    expected = whole.summary().iloc[0]
+    assert high - low == pytest.approx(expected["high"] - expected["low"], rel=0.05)
+
+    other = mapped().map_model.predict(LAND.grid, layers="prediction")
+    assert summary_of([other, totals]).total is None
+    overlapping = mapped("prediction").aggregate(strips.buffer(2e4), per="ha")
+    assert summary_of(overlapping).total is None

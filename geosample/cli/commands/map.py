@@ -67,13 +67,12 @@ def run(arguments: Namespace) -> None:
         mapped = gs.predict_map(
             setup.model, setup.table, features, out=map_file, overwrite=overwrite, **options
         )
-        print(f"{mapped}\n")
-        outputs.notes[:] = [note for note in outputs.notes if note not in mapped.notes]
+        outputs.show(mapped)
         if by_zone:
             sections.insert(0, by_zone.summarise(mapped, level))
         if model_file:
             mapped.map_model.to_file(model_file, overwrite=overwrite)
-        gs.report([mapped, *sections], page, title=mapped.title, overwrite=overwrite)
+        gs.report([mapped, *sections], page, overwrite=overwrite)
         outputs.save_evaluation(evaluation, training.data, results)
 
 

@@ -10,6 +10,7 @@ from geosample.cli.baseline import comparable, is_of_another_model
 from geosample.cli.outputs import MAP_FILE, MODEL_FILE, command_outputs
 from geosample.core.result import Result
 from geosample.files.tables.names import find_column
+from geosample.mapping.change_inputs import check_layers
 from geosample.raster.rasters import files_of
 
 SUMMARY = "Map other rasters with a saved model, and report the change from a baseline map."
@@ -48,15 +49,14 @@ def run(arguments: Namespace) -> None:
             by_zone.check_map(layers, has_classes=model.classes is not None)
         if baseline:
             outputs.raster(out / "change.tif")
-            if "prediction" not in layers:
-                raise ValueError("--baseline needs the layer 'prediction'. Add it to --layers.")
+            check_layers(layers)
             baseline = comparable(baseline, model, features)
         else:
             outputs.note_if_left_over(out / "change.tif")
 
         shared = {"overwrite": overwrite, "n_jobs": arguments.jobs}
         mapped = model.predict(features, layers=layers, constants=constants, out=map_file, **shared)
-        print(f"{mapped}\n")
+        outputs.show(mapped)
         sections: dict[str, Result] = {"Map": mapped}
         if baseline:
             heading = f"Change from {arguments.baseline.resolve().name}"
@@ -67,11 +67,11 @@ def run(arguments: Namespace) -> None:
                     "difference between the models"
                 )
             change = gs.map_change(baseline, mapped, out=out / "change.tif", **shared)
-            print(f"{change}\n")
+            outputs.show(change)
             sections = {heading: change} | sections  # The report opens with its first map.
         if by_zone:
             sections["Zones"] = by_zone.summarise(mapped, model._state.level)
-        gs.report(sections, page, title=mapped.title, overwrite=overwrite)
+        gs.report(sections, page, overwrite=overwrite)
 
 
 def _file_in(path: Path, name: str) -> Path:

@@ -5,7 +5,15 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import numpy as np
 
 from geosample.core.errors import count, in_prose
-from geosample.core.result import Basis, Facets, Headline, Narrative, interval_text, number
+from geosample.core.result import (
+    Basis,
+    Facets,
+    Headline,
+    Narrative,
+    interval_text,
+    level_text,
+    number,
+)
 from geosample.evaluation import ranking
 from geosample.evaluation.headline import headline_metric, score_label
 from geosample.evaluation.intervals import LEVEL, BootstrapOptions, shown_interval
@@ -216,8 +224,8 @@ def _scoring_method(run: EvaluationRun) -> list[str]:
     if np.isfinite(shown_interval(run, headline_metric(run))[0]):
         options = BootstrapOptions()
         method.append(
-            f"The {LEVEL:.0%} interval of a cross-validated score came from a spatial block "
-            f"bootstrap ({options.n_resamples} resamples, seed {options.seed})."
+            f"The {level_text(LEVEL)} interval of a cross-validated score came from a spatial "
+            f"block bootstrap ({options.n_resamples} resamples, seed {options.seed})."
         )
     if shifted := notes.shift_note(run):
         method.append(f"{shifted}, which was measured on the same simulated rows in every fold.")

@@ -1,5 +1,6 @@
 """From a map and zones to a table of areas, means or totals."""
 
+from collections.abc import Callable
 from typing import Any
 
 import geopandas as gpd
@@ -8,29 +9,34 @@ import pandas as pd
 import shapely
 
 from geosample.core.aliases import Progress
-from geosample.core.arguments import inner_fraction, one_of, refuse_unused
+from geosample.core.arguments import inner_fraction, refuse_unused
 from geosample.core.arrays import Array
-from geosample.core.errors import CRSError, count, labels_of, refuse_rows
+from geosample.core.errors import count, labels_of
 from geosample.core.parallel import thread_limit
 from geosample.core.result import Facets, Narrative, percent
 from geosample.domain.cells import RasterDomain
 from geosample.mapping.description import MOSTLY_INSIDE
+from geosample.mapping.error.model import ErrorModel
 from geosample.mapping.error.result import uneven_sample_notes
-from geosample.mapping.layers import LayerCalculator
+from geosample.mapping.feature_domain import FeatureDomain
 from geosample.mapping.raster_surface import RasterSurface
+from geosample.mapping.state import FittedState
 from geosample.mapping.surface import PointSurface, Surface
+from geosample.mapping.zones.checks import PER_KM2, check_options, zone_polygons
 from geosample.mapping.zones.estimates import interval, zone_means
-from geosample.mapping.zones.result import WHOLE_MAP, Quantity, ZoneSummary
+from geosample.mapping.zones.quantity import Quantity
+from geosample.mapping.zones.result import WHOLE_MAP, ZoneSummary
 from geosample.mapping.zones.sums import ZoneSums, sum_cells, sum_points
 from geosample.space.sites import Sites
 
-_PER_KM2 = {"m2": 1e6, "ha": 100.0, "acre": 1e6 / 4046.8564224, "km2": 1.0}
 _MOSTLY_MAPPED = 0.9
 
 
 def aggregate(
-    calculator: LayerCalculator,
+    state: FittedState,
+    domain: FeatureDomain,
     surface: Surface,
+    error_model: Callable[[], ErrorModel],
     narrative: Narrative,
     facets: Facets,
     zones: Any,
@@ -39,30 +45,27 @@ def aggregate(
     n_jobs: int | None,
     progress: Progress,
 ) -> ZoneSummary:
-    state, classes = calculator.state, calculator.state.fitted.classes
-    on_points = isinstance(surface, PointSurface)
+    classes, on_points = state.fitted.classes, isinstance(surface, PointSurface)
     inner_fraction("level", level)
-    one_of("per", per, [None, *_PER_KM2])
-    if classes is not None:
-        refuse_unused("to classes, whose areas are in km² (1 km² is 100 ha)", per=per)
+    check_options(surface.layers, per, has_classes=classes is not None)
     if on_points:
         refuse_unused("to a map of points, which have no area", per=per)
-    if "prediction" not in surface.layers:
-        raise ValueError("aggregate needs the layer 'prediction'. Add it to the map's layers.")
-    polygons = None if zones is None else _polygons(zones)
+    polygons = None if zones is None else zone_polygons(zones)
+    has_estimates = state.holdouts is not None and not state.has_background
 
     with thread_limit(n_jobs):
-        sums = _sums(surface, polygons, n_jobs, progress)
-        areas = np.where(sums.counts > 0, sums.areas, np.nan)[:, None]
-        means, errors = {"mapped": sums.totals / areas}, None
-        if state.holdouts is not None and not state.has_background:
-            errors = calculator.errors or state.error_model(calculator.domain, None)
-            estimate, variance = zone_means(sums, state, calculator.domain, errors, progress)
-            means |= interval(estimate, variance, level, errors)
+        sums = _sums(surface, polygons, n_jobs, progress, with_sample=has_estimates)
+        combined, errors = sums.combined(), error_model() if has_estimates else None
+        of_zones: dict[str, Array] = {}
+        of_all: dict[str, Array] = {}
+        if errors is not None:
+            mean, variance = zone_means(sums, state, domain, errors, progress)
+            of_zones = interval(mean, variance, level, errors)
+            if len(mean) > 1:  # The zones' errors are correlated, so their variances do not add up.
+                variance = zone_means(combined, state, domain, errors, False)[1]
+            mean = sums.areas[None] @ np.nan_to_num(of_zones["estimate"]) / combined.areas
+            of_all = interval(mean, variance, level, errors)
 
-    factor = areas if classes is not None else 1.0 if per is None else areas * _PER_KM2[per]
-    columns = {"area_km2": np.where(on_points, np.nan, sums.areas).repeat(sums.totals.shape[1])}
-    columns |= {name: (values * factor).ravel() for name, values in means.items()}
     polygons = polygons or _outline(surface)
     quantity = Quantity(
         str(state.learner.target),
@@ -72,31 +75,34 @@ def aggregate(
         on_points,
         surface.layers["prediction"].legend,
     )
-    table = pd.DataFrame(columns, _index(polygons.index, classes))
-    notes = _notes(calculator, sums.mapped_share, polygons.index)
+    table = _table(sums, of_zones, quantity).set_axis(_index(polygons.index, classes))
+    notes = _notes(state, sums.mapped_share, polygons.index)
     if classes is None and (table["mapped"] < 0).any() and state.learner.y.min() >= 0:
         notes.append("Some mapped values are negative, although the target never is in the data")
-    uneven = uneven_sample_notes(errors, "values")
-    first, last = (Narrative(limits=[f"{note}." for note in own]) for own in (notes, uneven))
-    narrative, notes = first + narrative + last, notes + uneven
-    return ZoneSummary(
-        table, polygons, quantity, level, notes + _extrapolation(surface), narrative, facets
-    )
+    notes += uneven_sample_notes(errors, "values")
+    narrative += Narrative(limits=[f"{note}." for note in notes])
+    overall = _table(combined, of_all, quantity)
+    notes += _extrapolation(surface)
+    return ZoneSummary(table, overall, polygons, quantity, level, notes, narrative, facets)
 
 
-def _polygons(zones: Any) -> Sites:
-    polygons = Sites(zones, "zones")
-    if polygons.crs is None:
-        raise CRSError("zones has no CRS. Set the CRS that it is in, with zones.set_crs(...).")
-    refuse_rows(
-        shapely.get_dimensions(polygons.shapes) != 2, polygons.index, "A zone is not a polygon"
-    )
-    polygons.crs_check  # noqa: B018 - raises for swapped or mislabelled coordinates
-    return polygons
+def _table(sums: ZoneSums, estimated_means: dict[str, Array], quantity: Quantity) -> pd.DataFrame:
+    """A row for each zone, or for each class in each zone."""
+    areas = np.where(sums.counts > 0, sums.areas, np.nan)[:, None]
+    means, per = {"mapped": sums.totals / areas} | estimated_means, quantity.per
+    factor = areas if quantity.classes is not None else 1.0 if per is None else areas * PER_KM2[per]
+    area_km2 = np.where(quantity.on_points, np.nan, sums.areas).repeat(sums.totals.shape[1])
+    values = {name: (mean * factor).ravel() for name, mean in means.items()}
+    return pd.DataFrame({"area_km2": area_km2} | values)
 
 
 def _sums(
-    surface: Surface, zones: Sites | None, n_jobs: int | None, progress: Progress
+    surface: Surface,
+    zones: Sites | None,
+    n_jobs: int | None,
+    progress: Progress,
+    *,
+    with_sample: bool,
 ) -> ZoneSums:
     layer = surface.layers["prediction"]
     if isinstance(surface, PointSurface):
@@ -106,7 +112,8 @@ def _sums(
         n_classes = None if layer.classes is None else len(layer.classes)
         return sum_points(points, surface.drawn("prediction"), n_classes, zones)
     rasters = surface.as_rasters(["prediction"])
-    return sum_cells(RasterDomain(rasters, rasters.crs), layer.codes, zones, n_jobs, progress)
+    cells = RasterDomain(rasters, rasters.crs)
+    return sum_cells(cells, layer.codes, zones, n_jobs, progress, with_sample=with_sample)
 
 
 def _outline(surface: Surface) -> Sites:
@@ -137,11 +144,11 @@ def _extrapolation(surface: Surface) -> list[str]:
     ]
 
 
-def _notes(calculator: LayerCalculator, mapped_share: Array, zones: pd.Index) -> list[str]:
+def _notes(state: FittedState, mapped_share: Array, zones: pd.Index) -> list[str]:
     notes = []
-    if calculator.state.has_background:
+    if state.has_background:
         notes.append("There are no estimates, because background points are not absences")
-    elif calculator.state.holdouts is None:
+    elif state.holdouts is None:
         notes.append(
             "There are no estimates, because the model was fitted without 'expected_error'"
         )

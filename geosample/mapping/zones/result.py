@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 import geopandas as gpd
-import numpy as np
 import pandas as pd
+import shapely
 
 from geosample import plotting
 from geosample.core.aliases import FilePath
 from geosample.core.arguments import one_of, refuse_unused
 from geosample.core.errors import count
-from geosample.core.result import Facets, Narrative, Picture, Result, number
+from geosample.core.result import (
+    Facets,
+    Narrative,
+    Picture,
+    Result,
+    interval_text,
+    level_text,
+    number,
+)
 from geosample.files import geopackage, index_fields
 from geosample.files.layers import as_multi, layer
 from geosample.files.styles import Ramp
+from geosample.mapping.zones.quantity import Quantity
 from geosample.models.classes import class_position
+from geosample.space.geometry import made_valid
 from geosample.space.sites import Sites
 
 if TYPE_CHECKING:
@@ -29,28 +39,8 @@ if TYPE_CHECKING:
 
 
 WHOLE_MAP = "whole map"
-
-
-@dataclass(frozen=True)
-class Quantity:
-    """What the values are: areas of the `classes` of a target, its totals `per` area, or means."""
-
-    target: str
-    classes: pd.Index | None
-    positive: int | None
-    per: str | None
-    on_points: bool
-    legend: Sequence[str] | None
-
-    def name(self, label: Hashable = None) -> str:
-        if self.classes is None:
-            return f"{'Mean' if self.per is None else 'Total'} {self.target}"
-        if self.legend is not None:
-            side = "in and outside the range"
-            side = side if label is None else self.legend[self.classes.get_loc(label)].lower()
-            return f"Points {side}" if self.on_points else f"Area {side} (km²)"
-        subject = f"each class of {self.target}" if label is None else f"{self.target} = {label}"
-        return f"Points of {subject}" if self.on_points else f"Area of {subject} (km²)"
+_MAX_NAMED = 40
+_NEGLIGIBLE_OVERLAP = 1e-3
 
 
 class ZoneSummary(Result):
@@ -60,6 +50,8 @@ class ZoneSummary(Result):
     ----------
     level : float
         The probability that a zone's true value lies between `low` and `high`.
+    unit : str
+        The unit of `mapped`, `estimate`, `low` and `high`, such as "km²".
 
     See Also
     --------
@@ -84,6 +76,7 @@ class ZoneSummary(Result):
     def __init__(
         self,
         table: pd.DataFrame,
+        overall: pd.DataFrame,
         zones: Sites,
         quantity: Quantity,
         level: float,
@@ -91,9 +84,10 @@ class ZoneSummary(Result):
         map_narrative: Narrative,
         map_facets: Facets,
     ) -> None:
+        """`overall` is like `table`, for all the zones together."""
         self._map_narrative, self._map_facets = map_narrative, map_facets
         self._table, self._zones, self._quantity, self._notes = table, zones, quantity, notes
-        self.level = level
+        self._overall, self.level, self.unit = overall, level, quantity.unit
 
     @property
     def title(self) -> str:
@@ -108,7 +102,7 @@ class ZoneSummary(Result):
     def notes(self) -> list[str]:
         notes, per = [], self._quantity.per
         if "estimate" in self._table:
-            notes.append(f"Estimates are model-based, with {100 * self.level:g}% intervals")
+            notes.append(f"Estimates are model-based, with {level_text(self.level)} intervals")
         if per is not None:
             notes.append(f"Totals are the value per {per} multiplied by the area in {per}")
         return notes + self._notes
@@ -169,19 +163,24 @@ class ZoneSummary(Result):
         if len(self._zones) == 1 and "estimate" in self._table and is_plain:
             classes = self._quantity.classes
             table = self._table.set_axis([self._quantity.target] if classes is None else classes)
-            mapped, name = table["mapped"].to_numpy(), self._quantity.name()
+            mapped, name = table["mapped"].to_numpy(), self._quantity.name_with_unit()
             return plotting.survey.intervals(table, mapped, name, self.level, self.title, ax)
-        style, legend = self._style(column, label, cmap)
+        style = self._style(column, label, cmap)
         values = self.to_geodataframe()[style.field].to_numpy()
-        return plotting.maps.value_map(
+        ax = plotting.maps.value_map(
             self._zones,
             values,
-            label=legend,
+            label=str(style.title),
             title=self.title,
             ax=ax,
             colours=style.colormap,
             limits=style.limits,
         )
+        if len(self._zones) <= _MAX_NAMED:
+            levels = self._zones.index.to_frame().itertuples(index=False)
+            names = [", ".join(map(str, parts)) for parts in levels]
+            plotting.maps.name_areas(ax, self._zones.shapes, names)
+        return ax
 
     def to_file(
         self, path: FilePath, *, cmap: str | Colormap | None = None, overwrite: bool = False
@@ -196,9 +195,11 @@ class ZoneSummary(Result):
         overwrite : bool
             Replace the file's earlier zone summary.
         """
-        zones, style = self.to_geodataframe(), self._style(None, None, cmap)[0]
+        zones, style = self.to_geodataframe(), self._style(None, None, cmap)
         table = pd.DataFrame(zones.drop(columns="geometry")).assign(position=range(len(zones)))
         index = index_fields.to_fields(zones.index, list(table))[0]
+        if len(zones) <= _MAX_NAMED:
+            style = replace(style, name_field=list(index)[-1])
         table = pd.concat([pd.DataFrame(index), table.reset_index(drop=True)], axis=1)
         layers = {"zones": as_multi(layer(table, self._zones.shapes, self._zones.crs))}
         contents = {"title": self.title, "level": self.level}
@@ -206,25 +207,25 @@ class ZoneSummary(Result):
             Path(path).expanduser(), "zones", layers, contents, overwrite, {"zones": style}
         )
 
-    def _style(
-        self, column: str | None, label: Hashable, cmap: str | Colormap | None
-    ) -> tuple[Ramp, str]:
-        """The style of a column of `to_geodataframe`, and the legend's title."""
+    def _style(self, column: str | None, label: Hashable, cmap: str | Colormap | None) -> Ramp:
+        """The style of a column of `to_geodataframe`."""
         column = column or ("estimate" if "estimate" in self._table else "mapped")
         one_of("column", column, list(self._table))
         classes, field = self._quantity.classes, column
         if classes is None or column == "area_km2":
             refuse_unused("to this column, which has no classes", label=label)
         else:
-            if label is None:
-                areas = self._table["mapped"].to_numpy().reshape(len(self._zones), -1)
-                largest, positive = np.nansum(areas, axis=0).argmax(), self._quantity.positive
-                label = classes[largest if positive is None else positive]
-            label = classes[class_position(classes, label, "label")]
-            field = f"{column}_{label}"
-        legend = f"{self._quantity.name(label)}: {column}"
+            at = self._main_class if label is None else class_position(classes, label, "label")
+            label, field = classes[at], f"{column}_{classes[at]}"
+        title = f"{self._quantity.name_with_unit(label)}, {column}"
         style = Ramp.of(field, self.to_geodataframe()[field], cmap=cmap)
-        return style, "Mapped area (km²)" if column == "area_km2" else legend
+        return replace(style, title="Mapped area (km²)" if column == "area_km2" else title)
+
+    @property
+    def _main_class(self) -> int:
+        """The position of the positive class, or else of the largest."""
+        positive = self._quantity.positive
+        return int(self._overall["mapped"].argmax()) if positive is None else positive
 
     def _narrative(self) -> Narrative:
         weighting = (
@@ -236,7 +237,7 @@ class ZoneSummary(Result):
         limits = []
         if "estimate" in self._table:
             method.append(
-                f"Zone estimates and their {100 * self.level:g}% intervals are model-based: the "
+                f"Zone estimates and their {level_text(self.level)} intervals are model-based: the "
                 "mapped values were corrected by block kriging of the training data, which allows "
                 "for spatially correlated errors."
             )
@@ -250,20 +251,25 @@ class ZoneSummary(Result):
             for line in of_map.headlines
         ]
         subject = [*of_map.subject, f"The map was summarised in {self._extent}."]
-        own = Narrative(self._findings(), method, limits)
+        findings = self._overall_findings()
+        totals = [findings.pop(self._main_class)] if findings else []
+        own = Narrative(findings, method, limits, totals=totals)
         return replace(of_map, findings=(), subject=subject, headlines=headlines) + own
 
-    def _findings(self) -> list[str]:
-        if len(self._zones) > 1 or "estimate" not in self._table:
+    def _overall_findings(self) -> list[str]:
+        """A sentence for each class about all the zones together, unless they overlap."""
+        shapes = made_valid(self._zones.shapes.copy())
+        if shapely.union_all(shapes).area < (1 - _NEGLIGIBLE_OVERLAP) * shapely.area(shapes).sum():
             return []
-        classes, table = self._quantity.classes, self._table.map(number, digits=3)
-        return [
-            f"{self._quantity.name(label)}: {row.estimate} ({100 * self.level:g}% interval "
-            f"{row.low} to {row.high}), a model-based estimate."
-            for label, row in zip(
-                [None] if classes is None else classes, table.itertuples(), strict=True
-            )
-        ]
+        labels = [None] if self._quantity.classes is None else self._quantity.classes
+        findings = []
+        for label, row in zip(labels, self._overall.itertuples(), strict=True):
+            value = f"{number(row.mapped, 3)}, as mapped"
+            if "estimate" in self._overall:
+                ends = interval_text(row.low, row.high, self.level)
+                value = f"{number(row.estimate, 3)} ({ends}), a model-based estimate"
+            findings.append(f"{self._quantity.name(label)} in {self._extent}: {value}.")
+        return findings
 
     @property
     def _facets(self) -> Facets:
@@ -274,14 +280,21 @@ class ZoneSummary(Result):
 
     def _plot_titled_by_legend(self) -> Axes:
         ax = self.plot()
-        plotting.style.set_title(ax, self._style(None, None, None)[1])
+        plotting.style.set_title(ax, str(self._style(None, None, None).title))
         return ax
+
+    def _printed_table(self) -> pd.DataFrame:
+        classes, legend = self._quantity.classes, self._quantity.legend
+        if classes is None or legend is None:
+            return self._table
+        return self._table.rename(dict(zip(classes, legend, strict=True)), level=-1)
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         quantity = self._quantity
         table = self._table.rename(columns={"area_km2": "zone area_km2"})
         if quantity.classes is None:
-            return {quantity.name(): table}
+            names = [name or "zone" for name in table.index.names]
+            return {quantity.name_with_unit(): table.rename_axis(names)}
         table = table.drop(columns="zone area_km2")
         return {
             quantity.name(label): table.iloc[at :: len(quantity.classes)].droplevel(-1)

@@ -12,12 +12,14 @@ from geosample.core.aliases import Progress
 from geosample.core.arrays import Array
 from geosample.core.parallel import run_jobs
 from geosample.domain.cells import RasterDomain
+from geosample.mapping.zones.checks import footprints_on
 from geosample.raster.coverage import Footprints
 from geosample.raster.grids import Window
 from geosample.raster.reading import read_window
 from geosample.space.sites import Sites
 
 _SAMPLED_PLACES, _FEWEST_PER_ZONE = 200_000, 64
+_COMBINED_PLACES = 10_000
 
 
 class Members(NamedTuple):
@@ -50,13 +52,23 @@ class ZoneSums:
     mapped_share: Array
     sample: Members
 
+    def combined(self) -> Self:
+        """The sums of all zones as one zone, with a smaller sample."""
+        sample = self.sample.where(self.sample.key <= _COMBINED_PLACES / self.counts.sum())
+        sums = self.counts, self.areas, self.squared_areas, self.totals
+        return type(self)(
+            *(values.sum(axis=0, keepdims=True) for values in sums),
+            mapped_share=self.mapped_share.min(keepdims=True),
+            sample=sample._replace(zone=np.zeros_like(sample.zone)),
+        )
+
 
 class _Batch(NamedTuple):
     """The `sums` for some `zones`: counts, covered cells, areas, squared areas and totals."""
 
     zones: Array
     sums: Array
-    sample: Members
+    sample: Members = Members(*np.empty((4, 0), dtype=int))
 
 
 def sum_cells(
@@ -65,13 +77,15 @@ def sum_cells(
     zones: Sites | None,
     n_jobs: int | None,
     progress: Progress,
+    *,
+    with_sample: bool = False,
 ) -> ZoneSums:
     """`cells` has the prediction as its only band, with classes as `codes`."""
-    footprints = None if zones is None else Footprints(zones.shapes, zones.crs, cells.grid)
+    footprints = None if zones is None else footprints_on(cells.grid, zones)
     n_zones = 1 if zones is None else len(zones)
     tiles = run_jobs(
         _sum_tile,
-        (cells, codes, footprints, n_zones),
+        (cells, codes, footprints, n_zones, with_sample),
         cells.written(cells.parts()),
         n_jobs=n_jobs,
         progress=progress,
@@ -98,14 +112,15 @@ def sum_points(
         n_borders = np.bincount(found[on_border], minlength=len(places))[found]
         places, shares = places[found], np.where(on_border, 1 / n_borders.clip(1), 1)
     n_zones = 1 if zones is None else len(zones)
-    batch = _sum(zone, places, shares, shares, values[places], n_classes, n_zones)
+    batch = _sum(zone, shares, shares, values[places], n_classes)
+    batch = batch._replace(sample=_sample(zone, places, shares, n_zones))
     return _combine([batch], n_zones, n_classes or 1, None)
 
 
 def _sum_tile(
-    shared: tuple[RasterDomain, Array | None, Footprints | None, int], window: Window
+    shared: tuple[RasterDomain, Array | None, Footprints | None, int, bool], window: Window
 ) -> list[_Batch]:
-    cells, codes, footprints, n_zones = shared
+    cells, codes, footprints, n_zones, with_sample = shared
     (top, left), width = (side.start for side in window), window[1].stop - window[1].start
     batches, tile = [], None
     for zone, rows, columns, shares in _cells_by_zone(footprints, window):
@@ -118,9 +133,12 @@ def _sum_tile(
             )
         if codes is not None:
             values = pd.Index(codes).get_indexer(values.astype(float))
-        places, areas = rows * cells.grid.shape[1] + columns, shares * tile[1].ravel()[within]
-        n_classes = None if codes is None else len(codes)
-        batches.append(_sum(zone, places, shares, areas, values, n_classes, n_zones))
+        areas = shares * tile[1].ravel()[within]
+        batch = _sum(zone, shares, areas, values, None if codes is None else len(codes))
+        if with_sample:
+            places = rows * cells.grid.shape[1] + columns
+            batch = batch._replace(sample=_sample(zone, places, areas, n_zones))
+        batches.append(batch)
     return batches
 
 
@@ -136,28 +154,28 @@ def _cells_by_zone(
         yield footprints.owners[parts], rows, columns, shares
 
 
-def _sum(
-    zone: Array,
-    places: Array,
-    shares: Array,
-    areas: Array,
-    values: Array,
-    n_classes: int | None,
-    n_zones: int,
-) -> _Batch:
-    counts = np.bincount(zone, minlength=n_zones)
-    present = np.flatnonzero(counts)
-    local = ((counts > 0).cumsum() - 1)[zone]
-    sums = [np.bincount(local, column, len(present)) for column in (shares, areas, areas * areas)]
+def _sum(zone: Array, shares: Array, areas: Array, values: Array, n_classes: int | None) -> _Batch:
+    # A zone's places come in long runs, and summing a run is much faster than binning each place.
+    starts = np.flatnonzero(np.diff(zone, prepend=-1))
+    lengths = np.diff(starts, append=len(zone))
+    present, local = np.unique(zone[starts], return_inverse=True)
+
+    def by_zone(column: Array) -> Array:
+        return np.bincount(local, np.add.reduceat(column, starts, dtype=float))
+
     if n_classes is None:
-        totals = np.bincount(local, areas * values, len(present))[:, None]
+        totals = by_zone(areas * values)
     else:
-        pairs = local * n_classes + values.astype(int)
+        pairs = (local * n_classes).repeat(lengths) + values.astype(int)
         totals = np.bincount(pairs, areas, len(present) * n_classes).reshape(-1, n_classes)
+    sums = np.bincount(local, lengths), by_zone(shares), by_zone(areas), by_zone(areas * areas)
+    return _Batch(present, np.column_stack([*sums, totals]))
+
+
+def _sample(zone: Array, places: Array, areas: Array, n_zones: int) -> Members:
     # A key depends on the place alone, so the sample is the same for any tiles and workers.
     keys = pd.util.hash_array(places.astype(np.int64)) / 2.0**64
-    sample = _thinned(Members(zone, places, areas, keys), counts)
-    return _Batch(present, np.column_stack([counts[present], *sums, totals]), sample)
+    return _thinned(Members(zone, places, areas, keys), np.bincount(zone, minlength=n_zones))
 
 
 def _thinned(members: Members, counts: Array) -> Members:
