@@ -3,35 +3,38 @@
 import sqlite3
 import warnings
 from contextlib import closing
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 import pyogrio
 import pyproj
+import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from geosample.core.arrays import batches
 from geosample.core.errors import CRSError, listing
+from geosample.files import rtree
 from geosample.files.transplant import names_in, quoted
 
 _ROWS_PER_CALL = 25_000  # Python notices Ctrl-C only between calls to GDAL.
-_SQLITE_CACHE_MB = 128  # Appending is faster while the spatial index fits in the cache.
 
 
 def write_draft(draft: Path, layers: dict[str, pd.DataFrame], version: str = "1.2") -> None:
     """Add layers to `draft`. If the file is new, it becomes a GeoPackage of that `version`."""
-    cache = pyogrio.get_gdal_config_option("OGR_SQLITE_CACHE")
+    synchronous = pyogrio.get_gdal_config_option("OGR_SQLITE_SYNCHRONOUS")
     try:
-        pyogrio.set_gdal_config_options({"OGR_SQLITE_CACHE": _SQLITE_CACHE_MB})
+        # A draft need not survive a power failure, so GDAL need not wait for the disk.
+        pyogrio.set_gdal_config_options({"OGR_SQLITE_SYNCHRONOUS": False})
         for name, layer in layers.items():
             _write_layer(draft, name, layer, version)
-        with closing(sqlite3.connect(draft)) as db, db:
+        with closing(sqlite3.connect(draft)) as db:
             # GDAL finishes a layer when it closes the file, and does not report a failure there.
             if failed := [name for name in layers if not _is_complete(db, name, layers[name])]:
                 raise OSError(f"the layer {listing(failed)} is incomplete")
-            for name in layers:
-                _add_milliseconds(db, name)
     except pyproj.exceptions.CRSError as error:
         raise CRSError(
             "The data's CRS can't be written to a GeoPackage. Use data = gs.project(data, crs) "
@@ -43,17 +46,50 @@ def write_draft(draft: Path, layers: dict[str, pd.DataFrame], version: str = "1.
             f"{error}. Is that disk full?"
         ) from error
     finally:
-        pyogrio.set_gdal_config_options({"OGR_SQLITE_CACHE": cache})
+        pyogrio.set_gdal_config_options({"OGR_SQLITE_SYNCHRONOUS": synchronous})
 
 
 def _write_layer(draft: Path, name: str, layer: pd.DataFrame, version: str) -> None:
     options = {"dataset_options": {"VERSION": version}, "geometry_type": _geometry_type(layer)}
+    write = partial(pyogrio.write_dataframe, path=draft, layer=name, driver="GPKG", **options)
+    first, *others = batches(max(len(layer), 1), _ROWS_PER_CALL)
     with warnings.catch_warnings():
         # Random and grouped folds can have no CRS.
         warnings.filterwarnings("ignore", "'crs' was not provided")
-        for rows in batches(max(len(layer), 1), _ROWS_PER_CALL):
-            batch = layer.iloc[rows]
-            pyogrio.write_dataframe(batch, draft, name, "GPKG", append=rows.start > 0, **options)
+        write(layer.iloc[first])
+        if not others:
+            return
+        # Updating the spatial index would take three quarters of the time of each append.
+        with closing(sqlite3.connect(draft)) as db, db:
+            declarations = _drop_spatial_index(db, name)
+        use_arrow = _suits_arrow(layer)
+        for rows in others:
+            write(layer.iloc[rows], append=True, use_arrow=use_arrow)
+    with closing(sqlite3.connect(draft)) as db, db:
+        _add_milliseconds(db, name)
+        for statement in declarations:
+            db.execute(statement)
+        if isinstance(layer, gpd.GeoDataFrame):
+            rtree.pack(db, f"rtree_{name}_geom", shapely.bounds(np.asarray(layer.geometry.array)))
+
+
+def _suits_arrow(layer: pd.DataFrame) -> bool:
+    """Arrow is faster, but only numbers, text and shapes are stored the same way with it."""
+    return find_spec("pyarrow") is not None and all(
+        dtype.kind in "bif" or dtype.name in ("str", "string", "geometry") for dtype in layer.dtypes
+    )
+
+
+def _drop_spatial_index(db: sqlite3.Connection, name: str) -> list[str]:
+    """Return the statements that create the index and its triggers again."""
+    query = (
+        "SELECT type, name, sql FROM sqlite_master "
+        "WHERE tbl_name IN (?, ?) AND name GLOB 'rtree_*' ORDER BY type"
+    )
+    parts = db.execute(query, (name, f"rtree_{name}_geom")).fetchall()
+    for kind, part, _ in parts:
+        db.execute(f"DROP {kind} {quoted(part)}")
+    return [statement for *_, statement in parts]
 
 
 def _geometry_type(layer: pd.DataFrame) -> str | None:
@@ -66,9 +102,6 @@ def _geometry_type(layer: pd.DataFrame) -> str | None:
 
 def _add_milliseconds(db: sqlite3.Connection, name: str) -> None:
     """GeoPackage 1.2 requires milliseconds, but GDAL omits ".000" in rows that it appends."""
-    # The triggers of the spatial index name these functions, but this update never calls them.
-    for function in ("ST_IsEmpty", "ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY"):
-        db.create_function(function, 1, bool)
     query = "SELECT name FROM pragma_table_info(?) WHERE type = 'DATETIME'"
     for field in [quoted(field) for (field,) in db.execute(query, (name,))]:
         db.execute(

@@ -41,6 +41,22 @@ def test_the_spatial_index_covers_every_batch(monkeypatch, n, radius):
         assert sorted(found) == np.flatnonzero(data.intersects(shapely.box(*box))).tolist()
 
 
+# A page has 51 entries, so these trees have one, two and three levels.
+@pytest.mark.parametrize(("n", "n_empty"), [(9, 9), (51, 0), (60, 8), (2601, 0), (2700, 30)])
+def test_the_spatial_index_has_a_box_around_each_shape(monkeypatch, tmp_path, n, n_empty):
+    monkeypatch.setattr(draft, "_ROWS_PER_CALL", n // 2)
+    data = rows(n, 300)
+    data.loc[data.sample(n_empty, random_state=0).index, "geometry"] = shapely.Polygon()
+    draft.write_draft(tmp_path / "a.gpkg", {"rows": data})
+    with closing(sqlite3.connect(tmp_path / "a.gpkg")) as db:
+        assert db.execute("SELECT rtreecheck('rtree_rows_geom')").fetchone() == ("ok",)
+        boxes = pd.read_sql("SELECT * FROM rtree_rows_geom ORDER BY id", db)
+    bounds = data.bounds.dropna()
+    assert boxes["id"].tolist() == (bounds.index + 1).tolist()
+    margins = (boxes[list(bounds)].to_numpy() - bounds.to_numpy()) * [-1, -1, 1, 1]
+    assert ((margins >= 0) & (margins < 1)).all()
+
+
 def test_the_spatial_index_follows_later_edits(monkeypatch, tmp_path):
     monkeypatch.setattr(draft, "_ROWS_PER_CALL", 150)
     draft.write_draft(tmp_path / "a.gpkg", {"rows": rows(400)})
@@ -68,7 +84,7 @@ def test_ctrl_c_stops_the_write_after_the_current_batch(monkeypatch):
         gs.vfold_cv(rows(50)).to_file("a.gpkg")
     assert sizes == [10, 10]
     assert Path("a.gpkg").read_bytes() == before
-    assert pyogrio.get_gdal_config_option("OGR_SQLITE_CACHE") is None
+    assert pyogrio.get_gdal_config_option("OGR_SQLITE_SYNCHRONOUS") is None
 
 
 def stored(path):
@@ -93,9 +109,10 @@ def stored(path):
         ([0, 900], None, 32633),
     ],
 )
+@pytest.mark.parametrize("suits_arrow", [False, True])
 @pytest.mark.filterwarnings("ignore:'crs' was not provided")
 def test_a_layer_written_in_batches_equals_one_written_at_once(
-    monkeypatch, tmp_path, radii, height, crs
+    monkeypatch, tmp_path, radii, height, crs, suits_arrow
 ):
     data = pd.concat([rows(60, radius) for radius in radii], ignore_index=True)
     data = data.set_crs(crs, allow_override=True)
@@ -108,7 +125,14 @@ def test_a_layer_written_in_batches_equals_one_written_at_once(
     data["date"] = data["day"].dt.date.where(data.index >= 30, None)
     data["checked"] = data["flag"].astype(object).where(data.index >= 30, None)
     data["seen"] = data["day"].astype(object).where(data.index >= 30, None)
+    for dtype in ("int8", "int32", "Int16", "float32", "Float64", "boolean"):
+        data[dtype] = data["flag"].astype(dtype)
+    if suits_arrow:
+        data["text"] = data["text"].astype("string")
+        data["boolean"] = data["boolean"].mask(data.index % 7 == 0)
+        data = data.drop(columns=["day", "name", "date", "checked", "seen"])
     data = layers.layer(data.drop(columns="geometry"), data.geometry, crs)
+    assert draft._suits_arrow(data) == suits_arrow
     pyogrio.write_dataframe(data, "once.gpkg", "rows", dataset_options={"VERSION": "1.2"})
     monkeypatch.setattr(draft, "_ROWS_PER_CALL", 25)
     draft.write_draft(tmp_path / "batches.gpkg", {"rows": data})
