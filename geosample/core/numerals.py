@@ -37,7 +37,10 @@ _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
 
 def all_match(text: pd.Series, pattern: str) -> bool:
     """Whether every value that is not missing matches."""
-    return bool(text.dropna().astype("string").str.fullmatch(f"(?:{pattern})").all())
+    text = text.dropna().astype("string")
+    # Most long columns that do not match fail in their first values.
+    parts = [text] if len(text) <= _SAMPLE_SIZE else [text.head(100), text]
+    return all(part.str.fullmatch(f"(?:{pattern})").all() for part in parts)
 
 
 def tidy(text: pd.Series) -> pd.Series:

@@ -70,6 +70,8 @@ def test_the_spatial_index_follows_later_edits(monkeypatch, tmp_path):
 
 def test_ctrl_c_stops_the_write_after_the_current_batch(monkeypatch):
     monkeypatch.setattr(draft, "_ROWS_PER_CALL", 10)
+    monkeypatch.delenv("OGR_SQLITE_SYNCHRONOUS")
+    pyogrio.set_gdal_config_options({"OGR_SQLITE_SYNCHRONOUS": None})
     rows(5).to_file("a.gpkg", layer="mine")
     before, sizes, write = Path("a.gpkg").read_bytes(), [], pyogrio.write_dataframe
 

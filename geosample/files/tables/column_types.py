@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+import numpy as np
 import pandas as pd
 
 from geosample.core import numerals
@@ -11,6 +12,7 @@ from geosample.files.tables.rows import RowParser
 
 # Codes such as 007, and whole numbers too long for a float, would lose digits as numbers.
 _CODE = r"(?:0\d+|\d{16,})"
+_INTEGER = r"0|-?[1-9][0-9]{0,14}"
 
 
 def read_table(
@@ -22,23 +24,40 @@ def read_table(
     label_names: Collection[str],
     numeric_names: Collection[str],
 ) -> pd.DataFrame:
-    """Read all cells as text, and convert each column to the type that fits all its values."""
+    """Convert each column to the type that fits all its values."""
     names = parser.names
     words = [word for word in missing or () if not numerals.possible_marks(pd.Series([word]))]
     coordinates, classes, labels, quantities = (
         {names.get_loc(name) for name in matching_columns(names, given)}
         for given in (parser.header.coordinates, categorical, label_names, numeric_names)
     )
-    quoted = _quoted_codes(parser, words) - coordinates - quantities
+    first_rows, in_quotes = parser.sample()
+    sample = {at: _tidy(text, words).dropna() for at, text in first_rows.items()}
+    quoted = _quoted_codes(sample, in_quotes) - coordinates - quantities
     angles = coordinates if degrees else set()
-    table = parser.read()
-    # Each distinct value is converted once. It keeps its first line number for error messages.
-    texts = {at: _tidy(table[at].drop_duplicates().rename(names[at]), words) for at in table}
-    mark = decimal or numerals.decimal_mark(
-        [text for at, text in texts.items() if at not in quoted | classes],
-        [texts[at] for at in angles],
-        default="." if parser.separator == "," else None,
-    )
+
+    def decimal_mark(texts: dict[int, pd.Series]) -> str | None:
+        return decimal or numerals.decimal_mark(
+            [text for at, text in texts.items() if at not in quoted | classes],
+            [texts[at] for at in angles],
+            default="." if parser.separator == "," else None,
+        )
+
+    first_mark = decimal_mark(sample) or "."
+    plain = set(sample) - quoted - classes - labels
+    floats = [at for at in plain if _has_fractions(sample[at], decimal, first_mark)]
+    table = parser.read(floats, first_mark, [*numerals.MISSING, *words])
+    texts, codes = {}, {}
+    for at, cells in table.select_dtypes(exclude="float").items():
+        # Each distinct value is converted once. It keeps its first line number for error messages.
+        codes[at] = cells.factorize(use_na_sentinel=False)[0]
+        is_first = np.diff(np.maximum.accumulate(codes[at]), prepend=-1) > 0
+        distinct = cells[is_first].rename(names[at])
+        if at in plain and all(numerals.all_match(t, _INTEGER) for t in (sample[at], distinct)):
+            table[at] = distinct.astype("int64").to_numpy()[codes[at]]
+        else:
+            texts[at] = _tidy(distinct, words)
+    mark = decimal_mark(sample | texts)
     for at, text in texts.items():
         is_code = (
             at in quoted and 2 * text.nunique() <= len(table) and numerals.all_match(text, r"\d+")
@@ -48,7 +67,7 @@ def read_table(
         elif at not in angles | quoted:
             values = convert_text(text, decimal, mark, keep_codes=at not in coordinates)
             text = text if at in labels and values.nunique() < text.nunique() else values
-        table[at] = text.array.take(table[at].factorize(use_na_sentinel=False)[0])
+        table[at] = text.array.take(codes[at])
     return _without_blanks(table, parser)
 
 
@@ -68,10 +87,17 @@ def _tidy(text: pd.Series, missing: Collection[str]) -> pd.Series:
     return text.mask(text.isin(missing)) if missing else text
 
 
-def _quoted_codes(parser: RowParser, missing: Collection[str]) -> set[int]:
+def _has_fractions(text: pd.Series, decimal: str | None, mark: str) -> bool:
+    """Whether the text is certainly numbers with this decimal mark, and not whole-number codes."""
+    return (
+        numerals.possible_marks(text, decimal) == {mark}
+        and text.str.contains(mark, regex=False).any()
+        and not text.str.fullmatch(_CODE).any()
+    )
+
+
+def _quoted_codes(sample: dict[int, pd.Series], in_quotes: pd.DataFrame) -> set[int]:
     """Columns of quoted numbers. Quotes mean text only if the file also has unquoted numbers."""
-    first_rows, in_quotes = parser.sample()
-    sample = {at: _tidy(text, missing).dropna() for at, text in first_rows.items()}
     marked = {at: in_quotes[at][text.index] for at, text in sample.items() if len(text)}
     has_bare_numbers = any(
         not cells.any() and numerals.possible_marks(sample[at]) for at, cells in marked.items()
@@ -97,5 +123,7 @@ def _without_blanks(table: pd.DataFrame, parser: RowParser) -> pd.DataFrame:
 
 
 def _whole_if_possible(values: pd.Series) -> pd.Series:
-    is_whole = values.dtype.kind == "f" and ((values % 1 == 0) & (values.abs() < 2**53)).all()
+    is_whole = (
+        values.dtype.kind == "f" and ((values == values.round()) & (values.abs() < 2**53)).all()
+    )
     return values.astype("int64") if is_whole else values

@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+from collections.abc import Collection
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,6 +17,9 @@ from geosample.files.tables.header import TableHeader, split
 from geosample.files.tables.sources import TableSource
 
 _SAMPLE_LINES = 200
+# Before version 3.1, pandas drops the last digits of long numbers by default.
+_PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
+_EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS_VERSION < (3, 1) else {}
 
 
 class RowParser:
@@ -46,12 +51,26 @@ class RowParser:
         others = cells if marked == text else self._parse(marked)[0].reindex(cells.index)
         return cells, cells != others
 
-    def read(self) -> pd.DataFrame:
-        """All rows as text, indexed by line number."""
-        table, is_open = self._parse(self._text(0, self._n_lines))
+    def read(self, floats: Collection[int], mark: str, missing: Collection[str]) -> pd.DataFrame:
+        """All rows, indexed by line number.
+
+        Columns are text. If the `floats` columns have only finite numbers with that decimal `mark`
+        and `missing` values, pandas parses them, which is several times as fast.
+        """
+        if floats and mark != self.separator:
+            with suppress(ValueError):
+                table = self._read(floats, decimal=mark, na_values=dict.fromkeys(floats, missing))
+                if not any(np.isinf(table[at]).any() for at in floats):
+                    return table
+        return self._read()
+
+    def _read(self, floats: Collection[int] = (), **options: Any) -> pd.DataFrame:
+        table, is_open = self._parse(self._text(0, self._n_lines), floats, **options)
         lines = np.arange(len(table) + 1)  # The line that each row starts on, and the end.
         if len(table) != self._n_lines:
             lines[1:] += np.cumsum(_count_in_cells(table, "\n"))
+        if floats and lines[-1] != self._n_lines:
+            raise ValueError("A quoted number contains a line break.")
         stray = [line for line in lines[:-1][np.diff(lines) > 1] if self._starts_two_rows(line)]
         if stray := stray or ([lines[-2]] if is_open else []):
             if self.separator != "\t":
@@ -59,10 +78,10 @@ class RowParser:
                     f"{self._describe_line(stray[0])} opens a quote that it never closes."
                 )
             self._quoting = {"quoting": csv.QUOTE_NONE}  # GBIF and databases do not quote.
-            return self.read()
+            return self._read(floats, **options)
         self._check_lengths(table, lines)
         if "quoting" in self._quoting:
-            for at in table:
+            for at in table.columns.difference(floats):
                 table[at] = table[at].str.replace(r'^"(.*)"$', r"\1", regex=True)
         table.index = pd.Index(self.header.line + 1 + lines[:-1], name=self.source.unit)
         return table
@@ -75,7 +94,9 @@ class RowParser:
             f"{self.source.unit.capitalize()} {self.header.line + 1 + line} of {self.source.name}"
         )
 
-    def _parse(self, text: bytes) -> tuple[pd.DataFrame, bool]:
+    def _parse(
+        self, text: bytes, floats: Collection[int] = (), **options: Any
+    ) -> tuple[pd.DataFrame, bool]:
         """The cells, and whether the last quote is never closed."""
         positions = range(len(self.names))
         heading = self.separator.join(map(str, positions)).encode() + b"\n"
@@ -86,11 +107,14 @@ class RowParser:
             names=positions,
             usecols=positions,
             index_col=False,
-            dtype=str,
+            dtype={at: float if at in floats else str for at in positions},
+            low_memory=False,  # Otherwise a last chunk with only TRUE in a column is read as 1.0.
             keep_default_na=False,
             skip_blank_lines=False,
             skipinitialspace=True,
+            **_EXACT_FLOATS,
             **self._quoting,
+            **options,
         )
         try:
             return parse(io.BytesIO(heading + text)), False
@@ -147,7 +171,7 @@ def _count_in_cells(table: pd.DataFrame, character: str) -> Array:
     """How often a character occurs in each row. Consecutive spaces count as one."""
     counts = np.zeros(len(table), dtype=np.int64)
     pattern = " +(?:[^ \n]|$)" if character == " " else re.escape(character)
-    for _, text in table.items():
+    for _, text in table.select_dtypes(exclude="float").items():
         if text.str.contains(character, regex=False).any():
             counts += text.str.count(pattern).to_numpy(dtype=np.int64)
     return counts

@@ -102,7 +102,8 @@ def _text(opener: Callable[[], Any], name: str, encoding: str | None) -> bytes:
     with opener() as file:
         content = file.read()
     try:
-        content = content.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
+        if encoding or not content.isascii():  # ASCII is already valid UTF-8.
+            content = content.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
     except UnicodeError as error:
         raise UnicodeError(
             f"{name} is not {encoding or 'utf-8'} text ({error}). Save it as CSV UTF-8, or give "

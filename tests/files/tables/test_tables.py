@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import geosample as gs
@@ -87,3 +88,33 @@ def test_options_resolve_ambiguous_values():
 def test_labels_that_look_like_numbers_or_gaps_stay_apart():
     data = read("x,y,plot,land\n1,1,1.1,NA\n2,2,1.10,ZA\n", labels=["Plot"])
     assert data[["plot", "land"]].to_numpy().tolist() == [["1.1", "NA"], ["1.10", "ZA"]]
+
+
+@pytest.mark.parametrize(("separator", "mark"), [",.", ";,", "\t.", " ."])
+def test_long_numbers_are_read_exactly(separator, mark):
+    values = np.random.default_rng(0).normal(size=300) * np.logspace(-25, 25, 300)
+    cells = [np.format_float_positional(value, trim="0").replace(".", mark) for value in values]
+    lines = [["x", "y", "value"], *(["1", "2", cell] for cell in cells)]
+    assert read("\n".join(map(separator.join, lines)))["value"].tolist() == values.tolist()
+
+
+@pytest.mark.parametrize(
+    ("usual", "late", "expected"),
+    [
+        ("1.5", "NA ", -1),
+        ("1.5", '"1,000.5"', 1000.5),
+        ("1.5", '"2.5\n"', 2.5),
+        ("1.5", "<0.1", "<0.1"),
+        ("1.5", "inf", "inf"),
+        ("1.5", "TRUE", "TRUE"),
+        ("15", "007", "007"),
+        ("15", "1_000", "1_000"),
+        ("15", "9007199254740993", "9007199254740993"),
+        ("15", "2.5", 2.5),
+    ],
+)
+def test_a_late_value_that_differs_from_the_first_rows(usual, late, expected):
+    data = read("x,y,value\n" + f"1,2,{usual}\n" * 250 + f"1,2,{late}\n3,4,{usual}\n")
+    value = data["value"].iloc[-2]
+    assert (-1 if value != value else value) == expected
+    assert data.index[-1] == 253 + late.count("\n")
