@@ -44,7 +44,11 @@ class Buffers:
         if len(seeds) <= _FEW_SEEDS:
             return neighbours.around(neighbours[seeds], limit)
         inside, undecided = self._classify_by_grid(seeds, neighbours.metric.chord(limit))
-        inside[undecided] = neighbours[seeds].nearest(neighbours[undecided], limit)[0] <= limit
+        if neighbours.shapes is None:
+            inside[undecided] = neighbours[seeds].nearest(neighbours[undecided], limit)[0] <= limit
+        else:
+            shapes = neighbours.shape_index
+            inside[undecided] = shapes[seeds].is_within(shapes[undecided], limit)
         return inside.nonzero()[0]
 
     def _classify_by_grid(self, seeds: Array, chord: float) -> tuple[Array, Array]:

@@ -9,10 +9,12 @@ import shapely
 from pyproj import CRS
 from pyproj.exceptions import ProjError
 
-from geosample.core.arrays import Array
+from geosample.core.arrays import Array, batches
 from geosample.core.errors import CRSError, refuse_rows
 from geosample.core.result import Result
 
+# Small batches of points are freed before they trigger a full garbage collection.
+_CENTROIDS_AT_ONCE = 4_000
 _LONG_EDGE_DEGREES = 5
 _QUARTER_EQUATOR_METRES = 1e7
 
@@ -45,7 +47,7 @@ def centroids(
     non_finite = ~(np.isfinite(xy[:, 0]) & np.isfinite(xy[:, 1]))
     if not all_points:  # A centroid can be finite when a vertex is not.
         vertices, owner = shapely.get_coordinates(shapes, return_index=True)
-        non_finite[owner[~np.isfinite(vertices).all(axis=1)]] = True
+        non_finite[owner[np.flatnonzero(~np.isfinite(vertices)) // 2]] = True
     refuse_rows(non_finite, index, f"{name} has missing, empty or non-finite geometry")
     if not all_points:
         uncertain = _is_centroid_suspect(boxes, xy, shapely.area(shapes), _max_unsplit_width(crs))
@@ -72,7 +74,10 @@ def made_valid(shapes: Array) -> Array:
 
 
 def _plain_centroids(shapes: Array) -> Array:
-    return shapely.bounds(shapely.centroid(shapes))[:, :2]
+    xy = np.empty((len(shapes), 2))
+    for rows in batches(len(shapes), _CENTROIDS_AT_ONCE):
+        xy[rows] = shapely.bounds(shapely.centroid(shapes[rows]))[:, :2]
+    return xy
 
 
 def _max_unsplit_width(crs: CRS | None) -> float:
