@@ -54,18 +54,14 @@ class Lags:
         # The small reduction puts a pair that is exactly on a bin edge in the lower bin.
         per_width = n_lags / (self.max_lag or 1) * (1 - 1e-12)
 
-        def summand(rows: slice, columns: slice, distances: Array) -> Array:
-            if distances.min() > self.max_lag * 1.001:
-                return np.zeros((3, n_lags))
+        def summand(rows: Array, columns: Array, distances: Array) -> Array:
             flat = np.minimum(distances, 1.001 * self.max_lag).ravel()
             bins = (flat * per_width).astype(np.intp)
             terms = None, flat, of_pair(values[rows, None], values[columns]).ravel()
             return np.array([np.bincount(bins, term, n_lags)[:n_lags] for term in terms])
 
         if len(values) > 1 and self.max_lag:
-            order = self.neighbours.local_order  # Most tiles then have no pair within max_lag.
-            values = values[order]
-            sums = sum_over_pairs(self.neighbours[order], summand)
+            sums = sum_over_pairs(self.neighbours, summand, self.max_lag)
         pairs, distances, totals = sums[:, sums[0] > 0]
         return pd.DataFrame(
             {"pairs": pairs.astype(np.int64), "distance": distances / pairs, name: totals / pairs}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -229,16 +228,25 @@ def match_absences(
         raise ValueError(f"tolerance must be a share of zero or more; got {tolerance!r}.")
     to_presence, to_absence, _ = _distances(presence, absence, reference, geo)
     order = np.argsort(to_absence, kind="stable")
-    ranked, unused = [-np.inf, *to_absence[order].tolist(), np.inf], order.tolist()
-    pairs = []
-    for row in np.random.default_rng(resolve_seed(random_state)).permutation(len(to_presence)):
+    ranked = np.concatenate([[-np.inf], to_absence[order], [np.inf]])
+    # Links to the next unused absence on each side. Deleting from a list would take quadratic time.
+    below, above = list(range(len(ranked))), list(range(len(ranked)))
+    slots, distances, pairs = np.searchsorted(ranked, to_presence).tolist(), ranked.tolist(), []
+    for row in np.random.default_rng(resolve_seed(random_state)).permutation(len(slots)).tolist():
         own = to_presence[row]
-        above = bisect_left(ranked, own)
-        pick = above - 1 if own - ranked[above - 1] <= ranked[above] - own else above
-        if abs(ranked[pick] - own) <= tolerance * own:
-            del ranked[pick]
-            pairs.append((row, unused.pop(pick - 1)))
+        low, high = _next_unused(below, slots[row] - 1), _next_unused(above, slots[row])
+        pick = low if own - distances[low] <= distances[high] - own else high
+        if abs(distances[pick] - own) <= tolerance * own:
+            below[pick], above[pick] = pick - 1, pick + 1
+            pairs.append((row, order[pick - 1]))
     return pd.DataFrame(sorted(pairs), columns=["presence", "absence"], dtype=np.int64)
+
+
+def _next_unused(links: list[int], slot: int) -> int:
+    while links[slot] != slot:
+        links[slot] = links[links[slot]]
+        slot = links[slot]
+    return slot
 
 
 def _bias(to_presence: Array, to_absence: Array) -> tuple[float, float, float]:

@@ -54,7 +54,7 @@ def distance_band(neighbours: NeighbourIndex, band: float, unit: Unit) -> Weight
 
 def inverse_distance(neighbours: NeighbourIndex) -> Weights:
     def product(values: Array, power: int = 1) -> Array:
-        def summand(rows: slice, columns: slice, distances: Array) -> Array:
+        def summand(rows: Array, columns: Array, distances: Array) -> Array:
             distances[distances <= neighbours.rounding] = np.inf  # Coincident rows get no weight.
             weights = np.reciprocal(distances, out=distances)
             if power == 2:

@@ -16,21 +16,28 @@ _MAX_THREADS = 4
 
 
 def sum_over_pairs(
-    neighbours: NeighbourIndex, summand: Callable[[slice, slice, Array], Array]
+    neighbours: NeighbourIndex,
+    summand: Callable[[Array, Array, Array], Array],
+    limit: float = np.inf,
 ) -> Array:
     """The sum of ``summand(rows, columns, distances)`` over tiles that cover each pair once.
 
     In `distances`, self-pairs and pairs that were already counted are infinite. The summand may
-    overwrite the array.
+    overwrite the array. Pairs that are more than `limit` apart may be left out.
     """
+    order = neighbours.centres.tree.indices  # Each strip of rows then covers a small area.
+    coords = neighbours.coords[order]
 
-    def terms(rows: slice) -> Iterator[Array]:
-        for start in range(rows.start, len(neighbours), _TILE_COLUMNS):
-            columns = slice(start, start + _TILE_COLUMNS)
-            distances = neighbours.distances(rows, columns)
-            if start == rows.start:
-                distances[np.tril_indices(len(distances))] = np.inf
-            yield summand(rows, columns, distances)
+    def terms(strip: slice) -> Iterator[Array]:
+        rows, own, later = order[strip], coords[strip], coords[strip.start :]
+        gaps = later - later.clip(own.min(axis=0), own.max(axis=0))
+        is_near = np.einsum("ij,ij->i", gaps, gaps) <= neighbours.metric.chord(limit * 1.001) ** 2
+        columns = order[strip.start :][is_near]
+        for tile in batches(len(columns), _TILE_COLUMNS):
+            distances = neighbours.distances(rows, columns[tile])
+            if tile.start == 0:
+                distances[np.tril_indices(len(rows))] = np.inf
+            yield summand(rows, columns[tile], distances)
 
     strips = list(batches(len(neighbours), _TILE_ROWS))
     n_threads = min(thread_count(), _MAX_THREADS)
