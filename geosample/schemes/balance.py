@@ -1,18 +1,29 @@
 """Assigning whole units to folds so that rows and classes are evenly distributed."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy
 
 from geosample.core.arrays import Array, subsample
 
 _CANDIDATES = 160
-_RESTARTS = 8
-_MAX_STEPS = 400
 _MAX_COVER_STEPS = 12_000
-_COVER_PATIENCE = 1000  # The number of steps without progress after which the search stops.
+_MANY_CLASSES = 50
 # Penalties: an empty fold is worse than a missing class, which is worse than any imbalance.
 _MISSING_CLASS = 1e4
 _EMPTY_FOLD = 1e8
+
+
+class _Effort(NamedTuple):
+    restarts: int
+    steps: int  # Per descent.
+    cover_patience: int  # The steps without progress after which `cover_classes` stops.
+
+
+_FULL_EFFORT = _Effort(8, 400, 1_000)
+# With many classes each step costs more, and a longer search fills few more gaps.
+_REDUCED_EFFORT = _Effort(2, 120, 100)
 
 
 def assign_in_turn(order: Array, shares: Array, rng: np.random.Generator) -> Array:
@@ -37,27 +48,28 @@ def balance(counts: Array, shares: Array, rng: np.random.Generator) -> Array:
     class counts as much as a common one. The search is limited by a number of steps, not by time,
     so it is reproducible.
     """
-    search = _Search(counts, shares, rng)
-    restarts = _RESTARTS if len(counts) <= _CANDIDATES else 2
+    effort = _REDUCED_EFFORT if counts.shape[1] > _MANY_CLASSES else _FULL_EFFORT
+    search = _Search(counts, shares, rng, effort.steps)
+    restarts = effort.restarts if len(counts) <= _CANDIDATES else max(effort.restarts // 4, 1)
     best = min((search.descend(search.start()) for _ in range(restarts)), key=search.cost)
     n_missing = (search.totals(search.present, best) == 0).sum()
     if n_missing > np.maximum(len(shares) - (counts > 0).sum(axis=0), 0).sum():
-        covering = search.descend(cover_classes(counts > 0, best, len(shares)))
-        best = min(best, covering, key=search.cost)
+        covering = cover_classes(counts > 0, best, len(shares), effort.cover_patience)
+        best = min(best, search.descend(covering), key=search.cost)
     return best
 
 
 class _Search:
     """Steepest descent over swaps of two units and moves of one."""
 
-    def __init__(self, counts: Array, shares: Array, rng: np.random.Generator) -> None:
+    def __init__(self, counts: Array, shares: Array, rng: np.random.Generator, steps: int) -> None:
         # The row count is treated as one more class, which keeps folds similar in size.
         self.counts = np.column_stack([counts, counts.sum(axis=1)])
         self.parts = self.counts / self.counts.sum(axis=0).clip(min=1)
         self.present = (self.counts > 0).astype(float)
         self.penalties = np.append(np.full(counts.shape[1], _MISSING_CLASS), _EMPTY_FOLD)
         self.shares = shares / shares.sum()
-        self.rng = rng
+        self.rng, self.steps = rng, steps
 
     def start(self) -> Array:
         """An initial assignment that spreads similar units over the folds, large ones first."""
@@ -82,7 +94,7 @@ class _Search:
         unit_counts = self.totals(self.present, fold_of)
         half_row = 0.5 / self.counts.sum(axis=0).clip(min=1)
         patience = 1 if len(fold_of) <= _CANDIDATES else 6
-        for _ in range(_MAX_STEPS):
+        for _ in range(self.steps):
             if not patience or ((np.abs(excess) <= half_row).all() and unit_counts.all()):
                 break
             moves = self._best_moves(fold_of, excess, unit_counts)
@@ -130,7 +142,7 @@ class _Search:
         return moves
 
 
-def cover_classes(present: Array, fold_of: Array, n_folds: int) -> Array:
+def cover_classes(present: Array, fold_of: Array, n_folds: int, patience: int) -> Array:
     """Move units into the folds that lack their classes. A failure raises that class's weight."""
     rng = np.random.default_rng(0)  # The start is random already.
     fold_of, best = fold_of.copy(), fold_of.copy()
@@ -140,7 +152,7 @@ def cover_classes(present: Array, fold_of: Array, n_folds: int) -> Array:
     fewest, last_progress = (unit_counts == 0).sum(), 0
     for step in range(min(_MAX_COVER_STEPS, 10**8 // unit_counts.size)):
         fillable = np.flatnonzero((unit_counts == 0) & (unit_counts.max(axis=0) > 1))
-        if not len(fillable) or step - last_progress > _COVER_PATIENCE:
+        if not len(fillable) or step - last_progress > patience:
             break
         fold, lacking = divmod(fillable[rng.integers(len(fillable))], present.shape[1])
         units = units_with[lacking][subsample(len(units_with[lacking]), _CANDIDATES // 4, rng)]

@@ -31,7 +31,10 @@ def test_no_class_is_left_out_where_some_assignment_avoids_it(seed, k):
     fewest = min(
         gaps(counts, f, k) for f in itertools.product(range(k), repeat=6) if len(set(f)) == k
     )
-    for found in (balance(counts, np.ones(k), rng), cover_classes(counts > 0, np.arange(6) % k, k)):
+    for found in (
+        balance(counts, np.ones(k), rng),
+        cover_classes(counts > 0, np.arange(6) % k, k, 1_000),
+    ):
         assert set(found) == set(range(k))
         assert gaps(counts, found, k) == fewest
 
@@ -82,13 +85,16 @@ def test_repeats_of_a_search_with_one_answer_raise():
 
 
 @pytest.mark.parametrize(("n_classes", "n_rows"), [(200, 3_000), (75, 1_000)])
-def test_many_classes_are_spread(n_classes, n_rows):
+@pytest.mark.filterwarnings("ignore:The least populated class")
+def test_many_classes_are_missing_from_fewer_folds_than_with_scikit_learn(n_classes, n_rows):
     data = scattered(n_rows)
     species = np.random.default_rng(0).integers(n_classes, size=n_rows)
     ours = gs.spatial_block_cv(data, stratify=species.astype(str), random_state=0).labels()
-    plain = gs.spatial_block_cv(data, random_state=0).labels()
+    blocks, theirs = gs.spatial_block_cv(data, n_splits=None).labels(), np.empty(n_rows, int)
+    for fold, (_, test) in enumerate(StratifiedGroupKFold(10).split(data, species, blocks)):
+        theirs[test] = fold
     classes = np.eye(n_classes)[species]
-    assert gaps(classes, ours, 10) < gaps(classes, plain, 10)
+    assert gaps(classes, ours, 10) < gaps(classes, theirs, 10)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -97,4 +103,4 @@ def test_the_bounded_search_finds_a_planted_cover(seed):
     present = np.zeros((40, 60), dtype=bool)
     for fold in range(5):
         present[8 * fold + rng.integers(8, size=(2, 60)), np.arange(60)] = True
-    assert gaps(present, cover_classes(present, np.arange(40) % 5, 5), 5) == 0
+    assert gaps(present, cover_classes(present, np.arange(40) % 5, 5, 1_000), 5) == 0
