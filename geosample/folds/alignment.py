@@ -1,6 +1,8 @@
 """The check that folds are used with the rows they were built on."""
 
 from collections import Counter
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import geopandas as gpd
@@ -16,6 +18,7 @@ from geosample.space.geometry import centroids
 from geosample.space.sites import Sites
 
 _FIX = "Use the rows the folds were built on, in the same order, or build the folds again."
+_MIN_DESCENTS = 10  # A shuffle can sort a column by chance if it is out of order in fewer places.
 
 
 def check_split_arguments(sites: Sites, X: Any, y: Any) -> None:
@@ -26,7 +29,9 @@ def check_split_arguments(sites: Sites, X: Any, y: Any) -> None:
         return
     _check_length(sites, y, "y")
     is_indexed = isinstance(y, pd.Series | pd.DataFrame)
-    if is_indexed and _has_other_index(sites, y) and not _confirms_order(sites, X):
+    if not (is_indexed and _has_other_index(sites, y)):
+        return
+    if not _confirms_order(sites, X) or _was_sorted(sites, X, y):
         raise FoldError(
             f"The index of y differs from the folds': it is other data, or re-sorted. {_FIX} If y "
             f"is shuffled on purpose, as in a permutation test, pass y.to_numpy()."
@@ -81,6 +86,29 @@ def _confirms_order(sites: Sites, X: Any) -> bool:
         label in original and values.array.equals(original[label].array) and values.nunique() > 1
         for label, values in X.items()
     )
+
+
+def _was_sorted(sites: Sites, X: pd.DataFrame, y: pd.Series | pd.DataFrame) -> bool:
+    """Whether y is the rows reversed, or sorted by its values, its index or a column of the data.
+
+    Any other order could be the random shuffle of a permutation test.
+    """
+    labels = sites.index if is_default_index(X.index) else X.index
+    if not labels.is_unique or labels.nlevels != y.index.nlevels:
+        return False
+    source = labels.get_indexer(y.index)
+    if (source < 0).any():
+        return False
+    columns = _attributes(X if sites.table is None else sites.table).values()
+    own = _attributes(pd.DataFrame(y)).values()
+    for key in chain([source, y.index.to_flat_index()], own, (c.iloc[source] for c in columns)):
+        values = pd.Series(key).set_axis(source).dropna()
+        with suppress(TypeError):  # Cells such as lists cannot be ranked.
+            if values.is_monotonic_increasing or values.is_monotonic_decreasing:
+                ranks = values.factorize()[0][values.index.argsort()]
+                if (np.diff(ranks) < 0).sum() >= _MIN_DESCENTS:
+                    return True
+    return False
 
 
 def _resorted(sites: Sites, table: pd.DataFrame, *, has_geometry: bool) -> list[Any]:

@@ -177,7 +177,8 @@ class Folds(Result):
         ----------
         X, y : optional
             A `FoldError` is raised unless these are the rows that the folds were built on, in the
-            same order. If `X` confirms the order, `y` may be shuffled, as in a permutation test.
+            same order. If `X` confirms the order, `y` may be shuffled at random, as in a
+            permutation test, but not sorted or reversed.
         groups : optional
             Ignored. Exists for compatibility with scikit-learn.
 

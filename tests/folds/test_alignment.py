@@ -84,6 +84,31 @@ def test_a_re_sorted_y_is_refused_if_x_does_not_show_its_order(as_x):
 
 
 @pytest.mark.parametrize(
+    "change",
+    [
+        lambda d: d.sort_values("v"),
+        lambda d: d.sort_values("u", ascending=False),
+        lambda d: d.sort_values(["kind", "u"]),
+        lambda d: d.sort_index(),
+        lambda d: d[::-1],
+    ],
+)
+def test_a_y_that_alone_is_sorted_is_refused(change):
+    data = scattered().assign(v=lambda d: d["v"].where(d["v"] < 1))
+    data = data.set_axis(shuffled(len(data)).astype(str))
+    with pytest.raises(gs.FoldError, match="index of y"):
+        gs.vfold_cv(data).split(data[["u"]], change(data)["v"])
+
+
+def test_a_shuffle_that_sorts_a_rare_class_by_chance_is_accepted():
+    data = scattered(12).assign(rare=np.arange(12) == 5, notes=[[1]] * 12, constant=1)
+    folds = gs.vfold_cv(data, n_splits=2)
+    for seed in range(30):
+        y = data["rare"].sample(frac=1, random_state=seed)
+        assert len(list(folds.split(data[["u"]], y))) == 2
+
+
+@pytest.mark.parametrize(
     ("splitter", "advice"),
     [
         (ms.TimeSeriesSplit(), "from_splits.*forecast_cv"),
