@@ -234,6 +234,35 @@ def round_trip(data, folds):
         gs.read_folds(f"{folder}/folds.gpkg")
 
 
+def write_geopackage(data):
+    folder, folds = tempfile.TemporaryDirectory(), gs.spatial_block_cv(data, random_state=0)
+
+    def timed(write, **options):
+        def run():
+            with tempfile.TemporaryDirectory(dir=folder.name) as out:
+                write(f"{out}/rows.gpkg", **options)
+
+        return run
+
+    rows = data.assign(position=data.index, fold=folds.labels(), block=folds.labels())
+    return {
+        OURS: timed(folds.to_file, data=data),
+        "GeoDataFrame.to_file": timed(rows.to_file),
+        "with Arrow": timed(rows.to_file, use_arrow=True),
+    }
+
+
+def read_csv(data):
+    folder = tempfile.TemporaryDirectory()
+    lon_lat_table(data).join(data[FEATURES]).to_csv(f"{folder.name}/in.csv", index_label="id")
+
+    def with_pandas():
+        table = pd.read_csv(f"{folder.name}/in.csv")
+        gpd.GeoDataFrame(table, geometry=gpd.points_from_xy(table["lon"], table["lat"], crs=4326))
+
+    return {OURS: lambda: gs.read_points(f"{folder.name}/in.csv", crs=4326), "pandas": with_pandas}
+
+
 def lon_lat_table(data):
     lon_lat = gpd.GeoSeries.from_xy(*centres(data).T, crs=CRS).to_crs(4326)
     return pd.DataFrame({"lon": lon_lat.x, "lat": lon_lat.y, "y": data["y"]})
@@ -345,6 +374,8 @@ GENERATED = {
     ),
     "fold map as PNG": (fold_map, ANY),
     "GeoPackage round trip": (on_blocks(round_trip), ANY),
+    "write a GeoPackage": (write_geopackage, ANY),
+    "read a CSV": (read_csv, ANY),
     "from_xy, project": (from_table, ANY),
     "command line, CSV to folds and map": (command_line, ANY),
 }
