@@ -7,14 +7,15 @@ import numpy as np
 from geosample.core.arrays import Array, batches, complement
 from geosample.core.parallel import thread_count
 from geosample.space.neighbours import NeighbourIndex
-from geosample.space.products import BATCH_ROWS, ProductSearch, squares_of
+from geosample.space.products import BATCH_ROWS, MANY_QUERIES, ProductSearch, squares_of
 
-_QUERIES_AT_ONCE = 8_192
+_VALUES_AT_ONCE = 1_500_000
+_FEW_POINTS = 4_000
 _FEW_ROWS = 100
 
 
 class FeatureIndex:
-    """Searches finite points with a KD-tree in few dimensions, and by matrix products in many.
+    """Searches finite points by matrix products, or with a KD-tree if that is faster.
 
     >>> FeatureIndex(np.array([[0.0, 0.0], [9.0, 9.0]])).distances(np.array([[3.0, 4.0]]))
     array([5.])
@@ -32,8 +33,10 @@ class FeatureIndex:
         """Each finite query's distance to its nearest point."""
         if self._uses_tree or not len(queries):
             return self._neighbours.nearest(NeighbourIndex(queries))[0]
-        parts = batches(len(queries), _QUERIES_AT_ONCE)
-        return np.concatenate([self._products.distances(queries[rows]) for rows in parts])
+        queries = np.ascontiguousarray(queries)  # The layout affects how sums are rounded.
+        n_parts = -(-len(queries) // max(_VALUES_AT_ONCE // queries.shape[1], 2 * MANY_QUERIES))
+        parts = np.array_split(queries, n_parts)
+        return np.concatenate([self._products.distances(part) for part in parts])
 
     def count_within(self, queries: Array, radius: float) -> Array:
         """How many points lie within `radius` of each query."""
@@ -69,6 +72,8 @@ def mean_distance(points: Array) -> float:
 def _is_tree_faster(points: Array) -> bool:
     """A KD-tree is efficient only if there are many more points than 2 ** dimensions."""
     dimensions = float(points.shape[1])
+    if len(points) <= _FEW_POINTS and dimensions > 2:
+        return False
     if len(points) > 1 and dimensions > 1:
         # Weighted or correlated features, and one-hot columns, have a lower effective dimension.
         covariance = np.cov(points[:: len(points) // 2_000 + 1].T)

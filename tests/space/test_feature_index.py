@@ -82,3 +82,14 @@ def test_many_queries_at_once_equal_brute_force(kind, n_features):
     asked[50:99] = known[:49]
     expected = cdist(asked, np.unique(known, axis=0)).min(axis=1)
     np.testing.assert_allclose(FeatureIndex(known).distances(asked), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_grouping_by_pivots_misses_no_nearer_point(layout):
+    rng = np.random.default_rng(len(layout))
+    weights = np.geomspace(1, 1e-3, 6)  # As in a map, where few features are important.
+    known, new = np.split(LAYOUTS[layout](rng, (9_500, 6)) * weights, [600])
+    index = FeatureIndex(known)
+    found = index.distances(new)
+    np.testing.assert_allclose(found, cdist(new, known).min(axis=1), rtol=1e-12)
+    assert (index.distances(np.asfortranarray(new[:500])) == found[:500]).all()
