@@ -1,10 +1,17 @@
 """Inspecting an estimator and the estimators inside it."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geosample.core.arrays import Array, compact
 
 # These libraries need the classes as 0, 1, 2... In elapid, 1 means presence.
 _LIBRARIES_THAT_NEED_CODES = ("xgboost", "elapid")
+_ORDERING_TREES, _MANY_TREES, _MANY_ROWS = 3, 20, 10_000
 
 
 def parts(model: Any) -> Iterator[Any]:
@@ -39,6 +46,24 @@ def has_pairwise_decisions(model: Any) -> bool:
     return not isinstance(model, OneVsOneClassifier | OneVsRestClassifier) and any(
         getattr(part, "decision_function_shape", None) == "ovo" for part in parts(model)
     )
+
+
+def leaf_order(model: Any, X: Any) -> Array | None:
+    """For a forest and a large table, an order in which consecutive rows reach similar leaves.
+
+    The processor then predicts most branches, which nearly halves the time on satellite images.
+    """
+    if not isinstance(X, np.ndarray | pd.DataFrame) or len(X) < _MANY_ROWS:
+        return None
+    from sklearn import ensemble
+
+    regressors = ensemble.RandomForestRegressor, ensemble.ExtraTreesRegressor
+    classifiers = ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier
+    if type(model) not in regressors + classifiers or len(model.estimators_) < _MANY_TREES:
+        return None
+    few = copy(model)
+    few.estimators_, few.n_jobs = model.estimators_[:_ORDERING_TREES], 1
+    return np.lexsort(compact(few.apply(X)).T)
 
 
 def refuse_frozen(model: Any) -> None:

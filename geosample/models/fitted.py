@@ -9,7 +9,7 @@ import pandas as pd
 
 from geosample.core.arrays import Array
 from geosample.core.errors import listing
-from geosample.models.estimators import has_pairwise_decisions
+from geosample.models.estimators import has_pairwise_decisions, leaf_order
 from geosample.models.outcomes import Predictions
 
 # Their `predict` would only evaluate every tree a second time.
@@ -33,6 +33,13 @@ class Fitted:
     def predict(self, X: Any, *, decision: bool = False) -> Predictions:
         """With `decision`, add decision values to the probabilities. `X` may be overwritten."""
         n_rows, (model, X) = len(X), _last_step(self.estimator, X)
+        if (order := leaf_order(model, X)) is None:
+            return self._predict(model, X, n_rows, decision)
+        inverse = np.empty_like(order)
+        inverse[order] = np.arange(n_rows)
+        return self._predict(model, X.take(order, axis=0), n_rows, decision)[inverse]
+
+    def _predict(self, model: Any, X: Any, n_rows: int, decision: bool) -> Predictions:
         if self.classes is None:
             predicted = np.asarray(model.predict(X), dtype=float).reshape(n_rows)
             return Predictions(predicted=_finite(predicted, "predict"))
