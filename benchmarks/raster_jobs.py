@@ -1,4 +1,4 @@
-"""Jobs on rasters: 8 deflated float32 bands, tiled, striped, or in a file each."""
+"""Jobs on rasters: 10 deflated float32 bands, tiled, striped, or in a file each."""
 
 import tempfile
 from functools import partial
@@ -13,13 +13,13 @@ from jobs import CORNER, CRS, OURS
 import geosample as gs
 
 CELL = 30
-NAMES = [f"band_{number}" for number in range(1, 9)]
+NAMES = [f"band_{number}" for number in range(1, 11)]
 LAYOUTS = ["tiled", "striped", "files"]
 
 
-def write_rasters(layout="tiled", side=4_000, folder=None):
+def write_rasters(layout="tiled", side=4_000, pattern="waves"):
     """The paths of the test raster, which is written once, in bounded memory, and then reused."""
-    folder = Path(folder or tempfile.gettempdir()) / f"geosample-{layout}-{side}"
+    folder = Path(tempfile.gettempdir()) / f"geosample-{len(NAMES)}-{pattern}-{layout}-{side}"
     groups = [[name] for name in NAMES] if layout == "files" else [NAMES]
     paths = [folder / f"{names[0] if layout == 'files' else 'stack'}.tif" for names in groups]
     folder.mkdir(parents=True, exist_ok=True)
@@ -36,17 +36,32 @@ def write_rasters(layout="tiled", side=4_000, folder=None):
             out.descriptions = names
             for top in range(0, side, 256):
                 rows = np.arange(top, min(top + 256, side))
-                values = np.stack([_band(NAMES.index(name), rows, side) for name in names])
-                out.write(values, window=((top, rows[-1] + 1), (0, side)))
+                bands = [PATTERNS[pattern](NAMES.index(name), rows, side) for name in names]
+                out.write(np.array(bands, "float32"), window=((top, rows[-1] + 1), (0, side)))
         draft.rename(path)
     return paths
 
 
-def _band(number, rows, side):
+def _waves(number, rows, side):
     """Smooth waves with noise, which compress about as poorly as real float data does."""
     rng, turns = np.random.default_rng([number, rows[0]]), (3 + 2 * number) / side
     waves = np.sin(rows[:, None] * turns + number) + np.cos(np.arange(side) * (20 / side - turns))
-    return (waves + rng.normal(0, 0.1, waves.shape)).astype("float32")
+    return waves + rng.normal(0, 0.1, waves.shape)
+
+
+def _correlated(number, rows, side):
+    """Mixtures of the same three fields, like climate variables or spectral bands."""
+    shares = np.random.default_rng(number).normal(0, 0.6, 3)
+    shared = sum(share * _waves(field, rows, side) for field, share in enumerate(shares))
+    return shared + 0.1 * _waves(3 + number, rows, side)
+
+
+def _noise(number, rows, side):
+    """The worst case for trees and neighbour searches: no cell resembles the next."""
+    return np.random.default_rng([number, rows[0]]).normal(size=(len(rows), side))
+
+
+PATTERNS = {"waves": _waves, "correlated": _correlated, "noise": _noise}
 
 
 def scattered_points(n, side=4_000):
