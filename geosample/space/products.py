@@ -86,7 +86,7 @@ class ProductSearch:
 
         pivot, score = self._lowest(terms, queries, pivots)
         reach = 2 * np.sqrt(score + lengths**2 + self._error(lengths, 1))
-        level = sum(radius.take(pivot) <= reach for radius in radii.T)
+        level = (radii.T.take(pivot, axis=1) <= reach).sum(axis=0)
         is_near = level < len(sizes)
         yield queries[~is_near], self._all_points
         keys = (pivot * len(sizes) + level).astype(np.uint16)[is_near]
