@@ -65,4 +65,6 @@ class FittedProcess:
         if xy is not None:
             parts = [places[rows] for rows in batches(len(places), _PLACES_PER_JOB)]
             self.exact = Posterior.join(list(in_threads(process.posterior, parts, n_threads)))
-            self.low_rank = LowRankPosterior(process, places.features, xy, self.exact, locate, rng)
+            self.low_rank = LowRankPosterior(
+                process, places.features, xy, self.exact, locate, rng, n_threads
+            )

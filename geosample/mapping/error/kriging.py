@@ -86,7 +86,7 @@ class Kernel:
             covariance[rows, : rows.stop] = sum(parts, 1.0)
             strips.append((rows, parts, decay, lags))
         covariance[np.diag_indices(n_rows)] += self.nugget
-        root = np.linalg.cholesky(covariance).T
+        root = scipy.linalg.cholesky(covariance.T, overwrite_a=True, check_finite=False)
         value, weights = (
             np.log(root.diagonal()).sum(),
             scipy.linalg.cho_solve((root, False), targets),

@@ -6,7 +6,8 @@ import numpy as np
 import scipy
 
 from geosample.core.arrays import Array, batches, subsample
-from geosample.mapping.error.kriging import CACHED_PAIRS, GaussianProcess, Posterior
+from geosample.core.parallel import in_threads
+from geosample.mapping.error.kriging import GaussianProcess, Posterior
 from geosample.space.products import squares_of
 
 _KNOTS = 256
@@ -15,6 +16,7 @@ _RIDGE = 1e-4
 # Batches that stay in the processor's cache.
 _CELLS_PER_PRODUCT = 512
 _CELLS_AT_ONCE = 16_384
+_PAIRS_PER_JOB = 200_000
 
 
 class LowRankPosterior:
@@ -36,10 +38,11 @@ class LowRankPosterior:
         exact: Posterior,
         locate: Callable[[Array], Array],
         rng: np.random.Generator,
+        n_threads: int | None = None,
     ) -> None:
         self._axes = _grid_axes(xy)
         nodes = np.stack(np.meshgrid(*self._axes, indexing="ij"), axis=-1).reshape(-1, 2)
-        fields = _spatial_terms(process, nodes, locate)
+        fields = _spatial_terms(process, nodes, locate, n_threads)
         self._relevance = process.kernel.relevance
         knots = features[subsample(len(features), _KNOTS, rng)] * self._relevance
         lifted = [-2 * knots.T, np.ones(len(knots)), 1 + (knots**2).sum(axis=1)]
@@ -110,14 +113,17 @@ def _grid_axes(xy: Array) -> list[Array]:
     ]
 
 
-def _spatial_terms(process: GaussianProcess, xy: Array, locate: Callable[[Array], Array]) -> Array:
+def _spatial_terms(
+    process: GaussianProcess, xy: Array, locate: Callable[[Array], Array], n_threads: int | None
+) -> Array:
     """The fields' part of the mean; and for the variance, how near the data is, and how dense."""
     locations = locate(xy)
     # The corners of a world map's grid are nowhere on Earth.
     if not (is_real := np.isfinite(locations).all(axis=1)).all():
         locations = locations[is_real][scipy.spatial.KDTree(xy[is_real]).query(xy)[1]]
-    parts, weights = [], process.dual_weights.astype(np.float32)
-    for rows in batches(len(xy), 2 * CACHED_PAIRS // len(process.points)):
+    weights = process.dual_weights.astype(np.float32)
+
+    def terms_of(rows: slice) -> Array:
         lags = scipy.spatial.distance.cdist(locations[rows], process.points.location).astype(
             np.float32
         )
@@ -125,5 +131,7 @@ def _spatial_terms(process: GaussianProcess, xy: Array, locate: Callable[[Array]
         nearest = np.column_stack(process.kernel.in_space(lags.min(axis=1))) / process.kernel.sills
         density = np.column_stack([long.sum(axis=1), short.sum(axis=1)]) / process.kernel.sills
         mean = (long + short) @ weights
-        parts.append(np.hstack([mean, nearest, nearest**4, np.log1p(density)]))
-    return np.vstack(parts)
+        return np.hstack([mean, nearest, nearest**4, np.log1p(density)])
+
+    parts = list(batches(len(xy), _PAIRS_PER_JOB // len(process.points)))
+    return np.vstack(list(in_threads(terms_of, parts, n_threads)))
