@@ -24,6 +24,7 @@ from geosample.folds.rule import Rule
 from geosample.mapping.applying import Output, compute_surface
 from geosample.mapping.layered import Layered
 from geosample.mapping.map_features import declared_table
+from geosample.mapping.schema import EXTRAPOLATION_LIMIT
 from geosample.mapping.surface import Layer, LayerStatistics, Surface
 from geosample.raster.rasters import RasterLike
 from geosample.space.feature_index import FeatureIndex, mean_distance
@@ -80,7 +81,14 @@ class Dissimilarity:
             "density": Layer("Training rows within the threshold"),
         }
 
-    def predict(self, chunk: Chunk, *, density: bool = False) -> dict[str, Array]:
+    def predict(
+        self, chunk: Chunk, *, density: bool = False, extrapolation: Array | None = None
+    ) -> dict[str, Array]:
+        """Places whose `extrapolation` exceeds the limit are outside, whatever the weights.
+
+        A feature's importance is known only within its training range. Far beyond that range, even
+        a small slope can dominate the prediction.
+        """
         new = self.space.place(chunk.table, "new_data")
         values = np.full(len(new), np.nan)
         complete = np.isfinite(new).all(axis=1)
@@ -88,6 +96,9 @@ class Dissimilarity:
             self._index.distances(new if complete.all() else new[complete]) / self._scale
         )
         values += has_unseen_level(chunk.table, self.space.levels) * max(self.threshold, 1)
+        if extrapolation is not None:
+            ratio = extrapolation / EXTRAPOLATION_LIMIT
+            values[ratio > 1] = np.maximum(values[ratio > 1], self.threshold * ratio[ratio > 1])
         inside = values <= self.threshold
         found = {"dissimilarity": values, "applicable": inside.astype(np.float32)}
         if density:
@@ -166,15 +177,24 @@ class Applicability(Layered):
 
     def _narrative(self) -> Narrative:
         inside = self._surface.statistics["applicable"]
-        return applicability_narrative(inside, self._folds, weighted=self._model.is_weighted)
+        return applicability_narrative(
+            inside, self._folds, weighted=self._model.is_weighted, limits_extrapolation=False
+        )
 
 
-def applicability_narrative(inside: LayerStatistics, folds: Folds, *, weighted: bool) -> Narrative:
+def applicability_narrative(
+    inside: LayerStatistics, folds: Folds, *, weighted: bool, limits_extrapolation: bool = True
+) -> Narrative:
     method = (
         "The area of applicability (Meyer and Pebesma 2021, doi:10.1111/2041-210X.13650) was found "
         f"on {'weighted' if weighted else 'equally weighted'} features, with its threshold from "
         f"{folds_in_prose(folds)}."
     )
+    if limits_extrapolation:
+        method += (
+            " Places where a feature exceeds its training range by more than the width of that "
+            "range were also counted as outside."
+        )
     limit = "All of the map lies inside the area of applicability."
     if inside.low < 1:
         limit = (

@@ -187,7 +187,9 @@ def fit_map(
     # 3. The schema gives any domain's tables the form of that one. Opening this domain checks it.
     fixed = {name: value for name, value in fixed.items() if name in chosen}
     categorical = categorical_bands(source, chosen)
-    schema = FeatureSchema(learner.X, sites, categorical, fixed, coordinate_names)
+    schema = FeatureSchema(
+        learner.X, learner.weighted_rows, sites, categorical, fixed, coordinate_names
+    )
     places = FeatureDomain(source, schema, fixed).places
     if named_layers is None or includes_any(ERROR, named_layers):
         check_sites(sites, len(learner.weighted_rows))

@@ -114,7 +114,11 @@ class LayerCalculator:
     def compute(self, chunk: Chunk) -> dict[str, Array]:
         values: dict[str, Array] = {}
         if self.dissimilarity:
-            values |= self.dissimilarity.predict(chunk, density="density" in self.names)
+            values |= self.dissimilarity.predict(
+                chunk,
+                density="density" in self.names,
+                extrapolation=self.state.schema.extrapolation(chunk.table),
+            )
         if self.envelope:
             values |= self.envelope.predict(chunk)
         if set(self.names) <= set(values):

@@ -207,7 +207,9 @@ def _state(
     )
     values = dict(zip(constants, typed_columns.from_json(manifest["constant_values"]), strict=True))
     coordinates = typed_columns.from_json(manifest["coordinates"])
-    schema = FeatureSchema(learner.X, Sites(data), categorical, values, tuple(coordinates))
+    schema = FeatureSchema(
+        learner.X, learner.weighted_rows, Sites(data), categorical, values, tuple(coordinates)
+    )
     weights, dissimilarity = None, None
     if stored := manifest["applicability"]:
         weights = pd.Series(stored["weights"], learner.X.columns, name="weight")

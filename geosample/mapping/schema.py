@@ -12,6 +12,9 @@ from geosample.core.arrays import Array
 from geosample.core.columns import numbers, without_dates
 from geosample.space.sites import Sites
 
+# The `extrapolation` above which the training data says nothing about a place.
+EXTRAPOLATION_LIMIT = 1.0
+
 
 @dataclass(frozen=True, eq=False)
 class FeatureSchema:
@@ -23,6 +26,7 @@ class FeatureSchema:
     """
 
     table: pd.DataFrame
+    weighted_rows: Array
     sites: Sites
     categorical: list[Hashable]
     constants: Mapping[Hashable, object]
@@ -49,14 +53,22 @@ class FeatureSchema:
     def extrapolation(self, table: pd.DataFrame) -> Array:
         """How far each row lies beyond any feature's training range, as a share of that range."""
         farthest = np.zeros(len(table))
-        for name in self.table.columns.drop(list(self.levels)):
-            known, values = (
-                pd.Series(numbers(self.table, name, "data")),
-                numbers(table, name, "domain"),
-            )
-            if (low := known.min()) < (high := known.max()):
-                farthest = np.fmax(farthest, np.maximum(low - values, values - high) / (high - low))
+        for name, (low, high) in self._ranges.items():
+            values = numbers(table, name, "domain")
+            rows = np.flatnonzero((values < low) | (values > high))
+            excess = np.maximum(low - values[rows], values[rows] - high)
+            farthest[rows] = np.maximum(farthest[rows], excess / (high - low))
         return farthest
+
+    @cached_property
+    def _ranges(self) -> dict[Hashable, tuple[float, float]]:
+        """The range of each numeric feature that varies among the rows that have weight."""
+        ranges = {}
+        for name in self.table.columns.drop(list(self.levels)):
+            values = numbers(self.table, name, "data")[self.weighted_rows]
+            if len(known := values[np.isfinite(values)]) and np.ptp(known):
+                ranges[name] = known.min(), known.max()
+        return ranges
 
     def coordinate_features(self, xy: Array) -> dict[Hashable, Array]:
         x, y = xy.T

@@ -189,3 +189,26 @@ def test_a_map_serves_as_rasters(out):
     assert len(gs.sample_domain(mapped, 5, random_state=0)) == 5
     with pytest.raises(TypeError, match="points"):
         gs.Rasters(mapped.map_model.predict(LAND.grid))
+
+
+def test_a_weak_feature_far_beyond_its_range_is_not_applicable():
+    rng = np.random.default_rng(0)
+    plots = LAND.sample(300).assign(weak=rng.uniform(0, 1, 300), weight=1.0)
+    plots[list("abcd")] = rng.normal(size=(300, 4))
+    plots["y"] = plots.eval("a + b + c + d") + 0.2 * plots["weak"] + rng.normal(0, 0.5, 300)
+    plots.loc[plots.index[-1], ["weak", "weight"]] = 100, 0  # It must not widen the range.
+    features, folds = [*"abcd", "weak"], gs.spatial_block_cv(plots, n_splits=5, random_state=0)
+    study = {"target": "y", "features": features, "sample_weight": "weight", "random_state": 0}
+    layers = ["prediction", "applicable", "density"]
+    model = gs.fit_map(LinearRegression(), plots, plots, folds=folds, layers=layers, **study)
+    new = plots.iloc[[0] * 4].reset_index(drop=True).assign(weak=[0.5, 1.9, -1.1, 10])
+    mapped = model.predict(new)
+    assert mapped["prediction"].iloc[3] - mapped["prediction"].iloc[0] > 1  # Twice the error.
+    assert mapped["applicable"].tolist() == [True, True, False, False]
+    assert (mapped["density"] > 0).tolist() == [True, True, False, False]
+
+    folds = gs.spatial_block_cv(plots[:-1], n_splits=5, random_state=0)
+    published = gs.area_of_applicability(
+        plots[:-1], new, folds, features=features, weights=model.weights
+    )
+    assert published.inside.all()

@@ -9,7 +9,7 @@ import pandas as pd
 from geosample.core.arrays import Array, one_hot, subsample
 from geosample.core.errors import listing
 from geosample.core.parallel import thread_count, thread_limit
-from geosample.domain.base import Chunk, Domain
+from geosample.domain.base import Chunk
 from geosample.mapping.error.classes import ClassDistribution
 from geosample.mapping.error.fitted_process import FittedProcess
 from geosample.mapping.error.holdouts import CalibrationRows, Holdouts, sampling_weights, set_apart
@@ -18,6 +18,8 @@ from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.losses import LOSSES, ClassLoss, QuantityLoss
 from geosample.mapping.error.quantities import QuantityDistribution, natural_range
 from geosample.mapping.error.scaling import Anamorphosis, Points, Scaling
+from geosample.mapping.feature_domain import FeatureDomain
+from geosample.mapping.schema import EXTRAPOLATION_LIMIT
 from geosample.metrics.catalogue import METRICS
 from geosample.models.learner import Learner
 from geosample.models.outcomes import Predictions
@@ -61,7 +63,7 @@ class ErrorModel:
         learner: Learner,
         sites: Sites,
         holdouts: Holdouts,
-        domain: Domain,
+        domain: FeatureDomain,
         predict: Callable[[pd.DataFrame], Predictions],
         is_changed: Array,
         *,
@@ -83,7 +85,7 @@ class ErrorModel:
         predictions = predict(table.copy())
         rows = learner.weighted_rows
         known, coords = learner.X.take(rows), sites.neighbours.coords[rows]
-        self._scaling = Scaling(known, coords, table)
+        self._schema, self._scaling = domain.schema, Scaling(known, coords, table)
         points = self._scaling.place(known, coords)
         self._rows, self._is_changed = NeighbourIndex(points.location), is_changed
         places = Points(self._scaling.features(table), self._locate(xy))
@@ -136,7 +138,7 @@ class ErrorModel:
         expected = self._correction * self._distribution.expected_loss(posterior, predictions)
         loss, is_capped = self._distribution.bounded(expected, predictions)
         # Scores level off far from the data, and so does the expected loss.
-        is_capped |= self._scaling.is_remote(chunk.table)
+        is_capped |= self._schema.extrapolation(chunk.table) > EXTRAPOLATION_LIMIT
         if self._deviations is None:
             return PlaceErrors(loss, is_capped)
         lower, upper = self._distribution.interval(posterior, predictions, self._deviations)

@@ -71,7 +71,7 @@ class Scaling:
 
     def __init__(self, table: pd.DataFrame, coords: Array, domain: pd.DataFrame) -> None:
         self._spread = float(np.sqrt(coords.var(axis=0).sum())) or 1.0
-        self._numbers, self._levels, self._remote_limits = {}, {}, {}
+        self._numbers, self._levels = {}, {}
         for name, values in table.items():
             if not is_numeric_dtype(without_dates(values)):
                 if values.nunique(dropna=False) > 1:
@@ -82,7 +82,6 @@ class Scaling:
             own, mapped = own[np.isfinite(own)], mapped[np.isfinite(mapped)]
             if len(own) and np.ptp(own):
                 self._numbers[name] = Anamorphosis(np.r_[own, mapped], 1.0), np.median(own)
-                self._remote_limits[name] = own.min() - np.ptp(own), own.max() + np.ptp(own)
 
     def features(self, table: pd.DataFrame) -> Array:
         """A missing number becomes the median, and a missing or rare level has no indicator."""
@@ -94,14 +93,6 @@ class Scaling:
         for name, levels in self._levels.items():
             axes += list(one_hot(levels.get_indexer(table[name].astype(object)), len(levels)).T)
         return np.array(axes or [np.zeros(len(table))]).T
-
-    def is_remote(self, table: pd.DataFrame) -> Array:
-        """Whether a number lies outside the data's range by more than that range's width."""
-        is_remote = np.zeros(len(table), dtype=bool)
-        for name, (low, high) in self._remote_limits.items():
-            values = numbers(table, name, "domain")
-            is_remote |= (values < low) | (values > high)
-        return is_remote
 
     def location(self, coords: Array) -> Array:
         return coords / self._spread
