@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
@@ -58,14 +59,15 @@ class RowParser:
         and `missing` values, pandas parses them, which is several times as fast.
         """
         if floats and mark != self.separator:
-            with suppress(ValueError):
-                table = self._read(floats, decimal=mark, na_values=dict.fromkeys(floats, missing))
-                if not any(np.isinf(table[at]).any() for at in floats):
-                    return table
+            mixed_types = warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning)
+            with mixed_types, suppress(ValueError):
+                return self._read(floats, decimal=mark, na_values=dict.fromkeys(floats, missing))
         return self._read()
 
     def _read(self, floats: Collection[int] = (), **options: Any) -> pd.DataFrame:
         table, is_open = self._parse(self._text(0, self._n_lines), floats, **options)
+        if any(table[at].dtype != float or np.isinf(table[at]).any() for at in floats):
+            raise ValueError("A value is not a finite number.")
         lines = np.arange(len(table) + 1)  # The line that each row starts on, and the end.
         if len(table) != self._n_lines:
             lines[1:] += np.cumsum(_count_in_cells(table, "\n"))
@@ -107,8 +109,7 @@ class RowParser:
             names=positions,
             usecols=positions,
             index_col=False,
-            dtype={at: float if at in floats else str for at in positions},
-            low_memory=False,  # Otherwise a last chunk with only TRUE in a column is read as 1.0.
+            dtype={at: str for at in positions if at not in floats},
             keep_default_na=False,
             skip_blank_lines=False,
             skipinitialspace=True,
