@@ -21,6 +21,9 @@ _SEQUENTIAL_DRIVERS = (*_TEXT_DRIVERS, "GSAG", "XYZ", "PNG", "JPEG", "GIF")
 _ARCHIVES = ("/vsizip/", "/vsigzip/", "/vsi7z/")
 _READ_AS_ZERO = re.compile(rb"\bNA\b|-[nN]a[nN]\b")
 
+# The CRS is already known. Checking it against the EPSG registry would double the time to reopen.
+_QUICK_OPENING = {"GTIFF_SRS_SOURCE": "GEOKEYS"}
+
 
 class FileSource(Source):
     """The file is reopened for each series of reads, so it is not locked in between."""
@@ -82,7 +85,9 @@ class FileSource(Source):
 
     @contextmanager
     def _dataset(self) -> Iterator[Any]:
-        with load_rasterio().open(self.address, **self._options) as dataset:
+        with load_rasterio().Env.from_defaults(**_QUICK_OPENING):
+            dataset = load_rasterio().open(self.address, **self._options)
+        with dataset:
             if _header(dataset) != self._header:
                 raise ValueError(f"{self.label} has changed. Open it again with gs.Rasters.")
             try:
