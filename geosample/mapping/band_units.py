@@ -8,7 +8,7 @@ from geosample.domain.cells import RasterDomain
 from geosample.mapping.feature_domain import FeatureDomain
 from geosample.raster.reading import values_at
 
-_CHECKED_ROWS, _FEWEST_VALUES = 12, 6
+_FIRST_ROWS, _CHECKED_ROWS, _FEWEST_VALUES = 3, 12, 6
 _LEAST_CORRELATION = 0.99
 # The rasters may be of another year or a scenario, which seldom scales a band by this much.
 _LEAST_FACTOR = 1.6
@@ -25,6 +25,12 @@ def unit_warning(domain: FeatureDomain) -> str | None:
         if band.classes is None and table[band.name].dtype.kind in "iuf"
     ]
     rows = subsample(len(sites), _CHECKED_ROWS, np.random.default_rng(0))
+    # Each row costs a block of every band, and a few suffice to recognise extracted values.
+    first, columns = rows[:: _CHECKED_ROWS // _FIRST_ROWS], table[[band.name for band in bands]]
+    given = columns.take(first).to_numpy(dtype=float, na_value=np.nan).T
+    is_equal = given == values_at(bands, sites.xy[first], sites.crs)[0]
+    if is_equal.all() and given.any(axis=1).all():  # Zero is the same in most units.
+        return None
     at_rows, found = values_at(bands, sites.xy[rows], sites.crs)[0], []
     at_cells = at_rows
     if np.isnan(at_rows).any(axis=0).sum() > len(rows) - _FEWEST_VALUES:  # As in another region.

@@ -94,6 +94,15 @@ def test_columns_in_other_units_than_their_bands(folder, plots, change, message)
     assert "the map is wrong" in repr(mapped)
 
 
+def test_other_units_are_noticed_if_some_rows_are_zero(folder, plots):
+    rain, dry = RAIN.copy(), plots.geometry[:12:4]
+    rain[((CORNER[1] - dry.y) // CELL).astype(int), ((dry.x - CORNER[0]) // CELL).astype(int)] = 0
+    few = gs.extract(plots[:12].drop(columns=["height", "rain"]), write(folder, rain=rain))
+    assert (few["rain"][::4] == 0).all()
+    with pytest.warns(UserWarning, match="'rain' is 10 times its band"):
+        predicted(few.assign(rain=10 * few["rain"]), folder)
+
+
 def test_another_year_or_a_field_measurement_draws_no_caution(folder, plots):
     noise = np.random.default_rng(2).normal(0, 150, len(plots))
     other = plots.assign(rain=1.2 * plots["rain"] + 40, height=plots["height"] + noise)
