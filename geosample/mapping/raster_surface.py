@@ -22,7 +22,7 @@ from geosample.files.atomic import latest, writing
 from geosample.files.draft_folder import stamp
 from geosample.files.styles import Categories, Style
 from geosample.mapping.layer_styles import shown_layer
-from geosample.mapping.surface import Encoder, Layer, Surface
+from geosample.mapping.surface import DRAWN_SIDE, Encoder, Layer, Surface
 from geosample.raster.bands import Band, by_source
 from geosample.raster.class_names import tagged_classes
 from geosample.raster.grids import Window
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_VALUES = 500_000_000
-_DRAWN_CELLS = 1_200
 _LARGEST_EXACT_CODE = 2**24  # In single precision.
 
 
@@ -83,8 +82,8 @@ class RasterSurface(Surface):
     def __getitem__(self, name: str) -> Array:
         return self._read(name)
 
-    def drawn(self, name: str) -> Array:
-        values = self._read(name, -(-max(self.grid.shape) // _DRAWN_CELLS))
+    def drawn(self, name: str, side: int = DRAWN_SIDE) -> Array:
+        values = self._read(name, -(-max(self.grid.shape) // side))
         if (codes := self.layers[name].codes) is None:
             return values
         positions = pd.Index(codes).get_indexer(values.ravel()).reshape(values.shape)

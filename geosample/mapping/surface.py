@@ -30,6 +30,7 @@ from geosample.space.sites import Sites
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+DRAWN_SIDE, _SAMPLED_SIDE = 1_200, 500
 _WHOLE_NUMBER = r"(0|-?[1-9]\d{0,14})(\.0)?"  # Of few enough digits to be exact as a float.
 
 
@@ -173,8 +174,8 @@ class Surface(ABC):
     def __getitem__(self, name: str) -> Any: ...
 
     @abstractmethod
-    def drawn(self, name: str) -> Array:
-        """The values that a picture of a layer shows."""
+    def drawn(self, name: str, side: int = DRAWN_SIDE) -> Array:
+        """The values that a picture of a layer shows; of a raster, at most `side` by `side`."""
 
     def style(
         self, name: str, colors: ClassColors | None = None, cmap: ColormapLike | None = None
@@ -193,7 +194,7 @@ class Surface(ABC):
     def _sample(self, name: str) -> Array:
         """Finite values that are typical of a layer, with its extremes."""
         statistics = self.statistics[name]
-        values = np.append(self.drawn(name), [statistics.low, statistics.high])
+        values = np.append(self.drawn(name, _SAMPLED_SIDE), [statistics.low, statistics.high])
         return values[np.isfinite(values)]
 
     @abstractmethod
@@ -272,7 +273,7 @@ class PointSurface(Surface):
             )
         return pd.Series(values, self._domain.index.copy(), name=name)
 
-    def drawn(self, name: str) -> Array:
+    def drawn(self, name: str, side: int = DRAWN_SIDE) -> Array:
         return self._values[name]
 
     def plot(self, name: str, title: str, ax: Axes | None, **look: Any) -> Axes:
