@@ -97,8 +97,9 @@ class Dissimilarity:
         )
         values += has_unseen_level(chunk.table, self.space.levels) * max(self.threshold, 1)
         if extrapolation is not None:
-            ratio = extrapolation / EXTRAPOLATION_LIMIT
-            values[ratio > 1] = np.maximum(values[ratio > 1], self.threshold * ratio[ratio > 1])
+            is_far = complete & (extrapolation > EXTRAPOLATION_LIMIT)
+            least = self.threshold * extrapolation[is_far] / EXTRAPOLATION_LIMIT
+            values[is_far] = np.maximum(values[is_far], least)
         inside = values <= self.threshold
         found = {"dissimilarity": values, "applicable": inside.astype(np.float32)}
         if density:
