@@ -11,7 +11,7 @@ import geosample as gs
 from geosample.cli import species
 from geosample.cli.training_data import TrainingData
 from geosample.core.arguments import refuse_unused, whole_number
-from geosample.core.columns import is_measurement
+from geosample.core.columns import lost_classes
 from geosample.core.errors import count, in_prose, labels_of
 from geosample.domain.cells import RasterDomain
 from geosample.files.layers import field_names
@@ -87,10 +87,8 @@ def _add_bands(training: TrainingData, rasters: gs.Rasters, shapes: str | None) 
         which = f" ({'all of ' if by_cell else ''}{labels_of(lost)})" if len(lost) else ""
         dropped = f"{(~complete).sum():,} of {count(len(rows), 'cell' if by_cell else 'row')}"
         training.record(f"Dropped {dropped}{which}: nodata or outside the rasters in {bands}")
-        target = pd.Series() if training.target is None else rows[training.target]
-        if len(target) and not is_measurement(target) and (gone := {*target} - {*target[complete]}):
-            classes = in_prose(sorted(gone, key=str))
-            training.record(f"This leaves no row of class {classes}, so it is not on the map")
+        if training.target is not None:
+            training.lost_classes = lost_classes(rows[training.target], complete)
     training.data = rows[complete]
 
 

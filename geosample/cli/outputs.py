@@ -36,17 +36,17 @@ class CommandOutputs:
         self.paths: list[Path] = []
         self.new_folders: list[Path] = []
         self.notes: list[str] = []
-        self._printed: set[str] = set()
+        self.printed: set[str] = set()
 
     def show(self, result: Result) -> None:
         """Print a result, without the notes that an earlier one had."""
-        repeated = self._printed.intersection(result.notes)
+        repeated = self.printed.intersection(result.notes)
         print(*(line for line in repr(result).split("\n") if line not in repeated), "", sep="\n")
-        self._printed.update(result.notes)
+        self.printed.update(result.notes)
 
     def print_notes(self) -> None:
         for note in dict.fromkeys(self.notes):
-            if note not in self._printed:
+            if note not in self.printed:
                 print(note)
 
     def folder(self, path: Path) -> None:

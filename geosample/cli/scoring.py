@@ -14,7 +14,7 @@ from geosample.cli import conversion, models
 from geosample.cli.data_summary import DataSummary
 from geosample.cli.schemes import Scheme
 from geosample.cli.training_data import TrainingData
-from geosample.core.columns import is_measurement
+from geosample.core.columns import LOST_CLASSES, is_measurement
 from geosample.core.errors import count, in_prose
 from geosample.core.result import Result
 from geosample.evaluation.evaluation import run_of
@@ -86,6 +86,7 @@ class ModelSetup:
             self._check_maxent_target()
         table = self._feature_table(bands)
         self.table = gpd.GeoDataFrame(table, geometry=data.geometry.array)
+        self.table.attrs[LOST_CLASSES] = {str(training.target): training.lost_classes}
         self._estimator = models.make_model(
             arguments.model, classify=self.classifies, seed=scheme.seed, table=table
         )

@@ -48,6 +48,7 @@ class TrainingData:
     def __init__(self, arguments: Namespace, notes: list[str], bands: Sequence[str] = ()) -> None:
         self._arguments, self._bands, self.notes = arguments, bands, notes
         self.steps: list[str] = []
+        self.lost_classes: list[str] = []
         self.group: Hashable | None = None
         self.data = data = self._read()
         target, presence = getattr(arguments, "target", None), arguments.presence

@@ -15,6 +15,9 @@ from geosample.core.errors import listing, refuse_rows
 MAX_CLASS_CODES = 20
 CELLS_MARKER = "geosample_cells"  # The key in attrs that marks a result of extract(how="cells").
 CLASS_COLORS = "geosample_colors"  # The key in attrs of the [class, colour] pairs of each band.
+LOST_CLASSES = (
+    "geosample_lost"  # The key in attrs of each column's classes that are only on nodata.
+)
 
 
 def column(table: pd.DataFrame, label: Hashable, name: str) -> pd.Series:
@@ -152,6 +155,22 @@ def is_measurement(values: pd.Series) -> bool:
     if len(distinct) <= 2:
         return False
     return len(distinct) > MAX_CLASS_CODES or bool((distinct % 1 != 0).any())
+
+
+def lost_classes(values: pd.Series, is_kept: Array) -> list[str]:
+    """The classes that none of the kept rows has. Measurements and identifiers have no classes."""
+    values = without_arrow(values)
+    if values.dtype.kind not in "biufO" or is_measurement(values[~is_kept]):
+        return []
+    try:
+        dropped = values[~is_kept].dropna().drop_duplicates()
+        lost = dropped[~dropped.isin(values[is_kept].unique())]
+    except TypeError:  # Values such as lists.
+        return []
+    has_classes = 0 < len(lost) <= MAX_CLASS_CODES and not (
+        is_measurement(values) or values.is_unique
+    )
+    return sorted(map(str, lost)) if has_classes else []
 
 
 def strata(values: pd.Series) -> tuple[Array, list[Any]]:

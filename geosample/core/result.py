@@ -44,6 +44,10 @@ class Headline:
     meaning: str
     facets: Facets = field(default_factory=dict, hash=False)
 
+    def __str__(self) -> str:
+        interval = f" ({self.interval})" if self.interval else ""
+        return f"{self.label} {self.score}{interval}, {self.source}"
+
 
 @dataclass(frozen=True)
 class Narrative:

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from geosample.core.result import Facets, Narrative, Picture, number, percent
-from geosample.evaluation.views.narrative import BACKGROUND_LIMIT
+from geosample.core.result import Basis, Facets, Narrative, Picture, number, percent
+from geosample.evaluation.views.narrative import BACKGROUND_LIMIT, SCOPE_LIMIT
 from geosample.mapping.applicability import APPLICABLE
 from geosample.mapping.layered import Layered
 from geosample.mapping.surface import Layer, PointSurface, Surface
@@ -188,16 +188,16 @@ class MapChange(Layered):
         method = f"The two maps were compared {weighting}, where both have a prediction."
         limits = [f"{note}." for note in self._limits + self._missing_notes]
         of_maps = sum(self._map_narratives.values(), Narrative())
-        headlines = [
-            replace(
-                line, source=f"{line.source}, for the map {side} the change", facets=self._facets
-            )
-            for side, narrative in reversed(self._map_narratives.items())
-            for line in narrative.headlines
-        ]
+        headlines = []
+        for side, narrative in reversed(self._map_narratives.items()):
+            for line in narrative.headlines:
+                # A cross-validated score describes the training data, and neither of the maps.
+                which = f", for the map {side} the change" * (line.basis == Basis.MODEL)
+                headlines.append(replace(line, source=line.source + which, facets=self._facets))
         rasters = f", from {self._facets['rasters']}" if "rasters" in self._facets else ""
         subject = f"Two maps of {self._subject} were compared{rasters}."
         limits += [BACKGROUND_LIMIT] if self._is_range else []
+        limits += [SCOPE_LIMIT] if SCOPE_LIMIT in of_maps.limits else []
         return Narrative(
             method=[*of_maps.method, method],
             limits=limits,

@@ -4,10 +4,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from geosample.core.errors import count, in_prose
-from geosample.core.result import Facets, Narrative, level_text, number, percent
+from geosample.core.result import (
+    Basis,
+    Facets,
+    Headline,
+    Narrative,
+    interval_text,
+    level_text,
+    number,
+    percent,
+)
 from geosample.domain.cells import RasterDomain
+from geosample.evaluation.intervals import LEVEL
 from geosample.evaluation.views.narrative import (
     BACKGROUND_LIMIT,
+    SCOPE_LIMIT,
     UNSUITABLE_FOR_PRESENCES,
     are_categorical,
     categorical_features,
@@ -16,13 +27,15 @@ from geosample.evaluation.views.narrative import (
     describe_use,
     model_facets,
 )
-from geosample.mapping import domain_description
+from geosample.mapping import domain_description, presence_score
 from geosample.mapping.applicability import applicability_narrative
 from geosample.mapping.error.result import MapError
 from geosample.mapping.layers import LayerCalculator
 from geosample.mapping.mess import mess_narrative
 from geosample.mapping.state import FittedState
 from geosample.mapping.surface import LayerStatistics
+from geosample.metrics.catalogue import METRICS
+from geosample.metrics.meanings import meaning
 from geosample.models.default_features import describe_left_out
 from geosample.models.estimators import final_step
 
@@ -38,14 +51,17 @@ def model_notes(state: FittedState) -> list[str]:
         notes.append(f"Positive class: {fitted.classes[fitted.positive]}")
     if fitted.threshold is not None:
         notes.append(f"Threshold: {_threshold(state)}")
+    notes += lost_class_notes(state)
     return notes + ([describe_left_out(learner.left_out)] if learner.left_out else [])
 
 
 def map_notes(
     calculator: LayerCalculator, statistics: Mapping[str, LayerStatistics], error: MapError | None
 ) -> list[str]:
-    """The headline error comes first."""
+    """The headline score comes first."""
     notes = [] if error is None else [f"{error.title}, a model-based estimate", *error._warnings]
+    notes = [*map(str, presence_headlines(calculator)), *notes]
+    notes += filter(None, [negative_note(calculator.state, statistics)])
     if "applicable" in statistics:
         inside = statistics["applicable"].mean
         note = f"{percent(inside).capitalize()} of the map is inside the area of applicability"
@@ -54,16 +70,43 @@ def map_notes(
     return notes + model_notes(calculator.state) + _refusals(calculator, statistics)
 
 
-def negative_warning(state: FittedState, statistics: Mapping[str, LayerStatistics]) -> str | None:
-    """Small negative values are common, as from a linear model, and change no total by much."""
+def presence_headlines(calculator: LayerCalculator) -> list[Headline]:
+    if (score := calculator.state.presence_score) is None:
+        return []
+    estimate, ends = score["estimate"], score["interval"]
+    headline = Headline(
+        METRICS[presence_score.METRIC].label,
+        number(estimate, 3),
+        None if ends is None else interval_text(ends[0], ends[1], LEVEL),
+        Basis.CROSS_VALIDATION,
+        f"pooled over {score['folds']}",
+        meaning(presence_score.METRIC, estimate, calculator.state.learner.target, "the test rows"),
+        map_facets(calculator),
+    )
+    return [headline]
+
+
+def lost_class_notes(state: FittedState) -> list[str]:
+    if not (lost := state.lost_classes):
+        return []
+    return [
+        f"The map can never show the class {lost[0]}, because all its training rows were on nodata"
+        if len(lost) == 1
+        else f"The map can never show the classes {in_prose(lost)}, because all their training "
+        "rows were on nodata"
+    ]
+
+
+def negative_note(state: FittedState, statistics: Mapping[str, LayerStatistics]) -> str | None:
     if state.fitted.classes is not None or "prediction" not in statistics:
         return None
-    lowest, observed = statistics["prediction"].low, state.learner.y.astype(float)
-    if observed.min() < 0 or lowest >= -observed.std():
+    predicted = statistics["prediction"]
+    if state.learner.y.astype(float).min() < 0 or predicted.low >= 0:
         return None
+    share = percent(predicted.negative_area / predicted.area)
     return (
-        f"Predictions go down to {number(lowest, 3)}, although {state.learner.target} is never "
-        "negative in the data. They lower the mapped means and totals."
+        f"Predictions are negative in {share} of the map (down to {number(predicted.low, 3)}), "
+        f"although {state.learner.target} is never negative in the data"
     )
 
 
@@ -82,7 +125,9 @@ def map_narrative(
     narrative = Narrative(
         _range(state, statistics),
         [describe_model(state.learner), _use(calculator, n_places), *_choices(state)],
+        limits=[f"{note}." for note in lost_class_notes(state)],
         subject=[_subject(calculator, n_places)],
+        headlines=presence_headlines(calculator),
         unsuitable=UNSUITABLE_FOR_PRESENCES if state.has_background else (),
     )
     narrative += Narrative(method=domain_description.method(calculator.domain))
@@ -92,8 +137,10 @@ def map_narrative(
         narrative += applicability_narrative(inside, state.folds, weighted=weighted)
     if "novel" in statistics:
         narrative += mess_narrative(statistics["novel"])
-    if not narrative.limits:
+    if not {"applicable", "novel"} & statistics.keys():
         narrative += Narrative(limits=["This map was not checked for extrapolation."])
+    if negative := negative_note(state, statistics):
+        narrative += Narrative(limits=[f"{negative}."])
     if error is not None:
         own = error._narrative()
         headlines = [replace(line, facets=map_facets(calculator)) for line in own.headlines]
@@ -107,6 +154,8 @@ def map_narrative(
     limits = [f"{note}." for note in _refusals(calculator, statistics)]
     if state.has_background:
         limits.append(BACKGROUND_LIMIT)
+    if state.presence_score is not None:
+        limits.append(SCOPE_LIMIT)
     return narrative + Narrative(limits=limits)
 
 
@@ -122,8 +171,9 @@ def _subject(calculator: LayerCalculator, n_places: int) -> str:
         extent = (
             f"for {count(n_places, places.noun)} of {domain_description.cell_size(places.grid)}"
         )
+    groups = "" if state.groups is None else f" in {count(len(set(state.groups)), 'group')}"
     mapped = "suitability and range" if state.has_background else state.learner.target
-    return f"A model predicted {mapped} {extent}. It was trained on {_rows(state)}."
+    return f"A model predicted {mapped} {extent}. It was trained on {_rows(state)}{groups}."
 
 
 def _range(state: FittedState, statistics: Mapping[str, LayerStatistics]) -> list[str]:
@@ -160,6 +210,11 @@ def _choices(state: FittedState) -> list[str]:
         if state.has_background:
             rule = "The range was defined as the area where the relative suitability"
         sentences.append(f"{rule} reached the threshold {_threshold(state)}.")
+    if (score := state.presence_score) is not None:
+        bootstrap = ", with a spatial block bootstrap for its interval" * bool(score["interval"])
+        sentences.append(
+            f"The map's matched AUC (Hijmans 2012) was pooled over {score['folds']}{bootstrap}."
+        )
     as_categories = categorical_features(state.learner)
     if coded := [name for name in state.schema.categorical if name not in as_categories]:
         sentences.append(

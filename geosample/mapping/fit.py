@@ -10,7 +10,7 @@ import numpy as np
 
 from geosample.core.aliases import ColumnOrValues, Columns, Model, Progress
 from geosample.core.arguments import Seed, inner_fraction, one_of, refuse_unused, resolve_seed
-from geosample.core.columns import flags
+from geosample.core.columns import LOST_CLASSES, flags
 from geosample.core.errors import count, labels_of
 from geosample.core.parallel import thread_limit
 from geosample.folds.alignment import check_same_rows
@@ -213,6 +213,7 @@ def fit_map(
             learner.threshold = cut  # Step 5 reuses it, which saves five fits in each hold-out.
 
         # 5. The fits on part of the rows, and the area of applicability that follows from them.
+        selected = selection_warning(learner, sites.xy)
         held_out = fit_held_out(
             learner,
             rows,
@@ -224,6 +225,7 @@ def fit_map(
             group=group,
             groups=groups,
             presence=presence,
+            scores_presences=has_background and fitted.classes is not None and not selected,
             seed=seed,
             n_jobs=n_jobs,
             progress=progress,
@@ -244,8 +246,10 @@ def fit_map(
         has_background=has_background,
         threshold_rule=threshold_rule,
         tuned_parameters=best_parameters(fitted.estimator),
-        selection_warning=selection_warning(learner, sites.xy),
+        selection_warning=selected,
         class_colors=label_colors(rows, learner.target, fitted.classes),
+        lost_classes=_lost_classes(rows, learner.target, fitted),
+        presence_score=held_out.presence_score,
         dissimilarity=dissimilarity,
         groups=held_out.groups,
         holdouts=held_out.holdouts,
@@ -253,6 +257,14 @@ def fit_map(
         weights=held_out.weights,
     )
     return MapModel(state)
+
+
+def _lost_classes(data: gpd.GeoDataFrame, target: Hashable, fitted: Fitted) -> list[str]:
+    """The classes that `extract` found only on nodata, and that the model did not learn."""
+    if fitted.classes is None:
+        return []
+    found = data.attrs.get(LOST_CLASSES, {}).get(str(target), [])
+    return sorted(set(found).difference(map(str, fitted.classes)))
 
 
 def _names_background(fitted: Fitted) -> bool:

@@ -15,6 +15,7 @@ from geosample.folds.folds import Folds, rule_of
 from geosample.folds.training_polygons import SOURCE, polygon_groups
 from geosample.mapping.error.holdouts import Holdouts, fit_holdouts, fold_sizes, matched_folds
 from geosample.mapping.layers import APPLICABILITY, ERROR, includes_any
+from geosample.mapping.presence_score import PresenceScore, score_presences
 from geosample.models.learner import Learner
 from geosample.models.outcomes import Predictions
 from geosample.schemes.knndm import spatial_knndm_cv
@@ -32,6 +33,7 @@ class HeldOutResults:
     holdouts: Holdouts | None
     folds: Folds | None
     weights: pd.Series | None
+    presence_score: PresenceScore | None = None
 
 
 def fit_held_out(
@@ -46,6 +48,7 @@ def fit_held_out(
     group: ColumnOrValues | None,
     groups: Array | None,
     presence: ColumnOrValues | None,
+    scores_presences: bool,
     seed: int,
     n_jobs: int | None,
     progress: Progress,
@@ -79,8 +82,12 @@ def fit_held_out(
 
     if folds is None:
         return HeldOutResults(groups, holdouts, None, None)
+    score = None
+    if scores_presences:
+        score, measured = score_presences(learner, data, folds, importance, n_jobs, progress)
+        known_importances |= measured
     weights = _feature_weights(learner, importance, known_importances, n_jobs, progress)
-    return HeldOutResults(groups, holdouts, folds, weights)
+    return HeldOutResults(groups, holdouts, folds, weights, score)
 
 
 def _importance_on(

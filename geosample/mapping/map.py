@@ -78,8 +78,7 @@ class Map(Layered):
             calculator.state,
             calculator.domain,
         )
-        negative = description.negative_warning(self._state, surface.statistics)
-        self._warnings = [warning for warning in (unit_warning, negative) if warning]
+        self._warnings = [unit_warning] if unit_warning else []
         self.map_model, self.model = map_model, map_model.model
         self.classes, self.threshold = map_model.classes, map_model.threshold
         self.error = None

@@ -47,6 +47,8 @@ _SETTINGS = (
     "tuned_parameters",
     "selection_warning",
     "class_colors",
+    "lost_classes",
+    "presence_score",
 )
 _LIBRARIES = ("scikit-learn", "xgboost", "xgboost-cpu", "lightgbm", "elapid", "skops")
 _CHECKED_ROWS = 200
@@ -224,7 +226,7 @@ def _state(
         folds=folds,
         weights=weights,
         dissimilarity=dissimilarity,
-        **{name: manifest["settings"][name] for name in _SETTINGS},
+        **{name: value for name, value in manifest["settings"].items() if name in _SETTINGS},
     )
 
 

@@ -1,5 +1,6 @@
 """Everything that `fit_map` learns. None of it belongs to a domain."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,6 +16,7 @@ from geosample.mapping.changed_rows import changed_rows
 from geosample.mapping.error.holdouts import Holdouts
 from geosample.mapping.error.model import ErrorModel
 from geosample.mapping.feature_domain import FeatureDomain
+from geosample.mapping.presence_score import PresenceScore
 from geosample.mapping.schema import FeatureSchema
 from geosample.models.fitted import Fitted
 from geosample.models.learner import Learner
@@ -27,6 +29,7 @@ class FittedState:
 
     `layers` are mapped by default. `holdouts` are None unless one of them needs the map error.
     `folds`, `weights` and `dissimilarity` are None unless one needs the area of applicability.
+    `lost_classes` had training rows only on nodata.
     """
 
     learner: Learner
@@ -46,6 +49,8 @@ class FittedState:
     weights: pd.Series | None
     dissimilarity: Dissimilarity | None
     class_colors: list[str] | None
+    lost_classes: Sequence[str] = ()
+    presence_score: PresenceScore | None = None
 
     def predict(self, table: pd.DataFrame) -> Predictions:
         """The model's predictions for rows of a domain. It may overwrite `table`."""

@@ -96,6 +96,7 @@ class LayerStatistics:
     low: float = np.nan
     high: float = np.nan
     by_class: Any = 0.0
+    negative_area: float = 0.0
 
     @classmethod
     def of(cls, values: Array, areas: Array | None, n_codes: int | None) -> LayerStatistics:
@@ -106,7 +107,10 @@ class LayerStatistics:
         area = len(values) if areas is None else areas.sum()
         total = values.sum(dtype=float) if areas is None else (values * areas).sum()
         shares = 0.0 if n_codes is None else np.bincount(values.astype(int), areas, n_codes)
-        return cls(len(values), area, total, float(values.min()), float(values.max()), shares)
+        low, negative = float(values.min()), 0.0
+        if low < 0:
+            negative = float((values < 0).sum() if areas is None else areas[values < 0].sum())
+        return cls(len(values), area, total, low, float(values.max()), shares, negative)
 
     def __add__(self, other: LayerStatistics) -> LayerStatistics:
         return LayerStatistics(
@@ -116,6 +120,7 @@ class LayerStatistics:
             np.fmin(self.low, other.low),
             np.fmax(self.high, other.high),
             self.by_class + other.by_class,
+            self.negative_area + other.negative_area,
         )
 
     @property

@@ -11,7 +11,7 @@ import shapely
 from geosample.core.aliases import Geometry
 from geosample.core.arguments import one_of, refuse_unused
 from geosample.core.arrays import Array, complement
-from geosample.core.columns import CELLS_MARKER, CLASS_COLORS
+from geosample.core.columns import CELLS_MARKER, CLASS_COLORS, LOST_CLASSES, lost_classes
 from geosample.core.errors import argument, count, labels_of, listing, warn
 from geosample.raster.bands import Band
 from geosample.raster.gaps import describe_fills, fills_met
@@ -111,7 +111,16 @@ def extract(
         b.name: _colors(b, row) for b, row in zip(bands, numbers, strict=True) if b.colors
     }:
         joined.attrs[CLASS_COLORS] = frame.attrs.get(CLASS_COLORS, {}) | colors
+    if gaps and (lost := _lost_classes(frame, numbers)):
+        joined.attrs[LOST_CLASSES] = frame.attrs.get(LOST_CLASSES, {}) | lost
     return joined
+
+
+def _lost_classes(frame: gpd.GeoDataFrame, numbers: Array) -> dict[str, list[str]]:
+    """By column, the classes that will be gone once the incomplete rows are dropped."""
+    is_complete = np.all(~np.isnan(numbers), axis=0)
+    columns = frame.select_dtypes(exclude="geometry").items()
+    return {str(name): lost for name, v in columns if (lost := lost_classes(v, is_complete))}
 
 
 def _colors(band: Band, values: Array) -> list[list[object]]:

@@ -62,8 +62,11 @@ def _choose_headline(items: list[Item], mapped: Facets) -> tuple[Item | None, He
     def differences(headline: Headline) -> set[str]:
         return {key for key, value in headline.facets.items() if mapped.get(key, value) != value}
 
-    def rank(candidate: tuple[Item, Headline]) -> tuple[Basis, int]:
-        return candidate[1].basis, len(differences(candidate[1]))
+    def rank(candidate: tuple[Item, Headline]) -> tuple[Basis, int, bool]:
+        item, headline = candidate
+        # An evaluation that the user added comes before the score that a species map includes.
+        is_included = item.is_map and headline.basis == Basis.CROSS_VALIDATION
+        return headline.basis, len(differences(headline)), is_included
 
     candidates = [
         (item, headline)

@@ -32,7 +32,7 @@ def test_a_class_that_lies_wholly_on_nodata_is_named(run, land):
     plots, _ = land
     kind = np.where(plots["row"] < 4, "marsh", np.where(plots["y"] > plots["y"].median(), "a", "b"))
     plots[["geometry"]].assign(kind=kind).to_file("plots.gpkg")
-    assert "no row of class marsh" in run(f"{MAP} --target kind --layers prediction")
+    assert "never show the class marsh" in run(f"{MAP} --target kind --layers prediction")
 
 
 def test_a_mistyped_band_is_shown_the_bands(run, land):

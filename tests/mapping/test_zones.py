@@ -161,8 +161,15 @@ def test_negative_totals_of_a_positive_target_are_reported():
     mapped = identity_map(
         write("v.tif", np.array([[-5, 1]]), rasterio.Affine(1, 0, 9, 0, -1, 9), 4326)
     )
-    assert "Predictions go down to -5" in repr(mapped)
+    assert "negative in 50% of the map (down to -5.000)" in repr(mapped)
     assert "negative" in repr(mapped.aggregate(per="ha"))
+
+
+def test_the_share_of_slightly_negative_predictions_is_by_area():
+    values = np.array([[-0.01], [1.0]])
+    mapped = identity_map(write("v.tif", values, rasterio.Affine(1, 0, 9, 0, -45, 75), 4326))
+    share = (np.sin(np.radians(75)) - 0.5) / (np.sin(np.radians(75)) + np.sin(np.radians(15)))
+    assert f"negative in {share:.0%} of the map" in repr(mapped)
 
 
 def test_class_areas_fill_each_zone(forest):

@@ -117,7 +117,10 @@ def species():
     folds = gs.spatial_knndm_cv(rows, LAND.rasters, presence="occ", n_splits=3, random_state=0)
     schemes = {"random": gs.vfold_cv(rows, n_splits=3, random_state=0), "kNNDM": folds}
     scores = gs.compare({"bayes": GaussianNB()}, rows, schemes, **options)
-    options |= {"presence": "occ", "layers": ["prob_1", "prediction", "expected_error"]}
+    options |= {
+        "presence": "occ",
+        "layers": ["prob_1", "prediction", "expected_error", "applicable"],
+    }
     range_map = gs.predict_map(GaussianNB(), rows, LAND.rasters, random_state=0, **options)
     return range_map, scores["bayes", "random"], scores["bayes", "kNNDM"]
 
@@ -130,7 +133,35 @@ def test_a_species_report_opens_with_the_matched_auc_and_has_no_confusion_matrix
     assert f"range covers {np.nanmean(species[0]['prediction']):.0%} of the map" in page
     assert 'alt="confusion' not in page.lower()
     assert summary_of(species).scored.content is species[2]
-    assert summary_of(species[:2]).headline is None
+    assert summary_of(species[:2]).scored.content is species[0]
+
+
+def test_a_saved_species_model_keeps_the_score_that_evaluate_gives(species):
+    species[0].map_model.to_file("species.gsmodel")
+    fitted = gs.read_map_model("species.gsmodel")
+    later = fitted.predict(LAND.grid, layers="prediction")
+    expected = gs.evaluate(GaussianNB(), fitted.data, fitted.folds, target="occ", features=FEATURES)
+    assert later.notes[0] == expected.notes[0] == str(summary_of(later).headline)
+    assert later.notes[0].startswith("Matched AUC")
+
+
+def test_a_species_map_has_no_score_on_random_folds(species):
+    rows = species[0].map_model.data
+    options = {"target": "occ", "presence": "occ", "threshold": 0.5, "folds": species[1].folds}
+    range_map = gs.predict_map(GaussianNB(), rows, LAND.grid, features=FEATURES, **options)
+    assert summary_of(range_map).headline is None
+
+
+def test_a_class_that_was_only_on_nodata_is_the_first_limit():
+    plots = PLOTS[["forest", "geometry"]].astype({"forest": object})
+    plots.loc[plots.index[0]] = "reed", shapely.Point(0, 0)
+    with pytest.warns(UserWarning, match="NaN was given to 1 of"):
+        rows = gs.extract(plots, LAND.rasters).dropna()
+    options = {"target": "forest", "features": FEATURES, "layers": "prediction"}
+    gs.fit_map(GaussianNB(), rows, LAND.rasters, **options).to_file("forest.gsmodel")
+    classes = gs.read_map_model("forest.gsmodel").predict(LAND.rasters)
+    assert "never show the class reed" in summary_of(classes).limits[0].text
+    assert "never show the class reed" in repr(classes)
 
 
 def test_a_species_legend_names_the_range_and_the_file_keeps_the_codes(species):
@@ -169,7 +200,7 @@ def test_the_first_screen_has_the_total_of_the_zones_of_its_map():
     strips = gpd.GeoSeries(shapely.box(edges[:-1], south, edges[1:], north), crs=PLOTS.crs)
     totals, whole = (mapped().aggregate(zones, per="ha") for zones in (strips, None))
     screen = text_of(first_screen(written([mapped("prediction"), totals])))
-    found = re.search(r"Total biomass in 4 zones: (\S+) \(90% interval (\S+) to (\S+)\)", screen)
+    found = re.search(r"in 4 zones together: (\S+) \(90% interval (\S+) to (\S+)\)", screen)
     estimate, low, high = (float(text.replace(",", "")) for text in found.groups())
     assert estimate == pytest.approx(totals.summary()["estimate"].sum())
     expected = whole.summary().iloc[0]

@@ -12,6 +12,8 @@ import geosample as gs
 from geosample.cli import bands, rasters, schemes, scoring, training_data, zones
 from geosample.cli.outputs import MAP_FILE, MODEL_FILE, CommandOutputs, command_outputs
 from geosample.core.arguments import inner_fraction, refuse_unused
+from geosample.evaluation.evaluation import run_of
+from geosample.evaluation.headline import headline
 from geosample.folds.training_polygons import group_codes
 from geosample.mapping.layers import APPLICABILITY, ERROR, INTERVAL, choose_layers, includes_any
 from geosample.models.outcomes import Predictions
@@ -63,6 +65,7 @@ def run(arguments: Namespace) -> None:
             by_zone.check_map(layers, has_classes=setup.classifies)
 
         evaluation, sections = setup.score()
+        outputs.printed.add(headline(run_of(evaluation)))
         options = _map_options(setup, training, arguments, layers, level)
         mapped = gs.predict_map(
             setup.model, setup.table, features, out=map_file, overwrite=overwrite, **options

@@ -44,7 +44,7 @@ _THRESHOLD_METHODS: dict[str | None, str] = {
     "omission_10": "omitted a tenth of the presences on five inner spatial folds",
     "prevalence": "was the share of the positive class in the training rows",
 }
-_SCOPE = (
+SCOPE_LIMIT = (
     "A cross-validated score does not cover places farther from the data than the test rows were, "
     "or conditions that were not sampled."
 )
@@ -165,7 +165,7 @@ def of_runs(runs: Mapping[RunKey, EvaluationRun]) -> Narrative:
     narrative += Narrative(method=_describe_models(list(learners.values())))
     for run in ordered.values():
         narrative += Narrative(method=_scoring_method(run), limits=run.warnings)
-    first, limits = next(iter(runs.values())), [_SCOPE]
+    first, limits = next(iter(runs.values())), [SCOPE_LIMIT]
     if has_background := first.is_presence_background:
         limits.insert(0, BACKGROUND_LIMIT)
     if metric and len(learners) > _MAX_SEPARATE_MODELS:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -251,25 +251,27 @@ class ZoneSummary(Result):
             for line in of_map.headlines
         ]
         subject = [*of_map.subject, f"The map was summarised in {self._extent}."]
-        findings = self._overall_findings()
-        totals = [findings.pop(self._main_class)] if findings else []
-        own = Narrative(findings, method, limits, totals=totals)
+        totals = [] if self._zones_overlap else [self._total]
+        own = Narrative(method=method, limits=limits, totals=totals)
         return replace(of_map, findings=(), subject=subject, headlines=headlines) + own
 
-    def _overall_findings(self) -> list[str]:
-        """A sentence for each class about all the zones together, unless they overlap."""
+    @cached_property
+    def _zones_overlap(self) -> bool:
+        """Whether zones overlap, so that their sum would count some places twice."""
         shapes = made_valid(self._zones.shapes.copy())
-        if shapely.union_all(shapes).area < (1 - _NEGLIGIBLE_OVERLAP) * shapely.area(shapes).sum():
-            return []
-        labels = [None] if self._quantity.classes is None else self._quantity.classes
-        findings = []
-        for label, row in zip(labels, self._overall.itertuples(), strict=True):
-            value = f"{number(row.mapped, 3)}, as mapped"
-            if "estimate" in self._overall:
-                ends = interval_text(row.low, row.high, self.level)
-                value = f"{number(row.estimate, 3)} ({ends}), a model-based estimate"
-            findings.append(f"{self._quantity.name(label)} in {self._extent}: {value}.")
-        return findings
+        covered_once = shapely.union_all(shapes).area / shapely.area(shapes).sum()
+        return bool(covered_once < 1 - _NEGLIGIBLE_OVERLAP)
+
+    @property
+    def _total(self) -> str:
+        """The value of all the zones together. For classes, that of the main class."""
+        classes, row = self._quantity.classes, self._overall.iloc[self._main_class]
+        name = self._quantity.name(None if classes is None else classes[self._main_class])
+        value = f"{number(row['mapped'], 3)}, as mapped"
+        if "estimate" in row:
+            ends = interval_text(row["low"], row["high"], self.level)
+            value = f"{number(row['estimate'], 3)} ({ends}), a model-based estimate"
+        return f"{name} in {self._extent}{' together' * (len(self._zones) > 1)}: {value}."
 
     @property
     def _facets(self) -> Facets:
@@ -290,13 +292,16 @@ class ZoneSummary(Result):
         return self._table.rename(dict(zip(classes, legend, strict=True)), level=-1)
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        quantity = self._quantity
-        table = self._table.rename(columns={"area_km2": "zone area_km2"})
-        if quantity.classes is None:
+        quantity, classes = self._quantity, self._quantity.classes
+        if classes is None:
+            table = self._table.rename(columns={"area_km2": "zone area_km2"})
             names = [name or "zone" for name in table.index.names]
             return {quantity.name_with_unit(): table.rename_axis(names)}
-        table = table.drop(columns="zone area_km2")
-        return {
-            quantity.name(label): table.iloc[at :: len(quantity.classes)].droplevel(-1)
-            for at, label in enumerate(quantity.classes)
-        }
+        table, tables = self._table.drop(columns="area_km2"), {}
+        if not self._zones_overlap:
+            labels = pd.Index(quantity.legend or classes, name="class")
+            tables[self.title] = self._overall.drop(columns="area_km2").set_axis(labels)
+        if len(self._zones) > 1:
+            for at, label in enumerate(classes):
+                tables[quantity.name(label)] = table.iloc[at :: len(classes)].droplevel(-1)
+        return tables

@@ -55,11 +55,13 @@ class ZoneSums:
     def combined(self) -> Self:
         """The sums of all zones as one zone, with a smaller sample."""
         sample = self.sample.where(self.sample.key <= _COMBINED_PLACES / self.counts.sum())
-        sums = self.counts, self.areas, self.squared_areas, self.totals
         return type(self)(
-            *(values.sum(axis=0, keepdims=True) for values in sums),
-            mapped_share=self.mapped_share.min(keepdims=True),
-            sample=sample._replace(zone=np.zeros_like(sample.zone)),
+            self.counts.sum(keepdims=True),
+            self.areas.sum(keepdims=True),
+            self.squared_areas.sum(keepdims=True),
+            self.totals.sum(axis=0, keepdims=True),
+            self.mapped_share.min(keepdims=True),
+            sample._replace(zone=np.zeros_like(sample.zone)),
         )
 
 
