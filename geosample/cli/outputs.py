@@ -36,17 +36,21 @@ class CommandOutputs:
         self.paths: list[Path] = []
         self.new_folders: list[Path] = []
         self.notes: list[str] = []
-        self.printed: set[str] = set()
+        self._printed: set[str] = set()
 
     def show(self, result: Result) -> None:
         """Print a result, without the notes that an earlier one had."""
-        repeated = self.printed.intersection(result.notes)
+        repeated = self._printed.intersection(result.notes)
         print(*(line for line in repr(result).split("\n") if line not in repeated), "", sep="\n")
-        self.printed.update(result.notes)
+        self._printed.update(result.notes)
+
+    def print_scores(self, lines: list[str]) -> None:
+        print(*lines, "", sep="\n")
+        self._printed.update(lines)
 
     def print_notes(self) -> None:
         for note in dict.fromkeys(self.notes):
-            if note not in self.printed:
+            if note not in self._printed:
                 print(note)
 
     def folder(self, path: Path) -> None:

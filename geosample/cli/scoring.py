@@ -103,8 +103,8 @@ class ModelSetup:
         if self.has_background and arguments.threshold is None:
             self.options["threshold"] = PRESENCE_THRESHOLD
 
-    def score(self) -> tuple[gs.Evaluation, list[Result]]:
-        """Print the scores. Returns the scheme's evaluation and the sections of a report."""
+    def score(self) -> tuple[gs.Evaluation, list[str], list[Result]]:
+        """The scheme's evaluation, the lines to print about it, and the sections of a report."""
         arguments, training, features = self._arguments, self._training, self.options["features"]
         schemes = {arguments.scheme: self.folds}
         if arguments.scheme != "random":
@@ -119,9 +119,12 @@ class ModelSetup:
         results = {name: comparison[arguments.model, name] for name in schemes}
         evaluation = results[arguments.scheme]
         task = "Classification" if self.classifies else "Regression"
-        print(headline(run_of(evaluation)))
-        print(f"{task} of {training.target} with a {arguments.model} model, seed {arguments.seed}")
-        print(f"Features: {', '.join(features)}\n\n{_score_table(results)}\n")
+        lines = [
+            headline(run_of(evaluation)),
+            f"{task} of {training.target} with a {arguments.model} model, seed {arguments.seed}",
+            f"Features: {', '.join(features)}\n",
+            _score_table(results),
+        ]
         is_inferred = self.classifies and not arguments.task and self.observed.dtype.kind in "iuf"
         if is_inferred and self.observed.nunique() > 2:
             training.notes.append("If the target is a count, add --task regression")
@@ -137,7 +140,7 @@ class ModelSetup:
                 "was repeated on the training rows of each fold, so the scores account for it"
             )
         summary = DataSummary(arguments.input.name, training.data[training.target], training.steps)
-        return evaluation, [summary, self.folds, comparison, evaluation]
+        return evaluation, lines, [summary, self.folds, comparison, evaluation]
 
     def _random_folds(self) -> gs.Folds:
         """The baseline. It keeps training polygons whole, so it has at most one fold for each."""

@@ -46,4 +46,6 @@ def _styles(run: EvaluationRun) -> dict[str, Style]:
         return styles | {"predictions": Ramp.of("predicted", run.outcomes.predicted)}
     colors = palettes.class_colors(classes.tolist(), subject=str(run.learner.target))
     labels = list(map(str, classes))
+    if run.is_presence_background:
+        labels = ["Outside the range", "In the range"][:: 1 if run.outcomes.positive else -1]
     return styles | {"predictions": Categories("predicted", classes.tolist(), labels, colors)}

@@ -88,8 +88,9 @@ def _ranges(style: Ramp, column: pd.Series) -> list[tuple[float, float, str, str
     if breaks:
         labels = [f"up to {breaks[0]:,.12g}", *labels, f"over {breaks[-1]:,.12g}"]
     colors = [style.color_at((a + b) / 2) for a, b in pairwise([low, *breaks, high])]
+    # The numbers come first, because the list of layers is narrow.
     ranges = [
-        (*bound, f"{style.title or style.field}: {label}", color)
+        (*bound, f"{label}: {style.title or style.field}", color)
         for bound, label, color in zip(bounds, labels or [f"{low:.4g}"], colors, strict=True)
     ]
     if style.above and known.max() > top:

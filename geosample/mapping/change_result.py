@@ -225,8 +225,15 @@ class MapChange(Layered):
 
     def _printed_table(self) -> pd.DataFrame:
         table = self.summary()
-        return table.set_index("change") if "change" in table else table
+        if self._classes is None or self._positive is not None:
+            return table.set_index("change") if "change" in table else table
+        size = "n_points" if self._on_points else "area_km2"
+        matrix = table[size].to_numpy().reshape(len(self._classes), -1)
+        after = self._classes.rename(f"after ({'points' if self._on_points else 'km²'})")
+        return pd.DataFrame(matrix, self._classes.rename("before"), after)
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         names = {"outside_km2": "outside the area of applicability_km2"}
-        return {"": self._printed_table().rename(columns=names)}
+        table = self._printed_table()
+        caption = f"Columns: the class {table.columns.name}" if table.columns.name else ""
+        return {caption: table.rename(columns=names)}

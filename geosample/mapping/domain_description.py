@@ -32,7 +32,8 @@ def method(domain: FeatureDomain) -> list[str]:
     grid, files = places.grid, []
     for source, positions in by_source(places.bands).items():
         names = [_band_name(places.bands[at]) for at in positions]
-        details = [] if names == [source.stem] else [", ".join(names)]
+        is_named_by_band = names in ([source.stem], [source.label.strip("'")])
+        details = [] if is_named_by_band else [", ".join(names)]
         if not grid.matches(source.grid):
             details.append(f"{_grid(source.grid)}, resampled at the centres of the map's cells")
         files.append(f"{source.label} ({'; '.join(details)})" if details else source.label)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation
 
 from geosample.core.result import number
 from geosample.plotting import style
@@ -27,7 +28,7 @@ def dots(scores: ScoresByRun, label: str, title: str, ax: Axes | None) -> Axes:
         # The values form a column beside the plot, where they cannot collide.
         text = "undefined" if np.isnan(score) else number(score, 3)
         ax.text(1.02, row, text, va="center", size="small", transform=ax.get_yaxis_transform())
-    return _finish(ax, scores, title, label, legend_at=1.15)
+    return _finish(ax, scores, title, label, legend_gap=0.55)
 
 
 def boxes(scores: ScoresByRun, label: str, ax: Axes | None) -> Axes:
@@ -50,7 +51,7 @@ def boxes(scores: ScoresByRun, label: str, ax: Axes | None) -> Axes:
         jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(values)) * height
         size = np.clip(1500 / len(values), 2, 20)
         ax.scatter(values, row + jitter, size, linewidths=0, zorder=3, **look)
-    return _finish(ax, scores, f"{label} of each fold", label, legend_at=1.01)
+    return _finish(ax, scores, f"{label} of each fold", label, legend_gap=0)
 
 
 def _names(scores: ScoresByRun) -> list[list[Any]]:
@@ -76,7 +77,8 @@ def _rows(scores: ScoresByRun) -> Iterator[tuple[float, float, pd.Series, Any]]:
         yield models.index(model) - 0.4 + height * (place + 0.5), height, values, _look(place)
 
 
-def _finish(ax: Axes, scores: ScoresByRun, title: str, label: str, legend_at: float) -> Axes:
+def _finish(ax: Axes, scores: ScoresByRun, title: str, label: str, legend_gap: float) -> Axes:
+    """`legend_gap` is in inches."""
     models, schemes = _names(scores)
     ax.set_yticks(range(len(models)), style.short_names(models))
     ax.set_ylim(len(models) - 0.5, -0.5)
@@ -85,5 +87,6 @@ def _finish(ax: Axes, scores: ScoresByRun, title: str, label: str, legend_at: fl
     ax.grid(axis="y", which="minor", color="#ececec")
     markers = [Line2D([], [], linestyle="", **_look(place)) for place in range(len(schemes))]
     entries: style.Entries = list(zip(markers, style.short_names(schemes), strict=True))
-    style.legend(ax, entries, "Scheme", bbox_to_anchor=(legend_at, 1))
+    beside = ax.transAxes + ScaledTranslation(legend_gap, 0, ax.figure.dpi_scale_trans)
+    style.legend(ax, entries, "Scheme", bbox_transform=beside)
     return style.finish(ax, title, label, "", grid="x")

@@ -1,5 +1,6 @@
 """Maps of folds, roles and values."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ ROLES = {"Training": "#b9bec6", "Excluded": style.ORANGE, "Test": "#1f4fa3"}
 _MAX_OUTLINES = 3_000
 _MAX_TAGS = 130
 _MAX_NAMED = 60
+_NAME_WIDTH = 12
 _MAX_LINKS = 5_000
 
 
@@ -188,7 +190,9 @@ def name_areas(ax: Axes, areas: Array, names: Sequence[str]) -> None:
     """Write each area's name on it, starting with the largest."""
     order = np.argsort(-shapely.area(areas), kind="stable")
     centres = shapely.get_coordinates(shapely.point_on_surface(areas[order]))
-    keys.tag(ax, centres, [names[at] for at in order])
+    keys.tag(
+        ax, centres, [textwrap.fill(names[at], _NAME_WIDTH, break_long_words=False) for at in order]
+    )
 
 
 def link_map(

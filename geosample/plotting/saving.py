@@ -14,4 +14,4 @@ def save(draw: Callable[[], Any], target: Any, **options: Any) -> str:
         ax.figure.savefig(target, bbox_inches="tight", **options)
     finally:
         plt.close(ax.figure)
-    return " ".join(ax.get_title().split()).replace(r"\$", "$")
+    return str(ax.title.get_label())

@@ -54,6 +54,7 @@ def set_title(ax: Axes, title: str) -> None:
     max_lines = max(_TITLE_LINES // max(len(given), 1), 2)
     lines = [part for line in given for part in _wrapped(line, width, max_lines)]
     ax.set_title(plain("\n".join(lines)), fontsize="medium")
+    ax.title.set_label(". ".join(given))  # The whole title in one line, for a caption.
     fonts.add_fallbacks(ax.title)
 
 

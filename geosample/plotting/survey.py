@@ -10,6 +10,7 @@ from geosample.core.result import level_text
 from geosample.plotting import canvas, style
 
 _MAX_WRITTEN_CLASSES = 14
+_LARGE_UNITS = {1e12: ", in trillions", 1e9: ", in billions", 1e6: ", in millions"}
 
 
 def intervals(
@@ -27,9 +28,12 @@ def intervals(
         entries.append((crosses, "As mapped"))
     ax.set_yticks(rows, style.short_names(table.index))
     ax.set_ylim(-0.6, len(table) - 0.4)
-    canvas.set_ticks(ax.xaxis)
+    # Long tick labels would leave room for too few ticks.
+    largest = table[["estimate", "high"]].abs().max(axis=None)
+    factor, words = next((item for item in _LARGE_UNITS.items() if largest >= item[0]), (1, ""))
+    canvas.set_ticks(ax.xaxis, 1 / factor)
     style.legend(ax, entries)
-    return style.finish(ax, title, label, "", grid="x")
+    return style.finish(ax, title, label + words, "", grid="x")
 
 
 def agreement(

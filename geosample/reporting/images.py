@@ -21,6 +21,7 @@ _LEAD_SCALE = 0.72
 class Image(NamedTuple):
     caption: str
     base64_png: str
+    aspect: float = 1.0  # The height divided by the width.
 
 
 def draw(picture: Picture, dpi: float = _DPI) -> Image:
@@ -32,14 +33,20 @@ def draw(picture: Picture, dpi: float = _DPI) -> Image:
 def draw_lead(picture: Picture) -> Image:
     """The picture of the first screen, whose title is shown as text."""
 
+    aspect = 1.0
+
     def compact() -> Axes:
+        nonlocal aspect
         ax = picture()
         ax.title.set_visible(False)
         figure = ax.figure.figure
-        figure.set_size_inches(*figure.get_size_inches() * _LEAD_SCALE)
+        width, height = figure.get_size_inches() * _LEAD_SCALE
+        figure.set_size_inches(width, height)
+        aspect = float(height / width)
         return ax
 
-    return draw(compact, _DPI / _LEAD_SCALE)
+    image = draw(compact, _DPI / _LEAD_SCALE)
+    return image._replace(aspect=aspect)
 
 
 def of_figure(figure: Figure) -> Image:

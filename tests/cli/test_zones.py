@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import shapely
 
 import geosample as gs
 from tests.cli.landscape import files, read_map, write_landscape
+from tests.reporting.pages import first_screen, text_of
 
 MAP = "map plots.gpkg --rasters stack.tif --target y --model linear --seed 0 --n-splits 2 --out out"
 QUICK = f"{MAP} --layers prediction --zones zones.gpkg"
@@ -30,6 +32,8 @@ def test_totals_are_printed_saved_and_reported(run):
     out = run(f"{MAP} --zones zones.gpkg --per ha --level 0.8")
     assert "Total y in 4 zones" in out
     assert "80% intervals" in out
+    headline = re.match(r"Map of y\nMap error: (.*), a model-based", out)[1]
+    assert headline in text_of(first_screen(Path("out/report.html").read_text(encoding="utf-8")))
     lines = [line for line in out.splitlines() if line]
     assert len(lines) == len(set(lines))
     table, layer = pd.read_csv("out/zones.csv"), gpd.read_file("out/results.gpkg", layer="zones")

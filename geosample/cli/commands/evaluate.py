@@ -34,9 +34,10 @@ def run(arguments: Namespace) -> None:
         training.project()
         training.thin()
         scheme = schemes.choose_scheme(training, arguments, rasters)
-        evaluation, sections = scoring.ModelSetup(training, scheme, arguments).score()
+        evaluation, lines, sections = scoring.ModelSetup(training, scheme, arguments).score()
+        outputs.print_scores(lines)
         if out:
             outputs.save_folds_picture(evaluation.folds, training.presence, folds_picture)
             outputs.save_picture(evaluation.plot_scores, scores_picture)
-            gs.report(sections, page, overwrite=arguments.overwrite)
+            gs.report(sections, page, title=evaluation.title, overwrite=arguments.overwrite)
             outputs.save_evaluation(evaluation, training.data, results)

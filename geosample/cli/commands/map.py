@@ -12,8 +12,6 @@ import geosample as gs
 from geosample.cli import bands, rasters, schemes, scoring, training_data, zones
 from geosample.cli.outputs import MAP_FILE, MODEL_FILE, CommandOutputs, command_outputs
 from geosample.core.arguments import inner_fraction, refuse_unused
-from geosample.evaluation.evaluation import run_of
-from geosample.evaluation.headline import headline
 from geosample.folds.training_polygons import group_codes
 from geosample.mapping.layers import APPLICABILITY, ERROR, INTERVAL, choose_layers, includes_any
 from geosample.models.outcomes import Predictions
@@ -64,13 +62,18 @@ def run(arguments: Namespace) -> None:
         if by_zone:
             by_zone.check_map(layers, has_classes=setup.classifies)
 
-        evaluation, sections = setup.score()
-        outputs.printed.add(headline(run_of(evaluation)))
+        evaluation, lines, sections = setup.score()
         options = _map_options(setup, training, arguments, layers, level)
         mapped = gs.predict_map(
             setup.model, setup.table, features, out=map_file, overwrite=overwrite, **options
         )
+        # The output starts with the same score as the report: the map's own, if it has one.
+        is_scored = mapped.error is not None and not setup.has_background
+        if not is_scored:
+            outputs.print_scores(lines)
         outputs.show(mapped)
+        if is_scored:
+            outputs.print_scores(["Cross-validation on the training rows", *lines])
         if by_zone:
             sections.insert(0, by_zone.summarise(mapped, level))
         if model_file:

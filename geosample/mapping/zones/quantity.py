@@ -28,7 +28,7 @@ class Quantity:
         return f"Points of {subject}" if self.on_points else f"Area of {subject} (km²)"
 
     def name_with_unit(self, label: Hashable = None) -> str:
-        return self.name(label) + ("" if self.per is None else f" ({self.unit})")
+        return self.name(label) + ("" if self.per is None else f" (value \u00d7 {self.per})")
 
     @property
     def unit(self) -> str:

@@ -167,11 +167,12 @@ class ZoneSummary(Result):
             return plotting.survey.intervals(table, mapped, name, self.level, self.title, ax)
         style = self._style(column, label, cmap)
         values = self.to_geodataframe()[style.field].to_numpy()
+        has_classes = self._quantity.classes is not None
         ax = plotting.maps.value_map(
             self._zones,
             values,
             label=str(style.title),
-            title=self.title,
+            title=f"{style.title}, in {self._extent}" if has_classes else self.title,
             ax=ax,
             colours=style.colormap,
             limits=style.limits,
