@@ -49,9 +49,10 @@ def evaluate(
         The default is roc_auc, accuracy and brier for classifiers, and r2, rmse and mae for
         regressors. On folds made with `presence`, it is roc_auc, matched_auc, boyce and tss. You
         can also use log_loss, deviance, sensitivity, specificity, precision, recall, f1,
-        balanced_accuracy, kappa, mse, null_auc, omission_10 and auc_diff, any scikit-learn scorer
-        or its name, or a function of the observed and predicted values. The first metric that you
-        name is the headline score, but with `presence`, matched_auc takes the place of roc_auc.
+        balanced_accuracy, kappa, mse, null_auc, omission_10, auc_diff and boyce_equal_width, any
+        scikit-learn scorer or its name, or a function of the observed and predicted values. The
+        first metric that you name is the headline score, but with `presence`, matched_auc takes
+        the place of roc_auc.
     pos_label : optional
         The positive class. With two classes, the default is the class whose name means presence,
         such as "yes", or "forest" beside "non-forest". Otherwise it is the last in sorted order.
@@ -86,9 +87,9 @@ def evaluate(
 
     Notes
     -----
-    "boyce" is not on the scale of the published index B. It is (B - c) / (1 - c), and at least -1,
-    where c is the mean of B when the presences are shuffled among the rows. A model without skill
-    then scores about 0. With B itself, it can score 0.2 or more.
+    "boyce" uses windows that each cover a tenth of the background, so a model without skill scores
+    about 0. "boyce_equal_width" uses windows of a tenth of the range of the predictions, as ecospat
+    does. It can average 0.2 or more for a model without skill.
 
     References
     ----------

@@ -18,6 +18,7 @@ from geosample.metrics.block_scores import (
     natural_range,
     score_of_chance,
 )
+from geosample.metrics.catalogue import BOYCE_INDICES
 from geosample.space.units import Distance
 
 LEVEL = 0.9
@@ -148,7 +149,7 @@ def _widen_near_chance(
     reach = (
         _MAX_CHANCE_DEVIATION * (1 - chance) / np.sqrt(np.bincount(run.learner.classes[0]).min())
     )
-    reach[np.isin(names, run.names_of(["boyce"]))] = np.inf  # More rows do not reduce its noise.
+    reach[np.isin(names, run.names_of(BOYCE_INDICES))] = np.inf  # Equally noisy with more rows.
     chance *= len(runs) == 1  # The chance level of a difference is zero.
     wide = estimates + np.sqrt(2) * (ends - estimates)
     is_near = (wide[0] <= chance) & (chance <= wide[1]) & (np.abs(estimates - chance) <= reach)

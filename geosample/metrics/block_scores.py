@@ -8,8 +8,8 @@ import numpy as np
 
 from geosample.core.arrays import Array, members
 from geosample.diagnostics.resampling import repeated
-from geosample.metrics.catalogue import AUCS, METRICS, RATES_OF_A_CLASS, Metric
-from geosample.metrics.presence_metrics import boyce, boyce_of_chance, matched_rows
+from geosample.metrics.catalogue import AUCS, BOYCE_INDICES, METRICS, RATES_OF_A_CLASS, Metric
+from geosample.metrics.presence_metrics import matched_rows
 from geosample.models.outcomes import Outcomes
 
 _LOSSES = ("mse", "mae", "brier", "log_loss", "deviance")
@@ -17,7 +17,7 @@ _OF_CONFUSION = (*RATES_OF_A_CLASS, "balanced_accuracy", "tss", "kappa")
 _RANGES = {
     **dict.fromkeys([*_OF_CONFUSION, *AUCS, "accuracy", "omission_10"], (0.0, 1.0)),
     **dict.fromkeys([*_LOSSES, "rmse"], (0.0, np.inf)),
-    **dict.fromkeys(["tss", "kappa", "boyce"], (-1.0, 1.0)),
+    **dict.fromkeys(["tss", "kappa", *BOYCE_INDICES], (-1.0, 1.0)),
     "r2": (-np.inf, 1.0),
 }
 _CHANCE = {"roc_auc": 0.5, "matched_auc": 0.5, "boyce": 0.0, "tss": 0.0, "kappa": 0.0}
@@ -50,14 +50,9 @@ def block_scores(metrics: list[Metric], o: Outcomes, block_of: Array, counts: Ar
         else:
             with np.errstate(invalid="ignore", divide="ignore"):
                 scores[:, column] = shortcut(o, block_of, counts.astype(float))
-    # Estimating the Boyce index's chance level in every resample would take ten times as long.
-    functions = [
-        partial(boyce, chance=boyce_of_chance(o)) if metric == METRICS["boyce"] else metric.score
-        for metric in (metrics[column] for column in others)
-    ]
     for row, entries in enumerate(repeated(block_of, counts) if others else ()):
         drawn = o[entries]
-        scores[row, others] = [score(drawn) for score in functions]
+        scores[row, others] = [metrics[column].score(drawn) for column in others]
     return scores
 
 

@@ -209,7 +209,14 @@ METRICS = {
         "Omission rate (10th percentile)", omission_10, reads="training_p10"
     ),
     "auc_diff": _of_overfitting("Training minus test AUC", auc_diff, reads="training_auc"),
-    "boyce": _of_presences("Boyce index", boyce, corrected_by="comparable"),
+    "boyce": _of_presences(
+        "Boyce index", partial(boyce, equal_area=True), corrected_by="comparable"
+    ),
+    "boyce_equal_width": _of_presences(
+        "Boyce index (equal-width windows)",
+        partial(boyce, equal_area=False),
+        corrected_by="comparable",
+    ),
     "r2": Metric("R²", _r2, "numbers"),
     "rmse": Metric("RMSE", _rmse, "numbers"),
     "mse": Metric("MSE", _mse, "numbers"),
@@ -219,7 +226,8 @@ RATES_OF_A_CLASS = ("sensitivity", "recall", "specificity", "precision", "f1")
 AT_A_THRESHOLD = (*RATES_OF_A_CLASS, "accuracy", "tss", "balanced_accuracy", "kappa")
 AUCS = ("roc_auc", "null_auc", "matched_auc")
 PRESENCE_DEFAULTS = ["roc_auc", "matched_auc", "boyce", "tss"]
-NEED_PRESENCES = ("matched_auc", "boyce")
+BOYCE_INDICES = ("boyce", "boyce_equal_width")
+NEED_PRESENCES = ("matched_auc", *BOYCE_INDICES)
 _DEFAULTS = ("roc_auc", "accuracy", "brier", "r2", "rmse", "mae")
 _RESERVED = ("fold", "repeat", "name", "geometry", "n", "n_train", "n_test", "threshold")
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy
 
 from geosample.core.arrays import Array
@@ -13,7 +12,7 @@ from geosample.models.outcomes import Outcomes
 
 # With fewer presences, the Boyce index and matched AUC are often perfect by chance.
 MIN_PRESENCES, MIN_PRESENCES_PER_SCORE = 10, 5
-_WINDOWS, _WINDOW_SHARE, _SHUFFLES = 101, 0.1, 200
+_WINDOWS, _WINDOW_SHARE = 101, 0.1
 
 
 def null_auc(o: Outcomes) -> float:
@@ -61,62 +60,47 @@ def auc_diff(o: Outcomes) -> float:
     return o.mean(training[rows]) - roc_auc(*o.presence_scores, o.weights)
 
 
-def boyce(o: Outcomes, chance: float | None = None) -> float:
-    """The continuous Boyce index B, rescaled to (B - chance) / (1 - chance), and at least -1.
+def boyce(o: Outcomes, *, equal_area: bool) -> float:
+    """The continuous Boyce index, with windows of equal area or of equal width.
 
-    `chance` is the mean of B for randomly placed presences. It is up to 0.3 if most scores are
-    low, as for rare species, so the published index finds skill in noise.
+    For a rare species, most windows of equal width have almost no rows. Their ratios are mostly
+    zero and otherwise large, so that index averages up to 0.3 for randomly placed presences.
     """
-    if chance is None:
-        chance = boyce_of_chance(o)
-    if not chance < 1 - 1e-9:
-        return np.nan
-    return float(np.maximum((_unscaled_boyce(o, 0)[0] - chance) / (1 - chance), -1))
-
-
-def boyce_of_chance(o: Outcomes) -> float:
-    return float(pd.Series(_unscaled_boyce(o, _SHUFFLES)[1:]).mean())
-
-
-def _unscaled_boyce(o: Outcomes, n_shuffles: int) -> Array:
     (present, score), weights = o.presence_scores, o.row_weights
     present, score, weights = (each[weights > 0] for each in (present, score, weights))
     if present.sum() < MIN_PRESENCES_PER_SCORE or present.all() or not np.isfinite(score).all():
-        return np.full(1 + n_shuffles, np.nan)
-    return boyce_indices(present, score, weights, n_shuffles)
+        return np.nan
+    if equal_area:
+        score = _percentiles(score, weights * ~present)
+    return boyce_index(present, score, weights)
 
 
-def boyce_indices(present: Array, score: Array, weights: Array, n_shuffles: int) -> Array:
-    """The unscaled index, followed by its values with the presences shuffled among the rows."""
+def _percentiles(score: Array, weights: Array) -> Array:
+    """The share of the weight below each score. Equal scores count half."""
+    level = np.unique(score, return_inverse=True)[1]
+    shares = np.bincount(level, weights) / weights.sum()
+    return (shares.cumsum() - shares / 2)[level]
+
+
+def boyce_index(present: Array, score: Array, weights: Array) -> float:
+    """The rank correlation of the score with presences per background, in a moving window."""
     low, high = score.min(), score.max()
     width = (high - low) * _WINDOW_SHARE
     starts = np.linspace(low, high - width, _WINDOWS)
     slack = width * 1e-9  # Windows include both ends, despite rounding.
     edges, ends = np.unique([starts - slack, starts + width + slack], return_inverse=True)
-    first, last = ends.reshape(2, -1)
-    bins, size = edges.searchsorted(score, "right"), len(edges) + 1
-    all_rows = np.bincount(bins, minlength=size)
-    drawn = np.random.default_rng(0).multivariate_hypergeometric(
-        all_rows, present.sum(), n_shuffles
-    )
+    (first, last), bins = ends.reshape(2, -1), edges.searchsorted(score, "right")
     shares = []
-    for rows, shuffled in ((present, drawn), (~present, all_rows - drawn)):
-        below = np.vstack([np.bincount(bins, weights * rows, size), shuffled]).cumsum(axis=1)
-        shares.append((below[:, last] - below[:, first]) / below[:, -1:])
+    for rows in (present, ~present):
+        below = np.bincount(bins, weights * rows, len(edges) + 1).cumsum()
+        shares.append((below[last] - below[first]) / below[-1])
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = (shares[0] / shares[1]).round(10)  # Infinite where there is no background.
-    return _rank_trend(ratios[:, ~np.isnan(ratios[0])])
-
-
-def _rank_trend(ratios: Array) -> Array:
-    """The rank correlation of each row with its order. Consecutive equal ratios count once."""
-    kept = np.ones(ratios.shape, dtype=bool)
-    kept[:, :-1] = ratios[:, 1:] != ratios[:, :-1]
-    middle = (kept.sum(axis=1, keepdims=True) + 1) / 2
-    ranks = scipy.stats.rankdata(np.where(kept, -ratios, 1), axis=1)  # The others rank last.
-    x, y = kept * (kept.cumsum(axis=1) - middle), kept * (middle - ranks)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return (x * y).sum(axis=1) / np.sqrt((x**2).sum(axis=1) * (y**2).sum(axis=1))
+    ratios = ratios[~np.isnan(ratios)]
+    ratios = ratios[ratios != np.append(ratios[1:], -1)]  # Equal neighbours count once.
+    if len(ratios) < 2:
+        return np.nan
+    return float(np.corrcoef(scipy.stats.rankdata(ratios), np.arange(len(ratios)))[0, 1])
 
 
 def _required(o: Outcomes, name: str) -> Any:

@@ -108,7 +108,7 @@ def test_no_threshold_is_learned_for_metrics_that_do_not_use_it():
 
     result = gs.evaluate(model, data, folds, target="occ", features="u", metrics="boyce")
     assert len(fits) == len(folds)
-    assert "(B - c) / (1 - c)" in gs.methods(result)
+    assert "a tenth of the background" in gs.methods(result)
 
 
 @pytest.mark.parametrize(("n", "reason"), [(9, "fewer than 10 presences"), (12, "fewer than 5")])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import spearmanr
+from scipy.stats import percentileofscore, spearmanr
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
@@ -13,11 +13,11 @@ from sklearn.naive_bayes import GaussianNB
 
 import geosample as gs
 from geosample.evaluation.evaluation import run_of
-from geosample.metrics.presence_metrics import boyce, boyce_indices
+from geosample.metrics.presence_metrics import boyce, boyce_index
 from geosample.models.outcomes import Outcomes
 from tests.support import FEATURES, distance_table, landscape, scattered
 
-NAMES = ["null_auc", "matched_auc", "omission_10", "auc_diff", "boyce"]
+NAMES = ["null_auc", "matched_auc", "omission_10", "auc_diff", "boyce", "boyce_equal_width"]
 
 
 def slow_boyce(presences, background):
@@ -34,10 +34,14 @@ def slow_boyce(presences, background):
     return spearmanr(ratios, range(len(ratios)))[0] if len(ratios) > 1 else np.nan
 
 
+def as_percentiles(presences, background):
+    return [percentileofscore(background, each, "mean") / 100 for each in (presences, background)]
+
+
 def plain_boyce(presences, background, weights=None):
     score = np.array([*presences, *background], dtype=float)
     weights = np.ones(len(score)) if weights is None else weights
-    return boyce_indices(np.arange(len(score)) < len(presences), score, weights, 0)[0]
+    return boyce_index(np.arange(len(score)) < len(presences), score, weights)
 
 
 def our_boyce(presences, background, weights=None):
@@ -45,7 +49,7 @@ def our_boyce(presences, background, weights=None):
     observed = (np.arange(len(score)) < len(presences)).astype(int)
     scores, classes = np.column_stack([-score, score]), pd.Index([0, 1])
     known = {"observed": observed, "predicted": observed, "weights": weights}
-    return boyce(Outcomes(**known, scores=scores, classes=classes, positive=1))
+    return boyce(Outcomes(**known, scores=scores, classes=classes, positive=1), equal_area=True)
 
 
 @pytest.mark.parametrize("buffer", [None, "8 km"])
@@ -70,7 +74,8 @@ def test_each_metric_by_brute_force(buffer):
             roc_auc_score(y[matched], p[matched]),
             (p[hits] < cut).mean(),
             own_auc - roc_auc_score(y[test], p[test]),
-            our_boyce(p[hits], p[others]),
+            slow_boyce(*as_percentiles(p[hits], p[others])),
+            slow_boyce(p[hits], p[others]),
         ]
         np.testing.assert_allclose(result.fold_scores.loc[fold], expected, atol=1e-9)
         columns = {"y": y[test], "p": p[test], "d": nearest, "cut": cut, "own": own_auc}
@@ -83,7 +88,8 @@ def test_each_metric_by_brute_force(buffer):
         roc_auc_score(rows.y, -rows.d),
         (rows.p < rows.cut)[rows.y].mean(),
         rows.own.mean() - roc_auc_score(rows.y, ranked),
-        our_boyce(ranked[rows.y], ranked[~rows.y]),
+        slow_boyce(*as_percentiles(ranked[rows.y], ranked[~rows.y])),
+        slow_boyce(ranked[rows.y], ranked[~rows.y]),
     ]
     np.testing.assert_allclose(result.summary()["pooled"].drop("matched_auc"), expected, atol=1e-9)
 
@@ -102,13 +108,21 @@ def test_boyce_with_ties_and_weights(presences, background):
     np.testing.assert_allclose(plain_boyce(presences, background, weights), repeated, atol=1e-12)
 
 
-def test_boyce_is_rescaled_by_its_mean_over_shuffled_presences():
+def test_only_windows_of_equal_area_average_zero_for_random_presences():
     rng = np.random.default_rng(0)
-    scores = np.append(rng.gamma(1.5, size=12), rng.gamma(1, size=100))
-    chance = np.mean([slow_boyce(*np.split(rng.permutation(scores), [12])) for _ in range(150)])
-    expected = (slow_boyce(scores[:12], scores[12:]) - chance) / (1 - chance)
-    assert chance > 0.15
-    assert our_boyce(scores[:12], scores[12:]) == pytest.approx(expected, abs=0.05)
+    draws = [np.split(rng.lognormal(size=530), [30]) for _ in range(200)]
+    assert np.mean([plain_boyce(*draw) for draw in draws]) > 0.1
+    assert np.mean([our_boyce(*draw) for draw in draws]) == pytest.approx(0, abs=0.06)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(SCORES, SCORES)
+def test_boyce_depends_only_on_the_order_of_the_scores_and_counts_weights(presences, background):
+    presences *= 5
+    weights = np.array([7.0] * len(presences) + [3] + [1] * (len(background) - 1))
+    found = our_boyce(np.exp(9 * np.array(presences)), np.exp(9 * np.array(background)), weights)
+    expected = slow_boyce(*as_percentiles(presences, background[:1] * 2 + background))
+    np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
 def test_boyce_counts_presences_at_and_above_the_top_of_the_background():
@@ -124,7 +138,7 @@ def test_leave_one_out_has_pooled_scores():
         GaussianNB(), data, folds, target="kind", features=["u", "v"], metrics=NAMES
     ).summary()
     assert table["pooled"].notna().all()
-    assert table["n"].tolist() == [0, 0, (data["kind"] == "b").sum(), 0, 0]
+    assert table["n"].tolist() == [0, 0, (data["kind"] == "b").sum(), 0, 0, 0]
 
 
 @pytest.mark.parametrize(("model", "target"), [(Ridge(), "u"), (LogisticRegression(), "group")])

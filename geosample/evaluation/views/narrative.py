@@ -20,7 +20,7 @@ from geosample.evaluation.intervals import LEVEL, BootstrapOptions, shown_interv
 from geosample.evaluation.run import EvaluationRun, RunKey
 from geosample.evaluation.views import notes
 from geosample.folds.folds import folds_in_prose, provenance_of
-from geosample.metrics.catalogue import METRICS
+from geosample.metrics.catalogue import BOYCE_INDICES, METRICS
 from geosample.metrics.meanings import meaning
 from geosample.models.description import (
     main_estimator,
@@ -35,7 +35,7 @@ from geosample.schemes.vfold import RANDOM
 UNSUITABLE_FOR_PRESENCES = (Basis.MODEL, Basis.RANDOM_FOLDS)
 _MAX_SEPARATE_MODELS = 3
 _SOURCES = {
-    "boyce": "Hirzel et al. 2006",
+    **dict.fromkeys(BOYCE_INDICES, "Hirzel et al. 2006"),
     "null_auc": "Hijmans 2012",
     "matched_auc": "Hijmans 2012",
 }
@@ -53,10 +53,9 @@ BACKGROUND_LIMIT = (
     "presence."
 )
 _BOYCE_METHOD = (
-    "The Boyce index B used 101 windows, each a tenth of the range of the predictions, and "
-    "consecutive equal ratios were counted once. Unlike the published index, it is reported as "
-    "(B - c) / (1 - c), truncated at -1, where c is the mean of B over 200 permutations of the "
-    "presences, so that a model without skill scores about 0."
+    "For the Boyce index, predictions were first replaced by their percentiles in the background, "
+    "so that each of its 101 windows covered a tenth of the background. Consecutive equal ratios "
+    "were counted once."
 )
 
 
