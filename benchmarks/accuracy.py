@@ -22,6 +22,7 @@ from landscapes import (
     DOMAIN_POINTS,
     OPTIONS,
     PROBABILITY_DESIGNS,
+    SEPARABLE,
     SHAPES,
     SPREAD_DESIGNS,
     Landscape,
@@ -139,6 +140,13 @@ def kinds_of_case(lands: list[Landscape]) -> dict[str, list[tuple[str, Landscape
         if land.has_classes or land.kind in SHAPES
         for design in PROBABILITY_DESIGNS
     ]
+    kinds["separable"] = [
+        ("coverage", target, design)
+        for land in lands
+        if land.kind == "original"
+        for target in land.separable_targets()
+        for design in PROBABILITY_DESIGNS
+    ]
     return kinds
 
 
@@ -195,11 +203,24 @@ def report(candidates: pd.DataFrame) -> None:
         ours, knndm = misses[draws].mean(axis=1).T
         low, high = np.quantile(ours / knndm, [0.025, 0.975])
         print(f"95% bootstrap interval of the ratio, {task}: {low:.2f} to {high:.2f}.\n")
-    for columns in ["task", "task target", "task design", "landscape", "metric", "model", "rows"]:
+    is_spread = designs["design"].isin(SPREAD_DESIGNS)
+    designs = designs.assign(sample=np.where(is_spread, "single points", "other"))
+    for columns in [
+        "task",
+        "task sample",
+        "task target",
+        "task design",
+        "landscape",
+        "metric",
+        "model",
+        "rows",
+    ]:
         print_by(designs, columns.split(), summarise)
     print("On probability samples:\n")
     probability = cases[cases["design"].isin(PROBABILITY_DESIGNS)]
-    shape = probability["target"].where(probability["target"].isin(SHAPES), probability["task"])
+    shape = probability["target"].where(
+        probability["target"].isin([*SHAPES, SEPARABLE]), probability["task"]
+    )
     probability = probability.assign(target=shape)
     print_by(probability, ["target", "design"], beside_random_folds)
     print_by(probability, ["metric", "target", "design"], beside_random_folds)
@@ -213,7 +234,7 @@ def report(candidates: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    options, lands = read_options(__doc__, classes=146, numbers=117, coverage=730)
+    options, lands = read_options(__doc__, classes=480, numbers=117, coverage=730, separable=162)
     sklearn.set_config(skip_parameter_validation=True)
     warnings.simplefilter("ignore", UserWarning)  # About rare classes that lie in one fold.
     cases = [

@@ -26,8 +26,9 @@ _RATIO = [(CalibrationRows, "halfway_errors", value) for value in (2.5, 10)]
 FOR_NUMBERS = _SPREAD + _RATIO
 FOR_CELLS = _SPREAD + [(QuantityDistribution, "conformal_prior_rows", n) for n in (100, 900)]
 FOR_CLASSES = [
-    *((ClassDistribution, "kriging_prior", (mean, 1.5)) for mean in (2.2, 3.2)),
-    *((ClassDistribution, "model_prior", (mean, 3.0)) for mean in (0.2, 1.0)),
+    *((ClassDistribution, "kriging_prior", (centre, 0.7)) for centre in (2.2, 3.2)),
+    *((ClassDistribution, "model_prior", (centre, 0.5)) for centre in (0.2, 1.0)),
+    *((ClassDistribution, "classifier_weight", weight) for weight in (0, 0.3, 0.9)),
     *_RATIO,
 ]
 _NORMAL = {"deviations": 1.645, "kriging_weight": 1.0}

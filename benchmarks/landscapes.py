@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 from scipy.special import ndtri
+from sklearn.cluster import KMeans
 from tqdm import tqdm
 
 import geosample as gs
@@ -23,6 +24,7 @@ DESIGNS = [*SPREAD_DESIGNS, "repeated visits", "pixels in polygons"]
 OPTIONS = {"stratified": {"sample_weight": "weight"}, "grouped pixels": {"group": "polygon"}}
 PROBABILITY_DESIGNS = ["random", "stratified"]
 SHAPES = ["log-normal", "zero-inflated", "heteroscedastic"]
+SEPARABLE = "separable classes"
 DOMAIN_POINTS = 3_000
 _VISITS, _POLYGONS, _CENTRES = 4, 30, 12
 _STRATA_QUANTILES = [0.5, 0.8, 0.95]
@@ -70,6 +72,21 @@ class Landscape:
         cuts = target.quantile([0.7] if len(self.features) % 2 else [0.45, 0.85])
         classes = self.places.assign(target=np.digitize(target, cuts))
         yield replace(self, places=classes, has_classes=True, kind="cut into classes")
+
+    def separable_targets(self) -> Iterator["Landscape"]:
+        """Classes that the features almost determine, so that a map has few mistakes."""
+        rng, table = np.random.default_rng(0), self.places[self.features].astype(float)
+        table = table.loc[:, table.nunique() > 20]
+        scaled = ((table - table.mean()) / table.std()).clip(-3, 3).to_numpy()
+        noisy = scaled + rng.normal(0, 0.1, scaled.shape)
+        mixture = noisy @ rng.normal(size=scaled.shape[1])
+        for classes in (
+            KMeans(4, n_init=1, random_state=0).fit_predict(noisy),
+            np.digitize(noisy[:, 0], np.quantile(noisy[:, 0], [0.45, 0.85])),
+            (mixture > np.quantile(mixture, 0.65)).astype(int),
+        ):
+            places = self.places.assign(target=classes)
+            yield replace(self, places=places, has_classes=True, kind=SEPARABLE)
 
     def draw(self, design: str, n: int, seed: int) -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame]:
         """A sample of about `n` rows, and the places that it left out, in random order."""

@@ -33,7 +33,8 @@ def estimate_map_error(
     A Gaussian process on the features and location predicts the truth at each domain point, with a
     variance that grows away from the data. That gives the loss to expect from the model's
     prediction there. Random and kNNDM hold-outs then show how far such expectations miss the real
-    losses, and correct them. It takes eleven fits, or six if kNNDM returns random folds. The
+    losses, and correct them. For a small sample of classes, the result is averaged with that of a
+    Gaussian process classifier. It takes eleven fits, or six if kNNDM returns random folds. The
     process uses a seeded sample of at most 2,000 rows, and the hold-outs at most 10,000.
 
     Parameters

@@ -54,6 +54,19 @@ def test_a_stratified_sample_of_classes_gives_the_maps_accuracy_and_shares():
     assert "using the sampling weights" in gs.methods(mapped)
 
 
+@pytest.mark.slow
+def test_well_separated_classes_get_no_worse_an_estimate_than_from_random_folds():
+    places, found = population(lambda a, b, _: (a + b > 0).astype(int), n=1_500), []
+    for seed in range(3):
+        sample, model = places.sample(100, random_state=seed), LogisticRegression(C=100)
+        error = gs.estimate_map_error(model, sample, places, metric="brier", **STUDY)
+        scores = model.fit(sample[["a", "b"]], sample["y"]).predict_proba(places[["a", "b"]])
+        truth = np.mean((scores[:, 1] - places["y"]) ** 2)
+        found.append([error.estimate - truth, error.random_cv - truth])
+    ours, textbook = np.abs(found).mean(axis=0)
+    assert ours < 1.5 * textbook
+
+
 def test_a_stratified_sample_of_numbers_gives_the_maps_error_and_intervals():
     places = population(lambda a, b, noise: np.exp(0.3 * a + 0.6 * noise))
     sample = stratified(places, places["y"] > places["y"].quantile(0.9), 150)

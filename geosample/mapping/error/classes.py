@@ -4,6 +4,7 @@ import numpy as np
 import scipy
 
 from geosample.core.arrays import Array, one_hot
+from geosample.mapping.error.fitted_process import SmallSampleEstimate
 from geosample.mapping.error.holdouts import CalibrationRows
 from geosample.mapping.error.interval import ErrorInterval
 from geosample.mapping.error.kriging import Posterior
@@ -13,20 +14,23 @@ from geosample.models.outcomes import Predictions
 _INTERCEPT_PRECISION = 2.0
 # Even if the hold-outs have no mistakes, some places are less certain than others.
 _SMALLEST_RATIO = 0.05
+# The classifier overestimates the loss, often several times, wherever the model is the better one.
+_LARGEST_CLASSIFIER_RATIO = 1.1
 
 
 class ClassDistribution:
     """Kriged indicators and the model's scores, combined by a multinomial logistic regression."""
 
     # These constants were fitted on real landscapes; the benchmarks refit them with each left out.
-    # Normal priors (mean, precision) for the coefficients of the kriging and of the model.
-    kriging_prior, model_prior = (2.7, 1.5), (0.6, 3.0)
+    # Priors (centre, scale) for the coefficients of the kriging and of the model. They have long
+    # tails, since well separated classes need coefficients that are several times as large.
+    kriging_prior, model_prior = (2.7, 0.7), (0.6, 0.5)
+    classifier_weight = 0.6
     error_interval = ErrorInterval(deviations=1.8, kriging_weight=0.3, uneven_variance=0.013)
 
     def __init__(self, loss: ClassLoss, held: CalibrationRows) -> None:
         self._loss, n_classes = loss, held.posterior.mean.shape[1]
-        intercepts = [(0.0, _INTERCEPT_PRECISION)] * n_classes
-        prior, precision = np.array([self.kriging_prior, self.model_prior, *intercepts]).T
+        centres, scales = np.array([self.kriging_prior, self.model_prior]).T
         # If some hold-out has no probabilities, the model's labels are used everywhere.
         self._uses_probabilities = held.outcomes.has_probabilities
         predictors = self._predictors(held.posterior, held.outcomes)
@@ -35,14 +39,18 @@ class ClassDistribution:
 
         def negative_log_posterior(weights: Array) -> tuple[float, Array]:
             logs = scipy.special.log_softmax(_logits(predictors, weights), axis=1)
-            shift = weights - prior
+            shifts, intercepts = weights[:2] - centres, weights[2:]
+            spreads = scales**2 + shifts**2
+            penalty = (np.log(spreads).sum() + _INTERCEPT_PRECISION * intercepts @ intercepts) / 2
             excess = counts * (np.exp(logs) - truth)
-            gradient = np.r_[[np.vdot(excess, part) for part in predictors], excess.sum(axis=0)]
-            value = precision @ shift**2 / 2 - np.vdot(counts * truth, logs)
-            return value, precision * shift + gradient
+            gradient = np.r_[
+                [np.vdot(excess, part) for part in predictors] + shifts / spreads,
+                excess.sum(axis=0) + _INTERCEPT_PRECISION * intercepts,
+            ]
+            return penalty - np.vdot(counts * truth, logs), gradient
 
         self._weights = scipy.optimize.minimize(
-            negative_log_posterior, prior, jac=True, method="L-BFGS-B"
+            negative_log_posterior, np.r_[centres, np.zeros(n_classes)], jac=True, method="L-BFGS-B"
         ).x
         probabilities = self.probabilities(held.posterior, held.outcomes)
         expected = loss.expected(probabilities, held.outcomes)
@@ -50,6 +58,18 @@ class ClassDistribution:
         ratio = held.loss_ratio(loss.actual(held.outcomes), expected, shrinkage=1.0)
         self._ratio = max(ratio, _SMALLEST_RATIO)
         self.mean_residual = held.weights @ (truth - probabilities)
+
+    def blend(
+        self, other: SmallSampleEstimate, posterior: Posterior, predictions: Predictions
+    ) -> None:
+        """Scale the losses to a geometric mean of the two estimates at the same places.
+
+        In a small sample, their errors are partly independent, so the mean is closer than either.
+        """
+        own = self.expected_loss(posterior, predictions).mean()
+        theirs = self._loss.expected(other.probabilities, predictions).mean()
+        ratio = min(theirs / own, _LARGEST_CLASSIFIER_RATIO) if own else 1.0
+        self._ratio *= ratio ** (self.classifier_weight * other.relevance)
 
     def probabilities(self, posterior: Posterior, predictions: Predictions) -> Array:
         logits = _logits(self._predictors(posterior, predictions), self._weights)

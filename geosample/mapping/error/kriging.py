@@ -1,5 +1,6 @@
 """A Gaussian process of the target: kriging on features and location, with its variance."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,8 +12,7 @@ from geosample.mapping.error.scaling import Points
 
 CACHED_PAIRS = 25_000
 _PAIRS_AT_ONCE = 500_000
-# Log-normal priors prevent extreme values in a small sample. Each has a median, and the standard
-# deviation of the logarithm.
+_KERNEL_STEPS = 25
 _PRIORS = {
     "linear": (0.1, 1.0),
     "curved": (0.2, 1.0),
@@ -32,27 +32,9 @@ class Kernel:
     """
 
     def __init__(self, logs: Array) -> None:
-        values = np.exp(logs)
+        self.logs, values = logs, np.exp(logs)
         self.linear, self.curved, self.nugget = values[[0, 1, 4]]
         self.sills, self.ranges, self.relevance = values[2:4], values[5:7], values[7:]
-
-    @classmethod
-    def fit(cls, points: Points, targets: Array) -> "Kernel":
-        """The most probable kernel, given the targets and the priors."""
-        width = points.features.shape[1]
-        medians, spread = np.array([*_PRIORS.values(), *[(0.5 / width**0.5, 1.0)] * width]).T
-        prior = np.log(medians)
-
-        def objective(logs: Array) -> tuple[float, Array]:
-            value, gradient = cls(logs).negative_log_likelihood(points, targets)
-            deviation = (logs - prior) / spread
-            return value + deviation @ deviation / 2, gradient + deviation / spread
-
-        bounds = np.column_stack([prior - 7, prior + 5])
-        options = {"ftol": 2e-4, "maxiter": 25}
-        return cls(
-            scipy.optimize.minimize(objective, prior, jac=True, bounds=bounds, options=options).x
-        )
 
     def between(self, a: Points, b: Points) -> Array:
         """Covariances without the nugget. The 1 is the variance of the unknown mean."""
@@ -63,6 +45,12 @@ class Kernel:
             covariance[rows] = 1 + linear + curved + long + short
         return covariance
 
+    def among(self, points: Points) -> Array:
+        """The covariances of the rows' own values, which include the nugget."""
+        covariance = self.between(points, points)
+        covariance[np.diag_indices(len(points))] += self.nugget
+        return covariance
+
     def in_space(self, lags: Array) -> list[Array]:
         """The exponential covariances of the long field and the short one."""
         return [_decay(lags, *field) for field in zip(self.sills, self.ranges, strict=True)]
@@ -71,8 +59,10 @@ class Kernel:
         trend = self.linear * (points.features**2).mean(axis=1)
         return 1 + trend + self.curved + self.sills.sum() + self.nugget
 
-    def negative_log_likelihood(self, points: Points, targets: Array) -> tuple[float, Array]:
-        """The mean over the target's columns, and its gradient.
+    def negative_log_likelihood(
+        self, points: Points, targets: Array, noise: Array | float = 0.0
+    ) -> tuple[float, Array]:
+        """The mean over the target's columns, and its gradient. `noise` adds to the nugget.
 
         Every matrix is symmetric, so only strips that cover its lower triangle are computed.
         """
@@ -85,7 +75,7 @@ class Kernel:
             parts = [linear, curved, *self.in_space(lags)]
             covariance[rows, : rows.stop] = sum(parts, 1.0)
             strips.append((rows, parts, decay, lags))
-        covariance[np.diag_indices(n_rows)] += self.nugget
+        covariance[np.diag_indices(n_rows)] += self.nugget + noise
         root = scipy.linalg.cholesky(covariance.T, overwrite_a=True, check_finite=False)
         value, weights = (
             np.log(root.diagonal()).sum(),
@@ -117,6 +107,38 @@ class Kernel:
         )
         decay = _decay(distances, self.curved, 1.0)
         return self.linear / a.shape[1] * a @ b.T, (1 + distances) * decay, decay
+
+
+class KernelPrior:
+    """Log-normal priors, which prevent extreme values in a small sample.
+
+    Each of `priors` has a median, and the standard deviation of the logarithm.
+    """
+
+    def __init__(self, priors: dict[str, tuple[float, float]], n_features: int) -> None:
+        of_relevance = [(0.5 / n_features**0.5, 1.0)] * n_features
+        medians, self._spread = np.array([*priors.values(), *of_relevance]).T
+        self.median = Kernel(np.log(medians))
+
+    def most_probable(
+        self,
+        negative_log_likelihood: Callable[[Kernel], tuple[float, Array]],
+        start: Kernel,
+        max_steps: int,
+    ) -> Kernel:
+        centre = self.median.logs
+
+        def objective(logs: Array) -> tuple[float, Array]:
+            value, gradient = negative_log_likelihood(Kernel(logs))
+            deviation = (logs - centre) / self._spread
+            return value + deviation @ deviation / 2, gradient + deviation / self._spread
+
+        bounds = np.column_stack([centre - 7, centre + 5])
+        options = {"ftol": 2e-4, "maxiter": max_steps}
+        found = scipy.optimize.minimize(
+            objective, start.logs, jac=True, bounds=bounds, options=options
+        )
+        return Kernel(found.x)
 
 
 def _decay(lags: Array, sill: float, length: float) -> Array:
@@ -159,9 +181,13 @@ class GaussianProcess:
         """The kernel is fitted to the `tuning` rows, and conditioned on all."""
         centre, scale = values.mean(axis=0), float(np.sqrt(values.var(axis=0).mean())) or 1.0
         targets = (values - centre) / scale
-        kernel = Kernel.fit(points[tuning], targets[tuning])
-        covariance = kernel.between(points, points) + kernel.nugget * np.eye(len(points))
-        return cls(kernel, points, targets, centre, scale, covariance)
+        prior, given = KernelPrior(_PRIORS, points.features.shape[1]), points[tuning]
+        kernel = prior.most_probable(
+            lambda trial: trial.negative_log_likelihood(given, targets[tuning]),
+            prior.median,
+            _KERNEL_STEPS,
+        )
+        return cls(kernel, points, targets, centre, scale, kernel.among(points))
 
     def condition_on(self, rows: Array) -> "GaussianProcess":
         covariance = self.covariance[np.ix_(rows, rows)]

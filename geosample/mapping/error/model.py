@@ -113,6 +113,11 @@ class ErrorModel:
             held = CalibrationRows(
                 holdouts.scored, kriging.held_out, points, weights, unmoved, is_changed, rng
             )
+            # The classifier has no weights, so it cannot represent a stratified sample.
+            is_stratified = self.has_sampling_weights and np.ptp(weights) > 0
+            self._small_sample = None
+            if isinstance(self.loss, ClassLoss) and not is_stratified:
+                self._small_sample = kriging.classify(holdouts.default_weights, rng, n_threads)
         self.process, self._low_rank = kriging.process, kriging.low_rank
         self.unevenness, self._n_tested = held.unevenness, held.n_rows
         self._calibrate(held, kriging, weights, predictions, level)
@@ -189,6 +194,10 @@ class ErrorModel:
         self._limit, self._tail = self.loss.limit(predictions), 0.0
         if isinstance(self.loss, ClassLoss):
             self._distribution = ClassDistribution(self.loss, held)
+            if self._small_sample:
+                self._distribution.blend(
+                    self._small_sample, kriging.at_few, predictions[kriging.few]
+                )
         else:
             assert isinstance(self.loss, QuantityLoss)
             observed = self._observed
