@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import shapely
-from pandas.api.types import is_bool_dtype, is_list_like, is_number, is_numeric_dtype
+from pandas.api.types import infer_dtype, is_bool_dtype, is_list_like, is_number, is_numeric_dtype
 
 from geosample.core.arrays import Array
 from geosample.core.errors import listing, refuse_rows
 
 MAX_CLASS_CODES = 20
+_MAX_LABELS = 100
+_KINDS_OF_LABELS = ("string", "categorical", "integer", "floating", "boolean")
 CELLS_MARKER = "geosample_cells"  # The key in attrs that marks a result of extract(how="cells").
 CLASS_COLORS = "geosample_colors"  # The key in attrs of the [class, colour] pairs of each band.
-LOST_CLASSES = (
-    "geosample_lost"  # The key in attrs of each column's classes that are only on nodata.
-)
+LOST_CLASSES = "geosample_lost"  # The key in attrs of the classes that were only on nodata.
 
 
 def column(table: pd.DataFrame, label: Hashable, name: str) -> pd.Series:
@@ -160,17 +160,15 @@ def is_measurement(values: pd.Series) -> bool:
 def lost_classes(values: pd.Series, is_kept: Array) -> list[str]:
     """The classes that none of the kept rows has. Measurements and identifiers have no classes."""
     values = without_arrow(values)
-    if values.dtype.kind not in "biufO" or is_measurement(values[~is_kept]):
+    dropped = values[~is_kept].dropna()
+    if infer_dtype(dropped) not in _KINDS_OF_LABELS or is_measurement(dropped):
         return []
-    try:
-        dropped = values[~is_kept].dropna().drop_duplicates()
-        lost = dropped[~dropped.isin(values[is_kept].unique())]
-    except TypeError:  # Values such as lists.
+    if len(labels := list(dropped.unique())) > _MAX_LABELS:
         return []
-    has_classes = 0 < len(lost) <= MAX_CLASS_CODES and not (
-        is_measurement(values) or values.is_unique
-    )
-    return sorted(map(str, lost)) if has_classes else []
+    lost = set(labels).difference(values[is_kept & values.isin(labels)].unique())
+    if not lost or is_measurement(values) or values.astype(str).is_unique:
+        return []
+    return sorted(map(str, lost))
 
 
 def strata(values: pd.Series) -> tuple[Array, list[Any]]:
