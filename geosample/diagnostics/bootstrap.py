@@ -16,7 +16,7 @@ from geosample.core.arguments import Seed, resolve_seed
 from geosample.core.arrays import Array
 from geosample.core.errors import count
 from geosample.core.parallel import progress_bar
-from geosample.core.result import Narrative, Result
+from geosample.core.result import Narrative, Result, level_text
 from geosample.diagnostics.resampling import MAX_UNDEFINED, Resamples, repeated, resample
 from geosample.folds.fold_warnings import warn_together
 from geosample.space.sites import Sites
@@ -78,7 +78,7 @@ class Bootstrap(Result):
 
     @property
     def title(self) -> str:
-        return f"Block bootstrap, {100 * self.level:g}% interval"
+        return f"Block bootstrap, {level_text(self.level)} interval"
 
     @property
     def notes(self) -> list[str]:

@@ -76,3 +76,14 @@ def test_scores_keep_the_order_and_transform_back(numbers):
     scores = anamorphosis.transform(values)
     assert (np.diff(scores) >= 0).all()
     assert anamorphosis.inverse_transform(scores) == pytest.approx(values, abs=1e-4)
+
+
+def test_a_kernel_from_two_regions_predicts_as_well_as_one_from_all_rows(monkeypatch):
+    (points, targets), (new, observed) = scattered(300, 0), scattered(500, 1)
+    errors = []
+    for many_rows in (300, 299):
+        monkeypatch.setattr("geosample.mapping.error.kriging._MANY_ROWS", many_rows)
+        process = GaussianProcess.fit(points, targets, np.arange(300))
+        errors.append(np.std(process.posterior(new).mean - observed))
+    assert errors[1] != errors[0]
+    assert errors[1] == pytest.approx(errors[0], rel=0.02)

@@ -8,7 +8,7 @@ import scipy
 
 from geosample.core.arrays import Array
 from geosample.core.parallel import in_threads
-from geosample.mapping.error.kriging import GaussianProcess, Kernel, KernelPrior
+from geosample.mapping.error.kriging import GaussianProcess, Kernel, KernelPrior, joint
 from geosample.mapping.error.scaling import Points
 
 # The variances are in units of the probit link's noise, which takes the place of the nugget.
@@ -73,10 +73,8 @@ def class_probabilities(points: Points, indicators: Array, places: Points, n_thr
         def of_class(own: _Evidence) -> tuple[float, Array]:
             return kernel.negative_log_likelihood(points, own.values[:, None], own.noise)
 
-        values, gradients = zip(*in_threads(of_class, evidence, n_threads), strict=True)
         # The classes share their rows, so together they count as about one field.
-        n_free = max(len(evidence) - 1, 1)
-        return sum(values) / n_free, np.sum(gradients, axis=0) / n_free
+        return joint(in_threads(of_class, evidence, n_threads), 1 / max(len(evidence) - 1, 1))
 
     prior = KernelPrior(_PRIORS, points.features.shape[1])
     kernel = prior.median

@@ -1,8 +1,9 @@
 """A Gaussian process of the target: kriging on features and location, with its variance."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 
 import numpy as np
 import scipy
@@ -12,7 +13,7 @@ from geosample.mapping.error.scaling import Points
 
 CACHED_PAIRS = 25_000
 _PAIRS_AT_ONCE = 500_000
-_KERNEL_STEPS = 25
+_KERNEL_STEPS, _MANY_ROWS = 25, 600
 _PRIORS = {
     "linear": (0.1, 1.0),
     "curved": (0.2, 1.0),
@@ -141,6 +142,21 @@ class KernelPrior:
         return Kernel(found.x)
 
 
+def joint(parts: Iterable[tuple[float, Array]], weight: float = 1.0) -> tuple[float, Array]:
+    """The weighted sum of some negative log likelihoods, and of their gradients."""
+    values, gradients = zip(*parts, strict=True)
+    return weight * sum(values), weight * np.sum(gradients, axis=0)
+
+
+def _regions(points: Points, rows: Array) -> list[Array]:
+    """Many rows in two halves of the area, which gives nearly the same kernel in half the time."""
+    if len(rows) <= _MANY_ROWS:
+        return [rows]
+    location = points.location[rows]
+    along = location[:, location.var(axis=0).argmax()]
+    return np.array_split(rows[along.argsort(kind="stable")], 2)
+
+
 def _decay(lags: Array, sill: float, length: float) -> Array:
     exponents = lags * (-1 / float(length))
     # Without a floor, the products of tiny numbers are subnormal, and many times slower.
@@ -181,9 +197,10 @@ class GaussianProcess:
         """The kernel is fitted to the `tuning` rows, and conditioned on all."""
         centre, scale = values.mean(axis=0), float(np.sqrt(values.var(axis=0).mean())) or 1.0
         targets = (values - centre) / scale
-        prior, given = KernelPrior(_PRIORS, points.features.shape[1]), points[tuning]
+        regions = [(points[rows], targets[rows]) for rows in _regions(points, tuning)]
+        prior = KernelPrior(_PRIORS, points.features.shape[1])
         kernel = prior.most_probable(
-            lambda trial: trial.negative_log_likelihood(given, targets[tuning]),
+            lambda trial: joint(starmap(trial.negative_log_likelihood, regions)),
             prior.median,
             _KERNEL_STEPS,
         )
