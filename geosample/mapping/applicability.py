@@ -30,7 +30,12 @@ from geosample.raster.rasters import RasterLike
 from geosample.space.feature_index import FeatureIndex, mean_distance
 from geosample.space.features import FeatureSpace, has_unseen_level
 
-APPLICABLE = Layer("Applicable", pd.Index([False, True]), {"palette": ["#bd1f01", "#3f90da"]})
+APPLICABLE = Layer(
+    "Area of applicability",
+    pd.Index([False, True]),
+    {"palette": ["#bd1f01", "#3f90da"]},
+    legend=["Outside", "Inside"],
+)
 
 
 class Dissimilarity:
