@@ -30,13 +30,16 @@ def saved_map(side, **options):
     return mapped, path, plots
 
 
+def zones_around(plots, n_zones):
+    extent = shapely.box(*plots.total_bounds)
+    cells = shapely.voronoi_polygons(plots[:n_zones].union_all(), extend_to=extent)
+    polygons = shapely.intersection(shapely.get_parts(cells), extent)
+    return gpd.GeoDataFrame(geometry=polygons, crs=plots.crs)
+
+
 def zones(side, with_estimates):
     mapped, path, plots = saved_map(side, layers=None if with_estimates else "prediction")
-    extent = shapely.box(*plots.total_bounds)
-    cells = shapely.voronoi_polygons(plots[:1_000].union_all(), extend_to=extent)
-    polygons = gpd.GeoDataFrame(
-        geometry=shapely.intersection(shapely.get_parts(cells), extent), crs=plots.crs
-    )
+    polygons = zones_around(plots, 1_000)
     return {
         OURS: lambda: mapped.aggregate(polygons),
         "exactextract, mean only": lambda: exact_extract(path, polygons, "mean"),
@@ -60,6 +63,21 @@ def assessment():
     return {OURS: lambda: gs.assess_map(points, observed="seen").summary()}
 
 
+def of_whole_map(job, side):
+    paths, plots = study("tiled", side)
+    options = {"out": Path(_FOLDER.name, "map.tif"), "overwrite": True, "n_jobs": 1}
+    mapped = gs.predict_map(LinearRegression(), plots[:500], paths, target="y", **options)
+    return {OURS: lambda: job(mapped)}
+
+
+def suggestions(mapped):
+    gs.suggest_plots(mapped, 30, random_state=0)
+
+
+def page(mapped):
+    gs.report(mapped, Path(_FOLDER.name, "report.html"), overwrite=True)
+
+
 def model_file():
     paths, plots = study("tiled", 1_000)
     fitted = gs.fit_map(RandomForestRegressor(n_jobs=-1), plots, paths, target="y")
@@ -71,6 +89,11 @@ _PREPARE = {
     "report: assess 2,000 points": assessment,
     "report: save and open a forest": model_file,
 }
+for name, side in {"90,000": 300, "4M": 2_000}.items():
+    _PREPARE |= {
+        f"report: suggest 30 plots, {name} cells": partial(of_whole_map, suggestions, side),
+        f"report: the page of a map, {name} cells": partial(of_whole_map, page, side),
+    }
 for name, side in _SIDES.items():
     _PREPARE |= {
         f"report: 1,000 zones, {name} cells, with estimates": partial(zones, side, True),
