@@ -199,7 +199,7 @@ def applicability_narrative(
     if limits_extrapolation:
         method += (
             " Places where a feature exceeds its training range by more than the width of that "
-            "range were also counted as outside."
+            "range were also counted as outside, and their dissimilarity was raised to match."
         )
     limit = "All of the map lies inside the area of applicability."
     if inside.low < 1:

@@ -225,6 +225,7 @@ def fit_map(
             group=group,
             groups=groups,
             presence=presence,
+            has_background=has_background,
             scores_presences=has_background and fitted.classes is not None and not selected,
             seed=seed,
             n_jobs=n_jobs,

@@ -48,6 +48,7 @@ def fit_held_out(
     group: ColumnOrValues | None,
     groups: Array | None,
     presence: ColumnOrValues | None,
+    has_background: bool,
     scores_presences: bool,
     seed: int,
     n_jobs: int | None,
@@ -69,7 +70,9 @@ def fit_held_out(
         # Such folds are the same as those of `matched_folds`, so one fit serves both purposes.
         uses_all_rows = presence is None and len(learner.weighted_rows) == len(sites)
         is_reusable = uses_all_rows and sites.all_points
-    importance = None if folds is None else _importance_on(folds, learner, example, seed)
+    importance = (
+        None if folds is None else _importance_on(folds, learner, example, has_background, seed)
+    )
 
     # Predictions for held-out rows, from which the error of any map is estimated.
     holdouts = None
@@ -91,12 +94,15 @@ def fit_held_out(
 
 
 def _importance_on(
-    folds: Folds, learner: Learner, example: Predictions, seed: int
+    folds: Folds, learner: Learner, example: Predictions, has_background: bool, seed: int
 ) -> HeldOutImportance | None:
     """None for a single feature, which needs no weight."""
     if len(learner.features) == 1:
         return None
     for_classes = "brier" if example.has_probabilities else "accuracy"
+    if has_background and example.positive is not None and example.scores is not None:
+        # Suitability is not a probability, so a shuffled feature can even lower the Brier score.
+        for_classes = "roc_auc"
     metric = "rmse" if example.classes is None else for_classes
     return HeldOutImportance(learner, rule_of(folds), metric, seed)
 

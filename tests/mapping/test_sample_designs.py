@@ -10,6 +10,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 from xgboost import XGBClassifier
 
@@ -245,3 +246,16 @@ def test_a_models_own_threshold_is_kept():
     model = FixedThresholdClassifier(LogisticRegression(), threshold=0.9)
     mapped = gs.predict_map(model, places, places, presence="y", layers="prediction", **STUDY)
     assert mapped.threshold is None
+
+
+@pytest.mark.parametrize("model", [LogisticRegression(class_weight="balanced"), LinearSVC()])
+def test_the_feature_that_sets_a_species_range_has_the_largest_weight(model):
+    places = population(rare_class, 500)
+    # The presences lie in the east, where a fold's background gets high scores too.
+    places["a"] = (places.geometry.x - places.geometry.x.min()) / 2e4 + 0.3 * places["a"]
+    places["y"] = ((places["a"] > 3.5) & (places.index % 3 == 0)).astype(int)
+    folds = gs.spatial_block_cv(places, cellsize="25 km", n_splits=3, stratify="y", random_state=0)
+    options = {"presence": "y", "folds": folds, "layers": ["prediction", "applicable"]}
+    weights = gs.fit_map(model, places, places, **options, **STUDY).weights
+    assert weights["a"] == 1
+    assert weights["b"] < 0.1

@@ -189,7 +189,7 @@ class HeldOutImportance:
         self._plan = _PermutationPlan(
             learner, rule, None, METRICS[metric], groups, [True] * len(groups), n_repeats, seed
         )
-        self._sign = 1 if metric == "accuracy" else -1
+        self._sign = 1 if metric in ("accuracy", "roc_auc") else -1
 
     def in_fold(self, fold: int, fitted: Fitted | None = None) -> Array | FoldError:
         """One fold's importances. The model is fitted here unless it is given."""
@@ -209,4 +209,4 @@ class HeldOutImportance:
         results = [*known.values(), *jobs]
         if not (found := [result for result in results if not isinstance(result, FoldError)]):
             raise FoldError(results[0])
-        return np.nanmean(found, axis=0)
+        return pd.DataFrame(found).mean().to_numpy()  # A fold of one class has no AUC.
