@@ -18,7 +18,7 @@ from geosample.metrics.block_scores import (
     natural_range,
     score_of_chance,
 )
-from geosample.metrics.catalogue import BOYCE_INDICES
+from geosample.metrics.catalogue import AT_A_THRESHOLD
 from geosample.space.units import Distance
 
 LEVEL = 0.9
@@ -85,7 +85,7 @@ def _table(
 ) -> tuple[pd.DataFrame, list[str | None]]:
     """The result of `score_intervals`, and its warnings.
 
-    With `only`, just that metric is resampled. The block size is still chosen from all metrics.
+    With `only`, just that metric is resampled. The block size stays the same.
     """
     level, cellsize, n_resamples, seed = bootstrap
     names = [name for name in runs[0].metrics if name in runs[-1].metrics]
@@ -102,7 +102,7 @@ def _table(
 
     statistic = partial(scores, np.array([only in (None, name) for name in names]))
     options: dict[str, Any] = {"n_resamples": n_resamples, "level": level, "seed": seed}
-    options["sized_by"] = partial(scores, np.ones(len(names), dtype=bool))
+    options["sized_by"] = partial(scores, _sizing_metrics(runs[0], names))
     resamples = resample(runs[0].rule.sites, rows, statistic, cellsize=cellsize, **options)
     estimates = np.subtract.reduce([scorer.estimates for scorer in scorers])
     messages = [
@@ -133,6 +133,13 @@ def _table(
     return table, messages
 
 
+def _sizing_metrics(run: EvaluationRun, names: list[str]) -> Array:
+    """The metrics that choose the block size. For presences, the threshold must not affect it."""
+    ranks_only = ~np.isin(names, run.names_of(AT_A_THRESHOLD))
+    is_enough = run.is_presence_background and ranks_only.any()
+    return ranks_only if is_enough else np.ones(len(names), dtype=bool)
+
+
 def _widen_near_chance(
     ends: Array, estimates: Array, runs: list[EvaluationRun], names: list[str]
 ) -> Array:
@@ -149,7 +156,7 @@ def _widen_near_chance(
     reach = (
         _MAX_CHANCE_DEVIATION * (1 - chance) / np.sqrt(np.bincount(run.learner.classes[0]).min())
     )
-    reach[np.isin(names, run.names_of(BOYCE_INDICES))] = np.inf  # Equally noisy with more rows.
+    reach[np.isin(names, run.names_of(["boyce"]))] = np.inf  # More rows do not reduce its noise.
     chance *= len(runs) == 1  # The chance level of a difference is zero.
     wide = estimates + np.sqrt(2) * (ends - estimates)
     is_near = (wide[0] <= chance) & (chance <= wide[1]) & (np.abs(estimates - chance) <= reach)

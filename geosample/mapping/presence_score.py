@@ -45,9 +45,8 @@ def score_presences(
     """
     if folds.scheme == RANDOM or folds.n_repeats > 1 or len(folds) > _MAX_FOLDS:
         return None, {}
-    if isinstance(learner.threshold, str):  # It would cost more fits, and the AUC does not need it.
-        learner = copy(learner)
-        learner.threshold = "prevalence"
+    learner = copy(learner)
+    learner.threshold = learner.default_threshold = None  # The AUC does not need these fits.
     job = FoldJob(learner, rule_of(folds), None, keep_models=True, has_background=True)
     jobs = run_jobs(_fit, (job, importance), range(len(folds)), n_jobs=n_jobs, progress=progress)
     try:
