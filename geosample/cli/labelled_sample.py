@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from pathlib import Path
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
@@ -16,6 +17,8 @@ from geosample.files.tables.attributes import read_attributes
 from geosample.files.tables.column_types import convert_text
 from geosample.files.tables.missing import mask_missing
 from geosample.files.tables.names import find_column, matching_columns
+
+_COARSE_DECIMALS = 4
 
 
 def read_sample(arguments: Namespace) -> tuple[pd.DataFrame, Hashable]:
@@ -69,8 +72,23 @@ def with_locations(table: pd.DataFrame, arguments: Namespace) -> gpd.GeoDataFram
     options = Namespace(**vars(arguments) | {"missing": ()})
     if {"strat_area", "lon", "lat"} <= set(table) and not (options.crs or options.x or options.y):
         options.crs, options.x, options.y = 4326, "lon", "lat"
+        _refuse_rounded(table)
     points = reading.read_input(options).geometry
     return gpd.GeoDataFrame(table.loc[points.index], geometry=points)
+
+
+def _refuse_rounded(table: pd.DataFrame) -> None:
+    """A spreadsheet saves numbers as it shows them, often with two decimals."""
+    if not all(is_numeric_dtype(table.get(name)) for name in ("lon", "lat", "x", "y")):
+        return
+    degrees = table[["lon", "lat"]].dropna()
+    is_projected = table[["x", "y"]].abs().max(axis=None) > 360
+    if is_projected and np.allclose(degrees, degrees.round(_COARSE_DECIMALS), rtol=0, atol=1e-9):
+        raise ValueError(
+            f"lon and lat have been rounded to {_COARSE_DECIMALS} decimals or fewer, so the points "
+            "may have moved to other cells. Use the map's own coordinates: give --x x --y y, and "
+            "the CRS of the sampled map with --crs."
+        )
 
 
 def read_stratum_areas(path: Path, strata: Hashable, arguments: Namespace) -> pd.Series:

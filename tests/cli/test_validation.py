@@ -98,6 +98,12 @@ def test_a_csv_survives_a_european_spreadsheet(run, sample, table):
     assert "2 deleted" in printed
 
 
+def test_rounded_longitudes_are_refused_where_the_locations_matter(run, sample, table):
+    table.round({"lon": 2, "lat": 2}).to_csv("back.csv", index=False)
+    assert "rounded" in run("assess back.csv --mapped map.tif", status=1)
+    assert_estimates(run, f"back.csv --mapped map.tif --x x --y y --crs {CRS}", sample)
+
+
 def test_a_workbook_is_read_and_words_can_mean_unlabelled(run, sample, table):
     table["observed"] = table["observed"].astype(object).mask(table["point"] == 5, "cloud")
     table.to_excel("back.xlsx", index=False, startrow=2)

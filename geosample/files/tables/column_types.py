@@ -91,7 +91,7 @@ def _has_fractions(text: pd.Series, decimal: str | None, mark: str) -> bool:
     """Whether the text is certainly numbers with this decimal mark, and not whole-number codes."""
     return (
         numerals.possible_marks(text, decimal) == {mark}
-        and text.str.contains(mark, regex=False).any()
+        and text.str.contains(mark, regex=False).mean() > 0.5
         and not text.str.fullmatch(_CODE).any()
     )
 

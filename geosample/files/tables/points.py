@@ -55,8 +55,8 @@ def read_points(
     is the line that names the coordinates. Longitude and latitude may be angles such as
     ``47°24'16.6"N``. Without coordinate columns, a column of WKT, GeoJSON or hexadecimal WKB is
     the geometry. Dates are parsed if the order of day and month is clear, and codes such as ``007``
-    stay text, unless the first 200 rows of their column are decimal numbers. A line with the wrong
-    number of values raises an error that gives its number.
+    stay text, unless most of the first 200 values of their column have decimals. A line with the
+    wrong number of values raises an error that gives its number.
 
     Column names in the arguments match in any letter case.
 

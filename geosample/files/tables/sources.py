@@ -107,7 +107,7 @@ def _text(opener: Callable[[], Any], name: str, encoding: str | None) -> bytes:
     except UnicodeError as error:
         raise UnicodeError(
             f"{name} is not {encoding or 'utf-8'} text ({error}). Save it as CSV UTF-8, or give "
-            f"its encoding, such as {argument('encoding', 'cp1252')}."
+            f"its encoding, such as {argument('encoding', 'cp1252')}, or utf-16 for Unicode text."
         ) from None
     return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 

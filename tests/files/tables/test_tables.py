@@ -118,3 +118,8 @@ def test_a_late_value_that_differs_from_the_first_rows(usual, late, expected):
     value = data["value"].iloc[-2]
     assert (-1 if value != value else value) == expected
     assert data.index[-1] == 253 + late.count("\n")
+
+
+def test_a_late_code_stays_text_after_one_label_with_a_decimal_point():
+    data = read("x,y,plot\n1,2,2.1\n" + "1,2,7\n" * 250 + "1,2,007\n")
+    assert data["plot"].iloc[-2:].tolist() == ["7", "007"]
