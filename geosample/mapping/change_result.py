@@ -85,7 +85,7 @@ class MapChange(Layered):
         """Only the descriptions of the `maps` "before" and "after" are kept."""
         super().__init__(surface)
         self._map_narratives = {side: mapped._narrative() for side, mapped in maps.items()}
-        self._map_facets = [mapped._facets for mapped in maps.values()]
+        self._map_facets = {side: mapped._facets for side, mapped in maps.items()}
         self._subject, self._classes, self._positive = subject, classes, positive
         self._is_range, self._warnings = is_range, warnings
         self._on_points = isinstance(surface, PointSurface)
@@ -194,8 +194,12 @@ class MapChange(Layered):
                 # A cross-validated score describes the training data, and neither of the maps.
                 which = f", for the map {side} the change" * (line.basis == Basis.MODEL)
                 headlines.append(replace(line, source=line.source + which, facets=self._facets))
-        rasters = f", from {self._facets['rasters']}" if "rasters" in self._facets else ""
-        subject = f"Two maps of {self._subject} were compared{rasters}."
+        origins = [
+            f"The map {side} the change is from {facets['rasters']}."
+            for side, facets in self._map_facets.items()
+            if "rasters" in facets
+        ]
+        subject = " ".join([f"Two maps of {self._subject} were compared.", *origins])
         limits += [BACKGROUND_LIMIT] if self._is_range else []
         limits += [SCOPE_LIMIT] if SCOPE_LIMIT in of_maps.limits else []
         return Narrative(
@@ -215,7 +219,7 @@ class MapChange(Layered):
     def _facets(self) -> Facets:
         """Such as "2024.tif to 2030.tif", where the maps differ."""
         values: dict[str, list[str]] = {}
-        for facets in self._map_facets:
+        for facets in self._map_facets.values():
             for key, value in facets.items():
                 values.setdefault(key, []).append(value)
         return {key: " to ".join(dict.fromkeys(both)) for key, both in values.items()}

@@ -27,6 +27,7 @@ PALETTE = ["#3f90da", "#ffa90e", "#bd1f01", "#832db6", "#92dadd"]
 PALETTE += ["#a96b59", "#b9ac70", "#e76300", "#991166", "#17481c"]
 RED, GREY = PALETTE[2], "#8c8c8c"
 N_SHADES = 256
+_FEWEST_WITH_OUTLIERS = 8
 NO_SKILL = 0.5
 
 # Words in class names, and the shades that maps of land cover use for them. The first match wins.
@@ -180,7 +181,9 @@ def auc_scale(values: Array) -> tuple[Colormap, tuple[float, float]]:
 
 def value_limits(values: Array) -> tuple[float, float]:
     """The range of finite `values` without extreme outliers, which would flatten the colours."""
-    tail = max(0.05, min(1 / len(values), 0.25))
+    if len(values) < _FEWEST_WITH_OUTLIERS:
+        return float(values.min()), float(values.max())
+    tail = max(0.05, 1 / len(values))
     low, high = np.quantile(values, [tail, 1 - tail], method="nearest")
     # The middle of a few values is often narrow by chance.
     reach = (3 + 50 / len(values)) * (high - low) or np.inf

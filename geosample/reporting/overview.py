@@ -49,7 +49,10 @@ def overview(items: list[Item]) -> Overview:
     )
     # The total must be of the map that is shown, and not of another year's.
     of_lead = (item for item in [lead, *items] if item.content._facets == lead.content._facets)
-    if total := next((text for item in of_lead for text in item.narrative.totals), None):
+    totals = (text for item in of_lead for text in item.narrative.totals)
+    # Beside a probability sample, a total from the map is the weaker estimate.
+    is_validated = headline is not None and headline.basis == Basis.DESIGN
+    if total := None if is_validated else next(totals, None):
         del findings[total]
     shown = [limits.pop(text) for text in first]
     return Overview(lead, scored, headline, total, [*findings.values()], shown, [*limits.values()])

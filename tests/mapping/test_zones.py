@@ -16,6 +16,9 @@ from sklearn.linear_model import LinearRegression
 from sklearn.naive_bayes import GaussianNB
 
 import geosample as gs
+from geosample.files.styles import Ramp
+from geosample.mapping.zones.sums import sum_points
+from geosample.space.sites import Sites
 
 LAND = gs.datasets.make_landscape(resolution=40)
 STUDY = {"features": ["elevation", "rainfall"], "random_state": 0}
@@ -290,3 +293,17 @@ def test_plot_and_file(forest):
     with pytest.raises(FileExistsError):
         result.to_file("zones.gpkg")
     result.to_file("zones.gpkg", overwrite=True)
+
+
+def test_the_sample_of_all_zones_together_does_not_favour_small_zones(monkeypatch):
+    monkeypatch.setattr("geosample.mapping.zones.sums._SAMPLED_PLACES", 100)
+    x = np.arange(10_000) + 0.5
+    edges = np.array([*range(0, 1_001, 50), 10_000])
+    shapes = shapely.points(x, x * 0), shapely.box(edges[:-1], -1, edges[1:], 1)
+    points, zones = (Sites(gpd.GeoSeries(each, crs=32633).translate(5e5, 5e6)) for each in shapes)
+    sample = sum_points(points, x, None, zones).combined().sample
+    assert np.average(sample.place < 1_000, weights=sample.area) == pytest.approx(0.1, abs=0.08)
+
+
+def test_the_colours_of_a_few_zones_span_all_their_values():
+    assert Ramp.of("area", [6.68, 11.87, 12.02, 14.61]).limits == (6.68, 14.61)

@@ -145,6 +145,14 @@ def test_a_saved_species_model_keeps_the_score_that_evaluate_gives(species):
     assert later.notes[0].startswith("Matched AUC")
 
 
+@pytest.mark.parametrize("threshold", [None, 0.02, 0.98])
+def test_the_interval_of_the_matched_auc_does_not_depend_on_the_threshold(species, threshold):
+    fitted = species[0].map_model
+    study = {"target": "occ", "features": FEATURES, "threshold": threshold}
+    found = gs.evaluate(GaussianNB(), fitted.data, fitted.folds, **study)
+    assert found.notes[0] == species[0].notes[0]
+
+
 def test_a_species_map_has_no_score_on_random_folds(species):
     rows = species[0].map_model.data
     options = {"target": "occ", "presence": "occ", "threshold": 0.5, "folds": species[1].folds}
@@ -191,7 +199,8 @@ def test_zones_have_the_score_and_the_limits_of_their_map():
     assert alone.limits[0] == both.limits[0]
     assert sum("applicability" in text for text, _ in both.limits + both.further_limits) == 1
     estimate = number(total.summary()["estimate"].item(), 3)
-    assert both.total.startswith(f"Total biomass in the whole map: {estimate} (90% interval ")
+    assert both.total.startswith(f"Total biomass (value \u00d7 ha) in the whole map: {estimate} (")
+    assert both.total.endswith("can be far off.")
 
 
 def test_the_first_screen_has_the_total_of_the_zones_of_its_map():
@@ -200,7 +209,10 @@ def test_the_first_screen_has_the_total_of_the_zones_of_its_map():
     strips = gpd.GeoSeries(shapely.box(edges[:-1], south, edges[1:], north), crs=PLOTS.crs)
     totals, whole = (mapped().aggregate(zones, per="ha") for zones in (strips, None))
     screen = text_of(first_screen(written([mapped("prediction"), totals])))
-    found = re.search(r"in 4 zones together: (\S+) \(90% interval (\S+) to (\S+)\)", screen)
+    found = re.search(
+        r"mapped part of 4 zones together: (\S+) \(90% interval (\S+) to (\S+)\)",
+        screen,
+    )
     estimate, low, high = (float(text.replace(",", "")) for text in found.groups())
     assert estimate == pytest.approx(totals.summary()["estimate"].sum())
     expected = whole.summary().iloc[0]
@@ -210,3 +222,10 @@ def test_the_first_screen_has_the_total_of_the_zones_of_its_map():
     assert summary_of([other, totals]).total is None
     overlapping = mapped("prediction").aggregate(strips.buffer(2e4), per="ha")
     assert summary_of(overlapping).total is None
+    country = strips.union_all().buffer(1e7 / 3)
+    nested = gpd.GeoSeries([country, strips[1].centroid.buffer(3e4)], crs=PLOTS.crs)
+    assert summary_of(mapped("prediction").aggregate(nested)).total is None
+
+    sample = gs.design_sample(mapped(), 30, random_state=0)
+    checked = gs.assess_map(sample.assign(seen=sample["mapped"] + sample["point"]), observed="seen")
+    assert summary_of([mapped(), totals, checked]).total is None

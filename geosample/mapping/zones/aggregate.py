@@ -79,11 +79,15 @@ def aggregate(
     notes = _notes(state, sums.mapped_share, polygons.index)
     if classes is None and (table["mapped"] < 0).any() and state.learner.y.min() >= 0:
         notes.append("Some mapped values are negative, although the target never is in the data")
-    notes += uneven_sample_notes(errors, "values")
+    notes += (uneven := uneven_sample_notes(errors, "values"))
     narrative += Narrative(limits=[f"{note}." for note in notes])
     overall = _table(combined, of_all, quantity)
     notes += _extrapolation(surface)
-    return ZoneSummary(table, overall, polygons, quantity, level, notes, narrative, facets)
+    flags = {
+        "is_partial": bool(sums.mapped_share.min() < _MOSTLY_MAPPED),
+        "is_uneven": bool(uneven),
+    }
+    return ZoneSummary(table, overall, polygons, quantity, level, notes, narrative, facets, **flags)
 
 
 def _table(sums: ZoneSums, estimated_means: dict[str, Array], quantity: Quantity) -> pd.DataFrame:

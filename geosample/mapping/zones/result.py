@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 import shapely
 
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 
 WHOLE_MAP = "whole map"
 _MAX_NAMED = 40
-_NEGLIGIBLE_OVERLAP = 1e-3
+_NEGLIGIBLE_OVERLAP = 0.01
 
 
 class ZoneSummary(Result):
@@ -83,8 +84,15 @@ class ZoneSummary(Result):
         notes: list[str],
         map_narrative: Narrative,
         map_facets: Facets,
+        *,
+        is_partial: bool,
+        is_uneven: bool,
     ) -> None:
-        """`overall` is like `table`, for all the zones together."""
+        """`overall` is like `table`, for all the zones together.
+
+        The flags say that much of some zone is unmapped, and that the training sample is uneven.
+        """
+        self._is_partial, self._is_uneven = is_partial, is_uneven
         self._map_narrative, self._map_facets = map_narrative, map_facets
         self._table, self._zones, self._quantity, self._notes = table, zones, quantity, notes
         self._overall, self.level, self.unit = overall, level, quantity.unit
@@ -260,19 +268,26 @@ class ZoneSummary(Result):
     def _zones_overlap(self) -> bool:
         """Whether zones overlap, so that their sum would count some places twice."""
         shapes = made_valid(self._zones.shapes.copy())
-        covered_once = shapely.union_all(shapes).area / shapely.area(shapes).sum()
-        return bool(covered_once < 1 - _NEGLIGIBLE_OVERLAP)
+        pairs = shapely.STRtree(shapes).query(shapes, "intersects")
+        first, second = shapes[pairs[:, pairs[0] < pairs[1]]]
+        # The larger zone may reach far beyond the map, so the smaller one is the measure.
+        smaller = np.minimum(shapely.area(first), shapely.area(second))
+        shared = shapely.area(shapely.intersection(first, second))
+        return bool((shared > _NEGLIGIBLE_OVERLAP * smaller).any())
 
     @property
     def _total(self) -> str:
         """The value of all the zones together. For classes, that of the main class."""
         classes, row = self._quantity.classes, self._overall.iloc[self._main_class]
-        name = self._quantity.name(None if classes is None else classes[self._main_class])
+        label = None if classes is None else classes[self._main_class]
         value = f"{number(row['mapped'], 3)}, as mapped"
         if "estimate" in row:
             ends = interval_text(row["low"], row["high"], self.level)
             value = f"{number(row['estimate'], 3)} ({ends}), a model-based estimate"
-        return f"{name} in {self._extent}{' together' * (len(self._zones) > 1)}: {value}."
+            value += " that can be far off" * self._is_uneven
+        where = "the mapped part of " * self._is_partial + self._extent
+        together = " together" * (len(self._zones) > 1)
+        return f"{self._quantity.name_with_unit(label)} in {where}{together}: {value}."
 
     @property
     def _facets(self) -> Facets:
@@ -295,7 +310,7 @@ class ZoneSummary(Result):
     def _tables(self) -> dict[str, pd.DataFrame]:
         quantity, classes = self._quantity, self._quantity.classes
         if classes is None:
-            table = self._table.rename(columns={"area_km2": "zone area_km2"})
+            table = self._table.rename(columns={"area_km2": "mapped area_km2"})
             names = [name or "zone" for name in table.index.names]
             return {quantity.name_with_unit(): table.rename_axis(names)}
         table, tables = self._table.drop(columns="area_km2"), {}

@@ -53,8 +53,9 @@ class ZoneSums:
     sample: Members
 
     def combined(self) -> Self:
-        """The sums of all zones as one zone, with a smaller sample."""
-        sample = self.sample.where(self.sample.key <= _COMBINED_PLACES / self.counts.sum())
+        """The sums of all zones as one zone, whose places are all sampled at the same rate."""
+        rate = min(_COMBINED_PLACES / self.counts.sum(), _sampling_rates(self.counts).min())
+        sample = self.sample.where(self.sample.key <= rate)
         return type(self)(
             self.counts.sum(keepdims=True),
             self.areas.sum(keepdims=True),
@@ -180,10 +181,14 @@ def _sample(zone: Array, places: Array, areas: Array, n_zones: int) -> Members:
     return _thinned(Members(zone, places, areas, keys), np.bincount(zone, minlength=n_zones))
 
 
+def _sampling_rates(counts: Array) -> Array:
+    """The rates that give about equally many places from each zone."""
+    return max(_SAMPLED_PLACES / len(counts), _FEWEST_PER_ZONE) / counts.clip(1)
+
+
 def _thinned(members: Members, counts: Array) -> Members:
-    """About equally many places from each zone, given the `counts` that are known so far."""
-    rates = max(_SAMPLED_PLACES / len(counts), _FEWEST_PER_ZONE) / counts.clip(1)
-    return members.where(np.flatnonzero(members.key <= rates[members.zone]))
+    """The members in the sample, given the `counts` that are known so far."""
+    return members.where(np.flatnonzero(members.key <= _sampling_rates(counts)[members.zone]))
 
 
 def _combine(
