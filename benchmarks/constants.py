@@ -34,7 +34,7 @@ FOR_CLASSES = [
 _NORMAL = {"deviations": 1.645, "kriging_weight": 1.0}
 _INTERVAL_STARTS = {
     "regression": _NORMAL | {"uneven_deviations": 1.0, "tail_weight": 5.0},
-    "classes": _NORMAL | {"uneven_variance": 0.01},
+    "classes": _NORMAL,
 }
 
 

@@ -26,7 +26,7 @@ class ClassDistribution:
     # tails, since well separated classes need coefficients that are several times as large.
     kriging_prior, model_prior = (2.7, 0.7), (0.6, 0.5)
     classifier_weight = 0.6
-    error_interval = ErrorInterval(deviations=1.8, kriging_weight=0.3, uneven_variance=0.013)
+    error_interval = ErrorInterval(deviations=1.85, kriging_weight=0.57)
 
     def __init__(self, loss: ClassLoss, held: CalibrationRows) -> None:
         self._loss, n_classes = loss, held.posterior.mean.shape[1]

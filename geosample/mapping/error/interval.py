@@ -27,22 +27,20 @@ class Uncertainty:
 class ErrorInterval:
     """An interval of so many standard `deviations` around the logarithm of the mean loss.
 
-    An uneven sample adds the weighted kriging variance, and `uneven_variance` for what the process
-    gets wrong. A sample cannot show the large errors that it has missed, so the upper end is
-    raised by `uneven_deviations` for an uneven sample, and by the weighted tail.
+    An uneven sample adds the weighted kriging variance. A sample cannot show the large errors that
+    it has missed, so the upper end is raised by `uneven_deviations` for an uneven sample, and by
+    the weighted tail.
     """
 
     deviations: float
     kriging_weight: float
-    uneven_variance: float = 0.0
     uneven_deviations: float = 0.0
     tail_weight: float = 0.0
 
     def factors(self, parts: Uncertainty) -> Array:
         """The ends of the interval as multiples of the mean loss."""
         # On a probability sample, the sampling variance already includes the errors of the process.
-        of_process = self.kriging_weight * parts.kriging + self.uneven_variance
-        variance = parts.sampling + parts.unevenness * of_process
+        variance = parts.sampling + parts.unevenness * self.kriging_weight * parts.kriging
         deviation = np.sqrt(np.minimum(variance, _LARGEST_VARIANCE))
         above = (self.deviations + self.uneven_deviations * parts.unevenness) * deviation
         return np.exp([-self.deviations * deviation, above + self.tail_weight * parts.tail])
