@@ -1,5 +1,7 @@
 """Finding nearest shapes by their bounding boxes, so that few pairs of shapes are measured."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 import numpy as np

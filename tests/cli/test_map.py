@@ -202,4 +202,6 @@ def test_random_labels_of_polygons_give_a_map_error_of_chance(run):
     out = run(f"{MAP} --target y --model forest --layers expected_error --n-splits 2")
     estimate = re.search(r"error: Accuracy (\S+) ", out)[1]
     random = gs.read_map_model("out/model.gsmodel").predict("stack.tif").error.random_cv
-    assert [float(estimate), float(random)] == pytest.approx([0.5, 0.5], abs=0.15)
+    # The forest is right inside its training polygons, and by chance elsewhere.
+    true = 0.5 + 0.5 * shapely.area(shapes).sum() / 40_000**2
+    assert [float(estimate), float(random)] == pytest.approx([true, 0.5], abs=0.15)

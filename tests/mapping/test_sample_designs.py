@@ -1,8 +1,11 @@
 """The map error compared with textbook answers: weights, groups, skew and class shares."""
 
+from types import SimpleNamespace
+
 import elapid
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -15,8 +18,13 @@ from sklearn.utils.class_weight import compute_sample_weight
 from xgboost import XGBClassifier
 
 import geosample as gs
+from geosample.mapping.error.classes import ClassDistribution
+from geosample.mapping.error.fitted_process import SmallSampleEstimate
 from geosample.mapping.error.interval import Uncertainty, unsampled_tail
+from geosample.mapping.error.kriging import Posterior
+from geosample.mapping.error.losses import LOSSES
 from geosample.mapping.error.quantities import QuantityDistribution
+from geosample.models.outcomes import Outcomes
 from tests.support import points
 
 pytestmark = pytest.mark.usefixtures("short_knndm_search")
@@ -66,6 +74,27 @@ def test_well_separated_classes_get_no_worse_an_estimate_than_from_random_folds(
         found.append([error.estimate - truth, error.random_cv - truth])
     ours, textbook = np.abs(found).mean(axis=0)
     assert ours < 1.5 * textbook
+
+
+def test_the_classifier_lowers_the_loss_only_if_the_model_has_skill():
+    rng = np.random.default_rng(0)
+    observed = rng.integers(2, size=400)
+    for is_skilled in (False, True):
+        guess = np.where(rng.random(400) < 0.8, observed, 1 - observed)
+        guess = guess if is_skilled else np.r_[observed[:200], 1 - observed[200:]]
+        scores = np.eye(2)[guess]
+        outcomes = Outcomes(
+            observed=observed, predicted=guess, scores=scores, classes=pd.Index([0, 1])
+        )
+        posterior = Posterior(np.full((400, 2), 0.5), np.ones(400), np.zeros((400, 1)))
+        held = SimpleNamespace(posterior=posterior, outcomes=outcomes, counts=np.ones(400))
+        held.weights, held.loss_ratio = held.counts / 400, lambda *_, **__: 1.0
+        distribution = ClassDistribution(LOSSES["accuracy"], held)
+        before = distribution.expected_loss(posterior, outcomes).mean()
+        sure = SmallSampleEstimate(0.05 + 0.9 * scores, relevance=1.0)
+        distribution.blend(sure, posterior, outcomes)
+        after = distribution.expected_loss(posterior, outcomes).mean()
+        assert after == pytest.approx(before**0.4 * 0.05**0.6 if is_skilled else 0.5, rel=0.1)
 
 
 def test_a_stratified_sample_of_numbers_gives_the_maps_error_and_intervals():

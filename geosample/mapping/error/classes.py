@@ -16,14 +16,17 @@ _INTERCEPT_PRECISION = 2.0
 _SMALLEST_RATIO = 0.05
 # The classifier overestimates the loss, often several times, wherever the model is the better one.
 _LARGEST_CLASSIFIER_RATIO = 1.1
+# The classifier also finds patterns in random labels, so it counts fully only if the hold-outs show
+# that the model avoids this share of the loss of chance.
+_CLEAR_SKILL = 0.3
 
 
 class ClassDistribution:
     """Kriged indicators and the model's scores, combined by a multinomial logistic regression."""
 
     # These constants were fitted on real landscapes; the benchmarks refit them with each left out.
-    # Priors (centre, scale) for the coefficients of the kriging and of the model. They have long
-    # tails, since well separated classes need coefficients that are several times as large.
+    # Priors (centre, scale) for the coefficients of the kriging and of the model. They are normal,
+    # but with a long upper tail, since well separated classes need much larger coefficients.
     kriging_prior, model_prior = (2.7, 0.7), (0.6, 0.5)
     classifier_weight = 0.6
     error_interval = ErrorInterval(deviations=1.85, kriging_weight=0.57)
@@ -39,15 +42,16 @@ class ClassDistribution:
 
         def negative_log_posterior(weights: Array) -> tuple[float, Array]:
             logs = scipy.special.log_softmax(_logits(predictors, weights), axis=1)
-            shifts, intercepts = weights[:2] - centres, weights[2:]
-            spreads = scales**2 + shifts**2
-            penalty = (np.log(spreads).sum() + _INTERCEPT_PRECISION * intercepts @ intercepts) / 2
+            shifts, intercepts = (weights[:2] - centres) / scales, weights[2:]
+            above, below = shifts.clip(min=0), shifts.clip(max=0)
+            penalty = np.log1p(above**2).sum() + below @ below
+            penalty += _INTERCEPT_PRECISION * intercepts @ intercepts
             excess = counts * (np.exp(logs) - truth)
             gradient = np.r_[
-                [np.vdot(excess, part) for part in predictors] + shifts / spreads,
+                [np.vdot(excess, part) for part in predictors] + shifts / (1 + above**2) / scales,
                 excess.sum(axis=0) + _INTERCEPT_PRECISION * intercepts,
             ]
-            return penalty - np.vdot(counts * truth, logs), gradient
+            return penalty / 2 - np.vdot(counts * truth, logs), gradient
 
         self._weights = scipy.optimize.minimize(
             negative_log_posterior, np.r_[centres, np.zeros(n_classes)], jac=True, method="L-BFGS-B"
@@ -66,10 +70,13 @@ class ClassDistribution:
 
         In a small sample, their errors are partly independent, so the mean is closer than either.
         """
-        own = self.expected_loss(posterior, predictions).mean()
-        theirs = self._loss.expected(other.probabilities, predictions).mean()
-        ratio = min(theirs / own, _LARGEST_CLASSIFIER_RATIO) if own else 1.0
-        self._ratio *= ratio ** (self.classifier_weight * other.relevance)
+        probabilities = self.probabilities(posterior, predictions)
+        if not (own := self.loss_given(probabilities, predictions).mean()):
+            return
+        chance = self._loss.costs(predictions).mean(axis=0) @ probabilities.mean(axis=0)
+        trust = other.relevance * np.interp(1 - own / chance, [0, _CLEAR_SKILL], [0, 1])
+        ratio = self._loss.expected(other.probabilities, predictions).mean() / own
+        self._ratio *= min(ratio, _LARGEST_CLASSIFIER_RATIO) ** (self.classifier_weight * trust)
 
     def probabilities(self, posterior: Posterior, predictions: Predictions) -> Array:
         logits = _logits(self._predictors(posterior, predictions), self._weights)
