@@ -40,6 +40,10 @@ from geosample.models.default_features import describe_left_out
 from geosample.models.estimators import final_step
 
 MOSTLY_INSIDE = 0.9
+_WEIGHTS_METHOD = (
+    "Each feature's weight was the mean squared change in the model's output when that feature was "
+    "shuffled among the training rows."
+)
 
 
 def model_notes(state: FittedState) -> list[str]:
@@ -135,6 +139,7 @@ def map_narrative(
         weighted = state.weights is not None and state.weights.nunique() > 1
         inside = statistics["applicable"]
         narrative += applicability_narrative(inside, state.folds, weighted=weighted)
+        narrative += Narrative(method=[_WEIGHTS_METHOD] * weighted)
     if "novel" in statistics:
         narrative += mess_narrative(statistics["novel"])
     if not {"applicable", "novel"} & statistics.keys():

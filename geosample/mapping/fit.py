@@ -21,6 +21,7 @@ from geosample.mapping.applicability import Dissimilarity
 from geosample.mapping.error.losses import LOSSES
 from geosample.mapping.error.model import check_metric, check_sites
 from geosample.mapping.feature_domain import FeatureDomain
+from geosample.mapping.feature_weights import feature_weights
 from geosample.mapping.held_out import fit_held_out
 from geosample.mapping.layer_styles import label_colors
 from geosample.mapping.layers import APPLICABILITY, ERROR, INTERVAL, choose_layers, includes_any
@@ -212,7 +213,7 @@ def fit_map(
             fitted = replace(fitted, threshold=cut)
             learner.threshold = cut  # Step 5 reuses it, which saves five fits in each hold-out.
 
-        # 5. The fits on part of the rows, and the area of applicability that follows from them.
+        # 5. The folds, the fits on part of the rows, and the area of applicability.
         selected = selection_warning(learner, sites.xy)
         held_out = fit_held_out(
             learner,
@@ -220,21 +221,20 @@ def fit_map(
             sites,
             places,
             names,
-            example,
             folds=folds,
             group=group,
             groups=groups,
             presence=presence,
-            has_background=has_background,
             scores_presences=has_background and fitted.classes is not None and not selected,
             seed=seed,
             n_jobs=n_jobs,
             progress=progress,
         )
-        dissimilarity = None
+        weights = dissimilarity = None
         if held_out.folds is not None:
+            weights = feature_weights(learner, fitted, seed)
             rule, used = rule_of(held_out.folds), learner.weighted_rows
-            dissimilarity = Dissimilarity(schema.declared_table, held_out.weights, rule, used)
+            dissimilarity = Dissimilarity(schema.declared_table, weights, rule, used)
 
     state = FittedState(
         learner=learner,
@@ -255,7 +255,7 @@ def fit_map(
         groups=held_out.groups,
         holdouts=held_out.holdouts,
         folds=held_out.folds,
-        weights=held_out.weights,
+        weights=weights,
     )
     return MapModel(state)
 

@@ -45,7 +45,7 @@ class Map(Layered):
     folds : Folds or None
         The folds that set the threshold of `applicable`, if a layer needed them.
     weights : Series or None
-        The held-out importance that weights each feature in `dissimilarity`.
+        The weight of each feature in `dissimilarity`: how much the model depends on it.
     threshold : float or None
         The probability from which the positive class is predicted, if one was given or learned.
     seed : int or None

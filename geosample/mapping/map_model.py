@@ -86,7 +86,7 @@ class MapModel(Result):
 
     @property
     def weights(self) -> pd.Series | None:
-        """The weight of each feature in `dissimilarity`: its importance on held-out rows."""
+        """The weight of each feature in `dissimilarity`: how much the model depends on it."""
         return None if self._state.weights is None else self._state.weights.copy()
 
     def predict(

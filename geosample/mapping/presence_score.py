@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 
 from geosample.core.aliases import Progress
-from geosample.core.arrays import Array
 from geosample.core.errors import FoldError
 from geosample.core.parallel import run_jobs
-from geosample.evaluation.fitting import FoldJob, FoldResult
-from geosample.evaluation.importance.permutation import HeldOutImportance
+from geosample.evaluation.fitting import FoldJob
 from geosample.evaluation.intervals import shown_interval
 from geosample.evaluation.run import EvaluationRun
 from geosample.folds.folds import Folds, folds_in_prose, rule_of
@@ -20,7 +18,7 @@ from geosample.models.learner import Learner
 from geosample.schemes.vfold import RANDOM
 
 METRIC = "matched_auc"
-_MAX_FOLDS = 50  # Up to this number, the feature weights need the same fits.
+_MAX_FOLDS = 50  # Leaving out each presence would take far longer than the map.
 
 
 class PresenceScore(TypedDict):
@@ -32,43 +30,26 @@ class PresenceScore(TypedDict):
 
 
 def score_presences(
-    learner: Learner,
-    data: pd.DataFrame,
-    folds: Folds,
-    importance: HeldOutImportance | None,
-    n_jobs: int | None,
-    progress: Progress,
-) -> tuple[PresenceScore | None, dict[int, Array | FoldError]]:
-    """The headline score of `evaluate` on these folds, and their importances from the same fits.
+    learner: Learner, data: pd.DataFrame, folds: Folds, n_jobs: int | None, progress: Progress
+) -> PresenceScore | None:
+    """The headline score of `evaluate` on these folds.
 
     There is no score on random folds, which reward a model for being near known presences.
     """
     if folds.scheme == RANDOM or folds.n_repeats > 1 or len(folds) > _MAX_FOLDS:
-        return None, {}
+        return None
     learner = copy(learner)
     learner.threshold = learner.default_threshold = None  # The AUC does not need these fits.
-    job = FoldJob(learner, rule_of(folds), None, keep_models=True, has_background=True)
-    jobs = run_jobs(_fit, (job, importance), range(len(folds)), n_jobs=n_jobs, progress=progress)
+    job = FoldJob(learner, rule_of(folds), None, has_background=True)
+    jobs = run_jobs(FoldJob.fit, job, range(len(folds)), n_jobs=n_jobs, progress=progress)
     try:
-        results, measured = zip(*jobs, strict=True)
+        held_out = job.combine(list(jobs))
     except FoldError:  # For example, if one fold tests all the presences.
-        return None, {}
-    importances = {} if importance is None else dict(enumerate(measured))
-    held_out = job.combine(list(results))
+        return None
     metrics = choose_metrics(None, held_out.outcomes, has_background=True)
     run = EvaluationRun(folds, learner, data, held_out, metrics, has_background=True)
     if np.isnan(estimate := float(run.pooled_scores.get(METRIC, np.nan))):
-        return None, importances
+        return None
     ends = np.array(shown_interval(run, METRIC))
     interval = ends.tolist() if np.isfinite(ends).all() else None
-    score = PresenceScore(estimate=estimate, interval=interval, folds=folds_in_prose(folds))
-    return score, importances
-
-
-def _fit(
-    shared: tuple[FoldJob, HeldOutImportance | None], fold: int
-) -> tuple[FoldResult, Array | FoldError | None]:
-    job, importance = shared
-    result = job.fit(fold)
-    fitted, result.fitted = result.fitted, None
-    return result, None if importance is None else importance.in_fold(fold, fitted)
+    return PresenceScore(estimate=estimate, interval=interval, folds=folds_in_prose(folds))

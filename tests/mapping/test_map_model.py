@@ -119,7 +119,7 @@ def test_a_threshold_is_learned_with_whole_groups():
         return GaussianNB()
 
     data = PLOTS.assign(visit=np.arange(len(PLOTS)) % 20)
-    options = {"group": "visit", "threshold": "max_tss", "layers": ["prediction", "applicable"]}
+    options = {"group": "visit", "threshold": "max_tss", "layers": "expected_error"}
     gs.fit_map(model, data, LAND.grid, target="forest", **options, **STUDY)
     assert len(trained) > 6
     assert all((sizes == 4).all() for sizes in trained)

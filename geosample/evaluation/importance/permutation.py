@@ -1,8 +1,7 @@
 """Permutation importance on the held-out rows."""
 
 from collections.abc import Hashable, Mapping
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from geosample.models.learner import Learner
 
 MAX_REPEATS = 1_000
 _VALUES_AT_ONCE = 4_000_000
-_DONORS, _MAX_FOLDS, _MIN_SHUFFLED_ROWS = 2_000, 50, 2_000
+_DONORS = 2_000
 
 
 def permutation_importance(
@@ -131,11 +130,10 @@ class _PermutationPlan:
     seed: int
 
 
-def _score_decreases(plan: _PermutationPlan, fold: int, fitted: Fitted | None = None) -> Array:
+def _score_decreases(plan: _PermutationPlan, fold: int) -> Array:
     """The decrease in one fold's score, by group. Many shuffled copies are predicted at once."""
     learner, metric, (train, test) = plan.learner, plan.metric, plan.rule.split(fold)
-    if fitted is None:
-        fitted = learner.fit(train, f"fold {fold}") if plan.models is None else plan.models[fold]
+    fitted = learner.fit(train, f"fold {fold}") if plan.models is None else plan.models[fold]
     rng, n, own = np.random.default_rng([plan.seed, fold]), len(test), learner.table(test)
     groups = zip(map(own.columns.get_indexer, plan.groups), plan.from_all_rows, strict=True)
     copies: list[Any] = [([], False), *(group for group in groups for _ in range(plan.n_repeats))]
@@ -170,43 +168,3 @@ def _shuffled(source: pd.DataFrame, shuffles: list[tuple[Any, Array]]) -> pd.Dat
         rows = np.concatenate([order if at in c else np.arange(n) for c, order in shuffles])
         X.isetitem(at, source.iloc[rows, at].reset_index(drop=True))
     return X
-
-
-class HeldOutImportance:
-    """Each feature's mean importance over the folds that the model can be fitted on.
-
-    Shuffled values come from all rows. Otherwise, regional features would seem unimportant.
-    """
-
-    def __init__(self, learner: Learner, rule: Rule, metric: str, seed: int) -> None:
-        learner = copy(learner)
-        learner.threshold = learner.default_threshold = None  # It would only cost more fits.
-        spread = np.linspace(0, rule.per_repeat - 1, min(rule.per_repeat, _MAX_FOLDS))
-        self._folds = spread.round().astype(int).tolist()
-        n_tested = sum(len(rule.held_out(fold)[0]) for fold in self._folds)
-        n_repeats = max(5, _MIN_SHUFFLED_ROWS // n_tested)
-        groups = [[name] for name in learner.features]
-        self._plan = _PermutationPlan(
-            learner, rule, None, METRICS[metric], groups, [True] * len(groups), n_repeats, seed
-        )
-        self._sign = 1 if metric in ("accuracy", "roc_auc") else -1
-
-    def in_fold(self, fold: int, fitted: Fitted | None = None) -> Array | FoldError:
-        """One fold's importances. The model is fitted here unless it is given."""
-        try:
-            return self._sign * _score_decreases(
-                self._plan, fold, fitted and replace(fitted, threshold=None)
-            )
-        except FoldError as error:  # For example, if a fold tests all rows of a class.
-            return error
-
-    def mean(
-        self, known: Mapping[int, Array | FoldError], n_jobs: int | None, progress: Progress
-    ) -> Array:
-        """The mean over all folds, reusing the results of `in_fold` that are already `known`."""
-        others = [fold for fold in self._folds if fold not in known]
-        jobs = run_jobs(HeldOutImportance.in_fold, self, others, n_jobs=n_jobs, progress=progress)
-        results = [*known.values(), *jobs]
-        if not (found := [result for result in results if not isinstance(result, FoldError)]):
-            raise FoldError(results[0])
-        return pd.DataFrame(found).mean().to_numpy()  # A fold of one class has no AUC.

@@ -13,7 +13,6 @@ from geosample.core.arrays import Array, dense_codes, subsample
 from geosample.core.errors import FoldError
 from geosample.core.parallel import run_jobs
 from geosample.domain.base import Domain
-from geosample.evaluation.importance.permutation import HeldOutImportance
 from geosample.folds.folds import Folds, rule_of
 from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.scaling import Points
@@ -82,59 +81,47 @@ def fit_holdouts(
     learner: Learner,
     matched: Folds | None,
     groups: Array | None,
-    importance: HeldOutImportance | None,
     seed: int,
     n_jobs: int | None,
     progress: Progress,
-) -> tuple[Holdouts, dict[int, Array | FoldError]]:
-    """Fit the model in random folds and in the `matched` folds.
-
-    Given `importance` on the matched folds, their fits measure it too. It is returned by fold.
-    """
+) -> Holdouts:
+    """Fit the model in random folds and in the `matched` folds."""
     rng, n_rows = np.random.default_rng(seed), len(learner.weighted_rows)
     groups = _of_weighted_rows(groups, learner)
-    matched_labels = None if matched is None else rule_of(matched).labels[0]
-    layouts = [] if matched_labels is None else [matched_labels]
+    layouts = [] if matched is None else [rule_of(matched).labels[0]]
     if matched is None or matched.settings.get("dealt") != AT_RANDOM:  # Otherwise they are both.
         units = np.arange(n_rows) if groups is None else groups
         layouts.insert(0, (rng.permutation(units.max() + 1) % N_FOLDS)[units])
     tested = subsample(n_rows, _TESTED_ROWS, rng)
-    jobs: list[tuple[int, Holdout, int | None]] = []
-    for labels in layouts:
-        for fold in np.unique(labels[tested]).tolist():
-            holdout = Holdout(labels != fold, tested[labels[tested] == fold], labels is layouts[0])
-            jobs.append((len(jobs), holdout, fold if labels is matched_labels else None))
+    planned = [
+        Holdout(labels != fold, tested[labels[tested] == fold], labels is layouts[0])
+        for labels in layouts
+        for fold in np.unique(labels[tested])
+    ]
 
-    folds, failures, importances = [], [], {}
-    answers = run_jobs(_fit, (learner, importance), jobs, n_jobs=n_jobs, progress=progress)
-    for (_, holdout, fold), (outcomes, measured) in zip(jobs, list(answers), strict=True):
+    folds, failures = [], []
+    answers = run_jobs(_fit, learner, list(enumerate(planned)), n_jobs=n_jobs, progress=progress)
+    for holdout, outcomes in zip(planned, list(answers), strict=True):
         if isinstance(outcomes, str):
             failures.append(outcomes)
         folds.append(holdout if isinstance(outcomes, str) else replace(holdout, outcomes=outcomes))
-        if fold is not None and measured is not None:
-            importances[fold] = measured
     holdouts = Holdouts(folds, groups)
     if len(failures) > len(folds) / 2 or not any(fold.is_random for fold, _ in holdouts.scored):
         raise FoldError(
             f"Only {len(holdouts.scored)} of {len(folds)} hold-outs could be scored. {failures[0]}"
         )
-    return holdouts, importances
+    return holdouts
 
 
-def _fit(
-    shared: tuple[Learner, HeldOutImportance | None], job: tuple[int, Holdout, int | None]
-) -> tuple[Outcomes | str, Array | FoldError | None]:
-    (learner, importance), (number, holdout, matched_fold) = shared, job
+def _fit(learner: Learner, job: tuple[int, Holdout]) -> Outcomes | str:
+    number, holdout = job
     rows, where = learner.weighted_rows, f"hold-out {number}"
     try:
         fitted = learner.fit(rows[holdout.is_training], where)
-        outcomes = learner.test(fitted, rows[holdout.test], where)
+        return learner.test(fitted, rows[holdout.test], where)
     except FoldError as error:
         # A cluster can contain a whole class or category, and the user cannot change these folds.
-        return str(error), None
-    if matched_fold is None or importance is None:
-        return outcomes, None
-    return outcomes, importance.in_fold(matched_fold, fitted)
+        return str(error)
 
 
 def _of_weighted_rows(groups: Array | None, learner: Learner) -> Array | None:
