@@ -71,6 +71,8 @@ def parameters(model: Any) -> dict[str, str]:
         for constructor in filter(inspect.isfunction, constructors)
         for name, parameter in inspect.signature(constructor).parameters.items()
     }
+    # A paper must state Maxent's feature classes, and its defaults differ between programs.
+    defaults.pop("feature_types", None)
     given = model.get_params(deep=False) if hasattr(model, "get_params") else {}
     return {
         name: _value(value)

@@ -78,7 +78,7 @@ def test_scores_keep_the_order_and_transform_back(numbers):
     assert anamorphosis.inverse_transform(scores) == pytest.approx(values, abs=1e-4)
 
 
-def test_a_kernel_from_two_regions_predicts_as_well_as_one_from_all_rows(monkeypatch):
+def test_a_kernel_from_two_halves_predicts_as_well_as_one_from_all_rows(monkeypatch):
     (points, targets), (new, observed) = scattered(300, 0), scattered(500, 1)
     errors = []
     for many_rows in (300, 299):

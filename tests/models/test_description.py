@@ -1,5 +1,6 @@
 """The methods paragraph names everything that is needed to rebuild a model."""
 
+import elapid
 import numpy as np
 import pytest
 import scipy
@@ -61,6 +62,7 @@ MODELS = {
         RandomizedSearchCV(Ridge(), {"alpha": scipy.stats.loguniform(0.1, 9), "tol": [0.1, 0.2]}),
         ["alpha (loguniform(0.1, 9)) and tol (0.1, 0.2)"],
     ),
+    "maxent": (elapid.MaxentModel(), ["feature_types=['linear', 'hinge', 'product']"]),
     "function": (lambda train: Ridge(), ["A model built by the function <lambda> predicted"]),
 }
 

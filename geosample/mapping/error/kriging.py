@@ -148,7 +148,7 @@ def joint(parts: Iterable[tuple[float, Array]], weight: float = 1.0) -> tuple[fl
     return weight * sum(values), weight * np.sum(gradients, axis=0)
 
 
-def _regions(points: Points, rows: Array) -> list[Array]:
+def _halves(points: Points, rows: Array) -> list[Array]:
     """Many rows in two halves of the area, which gives nearly the same kernel in half the time."""
     if len(rows) <= _MANY_ROWS:
         return [rows]
@@ -197,10 +197,10 @@ class GaussianProcess:
         """The kernel is fitted to the `tuning` rows, and conditioned on all."""
         centre, scale = values.mean(axis=0), float(np.sqrt(values.var(axis=0).mean())) or 1.0
         targets = (values - centre) / scale
-        regions = [(points[rows], targets[rows]) for rows in _regions(points, tuning)]
+        parts = [(points[rows], targets[rows]) for rows in _halves(points, tuning)]
         prior = KernelPrior(_PRIORS, points.features.shape[1])
         kernel = prior.most_probable(
-            lambda trial: joint(starmap(trial.negative_log_likelihood, regions)),
+            lambda trial: joint(starmap(trial.negative_log_likelihood, parts)),
             prior.median,
             _KERNEL_STEPS,
         )
