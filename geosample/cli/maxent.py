@@ -4,30 +4,19 @@ elapid's own encoder refuses a class that the training rows lack, which is commo
 So its features of numbers are made in a separate step, and the classes are encoded beside them.
 """
 
-from typing import Any
-
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
 from geosample.core.errors import needs_extra
+from geosample.models.adapters import UnsupervisedPipeline
 
 with needs_extra("maxent", "--model maxent"):
     from elapid import MaxentFeatureTransformer, MaxentModel
 
 
-class _UnsupervisedPipeline(Pipeline):
-    """elapid's transformer would take `y` for its argument `categorical`.
-
-    A model file stores this as a plain `Pipeline`.
-    """
-
-    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
-        return super().fit_transform(X, **params)
-
-
 def numeric_features() -> Pipeline:
     filled = SimpleImputer(strategy="median", keep_empty_features=True)
-    return _UnsupervisedPipeline([("filled", filled), ("features", MaxentFeatureTransformer())])
+    return UnsupervisedPipeline([("filled", filled), ("features", MaxentFeatureTransformer())])
 
 
 def model_of_features(seed: int) -> MaxentModel:

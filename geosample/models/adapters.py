@@ -13,12 +13,20 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import TunedThresholdClassifierCV
+from sklearn.pipeline import Pipeline
 
 from geosample.core.arrays import Array
 from geosample.models.estimators import parts
 from geosample.models.fitted import LabelledClassifier
 
 _OPTIONS_BY_CLASS = ("sampling_strategy", "class_weight")
+
+
+class UnsupervisedPipeline(Pipeline):
+    """For elapid's feature transformer, which would take `y` for its argument `categorical`."""
+
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        return super().fit_transform(X, **params)
 
 
 class _SharedList(list):

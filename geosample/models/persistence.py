@@ -16,6 +16,7 @@ from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.pipeline import Pipeline
 
 from geosample.core.errors import needs_extra
+from geosample.models.adapters import UnsupervisedPipeline
 from geosample.models.trusted_types import TRUSTED_TYPES
 
 with needs_extra("models", "Saving and opening a map model"):
@@ -50,7 +51,7 @@ def loads(data: bytes, trusted: Iterable[str]) -> Any:
             estimator = skops.io.loads(data, trusted)
     except UntrustedTypesFoundException:
         raise UntrustedTypesError(sorted(set(types_in(data)) - set(trusted))) from None
-    _pickled(estimator, _check_tree)
+    _pickled(estimator, _restore)
     return estimator
 
 
@@ -90,7 +91,15 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _check_tree(part: Any) -> Any:
+def _restore(part: Any) -> Any:
+    """Make a loaded part safe to use, and to fit again."""
+    _check_tree(part)
+    if type(part) is Pipeline and type(part[-1]).__name__ == "MaxentFeatureTransformer":
+        part.__class__ = UnsupervisedPipeline
+    return NotImplemented
+
+
+def _check_tree(part: Any) -> None:
     """scikit-learn follows a tree's indices without checking them, so a bad one crashes Python."""
     if type(part).__name__ == "TreePredictor":
         nodes = part.nodes
@@ -103,7 +112,6 @@ def _check_tree(part: Any) -> Any:
         splits = np.flatnonzero(part.children_left != -1)
         _check_children(splits, [part.children_left, part.children_right], part.node_count)
         _check_features(part.feature[splits], part.n_features)
-    return NotImplemented
 
 
 def _check_children(splits: Any, sides: list[Any], n_nodes: int) -> None:

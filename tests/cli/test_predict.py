@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression
 
@@ -89,6 +90,14 @@ def test_maxent_is_that_of_elapid_with_classes_as_categories(plots):
     ours = make_model("maxent", classify=True, seed=0, table=table).fit(table, occurs.astype(int))
     theirs = elapid.MaxentModel(use_sklearn=True).fit(table, occurs.astype(int))
     np.testing.assert_allclose(ours.predict_proba(table), theirs.predict_proba(table), atol=0.01)
+
+
+def test_a_saved_maxent_can_be_fitted_again(run):
+    run(f"{QUICK} --target newt --presence --threshold 0.5 --model maxent")
+    saved = gs.read_map_model("out/model.gsmodel")
+    X, y = saved.data[saved.features], saved.data[saved.target]
+    again = clone(saved.model).fit(X, y)
+    np.testing.assert_allclose(again.predict_proba(X), saved.model.predict_proba(X), atol=0.01)
 
 
 def test_a_categorical_band_is_not_interpolated(run):
