@@ -19,7 +19,6 @@ from xgboost import XGBClassifier
 
 import geosample as gs
 from geosample.mapping.error.classes import ClassDistribution
-from geosample.mapping.error.fitted_process import SmallSampleEstimate
 from geosample.mapping.error.interval import Uncertainty, unsampled_tail
 from geosample.mapping.error.kriging import Posterior
 from geosample.mapping.error.losses import LOSSES
@@ -91,10 +90,18 @@ def test_the_classifier_lowers_the_loss_only_if_the_model_has_skill():
         held.weights, held.loss_ratio = held.counts / 400, lambda *_, **__: 1.0
         distribution = ClassDistribution(LOSSES["accuracy"], held)
         before = distribution.expected_loss(posterior, outcomes).mean()
-        sure = SmallSampleEstimate(0.05 + 0.9 * scores, relevance=1.0)
+        sure = SimpleNamespace(probabilities=0.05 + 0.9 * scores, relevance=1.0)
         distribution.blend(sure, posterior, outcomes)
         after = distribution.expected_loss(posterior, outcomes).mean()
         assert after == pytest.approx(before**0.4 * 0.05**0.6 if is_skilled else 0.5, rel=0.1)
+
+
+@pytest.mark.parametrize(("n", "is_small"), [(100, True), (1_000, False)])
+def test_the_methods_name_the_classifier_only_if_it_counts(n, is_small):
+    places = population(lambda a, b, noise: a + 0.3 * noise > 0, 1_200)
+    model, options = LogisticRegression(), STUDY | {"metric": "accuracy"}
+    error = gs.estimate_map_error(model, places[:n], places[n:], **options)
+    assert ("Gaussian process classifier" in gs.methods(error)) == is_small
 
 
 def test_a_stratified_sample_of_numbers_gives_the_maps_error_and_intervals():

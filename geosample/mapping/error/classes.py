@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 
 from geosample.core.arrays import Array, one_hot
-from geosample.mapping.error.fitted_process import SmallSampleEstimate
+from geosample.mapping.error.classifier import SmallSampleEstimate
 from geosample.mapping.error.holdouts import CalibrationRows
 from geosample.mapping.error.interval import ErrorInterval
 from geosample.mapping.error.kriging import Posterior
@@ -33,6 +33,7 @@ class ClassDistribution:
 
     def __init__(self, loss: ClassLoss, held: CalibrationRows) -> None:
         self._loss, n_classes = loss, held.posterior.mean.shape[1]
+        self.is_blended = False
         centres, scales = np.array([self.kriging_prior, self.model_prior]).T
         # If some hold-out has no probabilities, the model's labels are used everywhere.
         self._uses_probabilities = held.outcomes.has_probabilities
@@ -75,8 +76,11 @@ class ClassDistribution:
             return
         chance = self._loss.costs(predictions).mean(axis=0) @ probabilities.mean(axis=0)
         trust = other.relevance * np.interp(1 - own / chance, [0, _CLEAR_SKILL], [0, 1])
+        if not trust:
+            return
         ratio = self._loss.expected(other.probabilities, predictions).mean() / own
         self._ratio *= min(ratio, _LARGEST_CLASSIFIER_RATIO) ** (self.classifier_weight * trust)
+        self.is_blended = True
 
     def probabilities(self, posterior: Posterior, predictions: Predictions) -> Array:
         logits = _logits(self._predictors(posterior, predictions), self._weights)

@@ -1,13 +1,13 @@
 """A Gaussian process classifier, whose probabilities need no calibration on hold-outs."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import scipy
 
 from geosample.core.arrays import Array
-from geosample.core.parallel import in_threads
+from geosample.core.parallel import in_threads, thread_count, thread_limit
 from geosample.mapping.error.kriging import GaussianProcess, Kernel, KernelPrior, joint
 from geosample.mapping.error.scaling import Points
 
@@ -24,6 +24,34 @@ _PRIORS = {
 _ROUNDS, _KERNEL_STEPS, _SWEEPS = 2, 4, 3
 _DAMPING = 0.3
 _LEAST_PRECISION = 1e-4
+_CLASSIFIED_ROWS = 300
+# Between these numbers of rows or groups, the hold-outs become precise enough by themselves.
+_SMALL_TO_LARGE = (300, 1_000)
+
+
+@dataclass(frozen=True)
+class SmallSampleEstimate:
+    """The classes at some `places`. The `weights` of the rows in each group sum to one."""
+
+    points: Points
+    indicators: Array
+    weights: Array
+    places: Points
+    seed: int
+
+    @property
+    def relevance(self) -> float:
+        """From 1 for a small sample to 0 for a large one."""
+        return float(np.interp(self.weights.sum(), _SMALL_TO_LARGE, [1, 0]))
+
+    @cached_property
+    def probabilities(self) -> Array:
+        rng, n_rows = np.random.default_rng(self.seed), len(self.weights)
+        size, chances = min(n_rows, _CLASSIFIED_ROWS), self.weights / self.weights.sum()
+        rows = np.sort(rng.choice(n_rows, size, replace=False, p=chances))
+        given, n_threads = (self.points[rows], self.indicators[rows], self.places), thread_count()
+        with thread_limit(1):  # The threads of BLAS would compete with those of the classes.
+            return class_probabilities(*given, n_threads)
 
 
 @dataclass(frozen=True)

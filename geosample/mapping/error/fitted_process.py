@@ -1,13 +1,12 @@
 """The Gaussian process and the posteriors that the error model needs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from geosample.core.arrays import Array, batches, subsample
 from geosample.core.parallel import in_threads
-from geosample.mapping.error.classifier import class_probabilities
 from geosample.mapping.error.holdouts import Holdout, set_apart
 from geosample.mapping.error.kriging import GaussianProcess, Posterior
 from geosample.mapping.error.low_rank import LowRankPosterior
@@ -17,23 +16,13 @@ _KRIGED_ROWS = 2_000
 _TUNING_ROWS = 1_000
 _COVARIANCE_PLACES = 600
 _PLACES_PER_JOB = 500
-_CLASSIFIED_ROWS = 300
-# Between these numbers of rows or groups, the hold-outs become precise enough by themselves.
-_SMALL_SAMPLE, _LARGE_SAMPLE = 300, 1_000
-
-
-@dataclass(frozen=True)
-class SmallSampleEstimate:
-    """A classifier's `probabilities` at some places. `relevance` falls from 1 with more data."""
-
-    probabilities: Array
-    relevance: float
 
 
 class FittedProcess:
     """The `process` of `values` at the data's `points`, and its posteriors.
 
     `held_out` has the posterior of each hold-out's test rows, given its training rows alone.
+    In the attribute `points`, the changed rows are set apart.
     `places` are a sample of the domain, and `covariance` is among `few` of them. Given their `xy`,
     there is a `low_rank` form too, beside the `exact` posterior that it was fitted to.
     """
@@ -62,9 +51,9 @@ class FittedProcess:
             process = replace(process, points=apart, covariance=process.kernel.among(apart))
         self.process = process
         self.few = subsample(len(places), _COVARIANCE_PLACES, rng)
-        self._points, self._values, self._few_places = earlier, values, places[self.few]
-        self.at_few = process.posterior(self._few_places)
-        self.covariance = process.posterior_covariance(self._few_places)
+        self.points, few_places = earlier, places[self.few]
+        self.at_few = process.posterior(few_places)
+        self.covariance = process.posterior_covariance(few_places)
 
         def held_out_posterior(holdout: Holdout) -> Posterior:
             known = holdout.is_training[kriged].nonzero()[0]
@@ -79,18 +68,3 @@ class FittedProcess:
             self.low_rank = LowRankPosterior(
                 process, places.features, xy, self.exact, locate, rng, n_threads
             )
-
-    def classify(
-        self, weights: Array, rng: np.random.Generator, n_threads: int
-    ) -> SmallSampleEstimate | None:
-        """The classes at the `few` places, or None for a large sample.
-
-        The `weights` of the rows in each group sum to one.
-        """
-        relevance = float(np.interp(weights.sum(), [_SMALL_SAMPLE, _LARGE_SAMPLE], [1, 0]))
-        if not relevance:
-            return None
-        size, chances = min(len(weights), _CLASSIFIED_ROWS), weights / weights.sum()
-        rows = np.sort(rng.choice(len(weights), size, replace=False, p=chances))
-        given = self._points[rows], self._values[rows], self._few_places
-        return SmallSampleEstimate(class_probabilities(*given, n_threads), relevance)

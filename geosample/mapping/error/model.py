@@ -11,6 +11,7 @@ from geosample.core.errors import listing
 from geosample.core.parallel import thread_count, thread_limit
 from geosample.domain.base import Chunk
 from geosample.mapping.error.classes import ClassDistribution
+from geosample.mapping.error.classifier import SmallSampleEstimate
 from geosample.mapping.error.fitted_process import FittedProcess
 from geosample.mapping.error.holdouts import CalibrationRows, Holdouts, sampling_weights, set_apart
 from geosample.mapping.error.interval import Uncertainty, unsampled_tail
@@ -113,11 +114,13 @@ class ErrorModel:
             held = CalibrationRows(
                 holdouts.scored, kriging.held_out, points, weights, unmoved, is_changed, rng
             )
-            # The classifier has no weights, so it cannot represent a stratified sample.
-            is_stratified = self.has_sampling_weights and np.ptp(weights) > 0
-            self._small_sample = None
-            if isinstance(self.loss, ClassLoss) and not is_stratified:
-                self._small_sample = kriging.classify(holdouts.default_weights, rng, n_threads)
+        # The classifier has no weights, so it cannot represent a stratified sample.
+        is_stratified = self.has_sampling_weights and np.ptp(weights) > 0
+        self._small_sample = None
+        if isinstance(self.loss, ClassLoss) and not is_stratified:
+            labelled = kriging.points, values, holdouts.default_weights
+            seed = int(rng.integers(2**32))
+            self._small_sample = SmallSampleEstimate(*labelled, places[kriging.few], seed)
         self.process, self._low_rank = kriging.process, kriging.low_rank
         self.unevenness, self._n_tested = held.unevenness, held.n_rows
         self._calibrate(held, kriging, weights, predictions, level)
@@ -128,6 +131,11 @@ class ErrorModel:
                 for posterior in (kriging.exact, kriging.low_rank.posterior(places.features, xy))
             )
             self._correction = wanted / got if got else 1.0
+
+    @property
+    def uses_classifier(self) -> bool:
+        """Whether a second estimate for small samples of classes contributes to the loss."""
+        return isinstance(self._distribution, ClassDistribution) and self._distribution.is_blended
 
     def predict(self, chunk: Chunk, predictions: Predictions) -> PlaceErrors:
         """The errors to expect of the model's `predictions` for a chunk."""

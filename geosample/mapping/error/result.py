@@ -133,12 +133,17 @@ class MapError(Layered):
         return found
 
     def _narrative(self) -> Narrative:
+        blended = (
+            "Since the sample was small, these losses were scaled towards a second estimate from a "
+            "Gaussian process classifier. "
+        )
         method = (
             "The estimate of the map error is model-based: it comes from the training data, not "
             "from an independent probability sample. The target was kriged over the map, and the "
             f"expected losses were calibrated on {self._model.holdouts.description}"
-            f"{', using the sampling weights' * self._model.has_sampling_weights}. The "
-            "constants of this method were fitted on nine benchmark landscapes."
+            f"{', using the sampling weights' * self._model.has_sampling_weights}. "
+            f"{blended * self._model.uses_classifier}"
+            "The constants of this method were fitted on nine benchmark landscapes."
         )
         learner = self._state.learner
         return Narrative(
