@@ -54,7 +54,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         choices=["forward", "backward", "exhaustive"],
         help="select features within each fold (forward)",
     )
-    add("--metrics", nargs="+", metavar="NAME", help="such as rmse; the first is the headline")
+    add("--metrics", nargs="+", metavar="NAME", help="such as rmse; the first leads the scores")
     add("--pos-label", metavar="CLASS", help="the positive class (presence, or the last class)")
     rules = ", ".join(_THRESHOLD_RULES)
     add("--threshold", type=threshold, metavar="VALUE", help=f"a probability, or one of {rules}")

@@ -77,6 +77,15 @@ def test_notes_are_not_repeated_for_each_model():
         assert sum(note.startswith(start) for note in both.notes) == 1
 
 
+def test_weighted_scores_are_called_weighted():
+    study = {"target": "occ", "features": "u", "metrics": "accuracy"}
+    for weights in (None, 1 + DATA["occ"]):
+        result = gs.evaluate(GaussianNB(), DATA, SCHEMES["blocks"], sample_weight=weights, **study)
+        for text in (repr(result), gs.methods(result)):
+            assert ("each row counts by its sample weight" in text) == (weights is not None)
+        assert ("by weight" in result._narrative().headlines[0].meaning) == (weights is not None)
+
+
 def test_models_without_a_shared_metric_each_get_a_headline():
     models = {"classifier": GaussianNB(), "regressor": Ridge()}
     both = gs.compare(models, DATA, {"blocks": SCHEMES["blocks"]}, target="occ", features="u")

@@ -196,13 +196,14 @@ def _headlines(ordered: Mapping[RunKey, EvaluationRun], metric: str | None) -> I
             source += f", for {model}, {place} of {len(models)} models"
         low, high = shown_interval(run, name)
         built_in = next((key for key in METRICS if name in run.names_of([key])), "")
+        scored = "the test rows" + ", by weight" * (run.learner.weights is not None)
         yield Headline(
             score_label(run, name),
             number(score, 3),
             interval_text(low, high, LEVEL) if np.isfinite(low) else None,
             Basis.RANDOM_FOLDS if run.folds.scheme == RANDOM else Basis.CROSS_VALIDATION,
             source,
-            meaning(built_in, score, run.learner.target, "the test rows"),
+            meaning(built_in, score, run.learner.target, scored),
             run_facets(run),
         )
 
@@ -218,6 +219,8 @@ def _scoring_method(run: EvaluationRun) -> list[str]:
     elif run.outcomes.pos_label is not None:
         scored += f", with {run.outcomes.pos_label} as the positive class"
     method = [f"{scored}."]
+    if run.learner.weights is not None:
+        method.append(f"{notes.WEIGHTED}.")
     if run.held_out.thresholds is not None and run.threshold_name in _THRESHOLD_METHODS:
         method.append(f"In each fold, the threshold {_THRESHOLD_METHODS[run.threshold_name]}.")
     if np.isfinite(shown_interval(run, headline_metric(run))[0]):

@@ -10,6 +10,7 @@ from geosample.metrics.catalogue import AT_A_THRESHOLD, NEED_PRESENCES
 from geosample.metrics.presence_metrics import MIN_PRESENCES, MIN_PRESENCES_PER_SCORE
 from geosample.models.default_features import describe_left_out
 
+WEIGHTED = "In the scores, each row counts by its sample weight"
 _MAX_NAMED = 4
 _RARE = 0.5  # A class is rare below this fraction of an equal share.
 
@@ -21,6 +22,7 @@ def of_runs(runs: Mapping[RunKey, EvaluationRun]) -> list[str]:
     by_scheme = {s: run for (_, s), run in runs.items() if run.outcomes.classes is not None}
     lines = [
         *filter(None, map(positive_class, every)),
+        *(WEIGHTED for run in every if run.learner.weights is not None),
         *_null_auc(by_scheme),
         *_attributed({key: _rare_class(run) for key, run in runs.items()}),
         *_thresholds(runs),
