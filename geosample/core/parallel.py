@@ -21,6 +21,7 @@ Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Returned = TypeVar("Returned")
 
+_PROGRESS_CHOICES = ["auto", True, False]
 _QUIET_SECONDS = 3
 _PENDING_RESULTS_PER_WORKER = 16
 _PENDING_BYTES_PER_WORKER = 96 * 2**20
@@ -62,9 +63,15 @@ def in_threads(
             yield from pool.map(function, items[batch])
 
 
+def check_job_options(n_jobs: int | None, progress: bool | str) -> None:
+    """For a function that may finish without running any job."""
+    effective_n_jobs(n_jobs)
+    one_of("progress", progress, _PROGRESS_CHOICES)
+
+
 def progress_bar(progress: bool | str, *, unit: str, total: int = 0) -> tqdm:
     """A progress bar. With "auto" it appears after a few seconds, in a terminal or a notebook."""
-    one_of("progress", progress, ["auto", True, False])
+    one_of("progress", progress, _PROGRESS_CHOICES)
     is_auto = progress == "auto"
     # There is no standard error under pythonw, or in QGIS on Windows.
     is_shown = sys.stderr is not None and (

@@ -91,7 +91,7 @@ class Dissimilarity:
     ) -> dict[str, Array]:
         """Places whose `extrapolation` exceeds the limit are outside, whatever the weights.
 
-        A feature's importance is known only within its training range. Far beyond that range, even
+        A feature's weight is measured only within its training range. Far beyond that range, even
         a small slope can dominate the prediction.
         """
         new = self.space.place(chunk.table, "new_data")

@@ -40,8 +40,11 @@ from geosample.models.default_features import describe_left_out
 from geosample.models.estimators import final_step
 
 MOSTLY_INSIDE = 0.9
+# Even a random sample leaves some of the map beyond its range.
+_NOTED_BEYOND_RANGE = 0.25
+_PRESENCE_SCOPE = "This score describes the training conditions, not another climate or region"
 _WEIGHTS_METHOD = (
-    "Each feature's weight was the mean squared change in the model's output when that feature was "
+    "Each feature's weight came from the change in the model's output when that feature was "
     "shuffled among the training rows."
 )
 
@@ -64,27 +67,41 @@ def map_notes(
 ) -> list[str]:
     """The headline score comes first."""
     notes = [] if error is None else [f"{error.title}, a model-based estimate", *error._warnings]
-    notes = [*map(str, presence_headlines(calculator)), *notes]
+    notes += [] if error is None else error._weight_notes
+    for headline in presence_headlines(calculator):
+        notes = [str(headline), _PRESENCE_SCOPE, *notes]
     notes += filter(None, [negative_note(calculator.state, statistics)])
     if "applicable" in statistics:
         inside = statistics["applicable"].mean
         note = f"{percent(inside).capitalize()} of the map is inside the area of applicability"
         is_warned = error is not None and inside < MOSTLY_INSIDE
         notes.append(note + ("; outside it, the error may be much larger" if is_warned else ""))
+        notes += _beyond_range(statistics)
     return notes + model_notes(calculator.state) + _refusals(calculator, statistics)
+
+
+def _beyond_range(statistics: Mapping[str, LayerStatistics]) -> list[str]:
+    """The published method allows this for a feature of little weight."""
+    if (share := statistics["applicable beyond range"].mean) < _NOTED_BEYOND_RANGE:
+        return []
+    return [
+        f"{percent(share).capitalize()} of the map counts as applicable although a feature is "
+        "outside its training range. The layer 'limiting' names that feature"
+    ]
 
 
 def presence_headlines(calculator: LayerCalculator) -> list[Headline]:
     if (score := calculator.state.presence_score) is None:
         return []
     estimate, ends = score["estimate"], score["interval"]
+    target = calculator.state.learner.target
     headline = Headline(
         METRICS[presence_score.METRIC].label,
         number(estimate, 3),
         None if ends is None else interval_text(ends[0], ends[1], LEVEL),
         Basis.CROSS_VALIDATION,
         f"pooled over {score['folds']}",
-        meaning(presence_score.METRIC, estimate, calculator.state.learner.target, "the test rows"),
+        f"{meaning(presence_score.METRIC, estimate, target, 'the test rows')} {_PRESENCE_SCOPE}.",
         map_facets(calculator),
     )
     return [headline]
@@ -139,7 +156,8 @@ def map_narrative(
         weighted = state.weights is not None and state.weights.nunique() > 1
         inside = statistics["applicable"]
         narrative += applicability_narrative(inside, state.folds, weighted=weighted)
-        narrative += Narrative(method=[_WEIGHTS_METHOD] * weighted)
+        beyond = [f"{note}." for note in _beyond_range(statistics)]
+        narrative += Narrative(method=[_WEIGHTS_METHOD] * weighted, limits=beyond)
     if "novel" in statistics:
         narrative += mess_narrative(statistics["novel"])
     if not {"applicable", "novel"} & statistics.keys():

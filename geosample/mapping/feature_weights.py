@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from geosample.core.arrays import Array, subsample
+from geosample.core.arrays import Array
+from geosample.core.errors import FoldError
 from geosample.models.fitted import Fitted
 from geosample.models.learner import Learner
 
@@ -13,7 +14,7 @@ _LEAST_WEIGHT = 1e-3
 
 
 def feature_weights(learner: Learner, fitted: Fitted, seed: int) -> pd.Series:
-    """The mean squared change in the model's output when a feature is shuffled; the largest is 1.
+    """How much the model's output changes when each feature is shuffled; the largest is 1.
 
     The change in a held-out score would not do. It can be zero for the main feature if the model
     has class weights, or if it extrapolates that feature badly.
@@ -21,23 +22,39 @@ def feature_weights(learner: Learner, fitted: Fitted, seed: int) -> pd.Series:
     weights = pd.Series(1.0, pd.Index(learner.features, tupleize_cols=False), name="weight")
     if len(weights) == 1:
         return weights
-    rng, rows = np.random.default_rng(seed), learner.weighted_rows
-    rows = rows[subsample(len(rows), _MOST_ROWS, rng)]
-    table = learner.X.take(np.tile(rows, -(-_FEWEST_ROWS // len(rows)))).reset_index(drop=True)
-    order = rng.permutation(len(table))
+    rng = np.random.default_rng(seed)
+    rows = _rows_by_weight(learner, rng)
+    table, order = learner.X.take(rows).reset_index(drop=True), rng.permutation(len(rows))
 
-    def output(shuffled: int | None) -> Array:
-        X = table.copy()
-        if shuffled is not None:
-            X.isetitem(shuffled, table.iloc[order, shuffled].reset_index(drop=True))
-        with learner.naming_failure("to predict rows with a shuffled feature"):
+    def output(X: pd.DataFrame) -> Array:
+        with learner.naming_failure("to predict the data"):
             found = fitted.predict(X)
         if found.scores is not None:
             return np.nan_to_num(found.scores, neginf=0)  # A class that the model did not learn.
-        return found.predicted if found.classes is None else found.probabilities
+        return found.predicted.astype(float) if found.classes is None else found.probabilities
 
-    before = output(None)
-    changes = np.array([np.mean((output(at) - before) ** 2) for at in range(len(weights))])
+    def squared_change(at: int) -> float:
+        X = table.copy()
+        X.isetitem(at, table.iloc[order, at].reset_index(drop=True))
+        try:
+            return float(np.mean((output(X) - before) ** 2))
+        except FoldError:  # Such as 0 / 0 in a ratio of two features. Their weights stay at 1.
+            return np.nan
+
+    before = output(table.copy())
+    changes = pd.Series(map(squared_change, range(len(weights))), weights.index)
+    if fitted.classes is None:
+        # This is linear in an effect that exceeds the residuals, and quadratic in a smaller one.
+        residual = np.mean((learner.y[rows].astype(float) - before) ** 2)
+        changes = (residual + changes) ** 0.5 - residual**0.5
     if changes.max() > 0:
-        weights[:] = (changes / changes.max()).clip(_LEAST_WEIGHT)
+        weights[:] = (changes / changes.max()).clip(_LEAST_WEIGHT).fillna(1).to_numpy()
     return weights
+
+
+def _rows_by_weight(learner: Learner, rng: np.random.Generator) -> Array:
+    """A systematic sample, in which each row is repeated in proportion to its weight."""
+    rows = rng.permutation(learner.weighted_rows)
+    totals = (np.ones(len(rows)) if learner.weights is None else learner.weights[rows]).cumsum()
+    size = min(len(rows) * -(-_FEWEST_ROWS // len(rows)), _MOST_ROWS)
+    return rows[np.searchsorted(totals, (np.arange(size) + 0.5) * totals[-1] / size)]

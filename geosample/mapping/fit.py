@@ -12,7 +12,7 @@ from geosample.core.aliases import ColumnOrValues, Columns, Model, Progress
 from geosample.core.arguments import Seed, inner_fraction, one_of, refuse_unused, resolve_seed
 from geosample.core.columns import LOST_CLASSES, flags
 from geosample.core.errors import count, labels_of
-from geosample.core.parallel import thread_limit
+from geosample.core.parallel import check_job_options, thread_limit
 from geosample.folds.alignment import check_same_rows
 from geosample.folds.design import has_presences
 from geosample.folds.folds import Folds, rule_of
@@ -79,7 +79,7 @@ def fit_map(
     """Fit a model on all the data, so that it can map this and other years and places.
 
     All fits of the model happen here: one on all rows, and those on the hold-outs behind the map
-    error and the area of applicability.
+    error or the score of presences.
 
     Parameters
     ----------
@@ -104,7 +104,8 @@ def fit_map(
     layers : list of str, optional
         The layers to prepare. By default "prediction"; "prob_<class>" for each class, or "lower"
         and "upper" for a regressor; "expected_error", "dissimilarity" and "applicable". There are
-        also "density", "mess" and "limiting". "prediction" alone needs no hold-out fits.
+        also "density", "mess" and "limiting". Only "lower", "upper" and "expected_error" need
+        hold-out fits.
     constants : dict, optional
         Values for features that the domain lacks, such as ``{"year": 2030}``.
     coordinates : (name, name), optional
@@ -116,8 +117,8 @@ def fit_map(
         The metric of the map error, as in `estimate_map_error`. By default "rmse" or "accuracy".
     sample_weight : column name or values, optional
         Weights for the fit. The map error and the intervals treat them as sampling weights: the
-        share of the domain that each row represents. Weights that give every class the same total
-        only balance the fit.
+        share of the domain that each row represents. Weights that give every class the same total,
+        apart from rounding, only balance the fit.
     presence : column name or values, optional
         Marks the presences among background rows, so that the default folds match the presences
         alone. With presences, here or in `folds`, `threshold` is "max_tss" by default, and
@@ -143,6 +144,7 @@ def fit_map(
     """
     one_of("metric", metric, [None, *LOSSES])
     inner_fraction("level", level)
+    check_job_options(n_jobs, progress)
     seed, named_layers = resolve_seed(random_state), [layers] if isinstance(layers, str) else layers
     source = as_rasters(domain) if is_raster_like(domain) else domain
     given_folds = [] if folds is None else [folds]

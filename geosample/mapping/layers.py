@@ -114,11 +114,11 @@ class LayerCalculator:
     def compute(self, chunk: Chunk) -> dict[str, Array]:
         values: dict[str, Array] = {}
         if self.dissimilarity:
+            extrapolation = self.state.schema.extrapolation(chunk.table)
             values |= self.dissimilarity.predict(
-                chunk,
-                density="density" in self.names,
-                extrapolation=self.state.schema.extrapolation(chunk.table),
+                chunk, density="density" in self.names, extrapolation=extrapolation
             )
+            values["applicable beyond range"] = values["applicable"] * (extrapolation > 0)
         if self.envelope:
             values |= self.envelope.predict(chunk)
         if set(self.names) <= set(values):

@@ -188,8 +188,8 @@ class MapModel(Result):
         unprepared = [*ERROR * (not state.holdouts), *APPLICABILITY * (not state.dissimilarity)]
         if lacking := [name for name in names if name in unprepared]:
             raise ValueError(
-                f"The layers {listing(lacking)} need hold-out fits, which were not made for this "
-                "model. Fit it again with these names in the layers of fit_map."
+                f"The layers {listing(lacking)} were not prepared for this model. Fit it again "
+                "with these names in the layers of fit_map."
             )
         return names
 

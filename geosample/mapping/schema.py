@@ -14,6 +14,8 @@ from geosample.space.sites import Sites
 
 # The `extrapolation` above which the training data says nothing about a place.
 EXTRAPOLATION_LIMIT = 1.0
+# With fewer missing values, the hold-outs do not show how well the model does without a feature.
+_FEWEST_TESTED_GAPS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,15 @@ class FeatureSchema:
             if len(known := values[np.isfinite(values)]) and np.ptp(known):
                 ranges[name] = known.min(), known.max()
         return ranges
+
+    def untested_gaps(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Where `table` lacks the features that hardly any training row lacks."""
+        return table[self._complete_features].isna()
+
+    @cached_property
+    def _complete_features(self) -> pd.Index:
+        n_gaps = self.table.take(self.weighted_rows).isna().sum().to_numpy()
+        return self.table.columns[n_gaps < _FEWEST_TESTED_GAPS]
 
     def coordinate_features(self, xy: Array) -> dict[Hashable, Array]:
         x, y = xy.T

@@ -158,7 +158,7 @@ def test_an_unknown_type_loads_once_it_is_trusted(run, plots):
     [
         ("--rasters rain.tif", "--rasters: the rasters have no band 'heat', 'soil'"),
         ("--layers colour", "'colour'"),
-        ("--layers applicable", "hold-out fits"),
+        ("--layers applicable", "were not prepared"),
         ("--baseline coarse.tif", "Make both maps on one grid"),
         ("--baseline rain.tif", "the model has classes, but --baseline has numbers"),
         ("--baseline stack.tif", "no band 'prediction'"),

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.dummy import DummyRegressor
+from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.multiclass import OutputCodeClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -33,12 +34,35 @@ def plots(n=300):
 
 
 @given(st.lists(st.floats(0.1, 3), min_size=3, max_size=3), st.sampled_from([40, 3_000, 12_000]))
-def test_a_linear_model_gets_the_variance_of_each_term(slopes, n):
+def test_an_exact_linear_model_gets_the_deviation_of_each_term(slopes, n):
     data = plots(n)
     terms = data[["a", "b", "c"]] * slopes / [1, -50, 0.1]
     found = weights_of(LinearRegression(), data.assign(y=terms.sum(axis=1)))
-    expected = (terms.var() / terms.var().max()).clip(0.001)
-    np.testing.assert_allclose(found, expected, rtol=0.1)
+    np.testing.assert_allclose(found, terms.std() / terms.std().max(), rtol=0.06)
+
+
+def test_a_noisy_linear_model_agrees_with_the_permutation_importance_of_scikit_learn():
+    data = plots(3_000)
+    X, noise = data[["a", "b", "c"]], np.random.default_rng(1).normal(size=len(data))
+    y, scoring = X @ [2, 0.02, 5] + noise, "neg_root_mean_squared_error"
+    model = LinearRegression().fit(X, y)
+    theirs = permutation_importance(model, X, y, scoring=scoring, random_state=0).importances_mean
+    np.testing.assert_allclose(weights_of(model, data.assign(y=y)), theirs / theirs.max(), rtol=0.1)
+
+
+def test_a_sample_weight_counts_as_repeated_rows():
+    data = plots().assign(w=np.where(np.arange(300) < 250, 1, 20))
+    data = data.assign(b=data["b"] / 50 / data["w"], y=lambda d: d["a"] + d["b"])
+    weighted = weights_of(LinearRegression(), data, sample_weight="w")
+    repeated = weights_of(LinearRegression(), data.loc[data.index.repeat(data["w"])])
+    np.testing.assert_allclose(weighted, repeated, rtol=0.1)
+    assert weighted["b"] < 0.6
+
+
+def test_features_that_the_model_refuses_when_shuffled_count_fully():
+    data = plots().assign(y=lambda d: d["a"], b=np.arange(300) % 2, c=lambda d: 1 - d["b"])
+    ratio = FunctionTransformer(lambda X: X.assign(b=X["b"] / (X["b"] + X["c"])))
+    assert weights_of(make_pipeline(ratio, LinearRegression()), data).tolist() == [1, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -55,7 +79,7 @@ def test_any_classifier_depends_on_the_feature_that_sets_the_class(model):
     data = plots()
     found = weights_of(model, data.assign(y=data["a"] > 1.3))
     assert found["a"] == 1
-    assert found[["b", "c"]].max() < 0.05
+    assert found[["b", "c"]].max() < 0.1
 
 
 def test_a_class_without_weight_and_categories_are_handled():
@@ -68,6 +92,22 @@ def test_a_class_without_weight_and_categories_are_handled():
 
 def test_a_constant_model_weights_all_features_equally():
     assert weights_of(DummyRegressor(), plots().assign(y=np.arange(300.0))).tolist() == [1, 1, 1]
+
+
+def test_a_map_says_when_it_is_applicable_beyond_the_range_of_a_weak_feature():
+    data = plots().assign(y=lambda d: d["a"])
+    study = {"target": "y", "features": ["a", "b"], **APPLICABILITY}
+    fitted = gs.fit_map(LinearRegression(), data, data, **study)
+    assert "although" not in repr(fitted.predict(data))
+    beyond = data.assign(b=np.where(data.index < 120, data["b"].max() + 1, data["b"]))
+    assert "40% of the map counts as applicable although" in repr(fitted.predict(beyond))
+
+
+@pytest.mark.parametrize("option", [{"progress": "often"}, {"n_jobs": 0}])
+def test_options_are_checked_although_no_fold_is_fitted(option):
+    data = plots().assign(y=lambda d: d["a"])
+    with pytest.raises(ValueError, match=next(iter(option))):
+        gs.fit_map(LinearRegression(), data, data, target="y", **APPLICABILITY | option)
 
 
 @pytest.mark.slow

@@ -145,6 +145,23 @@ def test_a_constant_feature_changes_nothing():
     assert_valid(estimate(model, data, GRID.assign(year=2030), features=["year"]))
 
 
+@pytest.mark.parametrize("target", ["biomass", "forest"])
+def test_the_error_is_unknown_at_gaps_that_the_training_rows_do_not_have(target):
+    model = TREE if target == "biomass" else DecisionTreeClassifier(max_depth=3, random_state=0)
+    fitted = gs.fit_map(model, PLOTS, GRID, target=target, features=FEATURES, random_state=0)
+    is_gap = GRID["noise"] > 0.5
+    mapped = fitted.predict(GRID.assign(slope=GRID["slope"].mask(is_gap)))
+    assert mapped["prediction"].notna().all()
+    for layer in {"lower", "upper", "expected_error"} & set(mapped.layers):
+        assert (mapped[layer].isna() == is_gap).all()
+    complete = fitted.predict(GRID[~is_gap]).error
+    assert mapped.error.estimate == pytest.approx(complete.estimate, rel=0.01)
+    assert f"The error is unknown at {is_gap.sum():,} points" in repr(mapped)
+    assert mapped.error.title.endswith(f"for {1 - is_gap.mean():.0%} of the points")
+    with pytest.raises(ValueError, match="lacks values of 'slope' that the training rows have"):
+        fitted.predict(GRID.assign(slope=np.nan))
+
+
 def test_gaps_in_the_features():
     grid = GRID.assign(slope=GRID["slope"].mask(GRID["noise"] > 0.5))
     assert_valid(estimate(TREE, grid.loc[PLOTS.index], grid))

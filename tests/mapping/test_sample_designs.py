@@ -56,6 +56,7 @@ def test_a_stratified_sample_of_classes_gives_the_maps_accuracy_and_shares():
     truth = (mapped["prediction"] == places["y"]).mean()
     assert mapped.error.estimate == pytest.approx(truth, abs=0.025)
     assert mapped.error.interval[0] < truth < mapped.error.interval[1]
+    assert "read as sampling weights" in repr(mapped.error)
     share = mapped.summary().loc["prediction: 1", "estimated_share"]
     assert share == pytest.approx(places["y"].mean(), abs=0.02)
     assert "model-based" in gs.methods(mapped)
@@ -94,6 +95,17 @@ def test_the_classifier_lowers_the_loss_only_if_the_model_has_skill():
         distribution.blend(sure, posterior, outcomes)
         after = distribution.expected_loss(posterior, outcomes).mean()
         assert after == pytest.approx(before**0.4 * 0.05**0.6 if is_skilled else 0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("decimals", [1, 3])
+def test_rounded_class_weights_are_not_read_as_sampling_weights(decimals):
+    places = population(lambda a, b, noise: (a + noise > 0.9).astype(int))
+    weights = compute_sample_weight("balanced", places["y"][:400]).round(decimals)
+    options = STUDY | {"sample_weight": weights}
+    mapped = gs.predict_map(LogisticRegression(), places[:400], places[400:], **options)
+    share = mapped.summary().loc["prediction: 1", "estimated_share"]
+    assert share == pytest.approx(places["y"].mean(), abs=0.05)
+    assert "The weights balance the classes" in repr(mapped)
 
 
 @pytest.mark.parametrize(("n", "is_small"), [(100, True), (1_000, False)])

@@ -29,6 +29,7 @@ _NEAREST_SHARE = 0.02
 # The imbalance averages 1 in probability samples, and is seldom above the second of these values.
 _IMBALANCE_RANGE = (1.5, 4.0)
 _CLUSTERS = 30
+_ROUNDING = 0.05
 _BEYOND_ANY_RANGE = 1e4  # In units of the spread of the data.
 
 
@@ -234,9 +235,11 @@ def sampling_weights(learner: Learner, has_classes: bool) -> Array | None:
         return None
     weights = learner.weights[learner.weighted_rows]
     if has_classes:
-        totals = np.bincount(learner.classes[0][learner.weighted_rows], weights)
-        # No real domain has classes of exactly equal area.
-        if np.allclose(totals[totals > 0], totals.max(), rtol=1e-6, atol=0):
+        codes = dense_codes(learner.classes[0][learner.weighted_rows])[1]
+        totals = np.bincount(codes, weights)
+        # No real domain has classes of exactly equal area. Weights by class are often rounded.
+        is_by_class = np.allclose(weights, (totals / np.bincount(codes))[codes], atol=0)
+        if np.allclose(totals, totals.max(), rtol=_ROUNDING if is_by_class else 1e-6, atol=0):
             return None
     return weights
 

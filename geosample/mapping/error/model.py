@@ -80,7 +80,7 @@ class ErrorModel:
         self.holdouts, is_changed = holdouts, is_changed[learner.weighted_rows]
         self.changed_share = float(is_changed.mean())
         # Twice the limit, since a sample leaves out places of a class that the data lacks.
-        drawn = domain.sample(2 * _EXACT_PLACES, rng)
+        drawn = _without_untested_gaps(domain, domain.sample(2 * _EXACT_PLACES, rng))
         chosen = subsample(len(drawn), _SAMPLED_PLACES, rng)
         table, xy = drawn.table.take(chosen), drawn.xy[chosen]
         predictions = predict(table.copy())
@@ -136,6 +136,10 @@ class ErrorModel:
     def uses_classifier(self) -> bool:
         """Whether a second estimate for small samples of classes contributes to the loss."""
         return isinstance(self._distribution, ClassDistribution) and self._distribution.is_blended
+
+    def is_unknown(self, chunk: Chunk) -> Array:
+        """The places with a kind of gap that no hold-out tested."""
+        return self._schema.untested_gaps(chunk.table).any(axis=1).to_numpy()
 
     def predict(self, chunk: Chunk, predictions: Predictions) -> PlaceErrors:
         """The errors to expect of the model's `predictions` for a chunk."""
@@ -249,6 +253,18 @@ class ErrorModel:
             return location
         nearest = self._rows.nearest(NeighbourIndex(location))[1]
         return set_apart(location, self._is_changed[nearest], is_earlier=False)
+
+
+def _without_untested_gaps(domain: FeatureDomain, drawn: Chunk) -> Chunk:
+    gaps = domain.schema.untested_gaps(drawn.table)
+    is_complete = ~gaps.any(axis=1).to_numpy()
+    if not is_complete.any():
+        raise ValueError(
+            f"The map's error is unknown, because the domain lacks values of "
+            f"{listing(gaps.columns[gaps.any()])} that the training rows have. Fill them, leave "
+            "these features out, or ask only for layers such as 'prediction'."
+        )
+    return drawn if is_complete.all() else domain.subset(drawn, is_complete)
 
 
 def check_sites(sites: Sites, n_rows: int) -> None:

@@ -33,6 +33,7 @@ from geosample.models.outcomes import Predictions
 
 _NOTED_CHANGE, _NOTED_UNEVENNESS = 0.05, 0.5
 _LEVEL = 0.9
+_UNKNOWN = "unknown error"
 
 
 class MapError(Layered):
@@ -48,7 +49,7 @@ class MapError(Layered):
     expected_error : Series or ndarray
         On the points' index, or on the raster's grid. Its mean by area is the estimate for "mae"
         and "brier", and its root mean square for "rmse". For "accuracy" it is the probability of a
-        wrong class.
+        wrong class. It is NaN at points that lack a feature which the training rows have.
     random_cv : float
         The metric under random folds, for comparison.
     n_failed : int
@@ -83,12 +84,30 @@ class MapError(Layered):
     @property
     def title(self) -> str:
         headline = self._headline
-        return f"Map error: {headline.label} {headline.score} ({headline.interval})"
+        return f"Map error: {headline.label} {headline.score} ({headline.interval}){self._scope}"
+
+    @property
+    def _scope(self) -> str:
+        known, unknown = (self._surface.statistics[name].count for name in ("loss", _UNKNOWN))
+        return f", for {percent(known / (known + unknown))} of the points" if unknown else ""
 
     @property
     def notes(self) -> list[str]:
         places = count(self._surface.statistics["loss"].count, self._surface.noun)
-        return [f"A model-based estimate over {places}", *self._warnings, *super().notes]
+        basis = f"A model-based estimate over {places}"
+        return [basis, *self._weight_notes, *self._warnings, *super().notes]
+
+    @property
+    def _weight_notes(self) -> list[str]:
+        learner = self._state.learner
+        if learner.weights is None:
+            return []
+        if not self._model.has_sampling_weights:
+            return ["The weights balance the classes, so the map error does not use them"]
+        note = "The weights were read as sampling weights: the area that each row represents"
+        if self._state.fitted.classes is None:
+            return [note]
+        return [f"{note}. To favour a class instead, use the model's own class weights"]
 
     @property
     def _heading(self) -> str:
@@ -107,7 +126,7 @@ class MapError(Layered):
             number(self.estimate, 3),
             interval_text(*self.interval, _LEVEL),
             Basis.MODEL,
-            "from the training data",
+            f"from the training data{self._scope}",
             meaning(self.metric, self.estimate, learner.target, scored),
             self._facets,
         )
@@ -124,6 +143,11 @@ class MapError(Layered):
             found.append(
                 f"At {percent(changed)} of the training rows the domain has other feature values, "
                 "so these rows were not used as evidence about their surroundings"
+            )
+        if n_unknown := self._surface.statistics[_UNKNOWN].count:
+            found.append(
+                f"The error is unknown at {count(n_unknown, 'point')}, where a feature is missing "
+                "that the training rows have. It may be much larger there"
             )
         if self.n_failed:
             found.append(f"The model failed on {count(self.n_failed, 'hold-out')}")
@@ -186,11 +210,16 @@ def share_name(position: int) -> str:
 def error_values(model: ErrorModel, chunk: Chunk, predictions: Predictions) -> dict[str, Any]:
     """The error's layers, and the values whose statistics `MapError` needs."""
     errors = model.predict(chunk, predictions)
-    values = {} if errors.lower is None else {"lower": errors.lower, "upper": errors.upper}
+    values: dict[str, Any] = {}
+    if errors.lower is not None:
+        values |= {"lower": errors.lower, "upper": errors.upper}
     if errors.probabilities is not None:
         values |= {share_name(at): column for at, column in enumerate(errors.probabilities.T)}
-    return values | {
+    values |= {
         "expected_error": model.loss.as_error(errors.loss),
         "loss": errors.loss,
         "capped": np.where(errors.is_capped, 1.0, np.nan),
     }
+    if (is_unknown := model.is_unknown(chunk)).any():
+        values = {name: np.where(is_unknown, np.nan, layer) for name, layer in values.items()}
+    return values | {_UNKNOWN: np.where(is_unknown, 1.0, np.nan)}
