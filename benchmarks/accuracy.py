@@ -80,13 +80,17 @@ def true_losses(fitted: Any, table: pd.DataFrame, observed: pd.Series, metric: s
     return (observed - predicted).abs() ** (2 if metric == "rmse" else 1)
 
 
-def run_case(seed: int, study: str, land: Landscape, design: str) -> Iterator[dict[str, Any]]:
-    """Each method's signed relative error, for each metric and each candidate set of constants."""
+def run_case(
+    seed: int, study: str, land: Landscape, design: str, *, refit: bool = True
+) -> Iterator[dict[str, Any]]:
+    """Each method's signed relative error by metric; with `refit`, also for other constants."""
     rng = np.random.default_rng([seed, 1])
     n, name = rng.choice(SIZES if study == "designs" else _COVERAGE_SIZES), rng.choice(MODELS)
     model, features = make_model(name, land.has_classes), land.features
     metrics = ["brier", "accuracy"] if land.has_classes else ["rmse", "mae"]
     sample, unsampled = land.draw(design, n, seed)
+    if sample["target"].nunique() == 1:
+        raise gs.FoldError("The sample has only one class.")
     unsampled = unsampled.head(DOMAIN_POINTS)
     domain = unsampled[[*features, "geometry"]]
     weight, group = (OPTIONS.get(design, {}).get(key) for key in ("sample_weight", "group"))
@@ -105,11 +109,12 @@ def run_case(seed: int, study: str, land: Landscape, design: str) -> Iterator[di
     fresh = rng.integers(len(domain), size=(50, n_sites))
     case = {"study": study, "landscape": land.name, "target": land.kind, "design": design}
     case |= {"task": "classes" if land.has_classes else "regression", "model": name, "rows": n}
+    changes = constants.FOR_CLASSES if land.has_classes else constants.FOR_NUMBERS
     for candidate, _, variant, errors in constants.recalibrated(
         lambda: gs.estimate_map_error(
             model, sample, domain, metric=metrics[0], group=group, random_state=seed, **options
         ),
-        constants.FOR_CLASSES if land.has_classes else constants.FOR_NUMBERS,
+        changes if refit else [],
         metrics,
         [None],
     ):
@@ -156,6 +161,12 @@ def with_interval(cases: pd.DataFrame, interval: ErrorInterval) -> pd.DataFrame:
     return cases.assign(covered=(low <= 1) & (high >= 1), width=high - low)
 
 
+def with_own_intervals(cases: pd.DataFrame) -> pd.DataFrame:
+    kinds = {"regression": QuantityDistribution, "classes": ClassDistribution}
+    parts = cases.groupby("task")
+    return pd.concat(with_interval(part, kinds[task].error_interval) for task, part in parts)
+
+
 def leave_each_landscape_out(cases: pd.DataFrame) -> Iterator[pd.DataFrame]:
     for _, candidates in cases.groupby("task"):
         chosen = constants.best_elsewhere(candidates, candidates[OURS].abs())
@@ -193,10 +204,8 @@ def print_by(cases: pd.DataFrame, columns: list[str], row: Callable[..., dict[st
     print_table(", ".join(columns), {", ".join(map(str, key)): row(part) for key, part in parts})
 
 
-def report(candidates: pd.DataFrame) -> None:
-    print("Mean absolute relative error in the estimate, with each landscape left out:\n")
-    cases = pd.concat(leave_each_landscape_out(candidates)).sort_index()
-    designs = cases[cases["study"] == "designs"]
+def print_designs(designs: pd.DataFrame, tables: list[str]) -> None:
+    """A table by task, and one for each of `tables`, whose words name the columns to group by."""
     for task, part in designs.groupby("task"):
         misses = part[[OURS, "kNNDM"]].abs().groupby(part["seed"]).mean().to_numpy()
         draws = np.random.default_rng(0).integers(len(misses), size=(2_000, len(misses)))
@@ -205,17 +214,15 @@ def report(candidates: pd.DataFrame) -> None:
         print(f"95% bootstrap interval of the ratio, {task}: {low:.2f} to {high:.2f}.\n")
     is_spread = designs["design"].isin(SPREAD_DESIGNS)
     designs = designs.assign(sample=np.where(is_spread, "single points", "other"))
-    for columns in [
-        "task",
-        "task sample",
-        "task target",
-        "task design",
-        "landscape",
-        "metric",
-        "model",
-        "rows",
-    ]:
+    for columns in ["task", *tables]:
         print_by(designs, columns.split(), summarise)
+
+
+def report(candidates: pd.DataFrame) -> None:
+    print("Mean absolute relative error in the estimate, with each landscape left out:\n")
+    cases = pd.concat(leave_each_landscape_out(candidates)).sort_index()
+    tables = ["task sample", "task target", "task design", "landscape", "metric", "model", "rows"]
+    print_designs(cases[cases["study"] == "designs"], tables)
     print("On probability samples:\n")
     probability = cases[cases["design"].isin(PROBABILITY_DESIGNS)]
     shape = probability["target"].where(
@@ -226,15 +233,13 @@ def report(candidates: pd.DataFrame) -> None:
     print_by(probability, ["metric", "target", "design"], beside_random_folds)
     print("With the package's own constants, which were fitted on these landscapes:\n")
     own = candidates[candidates["candidate"] == constants.IN_PACKAGE]
-    kinds = {"regression": QuantityDistribution, "classes": ClassDistribution}
-    parts = [with_interval(part, kinds[task].error_interval) for task, part in own.groupby("task")]
-    print_by(pd.concat(parts).query("study == 'designs'"), ["task"], summarise)
+    print_by(with_own_intervals(own).query("study == 'designs'"), ["task"], summarise)
     for task, part in own.groupby("task"):
         print(f"Fitted on all landscapes, {task}: `{constants.fit_interval(part)}`\n")
 
 
 def main() -> None:
-    options, lands = read_options(__doc__, classes=480, numbers=117, coverage=730, separable=162)
+    options, lands = read_options(__doc__, classes=1440, numbers=585, coverage=730, separable=162)
     sklearn.set_config(skip_parameter_validation=True)
     warnings.simplefilter("ignore", UserWarning)  # About rare classes that lie in one fold.
     cases = [

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 from unittest import mock
 
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 
+from geosample.mapping.error import classes, classifier
 from geosample.mapping.error.classes import ClassDistribution
 from geosample.mapping.error.holdouts import CalibrationRows
 from geosample.mapping.error.interval import ErrorInterval, Uncertainty
@@ -20,15 +21,31 @@ from geosample.mapping.error.quantities import QuantityDistribution
 
 # The candidates are the package's constants, and each of these changes by itself.
 IN_PACKAGE = "package"
-Changes = list[tuple[type, str, Any]]
+Changes = list[tuple[Any, str, Any]]
 _SPREAD = [(QuantityDistribution, "spread_prior", value) for value in (0.035, 0.14)]
 _RATIO = [(CalibrationRows, "halfway_errors", value) for value in (2.5, 10)]
 FOR_NUMBERS = _SPREAD + _RATIO
 FOR_CELLS = _SPREAD + [(QuantityDistribution, "conformal_prior_rows", n) for n in (100, 900)]
+# The variances of the classifier's kernel halved or doubled, or all its priors narrower.
+_CLASSIFIER_PRIORS = [
+    {
+        name: (median * (1 if "range" in name else size), deviation * width)
+        for name, (median, deviation) in classifier._PRIORS.items()
+    }
+    for size, width in [(0.5, 1), (2, 1), (1, 0.5)]
+]
+_REFITS = [
+    *((classifier, "_PRIORS", priors) for priors in _CLASSIFIER_PRIORS),
+    *((classifier, "_CLASSIFIED_ROWS", n) for n in (150, 500)),
+]
 FOR_CLASSES = [
     *((ClassDistribution, "kriging_prior", (centre, 0.7)) for centre in (2.2, 3.2)),
     *((ClassDistribution, "model_prior", (centre, 0.5)) for centre in (0.2, 1.0)),
     *((ClassDistribution, "classifier_weight", weight) for weight in (0, 0.3, 0.9)),
+    *((classes, "_LARGEST_CLASSIFIER_RATIO", ratio) for ratio in (1.0, 1.5)),
+    *((classes, "_CLEAR_SKILL", skill) for skill in (0.15, 0.5)),
+    *((classifier, "_SMALL_TO_LARGE", sizes) for sizes in [(150, 500), (600, 2_000)]),
+    *_REFITS,
     *_RATIO,
 ]
 _NORMAL = {"deviations": 1.645, "kriging_weight": 1.0}
@@ -57,9 +74,12 @@ def recalibrated(
     posterior = model._posterior(chunk)
     model._posterior = lambda _: posterior
     for change in [None, *changes]:
+        base = copy.copy(model)
+        if change in _REFITS and model._small_sample:
+            base._small_sample = replace(model._small_sample)  # Without its cached probabilities.
         for metric in metrics:
             for level in levels:
-                variant = copy.copy(model)
+                variant = copy.copy(base)
                 variant.metric, variant.loss = metric, LOSSES[metric]
                 with mock.patch.object(*change) if change else ExitStack():
                     variant._calibrate(*calibrate.call_args.args[1:-1], level)
