@@ -76,6 +76,18 @@ class FeatureSchema:
         """Where `table` lacks the features that hardly any training row lacks."""
         return table[self._complete_features].isna()
 
+    def imputed(self, table: pd.DataFrame, donor: int) -> pd.DataFrame:
+        """`table` with its untested gaps filled from one training row. Dates become numbers."""
+        filled, gaps = table.copy(), self.untested_gaps(table)
+        for name in gaps.columns[gaps.any()]:
+            is_number = is_numeric_dtype(without_dates(self.table[name]))
+            own, given = (
+                numbers(rows, name, "domain") if is_number else rows[name].to_numpy(object)
+                for rows in (table, self.table.take([donor]))
+            )
+            filled[name] = np.where(gaps[name], given, own)
+        return filled
+
     @cached_property
     def _complete_features(self) -> pd.Index:
         n_gaps = self.table.take(self.weighted_rows).isna().sum().to_numpy()

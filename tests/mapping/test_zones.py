@@ -12,6 +12,7 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.naive_bayes import GaussianNB
 
@@ -150,6 +151,20 @@ def test_a_scenario_is_not_pulled_back_to_the_training_data():
         truth = places["y"].mean() + 3 * warming
         assert row["estimate"] == pytest.approx(truth, rel=0.03)
         assert row["low"] < truth < row["high"]
+
+
+@pytest.mark.parametrize("dtype", [float, "Int64"])
+def test_intervals_allow_for_points_that_lack_the_main_feature(dtype):
+    grid, zones = LAND.grid.assign(height=LAND.grid["elevation"]), strips(8)
+    plots = grid.sample(150, random_state=0).assign(elevation=lambda rows: rows["height"] + 0.1)
+    model = RandomForestRegressor(10, random_state=0)
+    fitted = gs.fit_map(model, plots, grid, target="height", **STUDY)
+    in_the_west = grid["elevation"].round().where(grid.geometry.x < (X0 + X1) / 2)
+    table = fitted.predict(grid.assign(elevation=in_the_west.astype(dtype))).aggregate(zones)
+    table, complete = table.summary(), fitted.predict(grid).aggregate(zones).summary()
+    truth = grid.sjoin(zones).groupby("index_right")["height"].mean()
+    assert truth.between(table["low"], table["high"])[4:].all()
+    pd.testing.assert_frame_equal(table[:3], complete[:3], rtol=0.02)
 
 
 def test_a_selective_sample_is_named_as_a_risk(forest):

@@ -5,11 +5,13 @@ difference from the prediction corrects the zone's mapped value. The variance is
 kriging, which allows for errors that are correlated in space and between similar places.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import scipy
 
 from geosample.core.aliases import Progress
-from geosample.core.arrays import Array, batches, one_hot
+from geosample.core.arrays import Array, batches, one_hot, subsample
 from geosample.core.parallel import progress_bar
 from geosample.domain.base import Chunk
 from geosample.mapping.error.kriging import GaussianProcess
@@ -18,6 +20,7 @@ from geosample.mapping.error.scaling import Points
 from geosample.mapping.feature_domain import FeatureDomain
 from geosample.mapping.state import FittedState
 from geosample.mapping.zones.sums import Members, ZoneSums
+from geosample.models.outcomes import Predictions
 
 _VALUES_AT_ONCE, _QUADRATURE_VALUES = 2**21, 20
 # The number of places between which covariances are computed: in all zones, and in one.
@@ -28,6 +31,7 @@ _PAIRED_AT_ONCE = 300
 WIDENING = {"numbers": 1.3, "classes": 1.1}
 # The correction ends this far beyond a feature's training range, as a share of that range.
 _TRUSTED_EXTRAPOLATION = 0.25
+_IMPUTATIONS = 20
 
 
 def zone_means(
@@ -44,16 +48,20 @@ def zone_means(
     n_paired = np.clip(_PAIRED_PLACES / n_zones, *_PAIRED_PER_ZONE)
     is_paired = sample.key <= n_paired / sums.counts[sample.zone]
 
-    zone_sums, points, deviations = np.zeros((4, n_zones, n_columns)), [], []
+    zone_sums, points, deviations = np.zeros((5, n_zones, n_columns)), [], []
     n_values = len(state.schema.names) + n_columns + _QUADRATURE_VALUES
     for rows in batches(len(weights), _VALUES_AT_ONCE // n_values):
         chunk = domain.at(sample.place[rows])
-        used, unused, deviation = _corrections(chunk, state, errors)
-        for total, values in zip(zone_sums, (used, used**2, unused, deviation**2), strict=True):
+        predictions = state.predict(chunk.table.copy())
+        mean, deviation = errors.true_values(chunk, predictions)
+        used, unused = _corrections(chunk, mean, predictions, state, errors)
+        imputed = _imputation_spread(chunk, mean, predictions, domain, errors)
+        parts = used, used**2, unused, imputed, deviation**2
+        for total, values in zip(zone_sums, parts, strict=True):
             np.add.at(total, sample.zone[rows], weights[rows, None] * values)
         points.append(errors.points(chunk)[is_paired[rows]])
         deviations.append(deviation[is_paired[rows]])
-    correction, mean_square, disagreement, own_variance = zone_sums
+    correction, mean_square, disagreement, imputation, own_variance = zone_sums
 
     joined = Points(
         np.vstack([p.features for p in points]), np.vstack([p.location for p in points])
@@ -67,25 +75,43 @@ def zone_means(
         same_place = (sums.squared_areas / sums.areas**2)[:, None]
     kriging = same_place * own_variance + (1 - same_place) * covariance
     unsampled = (np.bincount(sample.zone, weights**2, n_zones)[:, None] - same_place).clip(0)
-    return means, kriging + disagreement**2 + unsampled * (mean_square - correction**2).clip(0)
+    sampling = unsampled * (mean_square - correction**2).clip(0)
+    return means, kriging + disagreement**2 + imputation**2 + sampling
 
 
 def _corrections(
-    chunk: Chunk, state: FittedState, errors: ErrorModel
-) -> tuple[Array, Array, Array]:
-    """The expected truth minus the prediction, as a used and an unused part; and its deviation.
+    chunk: Chunk, mean: Array, predictions: Predictions, state: FittedState, errors: ErrorModel
+) -> tuple[Array, Array]:
+    """The expected truth, `mean`, minus the prediction, as a used and an unused part.
 
     Beyond the training data, kriging returns towards the mean and is no better than the model. The
     correction fades there, and the unused part widens the interval instead.
     """
-    predictions = state.predict(chunk.table.copy())
-    mean, deviation = errors.true_values(chunk, predictions)
     mapped = predictions.predicted
     mapped = mapped[:, None] if predictions.classes is None else one_hot(mapped, mean.shape[1])
     # On a probability sample, the held-out residuals measure any bias of the error model.
     gap = mean + (1 - errors.unevenness) * errors.mean_residual - mapped
     doubt = (state.schema.extrapolation(chunk.table) / _TRUSTED_EXTRAPOLATION).clip(0, 1)[:, None]
-    return (1 - doubt) * gap, doubt * gap, deviation
+    return (1 - doubt) * gap, doubt * gap
+
+
+def _imputation_spread(
+    chunk: Chunk, mean: Array, predictions: Predictions, domain: FeatureDomain, errors: ErrorModel
+) -> Array:
+    """How far the expected truth moves when training rows supply the features that a place lacks.
+
+    Neighbours often lack similar values, so this error does not average out in a zone.
+    """
+    spread, rows = np.zeros_like(mean), domain.schema.weighted_rows
+    if not (has_gap := errors.is_unknown(chunk)).any():
+        return spread
+    places = domain.subset(chunk, has_gap)
+    donors = rows[subsample(len(rows), _IMPUTATIONS, np.random.default_rng(0))]
+    for donor in donors:
+        filled = replace(places, table=domain.schema.imputed(places.table, donor))
+        imputed = errors.true_values(filled, predictions[has_gap])[0]
+        spread[has_gap] += (imputed - mean[has_gap]) ** 2 / len(donors)
+    return np.sqrt(spread)
 
 
 def interval(means: Array, variances: Array, level: float, errors: ErrorModel) -> dict[str, Array]:
