@@ -84,9 +84,10 @@ def _add_bands(training: TrainingData, rasters: gs.Rasters, shapes: str | None) 
         if not complete.any():
             raise ValueError(f"No row has a value in every band. Values are missing in {bands}.")
         lost = data.index[np.setdiff1d(owners, owners[complete])]
-        which = f" ({'all of ' if by_cell else ''}{labels_of(lost)})" if len(lost) else ""
+        shapes_lost = f"including all cells of {count(len(lost), 'shape')}: " * by_cell
+        which = f" ({shapes_lost}{labels_of(lost)})" if len(lost) else ""
         dropped = f"{(~complete).sum():,} of {count(len(rows), 'cell' if by_cell else 'row')}"
-        training.record(f"Dropped {dropped}{which}: nodata or outside the rasters in {bands}")
+        training.record(f"Dropped {dropped} on nodata or outside the rasters in {bands}{which}")
         if training.target is not None:
             training.lost_classes = lost_classes(rows[training.target], complete)
     training.data = rows[complete]

@@ -15,7 +15,8 @@ from geosample.space.crs import crs_name
 
 _MAX_LISTED_FOLDS, _PREVIEW_FOLDS = 10, 3
 MAX_SUMMARY_CELLS = 50_000_000
-_SETTING_NAMES = {"dealt": "assigned"}  # The keys of settings are stored in files.
+# The keys of settings are stored in files, so they cannot be renamed.
+_PHRASES = {"dealt": "assigned {}", "groups kept whole": "{} groups kept whole"}
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ class Provenance:
     @property
     def details(self) -> str:
         return ", ".join(
-            f"{_SETTING_NAMES.get(name, name)}{' from the column' * (value == name)} {value}"
+            _PHRASES[name].format(value)
+            if name in _PHRASES
+            else f"{name}{' from the column' * (value == name)} {value}"
             for name, value in self.settings.items()
         )
 
