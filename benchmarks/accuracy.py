@@ -239,7 +239,7 @@ def report(candidates: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    options, lands = read_options(__doc__, classes=1440, numbers=585, coverage=730, separable=162)
+    options, lands = read_options(__doc__, classes=1440, numbers=585, coverage=2190, separable=486)
     sklearn.set_config(skip_parameter_validation=True)
     warnings.simplefilter("ignore", UserWarning)  # About rare classes that lie in one fold.
     cases = [

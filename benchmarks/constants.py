@@ -53,6 +53,8 @@ _INTERVAL_STARTS = {
     "regression": _NORMAL | {"uneven_deviations": 1.0, "tail_weight": 5.0},
     "classes": _NORMAL,
 }
+# Skewed numbers are covered less often than others. This level keeps them above 85%.
+_FITTED_LEVELS = {"regression": 0.92, "classes": 0.9}
 
 
 def recalibrated(
@@ -105,13 +107,14 @@ def fit_interval(cases: pd.DataFrame) -> ErrorInterval:
     """The constants with the best interval score for the logarithm of the error."""
     parts, power = uncertainty_of(cases), cases["power"].to_numpy()
     truth = -np.log1p(cases["estimate_map_error"].to_numpy().clip(-0.99))
-    start = _INTERVAL_STARTS[cases["task"].iloc[0]]
+    task = cases["task"].iloc[0]
+    start, penalty = _INTERVAL_STARTS[task], 2 / (1 - _FITTED_LEVELS[task])
 
     def interval(values: np.ndarray) -> ErrorInterval:
         return ErrorInterval(**dict(zip(start, np.abs(values).tolist(), strict=True)))
 
     def score(values: np.ndarray) -> float:
         low, high = np.log(interval(values).factors(parts)) / power
-        return np.mean(high - low + 20 * np.abs(truth - truth.clip(low, high)))
+        return np.mean(high - low + penalty * np.abs(truth - truth.clip(low, high)))
 
     return interval(minimize(score, list(start.values()), method="Nelder-Mead").x.round(3))

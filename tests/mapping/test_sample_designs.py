@@ -183,7 +183,7 @@ def test_the_interval_covers_the_mean_squared_error_of_a_constant_model(distribu
         parts = Uncertainty(losses.var() / losses.mean() ** 2 / 200, 0, 0, tail)
         low, high = losses.mean() * QuantityDistribution.error_interval.factors(parts)
         covered.append(low < distribution.var() < high)
-    assert 0.8 <= np.mean(covered) <= 0.97
+    assert 0.87 <= np.mean(covered) <= 0.98
 
 
 def test_the_expected_error_and_intervals_follow_noise_that_grows_with_a_feature():

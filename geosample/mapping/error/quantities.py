@@ -31,7 +31,7 @@ class QuantityDistribution:
     # With this many rows, the conformal width and the nominal one count equally.
     conformal_prior_rows = 300
     error_interval = ErrorInterval(
-        deviations=1.8, kriging_weight=1.2, uneven_deviations=0.9, tail_weight=7.6
+        deviations=1.86, kriging_weight=2.0, uneven_deviations=0.92, tail_weight=10.9
     )
 
     def __init__(
