@@ -102,7 +102,7 @@ def validation(ax):
     )
     sample = gs.extract(gs.design_sample(mapped, 200, random_state=0), LAND.rasters)
     gs.assess_map(sample, observed="soil").plot(ax=ax)
-    ax.locator_params("x", nbins=2)
+    ax.locator_params("x", nbins=4)
 
 
 def save(name):
