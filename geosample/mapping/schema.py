@@ -14,8 +14,9 @@ from geosample.space.sites import Sites
 
 # The `extrapolation` above which the training data says nothing about a place.
 EXTRAPOLATION_LIMIT = 1.0
-# With fewer missing values, the hold-outs do not show how well the model does without a feature.
-_FEWEST_TESTED_GAPS = 5
+# The hold-outs show how well the model does without a feature only if so many rows lack it, and
+# if their share is at least this part of the domain's.
+_FEWEST_TESTED_GAPS, _LEAST_GAP_RATIO = 5, 2 / 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,26 +73,28 @@ class FeatureSchema:
                 ranges[name] = known.min(), known.max()
         return ranges
 
-    def untested_gaps(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Where `table` lacks the features that hardly any training row lacks."""
-        return table[self._complete_features].isna()
+    def rarely_missing(self, table: pd.DataFrame) -> pd.Index:
+        """The features that too few training rows lack to represent the gaps in `table`."""
+        n_gaps = self.table.isna().to_numpy()[self.weighted_rows].sum(axis=0)
+        expected = len(self.weighted_rows) * table.isna().mean().to_numpy()
+        needed = np.maximum(_FEWEST_TESTED_GAPS, _LEAST_GAP_RATIO * expected)
+        return self.table.columns[n_gaps < needed]
 
-    def imputed(self, table: pd.DataFrame, donor: int) -> pd.DataFrame:
-        """`table` with its untested gaps filled from one training row. Dates become numbers."""
-        filled, gaps = table.copy(), self.untested_gaps(table)
+    def imputed(self, table: pd.DataFrame, names: pd.Index, position: float) -> pd.DataFrame:
+        """`table` with the gaps in these features filled. Dates become numbers.
+
+        Each value is from the training row at `position`, from 0 to 1, among those that have one.
+        """
+        filled, gaps = table.copy(), table[names].isna()
         for name in gaps.columns[gaps.any()]:
+            donors = self.weighted_rows[self.table[name].notna().to_numpy()[self.weighted_rows]]
             is_number = is_numeric_dtype(without_dates(self.table[name]))
             own, given = (
                 numbers(rows, name, "domain") if is_number else rows[name].to_numpy(object)
-                for rows in (table, self.table.take([donor]))
+                for rows in (table, self.table.take([donors[int(position * len(donors))]]))
             )
             filled[name] = np.where(gaps[name], given, own)
         return filled
-
-    @cached_property
-    def _complete_features(self) -> pd.Index:
-        n_gaps = self.table.take(self.weighted_rows).isna().sum().to_numpy()
-        return self.table.columns[n_gaps < _FEWEST_TESTED_GAPS]
 
     def coordinate_features(self, xy: Array) -> dict[Hashable, Array]:
         x, y = xy.T

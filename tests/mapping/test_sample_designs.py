@@ -10,9 +10,11 @@ import pytest
 from scipy import stats
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 from xgboost import XGBClassifier
@@ -97,15 +99,58 @@ def test_the_classifier_lowers_the_loss_only_if_the_model_has_skill():
         assert after == pytest.approx(before**0.4 * 0.05**0.6 if is_skilled else 0.5, rel=0.1)
 
 
-@pytest.mark.parametrize("decimals", [1, 3])
-def test_rounded_class_weights_are_not_read_as_sampling_weights(decimals):
-    places = population(lambda a, b, noise: (a + noise > 0.9).astype(int))
+@pytest.mark.parametrize("unit", [1, 0.01, 900])
+def test_classes_of_nearly_equal_area_keep_their_sampling_weights(unit):
+    places = population(lambda a, b, noise: (a + noise > 0).astype(int))
+    places = places.groupby("y").head(1_900)[:-31]
+    plots = pd.concat([places[places["y"] == 1][:320], places[places["y"] == 0][:80]])
+    weights = unit * plots["y"].map(places["y"].value_counts() / plots["y"].value_counts())
+    mapped = gs.predict_map(LogisticRegression(), plots, places, sample_weight=weights, **STUDY)
+    share = mapped.summary().loc["prediction: 1", "estimated_share"]
+    assert share == pytest.approx(places["y"].mean(), abs=0.05)
+
+
+@pytest.mark.parametrize("decimals", [1, 3, 6])
+@pytest.mark.parametrize("limit", [0.9, 1.8])
+def test_rounded_class_weights_are_not_read_as_sampling_weights(decimals, limit):
+    places = population(lambda a, b, noise: (a + noise > limit).astype(int))
     weights = compute_sample_weight("balanced", places["y"][:400]).round(decimals)
     options = STUDY | {"sample_weight": weights}
     mapped = gs.predict_map(LogisticRegression(), places[:400], places[400:], **options)
     share = mapped.summary().loc["prediction: 1", "estimated_share"]
     assert share == pytest.approx(places["y"].mean(), abs=0.05)
     assert "The weights balance the classes" in repr(mapped)
+
+
+def test_estimated_shares_include_the_points_that_lack_a_feature():
+    places = population(lambda a, b, noise: (a + 0.4 * noise > 0).astype(int))
+    with_gaps = places.assign(b=places["b"].mask(places["a"] > 0.5))
+    mapped = gs.predict_map(XGBClassifier(n_estimators=10), places[:400], with_gaps, **STUDY)
+    share = mapped.summary().loc["prediction: 1", "estimated_share"]
+    assert share == pytest.approx(places["y"].mean(), abs=0.05)
+
+
+@pytest.mark.parametrize(("n_gaps", "is_known"), [(5, False), (30, False), (75, True)])
+def test_gaps_count_only_if_they_are_as_common_in_the_data_as_in_the_domain(n_gaps, is_known):
+    places = population(lambda a, b, noise: 3 * a + b + 0.5 * noise)
+    plots, places = (
+        rows.assign(a=rows["a"].mask(np.arange(len(rows)) < n))
+        for rows, n in [(places[:300], n_gaps), (places[300:], 925)]
+    )
+    model = make_pipeline(SimpleImputer(), LinearRegression())
+    mapped = gs.predict_map(model, plots, places, **STUDY)
+    is_scored = mapped["expected_error"].notna()
+    assert (is_scored == (places["a"].notna() | is_known)).all()
+    low, high = mapped.error.interval
+    assert low < np.mean((mapped["prediction"] - places["y"])[is_scored] ** 2) ** 0.5 < high
+
+
+def test_gaps_in_the_data_do_not_inflate_the_error_of_a_complete_domain():
+    places = population(lambda a, b, noise: 3 * a + b + 0.5 * noise)
+    plots = places[:400].assign(a=lambda rows: rows["a"].mask(rows.index < 80))
+    model = make_pipeline(SimpleImputer(), LinearRegression())
+    error = gs.estimate_map_error(model, plots, places[400:], **STUDY)
+    assert error.estimate == pytest.approx(0.5, rel=0.15)
 
 
 @pytest.mark.parametrize(("n", "is_small"), [(100, True), (1_000, False)])

@@ -29,7 +29,7 @@ _NEAREST_SHARE = 0.02
 # The imbalance averages 1 in probability samples, and is seldom above the second of these values.
 _IMBALANCE_RANGE = (1.5, 4.0)
 _CLUSTERS = 30
-_ROUNDING = 0.05
+_LARGEST_ROUNDING = 0.1  # As a share of the weight.
 _BEYOND_ANY_RANGE = 1e4  # In units of the spread of the data.
 
 
@@ -234,14 +234,26 @@ def sampling_weights(learner: Learner, has_classes: bool) -> Array | None:
     if learner.weights is None:
         return None
     weights = learner.weights[learner.weighted_rows]
-    if has_classes:
-        codes = dense_codes(learner.classes[0][learner.weighted_rows])[1]
-        totals = np.bincount(codes, weights)
-        # No real domain has classes of exactly equal area. Weights by class are often rounded.
-        is_by_class = np.allclose(weights, (totals / np.bincount(codes))[codes], atol=0)
-        if np.allclose(totals, totals.max(), rtol=_ROUNDING if is_by_class else 1e-6, atol=0):
-            return None
-    return weights
+    is_balancing = has_classes and _balances(weights, learner.classes[0][learner.weighted_rows])
+    return None if is_balancing else weights
+
+
+def _balances(weights: Array, classes: Array) -> bool:
+    """Whether all classes have the same total, which their real areas hardly ever have."""
+    codes = dense_codes(classes)[1]
+    totals, sizes = np.bincount(codes, weights), np.bincount(codes)
+    slack = 1e-6 * totals
+    if np.allclose(weights, (totals / sizes)[codes], atol=0):
+        slack += sizes * _rounding_error(totals / sizes)
+    return bool((totals - slack).max() <= (totals + slack).min())
+
+
+def _rounding_error(weights: Array) -> Array:
+    """Half a unit of each weight's last decimal. A whole number counts as having one decimal."""
+    errors = np.zeros(len(weights))
+    for decimals in range(6, 0, -1):
+        errors[np.isclose(weights, weights.round(decimals), 1e-7, 0)] = 0.5 * 10.0**-decimals
+    return np.minimum(errors, _LARGEST_ROUNDING * weights)
 
 
 def _matching_weights(distances: Array, wanted: Array, weights: Array) -> Array:

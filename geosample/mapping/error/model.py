@@ -31,6 +31,7 @@ MIN_ROWS = 30
 _EXACT_PLACES = 15_000
 _SAMPLED_PLACES = 5_000
 _TARGET_LINEARITY = 0.5
+_LEAST_GAP_FACTOR = 1e-4  # Not 0, since a band of distance may have no other rows.
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class ErrorModel:
 
     `loss` is the metric's `Loss`, and `random_cv` the metric under random folds. `coverage` is the
     share of held-out rows inside their prediction interval, if there are intervals.
-    `has_sampling_weights` is whether the rows' weights were read as sampling weights.
+    `has_sampling_weights` is whether the rows' weights were read as sampling weights. The error is
+    unknown at places that lack one of the `rarely_missing` features.
 
     `process` is the exact Gaussian process, and `unevenness` that of `CalibrationRows`.
     `mean_residual` is the held-out mean of the observed value minus the mean of `true_values`.
@@ -80,7 +82,9 @@ class ErrorModel:
         self.holdouts, is_changed = holdouts, is_changed[learner.weighted_rows]
         self.changed_share = float(is_changed.mean())
         # Twice the limit, since a sample leaves out places of a class that the data lacks.
-        drawn = _without_untested_gaps(domain, domain.sample(2 * _EXACT_PLACES, rng))
+        drawn = domain.sample(2 * _EXACT_PLACES, rng)
+        self.rarely_missing = domain.schema.rarely_missing(drawn.table)
+        drawn = _without_gaps(domain, drawn, self.rarely_missing)
         chosen = subsample(len(drawn), _SAMPLED_PLACES, rng)
         table, xy = drawn.table.take(chosen), drawn.xy[chosen]
         predictions = predict(table.copy())
@@ -106,13 +110,14 @@ class ErrorModel:
             if isinstance(self.loss, ClassLoss) and holdouts.groups is not None:
                 # A class's cells say more about its share than the number of its polygons does.
                 self._class_factors = values.sum(axis=0) / (weights @ values).clip(1e-9)
+        calibrating = weights * _gap_factors(known, table)
         low_rank_xy = xy if len(drawn) > _EXACT_PLACES else None
         given = points, values, is_changed, holdouts.folds, places, low_rank_xy, self._locate, rng
         n_threads = thread_count()
         with thread_limit(1):  # The threads of BLAS would compete with those of the kriging.
             kriging = FittedProcess(*given, n_threads)
             held = CalibrationRows(
-                holdouts.scored, kriging.held_out, points, weights, unmoved, is_changed, rng
+                holdouts.scored, kriging.held_out, points, calibrating, unmoved, is_changed, rng
             )
         # The classifier has no weights, so it cannot represent a stratified sample.
         is_stratified = self.has_sampling_weights and np.ptp(weights) > 0
@@ -138,8 +143,8 @@ class ErrorModel:
         return isinstance(self._distribution, ClassDistribution) and self._distribution.is_blended
 
     def is_unknown(self, chunk: Chunk) -> Array:
-        """The places with a kind of gap that no hold-out tested."""
-        return self._schema.untested_gaps(chunk.table).any(axis=1).to_numpy()
+        """The places with a kind of gap that the hold-outs do not represent."""
+        return chunk.table[self.rarely_missing].isna().any(axis=1).to_numpy()
 
     def predict(self, chunk: Chunk, predictions: Predictions) -> PlaceErrors:
         """The errors to expect of the model's `predictions` for a chunk."""
@@ -255,8 +260,8 @@ class ErrorModel:
         return set_apart(location, self._is_changed[nearest], is_earlier=False)
 
 
-def _without_untested_gaps(domain: FeatureDomain, drawn: Chunk) -> Chunk:
-    gaps = domain.schema.untested_gaps(drawn.table)
+def _without_gaps(domain: FeatureDomain, drawn: Chunk, features: pd.Index) -> Chunk:
+    gaps = drawn.table[features].isna()
     is_complete = ~gaps.any(axis=1).to_numpy()
     if not is_complete.any():
         raise ValueError(
@@ -265,6 +270,15 @@ def _without_untested_gaps(domain: FeatureDomain, drawn: Chunk) -> Chunk:
             "these features out, or ask only for layers such as 'prediction'."
         )
     return drawn if is_complete.all() else domain.subset(drawn, is_complete)
+
+
+def _gap_factors(rows: pd.DataFrame, places: pd.DataFrame) -> Array:
+    """Factors that make rows with gaps, whose errors are larger, as common as among the places."""
+    has_gap, wanted = rows.isna().any(axis=1).to_numpy(), places.isna().any(axis=1).mean()
+    if not has_gap.any() or (~has_gap).sum() < MIN_ROWS:
+        return np.ones(len(rows))
+    factors = np.where(has_gap, wanted / has_gap.mean(), (1 - wanted) / (~has_gap).mean())
+    return factors.clip(_LEAST_GAP_FACTOR)
 
 
 def check_sites(sites: Sites, n_rows: int) -> None:

@@ -49,7 +49,7 @@ class MapError(Layered):
     expected_error : Series or ndarray
         On the points' index, or on the raster's grid. Its mean by area is the estimate for "mae"
         and "brier", and its root mean square for "rmse". For "accuracy" it is the probability of a
-        wrong class. It is NaN at points that lack a feature which the training rows have.
+        wrong class. It is NaN at points that lack a feature which is rarely missing in the data.
     random_cv : float
         The metric under random folds, for comparison.
     n_failed : int
@@ -146,8 +146,8 @@ class MapError(Layered):
             )
         if n_unknown := self._surface.statistics[_UNKNOWN].count:
             found.append(
-                f"The error is unknown at {count(n_unknown, 'point')}, where a feature is missing "
-                "that the training rows have. It may be much larger there"
+                f"The error is unknown at {count(n_unknown, 'point')}, because they lack a "
+                "feature that is rarely missing in the training rows. It may be much larger there"
             )
         if self.n_failed:
             found.append(f"The model failed on {count(self.n_failed, 'hold-out')}")
@@ -213,8 +213,6 @@ def error_values(model: ErrorModel, chunk: Chunk, predictions: Predictions) -> d
     values: dict[str, Any] = {}
     if errors.lower is not None:
         values |= {"lower": errors.lower, "upper": errors.upper}
-    if errors.probabilities is not None:
-        values |= {share_name(at): column for at, column in enumerate(errors.probabilities.T)}
     values |= {
         "expected_error": model.loss.as_error(errors.loss),
         "loss": errors.loss,
@@ -222,4 +220,6 @@ def error_values(model: ErrorModel, chunk: Chunk, predictions: Predictions) -> d
     }
     if (is_unknown := model.is_unknown(chunk)).any():
         values = {name: np.where(is_unknown, np.nan, layer) for name, layer in values.items()}
+    if errors.probabilities is not None:  # Of all places, as the mapped shares are.
+        values |= {share_name(at): column for at, column in enumerate(errors.probabilities.T)}
     return values | {_UNKNOWN: np.where(is_unknown, 1.0, np.nan)}

@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from geosample.core.aliases import Progress
-from geosample.core.arrays import Array, batches, one_hot, subsample
+from geosample.core.arrays import Array, batches, one_hot
 from geosample.core.parallel import progress_bar
 from geosample.domain.base import Chunk
 from geosample.mapping.error.kriging import GaussianProcess
@@ -102,15 +102,14 @@ def _imputation_spread(
 
     Neighbours often lack similar values, so this error does not average out in a zone.
     """
-    spread, rows = np.zeros_like(mean), domain.schema.weighted_rows
+    spread = np.zeros_like(mean)
     if not (has_gap := errors.is_unknown(chunk)).any():
         return spread
     places = domain.subset(chunk, has_gap)
-    donors = rows[subsample(len(rows), _IMPUTATIONS, np.random.default_rng(0))]
-    for donor in donors:
-        filled = replace(places, table=domain.schema.imputed(places.table, donor))
-        imputed = errors.true_values(filled, predictions[has_gap])[0]
-        spread[has_gap] += (imputed - mean[has_gap]) ** 2 / len(donors)
+    for position in np.random.default_rng(0).random(_IMPUTATIONS):
+        filled = domain.schema.imputed(places.table, errors.rarely_missing, position)
+        imputed = errors.true_values(replace(places, table=filled), predictions[has_gap])[0]
+        spread[has_gap] += (imputed - mean[has_gap]) ** 2 / _IMPUTATIONS
     return np.sqrt(spread)
 
 
