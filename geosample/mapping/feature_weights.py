@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from geosample.core.arrays import Array
+from geosample.core.arrays import Array, dense_codes
 from geosample.core.errors import FoldError
+from geosample.mapping.error.holdouts import N_FOLDS
 from geosample.models.fitted import Fitted
 from geosample.models.learner import Learner
 
@@ -13,7 +14,9 @@ _FEWEST_ROWS, _MOST_ROWS = 2_000, 10_000
 _LEAST_WEIGHT = 1e-3
 
 
-def feature_weights(learner: Learner, fitted: Fitted, seed: int) -> pd.Series:
+def feature_weights(
+    learner: Learner, fitted: Fitted, seed: int, groups: Array | None = None
+) -> pd.Series:
     """How much the model's output changes when each feature is shuffled; the largest is 1.
 
     The change in a held-out score would not do. It can be zero for the main feature if the model
@@ -46,10 +49,23 @@ def feature_weights(learner: Learner, fitted: Fitted, seed: int) -> pd.Series:
     if fitted.classes is None:
         # This is linear in an effect that exceeds the residuals, and quadratic in a smaller one.
         residual = np.mean((learner.y[rows].astype(float) - before) ** 2)
+        residual = max(residual, _held_out_residual(learner, groups, rng))
         changes = (residual + changes) ** 0.5 - residual**0.5
     if changes.max() > 0:
         weights[:] = (changes / changes.max()).clip(_LEAST_WEIGHT).fillna(1).to_numpy()
     return weights
+
+
+def _held_out_residual(learner: Learner, groups: Array | None, rng: np.random.Generator) -> float:
+    """The mean squared error on a fifth of the groups, since trees fit their own rows exactly."""
+    rows = learner.weighted_rows
+    units = np.arange(len(rows)) if groups is None else dense_codes(groups[rows])[1]
+    is_held = rng.permutation(units.max() + 1)[units] % N_FOLDS == 0
+    try:
+        held = learner.test(learner.fit(rows[~is_held], "a hold-out"), rows[is_held], "a hold-out")
+    except FoldError:  # The held rows can contain a whole category.
+        return 0.0
+    return float(np.average((held.observed - held.predicted) ** 2, weights=held.row_weights))
 
 
 def _rows_by_weight(learner: Learner, rng: np.random.Generator) -> Array:

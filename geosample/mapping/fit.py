@@ -79,7 +79,7 @@ def fit_map(
     """Fit a model on all the data, so that it can map this and other years and places.
 
     All fits of the model happen here: one on all rows, and those on the hold-outs behind the map
-    error or the score of presences.
+    error, the score of presences and a regressor's feature weights.
 
     Parameters
     ----------
@@ -104,8 +104,7 @@ def fit_map(
     layers : list of str, optional
         The layers to prepare. By default "prediction"; "prob_<class>" for each class, or "lower"
         and "upper" for a regressor; "expected_error", "dissimilarity" and "applicable". There are
-        also "density", "mess" and "limiting". Only "lower", "upper" and "expected_error" need
-        hold-out fits.
+        also "density", "mess" and "limiting". With "prediction" alone, no hold-outs are fitted.
     constants : dict, optional
         Values for features that the domain lacks, such as ``{"year": 2030}``.
     coordinates : (name, name), optional
@@ -234,7 +233,7 @@ def fit_map(
         )
         weights = dissimilarity = None
         if held_out.folds is not None:
-            weights = feature_weights(learner, fitted, seed)
+            weights = feature_weights(learner, fitted, seed, held_out.groups)
             rule, used = rule_of(held_out.folds), learner.weighted_rows
             dissimilarity = Dissimilarity(schema.declared_table, weights, rule, used)
 

@@ -50,6 +50,18 @@ def test_a_noisy_linear_model_agrees_with_the_permutation_importance_of_scikit_l
     np.testing.assert_allclose(weights_of(model, data.assign(y=y)), theirs / theirs.max(), rtol=0.1)
 
 
+@pytest.mark.parametrize("n_visits", [1, 3])
+def test_boosted_trees_give_little_weight_to_the_noise_that_they_fit(n_visits):
+    rng = np.random.default_rng(1)
+    noise = pd.DataFrame(rng.normal(size=(300, 20))).add_prefix("noise")
+    data = plots().assign(**noise, y=lambda d: d["a"] + rng.normal(size=300), site=range(300))
+    data = pd.concat([data] * n_visits, ignore_index=True)
+    study = {"target": "y", "features": ["a", *noise], "group": "site"}
+    fitted = gs.fit_map(XGBRegressor(n_jobs=1), data, data, **study, **APPLICABILITY)
+    assert fitted.weights["a"] == 1
+    assert fitted.weights[noise.columns].median() < 0.03
+
+
 def test_a_sample_weight_counts_as_repeated_rows():
     data = plots().assign(w=np.where(np.arange(300) < 250, 1, 20))
     data = data.assign(b=data["b"] / 50 / data["w"], y=lambda d: d["a"] + d["b"])

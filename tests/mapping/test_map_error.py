@@ -128,7 +128,7 @@ def test_workers_give_the_same_result(plain):
 def test_it_fits_eleven_models():
     sizes = []
     estimate(lambda train: sizes.append(len(train)) or TREE)
-    assert len(sizes) == 11
+    assert len(sizes) == 12
     assert sizes.count(len(PLOTS)) == 1
 
 
@@ -346,13 +346,13 @@ def test_shared_fits_give_the_same_results_as_separate_ones():
         assert shared.error.estimate == pytest.approx(alone.estimate, rel=1e-9)
 
 
-def test_all_layers_take_eleven_fits(monkeypatch):
+def test_all_layers_of_a_regressor_take_twelve_fits(monkeypatch):
     sizes, fit = [], LinearRegression.fit
     monkeypatch.setattr(
         LinearRegression, "fit", lambda m, X, y: sizes.append(len(y)) or fit(m, X, y)
     )
     gs.predict_map(LinearRegression(), PLOTS, GRID, target="biomass", features=FEATURES)
-    assert len(sizes) == 11
+    assert len(sizes) == 12
 
 
 @pytest.mark.slow
