@@ -128,7 +128,7 @@ def test_workers_give_the_same_result(plain):
 def test_it_fits_eleven_models():
     sizes = []
     estimate(lambda train: sizes.append(len(train)) or TREE)
-    assert len(sizes) == 12
+    assert len(sizes) == 11
     assert sizes.count(len(PLOTS)) == 1
 
 
