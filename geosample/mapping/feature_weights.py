@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from geosample.core.arrays import Array, dense_codes
+from geosample.core.arrays import Array
 from geosample.core.errors import FoldError
-from geosample.mapping.error.holdouts import N_FOLDS
+from geosample.mapping.error.holdouts import random_folds
 from geosample.models.fitted import Fitted
 from geosample.models.learner import Learner
 
@@ -58,9 +58,7 @@ def feature_weights(
 
 def _held_out_residual(learner: Learner, groups: Array | None, rng: np.random.Generator) -> float:
     """The mean squared error on a fifth of the groups, since trees fit their own rows exactly."""
-    rows = learner.weighted_rows
-    units = np.arange(len(rows)) if groups is None else dense_codes(groups[rows])[1]
-    is_held = rng.permutation(units.max() + 1)[units] % N_FOLDS == 0
+    rows, is_held = learner.weighted_rows, random_folds(learner, groups, rng) == 0
     try:
         held = learner.test(learner.fit(rows[~is_held], "a hold-out"), rows[is_held], "a hold-out")
     except FoldError:  # The held rows can contain a whole category.

@@ -88,11 +88,9 @@ def fit_holdouts(
 ) -> Holdouts:
     """Fit the model in random folds and in the `matched` folds."""
     rng, n_rows = np.random.default_rng(seed), len(learner.weighted_rows)
-    groups = _of_weighted_rows(groups, learner)
     layouts = [] if matched is None else [rule_of(matched).labels[0]]
     if matched is None or matched.settings.get("dealt") != AT_RANDOM:  # Otherwise they are both.
-        units = np.arange(n_rows) if groups is None else groups
-        layouts.insert(0, (rng.permutation(units.max() + 1) % N_FOLDS)[units])
+        layouts.insert(0, random_folds(learner, groups, rng))
     tested = subsample(n_rows, _TESTED_ROWS, rng)
     planned = [
         Holdout(labels != fold, tested[labels[tested] == fold], labels is layouts[0])
@@ -106,12 +104,19 @@ def fit_holdouts(
         if isinstance(outcomes, str):
             failures.append(outcomes)
         folds.append(holdout if isinstance(outcomes, str) else replace(holdout, outcomes=outcomes))
-    holdouts = Holdouts(folds, groups)
+    holdouts = Holdouts(folds, _of_weighted_rows(groups, learner))
     if len(failures) > len(folds) / 2 or not any(fold.is_random for fold, _ in holdouts.scored):
         raise FoldError(
             f"Only {len(holdouts.scored)} of {len(folds)} hold-outs could be scored. {failures[0]}"
         )
     return holdouts
+
+
+def random_folds(learner: Learner, groups: Array | None, rng: np.random.Generator) -> Array:
+    """A fold for each row that has weight. The rows of a group share one."""
+    groups = _of_weighted_rows(groups, learner)
+    units = np.arange(len(learner.weighted_rows)) if groups is None else groups
+    return (rng.permutation(units.max() + 1) % N_FOLDS)[units]
 
 
 def _fit(learner: Learner, job: tuple[int, Holdout]) -> Outcomes | str:
